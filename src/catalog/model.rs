@@ -1,0 +1,220 @@
+//! One service's model, as the generator writes it.
+
+use serde::Deserialize;
+
+use super::Classes;
+
+/// An operation of a service. Services are loaded once and never freed, so this is a cheap copy.
+#[derive(Clone, Copy)]
+pub struct Op {
+    pub service: &'static Service,
+    pub model: &'static Operation,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Service {
+    /// botocore's name, as in `cloudwatch:PutMetricData`.
+    pub name: String,
+    pub signing_name: String,
+    pub api_version: String,
+    /// Every protocol the service accepts, the preferred one first.
+    pub protocols: Vec<Protocol>,
+    pub target_prefix: Option<String>,
+    pub json_version: Option<String>,
+    pub xml_namespace: Option<XmlNamespace>,
+    /// Sorted by name.
+    pub operations: Vec<Operation>,
+    shapes: Vec<Shape>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protocol {
+    Query,
+    Ec2,
+    Json,
+    RestJson,
+    RestXml,
+    Cbor,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Operation {
+    /// `TerminateInstances`.
+    pub name: String,
+    /// `ec2:TerminateInstances`.
+    pub id: String,
+    pub method: String,
+    /// The path template, with any literal query: `/{Bucket}/{Key+}?tagging`.
+    pub uri: String,
+    pub input: Option<ShapeId>,
+    pub output: Option<ShapeId>,
+    /// The element that wraps a query protocol answer.
+    pub result_wrapper: Option<String>,
+    /// The name and namespace of a rest-xml request's root element, where the model gives them.
+    pub input_wire_name: Option<String>,
+    pub input_xml_namespace: Option<XmlNamespace>,
+    /// What the operation can do before its parameters are looked at. Never empty.
+    pub classes: Classes,
+    /// Sending it twice leaves the same result as sending it once.
+    #[serde(default)]
+    pub harmless_to_repeat: bool,
+    /// The service wants a checksum of the request body.
+    #[serde(default)]
+    pub checksum_required: bool,
+    /// Clients may gzip the request body.
+    #[serde(default)]
+    pub compressible: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct ShapeId(u32);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shape {
+    Structure(Structure),
+    List(Member),
+    Map {
+        key: Member,
+        value: Member,
+    },
+    String,
+    Boolean,
+    Integer,
+    Float,
+    Timestamp,
+    Blob,
+    /// Any JSON value.
+    Document,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Structure {
+    /// In model order, which XML bodies keep.
+    pub members: Vec<Member>,
+    #[serde(default)]
+    pub union: bool,
+    #[serde(default)]
+    pub event_stream: bool,
+}
+
+/// A use of a shape. Traits that the model puts on the shape are copied to each use.
+#[derive(Debug, Deserialize)]
+pub struct Member {
+    /// The model's name. Empty for list items, map keys and map values.
+    #[serde(default)]
+    pub name: String,
+    pub shape: ShapeId,
+    #[serde(default)]
+    pub location: Location,
+    /// The model's `locationName`.
+    pub wire_name: Option<String>,
+    /// The model's `queryName` (ec2).
+    pub query_name: Option<String>,
+    pub timestamp_format: Option<TimestampFormat>,
+    pub xml_namespace: Option<XmlNamespace>,
+    #[serde(default)]
+    pub required: bool,
+    #[serde(default)]
+    pub flattened: bool,
+    #[serde(default)]
+    pub xml_attribute: bool,
+    #[serde(default)]
+    pub json_value: bool,
+    #[serde(default)]
+    pub streaming: bool,
+    /// Clients make up a new value on each run, so it is left out of the digest.
+    #[serde(default)]
+    pub idempotency_token: bool,
+    /// In a request, the value must not reach the log, the store or an unopened card in clear.
+    #[serde(default)]
+    pub secret: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Location {
+    #[default]
+    Body,
+    /// The member is the whole body.
+    Payload,
+    Uri,
+    Query,
+    Header,
+    /// A map held in all headers with a prefix.
+    Headers,
+    StatusCode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TimestampFormat {
+    Iso8601,
+    Rfc822,
+    Unix,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct XmlNamespace {
+    pub uri: String,
+    pub prefix: Option<String>,
+}
+
+impl Service {
+    pub fn shape(&self, id: ShapeId) -> &Shape {
+        // The generator writes no dangling id, and a test walks them all.
+        self.shapes.get(id.0 as usize).unwrap_or(&Shape::Document)
+    }
+
+    pub fn operation(&'static self, name: &str) -> Option<Op> {
+        let at = self.operations.binary_search_by(|operation| operation.name.as_str().cmp(name)).ok()?;
+        self.operations.get(at).map(|model| Op { service: self, model })
+    }
+
+    pub fn ops(&'static self) -> impl Iterator<Item = Op> {
+        self.operations.iter().map(|model| Op { service: self, model })
+    }
+
+    fn members(&self, id: Option<ShapeId>) -> &[Member] {
+        match id.map(|id| self.shape(id)) {
+            Some(Shape::Structure(structure)) => &structure.members,
+            _ => &[],
+        }
+    }
+}
+
+impl Op {
+    /// `service:Operation`.
+    pub fn id(self) -> &'static str {
+        &self.model.id
+    }
+
+    pub fn input(self) -> &'static [Member] {
+        self.service.members(self.model.input)
+    }
+
+    pub fn output(self) -> &'static [Member] {
+        self.service.members(self.model.output)
+    }
+}
+
+impl PartialEq for Op {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.model, other.model)
+    }
+}
+
+impl Eq for Op {}
+
+impl std::hash::Hash for Op {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.model, state);
+    }
+}
+
+impl std::fmt::Debug for Op {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.id())
+    }
+}

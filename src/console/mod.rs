@@ -1,0 +1,1 @@
+//! The listener that operators talk to.

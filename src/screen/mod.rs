@@ -1,0 +1,1 @@
+//! Secrets in answers become markers, and markers in requests become secrets again.

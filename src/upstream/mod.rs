@@ -1,0 +1,1 @@
+//! Signing with real credentials, and sending.

@@ -1,0 +1,56 @@
+//! The canonical call, and what goes upstream for it.
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::Op;
+
+/// Parameters or results under the model's member names, whichever protocol carried them.
+///
+/// Blobs are standard base64 and timestamps are RFC 3339 in UTC. A null member is absent.
+pub type Params = serde_json::Map<String, serde_json::Value>;
+
+/// What a request would do. The same call from any client, in any protocol, gives an equal `Call`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub op: Op,
+    /// The region the agent signed for.
+    pub region: String,
+    pub params: Params,
+    /// Paths in `params` of the members that the catalog does not know.
+    pub unknown: Vec<String>,
+    /// A streamed body. It is not in `params`.
+    pub payload: Option<Payload>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Payload {
+    /// Lower-case hex, where the agent declared it or the gateway has hashed the body.
+    pub sha256: Option<String>,
+    /// Without any chunk framing.
+    pub length: Option<u64>,
+}
+
+/// A request for the upstream, before it has a host and a signature.
+#[derive(Clone, Debug)]
+pub struct Outgoing {
+    pub method: Method,
+    /// Percent-encoded once. For S3 it always starts with the bucket.
+    pub path: String,
+    /// Percent-encoded, sorted as SigV4 sorts it, and without the `?`.
+    pub query: String,
+    /// Only allow-listed headers: none about the host, the framing or the agent's signature.
+    pub headers: HeaderMap,
+    /// Empty where the body is streamed.
+    pub body: Bytes,
+}
+
+/// An error that AWS answered with.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{code} ({status}): {message}")]
+pub struct AwsError {
+    pub status: u16,
+    pub code: String,
+    pub message: String,
+}

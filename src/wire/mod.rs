@@ -1,0 +1,5 @@
+//! AWS's protocols: from a request to the canonical call, and back.
+
+mod call;
+
+pub use call::{AwsError, Call, Outgoing, Params, Payload};
