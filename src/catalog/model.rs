@@ -173,7 +173,7 @@ impl Service {
     }
 
     pub fn ops(&'static self) -> impl Iterator<Item = Op> {
-        self.operations.iter().map(|model| Op { service: self, model })
+        self.operations.iter().map(move |model| Op { service: self, model })
     }
 
     fn members(&self, id: Option<ShapeId>) -> &[Member] {
