@@ -1,6 +1,7 @@
 //! One service's model, as the generator writes it.
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::Classes;
 
@@ -22,6 +23,8 @@ pub struct Service {
     pub target_prefix: Option<String>,
     pub json_version: Option<String>,
     pub xml_namespace: Option<XmlNamespace>,
+    /// The operation that tells where to send those that use [`Discovery`].
+    pub discovery_operation: Option<String>,
     /// Sorted by name.
     pub operations: Vec<Operation>,
     shapes: Vec<Shape>,
@@ -65,6 +68,33 @@ pub struct Operation {
     /// Clients may gzip the request body.
     #[serde(default)]
     pub compressible: bool,
+    #[serde(default)]
+    pub auth: Auth,
+    /// Clients sign `UNSIGNED-PAYLOAD` in place of the body's hash.
+    #[serde(default)]
+    pub unsigned_payload: bool,
+    /// What clients put before the host, with members in braces: `sync-` or `{AccountId}.`.
+    pub host_prefix: Option<String>,
+    pub discovery: Option<Discovery>,
+}
+
+/// How AWS authenticates an operation. Whether it wants SigV4a depends on the endpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Auth {
+    #[default]
+    Sigv4,
+    Sigv2,
+    Bearer,
+    Unsigned,
+}
+
+/// Whether a client must ask the service for the host to use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Discovery {
+    Optional,
+    Required,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -192,6 +222,11 @@ impl Op {
 
     pub fn input(self) -> &'static [Member] {
         self.service.members(self.model.input)
+    }
+
+    /// What a call with these parameters can do.
+    pub fn classes(self, _params: &Map<String, Value>) -> Classes {
+        self.model.classes
     }
 
     pub fn output(self) -> &'static [Member] {

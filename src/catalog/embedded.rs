@@ -1,0 +1,64 @@
+//! The generated catalog, built into the binary. A service is unpacked when it is first used.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, OnceLock};
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use super::{Op, Service};
+
+/// Names the sources and overlays that the catalog was generated from.
+pub fn version() -> &'static str {
+    CATALOG.index.version
+}
+
+/// botocore's name for every service, sorted.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    CATALOG.index.services.iter().copied()
+}
+
+pub fn service(name: &str) -> Option<&'static Service> {
+    CATALOG.loaded.get(name)?.get_or_init(|| load(name)).as_deref()
+}
+
+/// Finds `ec2:RunInstances`.
+pub fn operation(id: &str) -> Option<Op> {
+    let (service_name, name) = id.split_once(':')?;
+    service(service_name)?.operation(name)
+}
+
+/// The services whose clients may put `signing_name` in a credential scope, sorted by name.
+pub fn signed_as(signing_name: &str) -> impl Iterator<Item = &'static Service> + Clone + use<> {
+    let names = CATALOG.index.signed_as.get(signing_name).map(Vec::as_slice).unwrap_or_default();
+    names.iter().filter_map(|name| service(name))
+}
+
+static FRAMES: Dir = include_dir!("$CARGO_MANIFEST_DIR/catalog/generated");
+
+// The index changes whenever a frame does, and naming it here makes Cargo rebuild then.
+const INDEX: &str = include_str!("../../catalog/generated/index.json");
+
+// Data that does not parse gives no service, so its calls are refused. A test loads all of it.
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+    let index: Index = serde_json::from_str(INDEX).unwrap_or_default();
+    let loaded = index.services.iter().map(|name| (*name, OnceLock::new())).collect();
+    Catalog { index, loaded }
+});
+
+struct Catalog {
+    index: Index<'static>,
+    loaded: HashMap<&'static str, OnceLock<Option<Box<Service>>>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Index<'a> {
+    version: &'a str,
+    services: Vec<&'a str>,
+    signed_as: HashMap<&'a str, Vec<&'a str>>,
+}
+
+fn load(name: &str) -> Option<Box<Service>> {
+    let json = zstd::decode_all(FRAMES.get_file(format!("{name}.json.zst"))?.contents()).ok()?;
+    serde_json::from_slice(&json).inspect_err(|error| tracing::error!(name, %error, "unreadable catalog")).ok()
+}
