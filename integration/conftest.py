@@ -1,0 +1,106 @@
+"""Fixtures. A test's gateway reaches its emulator through a relay; the emulator is MiniStack unless it is marked."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.emulators import Emulator, start_localstack, start_ministack
+from harness.gateway import Gateway
+from harness.relay import Relay
+from harness.sdk import client
+
+
+def pytest_configure() -> None:
+    for variable in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[variable]
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull
+    )
+
+
+@pytest.fixture(scope="session")
+def ministack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Emulator]:
+    emulator = start_ministack(tmp_path_factory.mktemp("ministack"))
+    yield emulator
+    emulator.daemon.end()
+
+
+@pytest.fixture(scope="session")
+def localstack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Emulator]:
+    emulator = start_localstack(tmp_path_factory.mktemp("localstack"))
+    yield emulator
+    emulator.daemon.end()
+
+
+@pytest.fixture
+def upstream(request: pytest.FixtureRequest) -> Emulator:
+    emulator: Emulator = request.getfixturevalue(getattr(request, "param", "ministack"))
+    return emulator
+
+
+@pytest.fixture
+def direct(upstream: Emulator) -> Callable[..., Any]:
+    """`direct("s3")` is a client that goes around the gateway and the relay."""
+    return partial(client, upstream.env)
+
+
+@pytest.fixture
+def relay(upstream: Emulator) -> Iterator[Relay]:
+    relay = Relay(upstream.port)
+    yield relay
+    relay.close()
+
+
+@pytest.fixture
+def serve(upstream: Emulator, relay: Relay, tmp_path: Path) -> Iterator[Callable[..., Gateway]]:
+    """Starts a gateway. Held calls are answered at once, unless `wait` gives a duration or None for the default."""
+
+    def start(rules: str | None = None, *flags: str | Path, wait: str | None = "0s", **options: Any) -> Gateway:
+        waiting = ["--hold-wait", wait] if wait else []
+        url = options.pop("upstream", relay.url)
+        options.setdefault("credentials", upstream.credentials)
+        gateway = Gateway(tmp_path / uuid.uuid4().hex[:8], url, *waiting, *flags, rules=rules, **options)
+        cleanup.callback(lambda: print(gateway.daemon.output.read_text()))
+        cleanup.callback(lambda: gateway.daemon.end())
+        return gateway
+
+    with ExitStack() as cleanup:
+        yield start
+
+
+@pytest.fixture
+def gateway(serve: Callable[..., Gateway]) -> Gateway:
+    """A gateway with the built-in rules."""
+    return serve()
+
+
+@pytest.fixture
+def name() -> str:
+    """A name that no other test uses, and that every service accepts."""
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def bucket(direct: Callable[..., Any], name: str) -> str:
+    direct("s3").create_bucket(Bucket=name)
+    return name
+
+
+@pytest.fixture
+def queue(direct: Callable[..., Any], name: str) -> str:
+    return str(direct("sqs").create_queue(QueueName=name)["QueueUrl"])
+
+
+@pytest.fixture
+def background() -> Iterator[Callable[..., Any]]:
+    """`background(f, ...)` starts `f(...)` on a thread and returns its future."""
+    pool = ThreadPoolExecutor(64)
+    yield pool.submit
+    pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,1 @@
+"""What the black-box tests, the demo and the benchmark share. The demo uses only the standard library."""

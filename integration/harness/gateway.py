@@ -1,0 +1,101 @@
+"""A gateway under test, and its operator."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from .processes import ROOT, Command, Daemon, Env, clean_env, eventually, run
+
+BINARY = Path(os.environ.get("COUNTERSIGN_BIN", ROOT / "target" / "debug" / "countersign")).absolute()
+
+Json = dict[str, Any]
+
+
+class Gateway:
+    """`countersign serve` on free ports, which it keeps across restarts. Without `rules`, the built-in ones apply."""
+
+    def __init__(
+        self,
+        folder: Path,
+        upstream: str,
+        *flags: str | Path,
+        credentials: Env,
+        rules: str | None = None,
+        launcher: Command = (BINARY,),
+    ) -> None:
+        self.home = folder / "home"
+        self.home.mkdir(parents=True)
+        self.state = folder / "state"
+        self.rules = folder / "rules.cedar"
+        self.operator_env = {**clean_env(self.home), "COUNTERSIGN_STATE": str(self.state)}
+        self.credentials = credentials
+        self.launcher = launcher
+        self.flags = ["--upstream", upstream, *flags]
+        if rules is not None:
+            self.rules.write_text(rules)
+            self.flags += ["--rules", self.rules]
+        self.endpoint = self.console = "http://127.0.0.1:0"
+        self._agents: dict[str, dict[str, str]] = {}
+        self.start()
+
+    def start(self) -> None:
+        announcement = self.state / "gateway.json"
+        announcement.unlink(missing_ok=True)
+        listeners = ["--listen", urlsplit(self.endpoint).netloc, "--console", urlsplit(self.console).netloc]
+        self.daemon = Daemon(
+            [*self.launcher, "serve", *listeners, *self.flags],
+            {**self.operator_env, **self.credentials},
+            self.state.parent / "gateway.log",
+        )
+        self.daemon.wait_until(lambda: announcement.exists() and announcement.stat().st_size)
+        addresses = json.loads(announcement.read_text())
+        self.endpoint, self.console = addresses["endpoint"], addresses["console"]
+
+    def restart(self, how: signal.Signals = signal.SIGKILL) -> None:
+        self.daemon.end(how)
+        self.start()
+
+    def env(self, agent: str = "agent") -> dict[str, str]:
+        """What `countersign env` gives the agent, and nothing else."""
+        if agent not in self._agents:
+            self._agents[agent] = self.json("env", "--agent", agent)
+        return self._agents[agent]
+
+    def command(self, *arguments: str | Path, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """An operator's command, with no terminal."""
+        return run([self.launcher[-1], *arguments], self.operator_env, check=check)
+
+    def json(self, *arguments: str) -> Any:
+        return json.loads(self.command(*arguments, "--json").stdout)
+
+    def holds(self) -> list[Json]:
+        return list(self.json("holds"))
+
+    def hold(self) -> Json:
+        """Waits for a hold, which must be the only one."""
+        (hold,) = eventually(self.holds, every=0.1)
+        return hold
+
+    def approve(self, hold: Json | None = None) -> Json:
+        """Approves `hold`, or else the only one."""
+        hold = hold or self.hold()
+        self.command("approve", hold["id"], "--digest", hold["digest"])
+        return hold
+
+    def state_of(self, action: str) -> str:
+        return str(self.json("show", action)["state"])
+
+    def await_state(self, action: str, state: str) -> None:
+        eventually(lambda: self.state_of(action) == state, every=0.2)
+
+    def log(self) -> list[Json]:
+        return [json.loads(line) for line in self.command("log", "export").stdout.splitlines()]
+
+    def stored_bytes(self) -> bytes:
+        """Everything that the gateway has written: its state folder, its output and its exported log."""
+        files = [self.daemon.output, *(path for path in self.state.rglob("*") if path.is_file())]
+        return b"".join(path.read_bytes() for path in files) + self.command("log", "export").stdout.encode()

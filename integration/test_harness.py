@@ -1,0 +1,44 @@
+"""The other tests prove nothing unless these instruments work."""
+
+from dataclasses import replace
+
+import pytest
+from botocore.exceptions import BotoCoreError
+
+from harness import raw
+from harness.marks import on_both
+from harness.relay import drop_after, drop_before, drop_during
+from harness.sdk import client
+
+
+@pytest.fixture
+def relayed(upstream, relay):
+    return {**upstream.env, "AWS_ENDPOINT_URL": relay.url}
+
+
+@on_both
+def test_the_relay_tells_changes_from_reads(relayed, relay, name):
+    client(relayed, "sqs").create_queue(QueueName=name)
+    client(relayed, "ec2").describe_vpcs()
+    client(relayed, "s3").create_bucket(Bucket=name)
+    client(relayed, "s3").head_bucket(Bucket=name)
+    assert relay.changes() == ["CreateQueue", f"PUT /{name}"]
+    assert relay.count("DescribeVpcs") == 1
+
+
+@pytest.mark.parametrize(("fault", "effects"), [(drop_before, 0), (drop_during, 1), (drop_after, 1)])
+def test_a_dropped_connection_has_the_stated_effect(relayed, relay, direct, name, fault, effects):
+    relay.on("CreateQueue", fault)
+    with pytest.raises(BotoCoreError):
+        client(relayed, "sqs").create_queue(QueueName=name)
+    assert len(direct("sqs").list_queues(QueueNamePrefix=name).get("QueueUrls", [])) == effects
+
+
+@pytest.mark.parametrize("service", ["ec2", "s3"])
+def test_ministack_accepts_the_raw_signer_and_no_wrong_signature(relayed, bucket, service):
+    request = {
+        "ec2": raw.query(relayed, "ec2", "2016-11-15", "DescribeVpcs"),
+        "s3": raw.Request(relayed, "s3", "GET", f"/{bucket}?prefix=a%20b&list-type=2"),
+    }[service]
+    assert request.signed().send().status == 200
+    assert replace(request, env={**relayed, "AWS_SECRET_ACCESS_KEY": "wrong"}).signed().send().status in (401, 403)
