@@ -1,0 +1,148 @@
+//! One line of a recipe that picks resources out of a request or an answer: `object Key in Bucket`.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::book::{self, COMMON, UNKNOWN};
+use super::name::{Arn, Named, Place};
+use super::recipe::{Kind, path_of};
+use crate::catalog::{self, Path};
+use crate::wire::Params;
+
+/// `TYPE [PATH] [each PATH] [in PATH] [at PATH] [owner PATH] [if PATH] [or NAME]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Aim {
+    pub kind: Selector,
+    /// The names: a string, a list of them, or a map's keys.
+    pub path: Option<Path>,
+    /// The other paths start from each structure here.
+    pub each: Option<Path>,
+    /// The name of the whole.
+    pub within: Option<Path>,
+    pub region: Option<Path>,
+    pub account: Option<Path>,
+    /// A flag that must be set.
+    pub flag: Option<Path>,
+    /// The name that AWS assumes when none is given.
+    pub default: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Selector {
+    /// `instance`, or `ec2:instance` from another service's recipe.
+    Named(String),
+    /// `any`: whichever type the ARN or the id is one of.
+    Any,
+    /// `@Path`: the member there holds CloudFormation's name for the type.
+    CloudFormation(Path),
+    Guessed(&'static Kind),
+}
+
+impl Aim {
+    pub fn new(kind: Selector, path: Option<Path>) -> Self {
+        Self { kind, path, each: None, within: None, region: None, account: None, flag: None, default: None }
+    }
+
+    /// The resources that `params` names. `home` is the service whose recipe this line is in.
+    pub fn pick(&self, home: &str, params: &Params, place: &Place) -> Vec<Named> {
+        match &self.each {
+            Some(each) => {
+                let scopes = each.values(params).into_iter().filter_map(Value::as_object);
+                scopes.flat_map(|scope| self.pick_in(home, scope, place)).collect()
+            }
+            None => self.pick_in(home, params, place),
+        }
+    }
+
+    /// The type, where it does not depend on the call.
+    pub fn fixed_kind(&self, home: &str) -> Option<&'static Kind> {
+        match &self.kind {
+            Selector::Named(id) => Some(book::kind(home, id)),
+            Selector::Guessed(kind) => Some(kind),
+            Selector::Any | Selector::CloudFormation(_) => None,
+        }
+    }
+
+    fn pick_in(&self, home: &str, scope: &Params, place: &Place) -> Vec<Named> {
+        if self.flag.as_ref().is_some_and(|flag| !flag.values(scope).into_iter().any(|value| value == true)) {
+            return Vec::new();
+        }
+        let mut names: Vec<&str> = self.path.iter().flat_map(|path| path.values(scope)).flat_map(names_in).collect();
+        names.retain(|name| !name.is_empty());
+        if names.is_empty() {
+            names.extend(self.default.as_deref());
+        }
+        let within = text_at(self.within.as_ref(), scope);
+        let name = |given| {
+            let kind = match &self.kind {
+                Selector::CloudFormation(path) => text_at(Some(path), scope)
+                    .and_then(|name| COMMON.cloudformation.get(name))
+                    .map_or(&*UNKNOWN, |id| book::kind(home, id)),
+                _ => self.fixed_kind(home).unwrap_or_else(|| kind_of(home, given)),
+            };
+            let place = place.moved(text_at(self.region.as_ref(), scope), text_at(self.account.as_ref(), scope));
+            Named::parse(kind, given, within, place)
+        };
+        names.into_iter().map(name).collect()
+    }
+}
+
+pub fn text_at<'a>(path: Option<&Path>, scope: &'a Params) -> Option<&'a str> {
+    path?.values(scope).into_iter().find_map(Value::as_str).filter(|text| !text.is_empty())
+}
+
+impl TryFrom<String> for Aim {
+    type Error = String;
+
+    fn try_from(line: String) -> Result<Self, String> {
+        let mut words = line.split_whitespace();
+        let kind = match words.next().unwrap_or_default() {
+            "any" => Selector::Any,
+            word => match word.strip_prefix('@') {
+                Some(path) => Selector::CloudFormation(path_of(path)?),
+                None => Selector::Named(word.into()),
+            },
+        };
+        let mut aim = Self::new(kind, words.next().map(path_of).transpose()?);
+        while let Some(keyword) = words.next() {
+            let word = words.next().ok_or_else(|| format!("nothing follows `{keyword}` in `{line}`"))?;
+            match keyword {
+                "each" => aim.each = Some(path_of(word)?),
+                "in" => aim.within = Some(path_of(word)?),
+                "at" => aim.region = Some(path_of(word)?),
+                "owner" => aim.account = Some(path_of(word)?),
+                "if" => aim.flag = Some(path_of(word)?),
+                "or" => aim.default = Some(word.into()),
+                _ => return Err(format!("`{keyword}` is not a keyword, in `{line}`")),
+            }
+        }
+        Ok(aim)
+    }
+}
+
+fn names_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),
+        Value::Object(map) => map.keys().map(String::as_str).collect(),
+        other => other.as_str().into_iter().collect(),
+    }
+}
+
+/// The type of an ARN, or of an id in the service `home`. A type called `other` takes what the rest do not.
+fn kind_of(home: &str, given: &str) -> &'static Kind {
+    let arn = Arn::parse(given);
+    let recipes: Vec<_> = match &arn {
+        Some(arn) => match book::recipe(arn.service) {
+            Some(recipe) => vec![recipe],
+            None => catalog::signed_as(arn.service).filter_map(|service| book::recipe(&service.name)).collect(),
+        },
+        None => book::recipe(home).into_iter().collect(),
+    };
+    let fits = |kind: &&Kind| match &arn {
+        Some(arn) => kind.arn_forms.iter().flatten().any(|form| form.matches(arn.resource)),
+        None => kind.exact.as_ref().is_some_and(|form| form.matches(&given.to_ascii_lowercase())),
+    };
+    let kinds = recipes.into_iter().flat_map(|recipe| recipe.types.values());
+    kinds.filter(fits).min_by_key(|kind| kind.id.ends_with(":other")).unwrap_or(&UNKNOWN)
+}

@@ -1,0 +1,93 @@
+//! Whether the facts at release are still those that a person approved.
+
+use std::collections::BTreeSet;
+
+use super::dossier::{Dossier, Fact, Resource, Target};
+use super::lookup::UNREAD;
+use crate::wire::Params;
+
+/// Each but `Same` says what differs, in words. A later one is the graver.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Comparison {
+    Same,
+    Changed(String),
+    /// Another resource now goes by the approved name.
+    Replaced(String),
+    /// What was read for the approval cannot be read now, so there is no telling yet.
+    Unread(String),
+}
+
+impl Dossier {
+    /// Both dossiers must have been gathered `Fresh`, for the same call.
+    pub fn compare(&self, approved: &Self) -> Comparison {
+        let each = self.targets.iter().zip(&approved.targets).map(|(now, then)| compare_targets(now, then));
+        let gravest = each.max().unwrap_or(Comparison::Same);
+        if matches!(gravest, Comparison::Replaced(_) | Comparison::Unread(_)) {
+            return gravest;
+        }
+        let (now, then) = (titles(self), titles(approved));
+        match (now.difference(&then).next(), then.difference(&now).next()) {
+            (Some(added), _) => Comparison::Changed(format!("the call now reaches {added}")),
+            (_, Some(dropped)) => Comparison::Changed(format!("the call no longer reaches {dropped}")),
+            _ => gravest,
+        }
+    }
+}
+
+impl Target {
+    pub(super) fn title(&self) -> String {
+        format!("{} {}", self.kind, self.name)
+    }
+}
+
+fn titles(dossier: &Dossier) -> BTreeSet<String> {
+    dossier.targets.iter().map(Target::title).collect()
+}
+
+fn compare_targets(now: &Target, then: &Target) -> Comparison {
+    let title = then.title();
+    match (&now.fact, &then.fact) {
+        (Fact::Failed(_), Fact::Failed(_)) => Comparison::Same,
+        (Fact::Failed(reason), _) => Comparison::Unread(format!("{} could not be read: {reason}", now.title())),
+        (Fact::NotRead, Fact::Found(_) | Fact::Absent) => Comparison::Unread(format!("{title} was not read")),
+        (_, Fact::NotRead) => Comparison::Same,
+        (Fact::Absent, Fact::Found(_)) => Comparison::Changed(format!("{title} no longer exists")),
+        (Fact::Found(_), Fact::Absent) => Comparison::Changed(format!("{title} now exists")),
+        (new, old) => match (new.resource(), old.resource()) {
+            (Some(new), Some(old)) if now.title() == title => compare_resources(&title, now.arn != then.arn, new, old),
+            _ if new == old && now.title() == title => Comparison::Same,
+            _ => Comparison::Changed(format!("what is known of {title} has changed")),
+        },
+    }
+}
+
+fn compare_resources(title: &str, other_arn: bool, now: &Resource, then: &Resource) -> Comparison {
+    if now.state.contains_key(UNREAD) && now.state.get(UNREAD) != then.state.get(UNREAD) {
+        return Comparison::Unread(format!("some details of {title} could not be read"));
+    }
+    if other_arn || now.is_other_than(then) {
+        return Comparison::Replaced(format!("{title} has been replaced by another of that name"));
+    }
+    let tags = now.tags.keys().chain(then.tags.keys()).filter(|key| now.tags.get(*key) != then.tags.get(*key));
+    let mut changed: BTreeSet<_> = tags.map(|key| format!("tag {key}")).collect();
+    changed.extend(differing(&now.state, &then.state).chain(differing(&now.identity, &then.identity)).cloned());
+    if changed.is_empty() {
+        return Comparison::Same;
+    }
+    Comparison::Changed(format!("{title} has changed: {}", Vec::from_iter(changed).join(", ")))
+}
+
+impl Resource {
+    /// Only a field that both have can tell them apart.
+    pub(super) fn is_other_than(&self, other: &Self) -> bool {
+        self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))
+    }
+
+    pub(super) fn field(&self, label: &str) -> Option<serde_json::Value> {
+        self.state.get(label).or(self.identity.get(label)).cloned()
+    }
+}
+
+fn differing<'a>(one: &'a Params, other: &'a Params) -> impl Iterator<Item = &'a String> {
+    one.keys().chain(other.keys()).filter(|label| one.get(*label) != other.get(*label))
+}

@@ -1,0 +1,27 @@
+//! Preconditions that make AWS itself refuse a change if its target moves after the last read.
+
+use super::dossier::{Dossier, Fact, Role, Target};
+use super::recipe::Condition;
+use super::{book, template};
+use crate::wire::{Call, Params};
+
+/// The members to add to `call`. It is never one that the agent set, and never rests on a remembered fact: the fields
+/// that conditions use are read only for the call in hand.
+pub fn conditions(call: &Call, dossier: &Dossier, account: &str) -> Params {
+    let Some(Target { role: Role::Subject, fact: Fact::Found(resource), .. }) = dossier.targets.first() else {
+        return Params::new();
+    };
+    let fields = |label: &str| if label == "account" { Some(account.into()) } else { resource.field(label) };
+    let all = book::recipe(&call.op.service.name).into_iter().flat_map(|recipe| &recipe.conditions);
+    all.filter(|condition| suits(condition, call) && template::passes(&condition.when, &fields, &fields) == Some(true))
+        .filter_map(|condition| Some((condition.member.clone(), template::text(&condition.value, &fields)?.into())))
+        .collect()
+}
+
+fn suits(condition: &Condition, call: &Call) -> bool {
+    let Condition { member, operations, unless, .. } = condition;
+    call.op.model.classes.is_change()
+        && (operations.is_empty() || operations.contains(&call.op.model.name))
+        && !unless.iter().chain([member]).any(|member| call.params.contains_key(member))
+        && call.op.input().iter().any(|input| input.name == *member)
+}

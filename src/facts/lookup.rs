@@ -1,0 +1,225 @@
+//! Runs a type's reads, a few at a time and against a deadline.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
+
+use super::aim::text_at;
+use super::book::COMMON;
+use super::dossier::Resource;
+use super::name::Named;
+use super::recipe::{Field, Kind, Read};
+use super::tags::tags_at;
+use super::{ReadError, Reader, template};
+use crate::catalog::{self, Member, Op};
+use crate::wire::Params;
+
+/// The field of a resource's state that lists the reads of details that failed.
+pub const UNREAD: &str = "unread";
+
+/// All the lookups for one call end within this time.
+const PATIENCE: Duration = Duration::from_secs(10);
+const AT_ONCE: usize = 16;
+const MAX_PAGES: usize = 50;
+
+/// The lookups for one call.
+pub struct Lookups<'a, R> {
+    reader: &'a R,
+    deadline: Instant,
+    turns: Semaphore,
+}
+
+/// Which reads to make besides those that give tags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Depth {
+    pub identity: bool,
+    pub state: bool,
+    pub links: &'static [String],
+}
+
+#[derive(Clone, Debug)]
+pub enum Seen {
+    Found(Box<Item>),
+    Absent,
+    Failed(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Item {
+    pub name: Option<String>,
+    pub arn: Option<String>,
+    pub resource: Resource,
+    pub wholes: Vec<Named>,
+    pub linked: Vec<Named>,
+}
+
+/// The items of every page, or `None` if AWS says that there is no such resource.
+type Answer = Result<Option<Vec<Params>>, String>;
+
+impl<'a, R: Reader> Lookups<'a, R> {
+    pub fn new(reader: &'a R) -> Self {
+        Self { reader, deadline: Instant::now() + PATIENCE, turns: Semaphore::new(AT_ONCE) }
+    }
+
+    /// One result for each of `batch`, which are of one type and in one place.
+    pub async fn look(&self, batch: &[&Named], depth: Depth) -> Vec<Seen> {
+        let Some((named, first)) = batch.first().and_then(|named| Some((named, named.kind.reads.first()?))) else {
+            return Vec::new();
+        };
+        let params = template::params(&first.with, &|variable| match variable {
+            "names" => Some(batch.iter().map(|named| named.name.as_str()).collect()),
+            _ => named.variable(variable),
+        });
+        let answer = self.ask(first, &named.place.region, params).await;
+        join_all(batch.iter().map(|named| self.complete(named, first, &answer, depth))).await
+    }
+
+    pub async fn ask(&self, read: &Read, region: &str, mut params: Params) -> Answer {
+        let op = read.op.ok_or("the recipe names no operation")?;
+        let region = if read.global { &catalog::partition(region).implicit_global_region } else { region };
+        let mut items = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let page = match self.send(op, region, params.clone()).await {
+                Ok(page) => page,
+                Err(error) if is_among(&error, &read.absent) => return Ok(None),
+                Err(error) if is_among(&error, &read.empty) => Params::new(),
+                Err(error) => return Err(format!("{} failed: {error}", op.id())),
+            };
+            let next = next_page(op, &page);
+            match &read.item {
+                Some(path) => items.extend(path.values(&page).into_iter().filter_map(Value::as_object).cloned()),
+                None => items.push(page),
+            }
+            let Some((member, token)) = next else { return Ok(Some(items)) };
+            params.insert(member.into(), token);
+        }
+        Err(format!("{} has more than {MAX_PAGES} pages", op.id()))
+    }
+
+    async fn send(&self, op: Op, region: &str, params: Params) -> Result<Params, ReadError> {
+        let in_turn = async {
+            let _turn = self.turns.acquire().await;
+            self.reader.read(op, region, params).await
+        };
+        let late = |_| ReadError::Unanswered(format!("no answer within {} seconds", PATIENCE.as_secs()));
+        timeout_at(self.deadline, in_turn).await.map_err(late)?
+    }
+
+    /// Picks one resource out of the first read's answer, and makes the other reads for it.
+    async fn complete(&self, named: &Named, first: &Read, answer: &Answer, depth: Depth) -> Seen {
+        let found = match answer {
+            Ok(items) => own_items(named, first, items.as_deref().unwrap_or_default()),
+            Err(reason) => return Seen::Failed(reason.clone()),
+        };
+        let Some(main) = found.first() else { return absent(named) };
+        let name = text_at(first.name.as_ref(), main).map(String::from);
+        let canonical = Named { name: name.clone().unwrap_or_else(|| named.name.clone()), ..named.clone() };
+        let arn = text_at(first.arn.as_ref(), main).map(String::from).or_else(|| canonical.arn());
+        let mut item = Item { name, arn, ..Item::default() };
+        if let Some(whole) = &named.kind.whole {
+            item.wholes.extend(found.iter().flat_map(|found| whole.pick(named.kind.service(), found, &named.place)));
+        }
+        item.absorb(named, first, &found, depth);
+
+        let further: Vec<_> = named.kind.reads.iter().skip(1).filter(|read| depth.wants(read)).collect();
+        let answers = join_all(further.iter().map(|read| {
+            let params = template::params(&read.with, &|variable| match variable {
+                "arn" => item.arn.clone().map(Value::from),
+                _ => canonical.variable(variable).or_else(|| main.get(variable).cloned()),
+            });
+            self.ask(read, &named.place.region, params)
+        }));
+        for (read, answer) in further.iter().zip(answers.await) {
+            match answer {
+                Ok(items) => item.absorb(named, read, &own_items(&canonical, read, &items.unwrap_or_default()), depth),
+                Err(reason) if depth.needs(read) => return Seen::Failed(reason),
+                Err(_) => mark_unread(&mut item.resource, read),
+            }
+        }
+        Seen::Found(Box::new(item))
+    }
+}
+
+impl Depth {
+    /// Without this read, a rule could miss a tag.
+    fn needs(self, read: &Read) -> bool {
+        read.tags.is_some() || self.links.iter().any(|link| read.links.contains_key(link))
+    }
+
+    fn wants(self, read: &Read) -> bool {
+        self.needs(read) || self.state && !read.state.is_empty() || self.identity && !read.identity.is_empty()
+    }
+}
+
+impl Item {
+    fn absorb(&mut self, named: &Named, read: &Read, items: &[&Params], depth: Depth) {
+        let aims: Vec<_> = depth.links.iter().filter_map(|link| read.links.get(link)).flatten().collect();
+        for item in items {
+            self.resource.tags.extend(read.tags.iter().flat_map(|path| tags_at(path, item)));
+            self.linked.extend(aims.iter().flat_map(|aim| aim.pick(named.kind.service(), item, &named.place)));
+        }
+        self.resource.identity.extend(fields(&read.identity, items));
+        self.resource.state.extend(fields(&read.state, items));
+    }
+}
+
+pub fn mark_unread(resource: &mut Resource, read: &Read) {
+    if let Value::Array(calls) = resource.state.entry(UNREAD).or_insert_with(|| Value::Array(Vec::new())) {
+        calls.push(read.call.as_str().into());
+    }
+}
+
+pub fn fields(fields: &[Field], items: &[&Params]) -> Params {
+    let value = |field: &Field| {
+        let mut values: Vec<_> = items.iter().flat_map(|item| field.path.values(item)).cloned().collect();
+        let mut value = if field.many || values.len() > 1 { Value::Array(values) } else { values.pop()? };
+        sort(&mut value);
+        (value.as_array().is_none_or(|values| !values.is_empty())).then(|| (field.label.clone(), value))
+    };
+    fields.iter().filter_map(value).collect()
+}
+
+/// AWS lists attachments and rules in no fixed order, which must not look like a change.
+fn sort(value: &mut Value) {
+    match value {
+        Value::Array(items) => {
+            items.iter_mut().for_each(sort);
+            items.sort_by_cached_key(Value::to_string);
+        }
+        Value::Object(members) => members.values_mut().for_each(sort),
+        _ => {}
+    }
+}
+
+fn own_items<'a>(named: &Named, read: &Read, items: &'a [Params]) -> Vec<&'a Params> {
+    let is_own = |item: &&Params| {
+        text_at(read.name.as_ref(), item).is_some_and(|name| same_name(named.kind, name, &named.name))
+            || text_at(read.arn.as_ref(), item) == Some(&named.given)
+    };
+    items.iter().filter(|item| !read.listed || is_own(item)).collect()
+}
+
+fn same_name(kind: &Kind, one: &str, other: &str) -> bool {
+    one == other || kind.ignores_case && one.eq_ignore_ascii_case(other)
+}
+
+fn absent(named: &Named) -> Seen {
+    match &named.kind.exact {
+        Some(form) if !form.matches(&named.name) => Seen::Failed("it was not found, and is not spelt as AWS would".into()),
+        _ => Seen::Absent,
+    }
+}
+
+fn is_among(error: &ReadError, codes: &[String]) -> bool {
+    let ReadError::Aws(error) = error else { return false };
+    codes.iter().any(|code| *code == error.code || code.parse() == Ok(error.status))
+}
+
+fn next_page(op: Op, page: &Params) -> Option<(&'static str, Value)> {
+    let has = |members: &[Member], name: &str| members.iter().any(|member| member.name == name);
+    let (output, input) = COMMON.pages.iter().find(|(from, to)| has(op.output(), from) && has(op.input(), to))?;
+    Some((input, page.get(output).filter(|token| *token != "")?.clone()))
+}

@@ -1,0 +1,168 @@
+//! From whatever a call says (an id, a name, an ARN, a URL) to the name and place that a lookup needs.
+
+use std::sync::Arc;
+
+use percent_encoding::percent_decode_str;
+use regex::{Captures, Regex};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::recipe::Kind;
+use super::template;
+use crate::catalog;
+
+/// A resource as a call or an answer names it.
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub kind: &'static Kind,
+    /// Exactly as it was written.
+    pub given: String,
+    pub name: String,
+    /// The whole that it is in, as that was written.
+    pub within: Option<String>,
+    pub place: Place,
+    /// False if it fits none of its type's forms, so that there is no telling what AWS would make of it.
+    pub understood: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub region: Arc<str>,
+    pub account: Arc<str>,
+}
+
+/// A regular expression for a whole name. It captures `name`, and may capture `in` and `account`. A form without
+/// `name` marks spellings that cannot be traced.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Form(Regex);
+
+pub struct Arn<'a> {
+    pub service: &'a str,
+    pub region: &'a str,
+    pub account: &'a str,
+    pub resource: &'a str,
+}
+
+impl Named {
+    pub fn parse(kind: &'static Kind, given: &str, within: Option<&str>, place: Place) -> Self {
+        let within = within.map(String::from);
+        let mut named = Self { kind, given: given.into(), name: given.into(), within, place, understood: true };
+        // An object's key is a key, however much it looks like an ARN.
+        if !(kind.is_plain_part() && named.within.is_some()) {
+            named.understood = named.read_forms(given).is_some();
+        }
+        if kind.url_encoded {
+            named.name = percent_decode_str(&named.name.replace('+', " ")).decode_utf8_lossy().into_owned();
+        }
+        if kind.ignores_case {
+            named.name.make_ascii_lowercase();
+        }
+        match named.whole_kind() {
+            Some(whole) if kind.alias && kind.whole_is_named() && named.understood => {
+                Self::parse(whole, &named.name, named.within.as_deref(), named.place)
+            }
+            _ => named,
+        }
+    }
+
+    pub fn whole_kind(&self) -> Option<&'static Kind> {
+        self.kind.whole.as_ref()?.fixed_kind(self.kind.service())
+    }
+
+    /// The whole, where the call names it.
+    pub fn named_whole(&self) -> Option<Self> {
+        let kind = self.whole_kind().filter(|_| self.kind.whole_is_named())?;
+        Some(Self::parse(kind, self.within.as_deref()?, None, self.place.clone()))
+    }
+
+    /// The ARN, if the name is enough to build it, or it was given in full.
+    pub fn arn(&self) -> Option<String> {
+        if self.kind.arn.is_empty() || self.kind.arn.contains('*') || !self.understood {
+            return Arn::parse(&self.given).map(|_| self.given.clone());
+        }
+        let rest = template::text(&self.kind.arn, &|variable| self.variable(variable))?;
+        Some(format!("arn:{}:{rest}", catalog::partition(&self.place.region).name))
+    }
+
+    /// What a recipe's templates may refer to.
+    pub fn variable(&self, variable: &str) -> Option<Value> {
+        let text = match variable {
+            "name" => &self.name,
+            "given" => &self.given,
+            "in" => self.within.as_deref()?,
+            "region" => &*self.place.region,
+            "account" => &*self.place.account,
+            "arn" => return self.arn().map(Value::from),
+            _ => return None,
+        };
+        Some(text.into())
+    }
+
+    /// Equal for two mentions that one lookup answers.
+    pub fn key(&self) -> (&'static str, &str, Option<&str>, &Place) {
+        (&self.kind.id, &self.given, self.within.as_deref(), &self.place)
+    }
+
+    fn read_forms(&mut self, given: &str) -> Option<()> {
+        let looks_like_arn = given.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("arn:"));
+        let (forms, text) = match &self.kind.arn_forms {
+            Some(forms) if looks_like_arn => {
+                let arn = Arn::parse(given).filter(|arn| self.kind.arn.split(':').next() == Some(arn.service))?;
+                self.place = self.place.moved(Some(arn.region), Some(arn.account));
+                (forms, arn.resource)
+            }
+            // Some services trim a name and some do not.
+            _ if self.kind.forms.is_empty() => return (given.trim() == given).then_some(()),
+            _ => (&self.kind.forms, given),
+        };
+        let found = forms.iter().find_map(|form| form.0.captures(text))?;
+        self.name = captured(&found, "name")?.into();
+        self.within = captured(&found, "in").map(String::from).or(self.within.take());
+        self.place = self.place.moved(None, captured(&found, "account"));
+        Some(())
+    }
+}
+
+impl Place {
+    pub fn new(region: &str, account: &str) -> Self {
+        Self { region: region.into(), account: account.into() }
+    }
+
+    /// ARNs leave out the region of a global resource and the account of a bucket, so an empty one changes nothing.
+    pub fn moved(&self, region: Option<&str>, account: Option<&str>) -> Self {
+        let or = |new: Option<&str>, old: &Arc<str>| new.filter(|new| !new.is_empty()).map_or(old.clone(), Arc::from);
+        Self { region: or(region, &self.region), account: or(account, &self.account) }
+    }
+}
+
+impl Form {
+    /// The form of `instance/{name}`.
+    pub fn of_template(template: &str) -> Result<Self, String> {
+        let pattern = regex::escape(template).replace(r"\{name\}", "(?<name>.+)").replace(r"\{in\}", "(?<in>[^/]+)");
+        Self::try_from(pattern)
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.is_match(text)
+    }
+}
+
+impl TryFrom<String> for Form {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        Regex::new(&format!("^(?s:{pattern})$")).map(Self).map_err(|error| error.to_string())
+    }
+}
+
+impl<'a> Arn<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let mut fields = text.strip_prefix("arn:")?.splitn(5, ':').skip(1);
+        Some(Self { service: fields.next()?, region: fields.next()?, account: fields.next()?, resource: fields.next()? })
+    }
+}
+
+fn captured<'a>(found: &Captures<'a>, group: &str) -> Option<&'a str> {
+    found.name(group).map(|text| text.as_str())
+}

@@ -1,0 +1,192 @@
+//! Finds out what became of a change whose answer was lost. A wrong verdict is worse than none.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::dossier::{Dossier, Fact, Target};
+use super::gather::{EXISTS, look_again};
+use super::lookup::{Lookups, UNREAD, fields};
+use super::name::Place;
+use super::plan::Mode;
+use super::recipe::{Check, Kind, Read, Test, path_of};
+use super::targets::{Want, wants};
+use super::{Reader, book, template};
+use crate::catalog::Op;
+use crate::wire::Call;
+
+/// A verdict carries its evidence, in words.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Probe {
+    Succeeded(String),
+    Failed(String),
+    /// Ask again later.
+    NotYet,
+    /// Asking again will not help; a person must settle it.
+    NoProbe,
+}
+
+/// Describe calls lag behind changes. AWS's advice for EC2 is to keep asking for up to five minutes.
+const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(5);
+/// After this long, what is there or not there may as well be somebody else's doing.
+const STALE_AFTER: SignedDuration = SignedDuration::from_hours(1);
+
+/// Whether [`probe`] needs the facts from before `op` was sent.
+pub fn probe_wants_facts(op: Op) -> bool {
+    check_for(op).is_some_and(|check| !matches!(check, Check::Finds { .. }))
+}
+
+/// `before` is the dossier with which the call was released.
+pub async fn probe(
+    reader: &impl Reader,
+    call: &Call,
+    account: &str,
+    before: &Dossier,
+    sent_at: Timestamp,
+    now: Timestamp,
+) -> Probe {
+    let age = now.duration_since(sent_at);
+    let is_dry_run = call.params.get("DryRun").is_some_and(|flag| flag == true);
+    let signs = match check_for(call.op) {
+        // Only this call could have made what bears its token, however long ago.
+        Some(Check::Finds { read, with }) if !is_dry_run => vec![search(reader, call, read, with).await],
+        Some(check) if !is_dry_run && age < STALE_AFTER => inspect(reader, call, account, before, check).await,
+        _ => Vec::new(),
+    };
+    let evidence = |wanted: Sign| {
+        let all = signs.iter().all(|(sign, _)| *sign == wanted);
+        all.then(|| signs.iter().map(|(_, words)| words.as_str()).collect::<Vec<_>>().join("; "))
+    };
+    let any = |wanted: Sign| signs.iter().any(|(sign, _)| *sign == wanted);
+    match (evidence(Sign::Done), evidence(Sign::Untouched)) {
+        _ if signs.is_empty() || any(Sign::Unknowable) => Probe::NoProbe,
+        (Some(words), _) => Probe::Succeeded(words),
+        _ if age >= STALE_AFTER => Probe::NoProbe,
+        _ if age < SETTLED_AFTER || any(Sign::Unread) => Probe::NotYet,
+        (_, Some(words)) => Probe::Failed(format!("{words}, {} seconds after the call", age.as_secs())),
+        _ => Probe::NoProbe,
+    }
+}
+
+/// What one target says about the call.
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    Done,
+    Untouched,
+    /// It has changed, but not as the call would change it.
+    Unclear,
+    Unread,
+    /// It would look the same whether or not the call took effect.
+    Unknowable,
+}
+
+fn check_for(op: Op) -> Option<&'static Check> {
+    book::plan(op).calls?.probe.as_ref()
+}
+
+fn parameter(call: &Call, path: &str) -> Option<Value> {
+    path_of(path).ok()?.values(&call.params).into_iter().next().cloned()
+}
+
+async fn search(reader: &impl Reader, call: &Call, read: &Read, test: &Test) -> (Sign, String) {
+    let params = template::params(&read.with, &|path| parameter(call, path));
+    if params.len() < read.with.len() || template::passes(test, &|_| None, &|path| parameter(call, path)).is_none() {
+        return (Sign::Unknowable, String::new());
+    }
+    let Ok(items) = Lookups::new(reader).ask(read, &call.region, params).await else {
+        return (Sign::Unread, String::new());
+    };
+    let items = items.unwrap_or_default();
+    // The filter is tested again here: a server that ignored it would list everything.
+    let own = items.iter().filter(|item| {
+        template::passes(test, &|member| item.get(member).cloned(), &|path| parameter(call, path)) == Some(true)
+    });
+    match own.collect::<Vec<_>>().as_slice() {
+        [] => (Sign::Untouched, format!("{} lists nothing that the call made", read.call)),
+        own => (Sign::Done, format!("{} lists {}", read.call, Value::from(fields(&read.state, own)))),
+    }
+}
+
+async fn inspect(
+    reader: &impl Reader,
+    call: &Call,
+    account: &str,
+    before: &Dossier,
+    check: &Check,
+) -> Vec<(Sign, String)> {
+    let home = Place::new(&call.region, account);
+    let plan = book::plan(call.op);
+    let mut wants = wants(plan, call, &home);
+    // An entry lists what it acts on before what that is in, and a dossier keeps the order.
+    let first = wants.first().map(|want| want.mode).filter(|mode| matches!(mode, Mode::On | Mode::Inside));
+    wants.retain(|want| Some(want.mode) == first);
+    if before.targets.len() < wants.len() {
+        return Vec::new();
+    }
+    let closely: Vec<_> = wants.iter().map(|want| Want { mode: Mode::On, ..want.clone() }).collect();
+    let now = look_again(reader, home, &closely).await;
+    let sign = |((want, then), now): ((&Want, &Target), &Target)| {
+        let kind = want.named.whole_kind().filter(|_| want.named.kind.alias).unwrap_or(want.named.kind);
+        match check {
+            Check::Has(test) => state_sign(call, test, true, then, now),
+            Check::Lacks(test) => state_sign(call, test, false, then, now),
+            _ => existence_sign(kind, matches!(check, Check::Made), then, now),
+        }
+    };
+    wants.iter().zip(&before.targets).zip(&now).map(sign).collect()
+}
+
+fn existence_sign(kind: &Kind, makes: bool, then: &Target, now: &Target) -> (Sign, String) {
+    let title = if now.arn.is_empty() { now.title() } else { now.arn.clone() };
+    let replaced = now.fact.resource().zip(then.fact.resource()).is_some_and(|(now, then)| now.is_other_than(then));
+    match (exists(kind, then), exists(kind, now)) {
+        (before, _) if before != Some(!makes) => (Sign::Unknowable, String::new()),
+        (_, None) => (Sign::Unread, String::new()),
+        (_, Some(true)) if makes => (Sign::Done, format!("{title} did not exist before the call, and does now")),
+        (_, Some(false)) if makes => (Sign::Untouched, format!("{title} does not exist")),
+        (_, Some(false)) => (Sign::Done, format!("{title} existed before the call, and is gone or going")),
+        (_, Some(true)) if replaced => (Sign::Unclear, String::new()),
+        (_, Some(true)) => (Sign::Untouched, format!("{title} still exists")),
+    }
+}
+
+fn exists(kind: &Kind, target: &Target) -> Option<bool> {
+    let resource = match &target.fact {
+        Fact::Found(resource) => resource,
+        Fact::Absent => return Some(false),
+        _ => return None,
+    };
+    if kind.is_plain_part() {
+        return resource.state.get(EXISTS)?.as_bool();
+    }
+    Some(kind.gone.is_empty() || !template::passes(&kind.gone, &|label| resource.field(label), &|_| None)?)
+}
+
+fn state_sign(call: &Call, test: &Test, wanted: bool, then: &Target, now: &Target) -> (Sign, String) {
+    let nothing = |sign| (sign, String::new());
+    let Fact::Found(before) = &then.fact else { return nothing(Sign::Unknowable) };
+    let passes = |fields: template::Variables<'_>| template::passes(test, fields, &|path| parameter(call, path));
+    // The facts for a rule leave out details, and then what held before is not known.
+    let known_before = test.keys().any(|label| before.field(label).is_some());
+    match passes(&|label| before.field(label)) {
+        Some(passed) if passed != wanted || !known_before => {}
+        _ => return nothing(Sign::Unknowable),
+    }
+    let after = match &now.fact {
+        Fact::Found(after) if after.is_other_than(before) => return nothing(Sign::Unclear),
+        Fact::Found(after) => after,
+        Fact::Absent => return nothing(Sign::Unclear),
+        _ => return nothing(Sign::Unread),
+    };
+    if after.state.contains_key(UNREAD) && test.keys().any(|label| after.field(label).is_none()) {
+        return nothing(Sign::Unread);
+    }
+    let shown = test.keys().map(|label| format!("{label} {}", after.field(label).unwrap_or_default()));
+    let words = format!("{} has {}", now.title(), shown.collect::<Vec<_>>().join(", "));
+    if passes(&|label| after.field(label)) == Some(wanted) {
+        (Sign::Done, words)
+    } else if !known_before || test.keys().all(|label| after.field(label) == before.field(label)) {
+        (Sign::Untouched, words)
+    } else {
+        nothing(Sign::Unclear)
+    }
+}

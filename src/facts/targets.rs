@@ -1,0 +1,83 @@
+//! The resources that a call names, before anything is looked up.
+
+use std::collections::HashSet;
+
+use super::book;
+use super::dossier::{Dossier, Fact, Resource, Role, Target};
+use super::name::{Named, Place};
+use super::plan::{Mode, Plan};
+use crate::wire::Call;
+
+/// What the call alone says. It does no I/O, so names are as the agent wrote them and no fact is read.
+pub fn targets(call: &Call, account: &str) -> Dossier {
+    let plan = book::plan(call.op);
+    let wants = wants(plan, call, &Place::new(&call.region, account));
+    let targets = wants.iter().map(|want| want.target(if want.is_readable() { Fact::NotRead } else { UNCHECKED }));
+    dossier(plan, call, &wants, targets.collect())
+}
+
+pub const UNCHECKED: Fact = Fact::Unchecked(None);
+
+/// A resource to look up, and why.
+#[derive(Clone, Debug)]
+pub struct Want {
+    pub named: Named,
+    pub mode: Mode,
+}
+
+/// In the order of the plan's aims, without repeats.
+pub fn wants(plan: &Plan, call: &Call, home: &Place) -> Vec<Want> {
+    let mut wants = Vec::new();
+    for (mode, aim) in &plan.aims {
+        let picked = aim.pick(&call.op.service.name, &call.params, home);
+        wants.extend(picked.into_iter().map(|named| Want { named, mode: *mode }));
+    }
+    if wants.len() < 2 {
+        return wants;
+    }
+    let mut seen = HashSet::new();
+    wants.iter().filter(|want| seen.insert((want.named.key(), want.mode))).cloned().collect()
+}
+
+/// `targets` starts with one for each of `wants`, in order.
+pub fn dossier(plan: &Plan, call: &Call, wants: &[Want], mut targets: Vec<Target>) -> Dossier {
+    let Some(calls) = plan.calls else {
+        for target in &mut targets {
+            target.fact = Fact::Unchecked(target.fact.resource().cloned());
+        }
+        return Dossier { targets, guessed: true, ..Dossier::default() };
+    };
+    // AWS has defaults: CreateAccessKey without a user acts on the caller, whom no member names.
+    let expects_subject = !(calls.optional || calls.on.is_empty() && calls.inside.is_empty());
+    let lacks_subject = expects_subject && wants.iter().all(|want| want.mode.role() == Role::Source);
+    let tag_change = calls.tags.as_ref().map(|effect| {
+        effect.change(&call.params, &wants.iter().map(|want| want.mode).zip(&targets).collect::<Vec<_>>())
+    });
+    Dossier { targets, guessed: lacks_subject || !plan.is_reviewed(), tag_change: tag_change.unwrap_or_default() }
+}
+
+impl Want {
+    /// The target under the name that the call gives it.
+    pub fn target(&self, fact: Fact) -> Target {
+        let named = &self.named;
+        let kind = named.whole_kind().filter(|_| named.kind.alias).unwrap_or(named.kind);
+        let name = match &named.within {
+            Some(whole) if named.kind.whole_is_named() => format!("{whole}/{}", named.name),
+            _ => named.name.clone(),
+        };
+        Target { kind: kind.id.clone(), name, arn: named.arn().unwrap_or_default(), role: self.mode.role(), fact }
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.named.kind.inherits() || !self.named.kind.reads.is_empty()
+    }
+}
+
+impl Fact {
+    pub(super) fn resource(&self) -> Option<&Resource> {
+        match self {
+            Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
+            _ => None,
+        }
+    }
+}
