@@ -1,0 +1,132 @@
+//! One node's hash chain. `docs/log.md` gives the format.
+
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use ed25519_dalek::{Signer as _, SigningKey};
+use jiff::Timestamp;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::StoreError;
+
+/// The version of the line format, which every seal states.
+pub const FORMAT: u32 = 1;
+
+/// What comes between the signed part of a seal and its signature.
+pub const SIGNATURE_FIELD: &str = r#","signature":""#;
+
+/// A node's name, and the key that seals its commits.
+#[derive(Clone)]
+pub struct Signer {
+    pub node: String,
+    pub key: SigningKey,
+}
+
+/// The fields that open every line.
+#[derive(Deserialize)]
+pub struct Link<'a> {
+    pub node: &'a str,
+    pub seq: u64,
+    pub prev: &'a str,
+    pub time: &'a str,
+}
+
+/// The last line of a chain.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub seq: u64,
+    hash: [u8; 64],
+}
+
+pub struct Chain {
+    signer: Signer,
+    head: Head,
+    /// The lines of the commit under way, and their time.
+    lines: Vec<u8>,
+    time: String,
+}
+
+impl Head {
+    /// What the first line follows.
+    pub const START: Self = Self { seq: 0, hash: [b'0'; 64] };
+
+    pub fn of(seq: u64, line: &[u8]) -> Self {
+        let mut hash = [0; 64];
+        // The buffer is exactly twice the digest's length, so this cannot fail.
+        let _ = hex::encode_to_slice(Sha256::digest(line), &mut hash);
+        Self { seq, hash }
+    }
+
+    /// In hex.
+    pub fn hash(&self) -> &[u8] {
+        &self.hash
+    }
+}
+
+impl Chain {
+    pub fn new(signer: Signer, last_line: Option<&[u8]>) -> Result<Self, StoreError> {
+        let head = match last_line {
+            Some(line) => Head::of(serde_json::from_slice::<Link<'_>>(line)?.seq, line),
+            None => Head::START,
+        };
+        Ok(Self { signer, head, lines: Vec::new(), time: String::new() })
+    }
+
+    pub fn node(&self) -> &str {
+        &self.signer.node
+    }
+
+    pub fn begin(&mut self, now: Timestamp) {
+        self.time = format!("{now:.3}");
+    }
+
+    /// Adds the fields of a JSON object as the next line.
+    pub fn push(&mut self, object: &[u8]) {
+        let start = self.open_line();
+        self.lines.extend_from_slice(object.get(1..).unwrap_or_default());
+        self.close_line(start);
+    }
+
+    /// Signs the head, and hands over the commit's lines, if it has any.
+    pub fn seal(&mut self) -> Option<Vec<u8>> {
+        if self.lines.is_empty() {
+            return None;
+        }
+        let start = self.open_line();
+        self.write(format_args!(r#""event":"seal","format":{FORMAT}"#));
+        let signature = self.signer.key.sign(self.lines.get(start..).unwrap_or_default());
+        self.write(format_args!("{SIGNATURE_FIELD}{}\"}}", STANDARD.encode(signature.to_bytes())));
+        self.close_line(start);
+        Some(std::mem::replace(&mut self.lines, Vec::with_capacity(32 << 10)))
+    }
+
+    fn open_line(&mut self) -> usize {
+        let start = self.lines.len();
+        let seq = (self.head.seq + 1).to_string();
+        let parts: [&[u8]; 9] = [
+            br#"{"node":""#,
+            self.signer.node.as_bytes(),
+            br#"","seq":"#,
+            seq.as_bytes(),
+            br#","prev":""#,
+            self.head.hash(),
+            br#"","time":""#,
+            self.time.as_bytes(),
+            br#"","#,
+        ];
+        parts.iter().for_each(|part| self.lines.extend_from_slice(part));
+        start
+    }
+
+    fn close_line(&mut self, start: usize) {
+        self.head = Head::of(self.head.seq + 1, self.lines.get(start..).unwrap_or_default());
+        self.lines.push(b'\n');
+    }
+
+    fn write(&mut self, text: std::fmt::Arguments<'_>) {
+        // Writing to a vector cannot fail.
+        let _ = self.lines.write_fmt(text);
+    }
+}

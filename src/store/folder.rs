@@ -1,0 +1,127 @@
+//! The state folder: keys, the embedded store, and where to find the running gateway.
+
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use ed25519_dalek::SigningKey;
+use serde::{Deserialize, Serialize};
+
+use super::Signer;
+use crate::vault::{self, Vault};
+
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+/// The URLs that a running gateway listens on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Addresses {
+    pub endpoint: String,
+    pub console: String,
+    /// The CA that clients must trust, where the gateway made its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca_bundle: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct FolderError {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+const MASTER_KEY: &str = "master.key";
+const SIGNING_KEY: &str = "signing.key";
+const NODE: &str = "node";
+const OPERATOR_TOKEN: &str = "operator.token";
+const ADDRESSES: &str = "gateway.json";
+
+impl Folder {
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("store.redb")
+    }
+
+    /// Makes the folder private, and on first use fills it with new keys.
+    pub fn prepare(&self) -> Result<(), FolderError> {
+        let private = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        private
+            .and_then(|()| fs::set_permissions(&self.0, PermissionsExt::from_mode(0o700)))
+            .map_err(self.at_fault(""))?;
+        // A key that is missing beside an existing store is an error to report, since a new one would not fit.
+        if self.database().exists() {
+            return Ok(());
+        }
+        for (name, length) in [(MASTER_KEY, 32), (SIGNING_KEY, 32), (OPERATOR_TOKEN, 32), (NODE, 4)] {
+            if !self.0.join(name).exists() {
+                let secret: [u8; 32] = vault::random().map_err(io::Error::other).map_err(self.at_fault(name))?;
+                self.write(name, &hex::encode(secret.get(..length).unwrap_or(&secret)))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn vault(&self) -> Result<Vault, FolderError> {
+        Ok(Vault::new(&self.key(MASTER_KEY)?))
+    }
+
+    pub fn signer(&self) -> Result<Signer, FolderError> {
+        let node = hex::encode(self.key::<4>(NODE)?);
+        Ok(Signer { node, key: SigningKey::from_bytes(&self.key(SIGNING_KEY)?) })
+    }
+
+    /// The token of the operator that the first start created.
+    pub fn operator_token(&self) -> Result<String, FolderError> {
+        self.read(OPERATOR_TOKEN)
+    }
+
+    /// Where a gateway last said it was listening, unless it has shut down since.
+    pub fn addresses(&self) -> Option<Addresses> {
+        serde_json::from_str(&self.read(ADDRESSES).ok()?).ok()
+    }
+
+    pub fn publish(&self, addresses: &Addresses) -> Result<(), FolderError> {
+        self.write(ADDRESSES, &serde_json::to_string(addresses).map_err(io::Error::other).map_err(self.at_fault(""))?)
+    }
+
+    pub fn withdraw(&self) {
+        // If it stays, operator commands find that nothing listens there.
+        let _ = fs::remove_file(self.0.join(ADDRESSES));
+    }
+
+    fn key<const N: usize>(&self, name: &str) -> Result<[u8; N], FolderError> {
+        let mut key = [0; N];
+        hex::decode_to_slice(self.read(name)?, &mut key).map_err(io::Error::other).map_err(self.at_fault(name))?;
+        Ok(key)
+    }
+
+    fn read(&self, name: &str) -> Result<String, FolderError> {
+        Ok(fs::read_to_string(self.0.join(name)).map_err(self.at_fault(name))?.trim().to_owned())
+    }
+
+    /// Whole or not at all, and durable.
+    fn write(&self, name: &str, text: &str) -> Result<(), FolderError> {
+        let draft = self.0.join(format!("{name}.{}.new", std::process::id()));
+        let write = || {
+            let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+            writeln!(file, "{text}")?;
+            file.sync_all()?;
+            fs::rename(&draft, self.0.join(name))?;
+            fs::File::open(&self.0)?.sync_all()
+        };
+        write().map_err(self.at_fault(name))
+    }
+
+    fn at_fault(&self, name: &str) -> impl FnOnce(io::Error) -> FolderError {
+        let path = self.0.join(name);
+        |cause| FolderError { path, cause }
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading the log back.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::chain::Link;
+use super::{Backend, Entry, Rows, Space, Span, StoreError};
+
+#[derive(Clone)]
+pub struct Log(Arc<dyn Backend>);
+
+/// A place between two commits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cursor(pub u64);
+
+/// The lines of some whole commits, oldest first, each ending in a newline. Empty at the end of the log.
+#[derive(Debug)]
+pub struct Page {
+    pub lines: Vec<u8>,
+    /// Where to go on from, in the direction of reading.
+    pub next: Cursor,
+}
+
+const COMMITS_A_PAGE: usize = 128;
+
+impl Log {
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        Self(backend)
+    }
+
+    pub fn end(&self) -> Result<Cursor, StoreError> {
+        end(&*self.0.snapshot()?)
+    }
+
+    pub fn after(&self, cursor: Cursor) -> Result<Page, StoreError> {
+        let blocks = blocks(&*self.0.snapshot()?, cursor..Cursor(u64::MAX), false, COMMITS_A_PAGE)?;
+        let next = blocks.last().map_or(Ok(cursor), |(key, _)| Cursor::of(key).map(Cursor::next))?;
+        Ok(Page { lines: unpack(blocks.iter())?, next })
+    }
+
+    pub fn before(&self, cursor: Cursor) -> Result<Page, StoreError> {
+        let blocks = blocks(&*self.0.snapshot()?, Cursor(0)..cursor, true, COMMITS_A_PAGE)?;
+        let next = blocks.last().map_or(Ok(cursor), |(key, _)| Cursor::of(key))?;
+        Ok(Page { lines: unpack(blocks.iter().rev())?, next })
+    }
+
+    /// The place before the first commit made at or after `time`.
+    pub fn seek(&self, time: Timestamp) -> Result<Cursor, StoreError> {
+        let rows = self.0.snapshot()?;
+        let (mut low, mut high) = (Cursor(0), end(&*rows)?);
+        while low < high {
+            let middle = Cursor(low.0.midpoint(high.0));
+            let lines = unpack(blocks(&*rows, middle..high, false, 1)?.iter())?;
+            let first = lines.split(|byte| *byte == b'\n').next().unwrap_or_default();
+            let made = serde_json::from_slice::<Link<'_>>(first)?.time.parse::<Timestamp>().map_err(damaged)?;
+            if made < time { low = middle.next() } else { high = middle }
+        }
+        Ok(low)
+    }
+
+    pub(super) fn last_line_of(&self, node: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        let rows = self.0.snapshot()?;
+        let mut cursor = end(&*rows)?;
+        while let Some(block) = blocks(&*rows, Cursor(0)..cursor, true, 1)?.pop() {
+            cursor = Cursor::of(&block.0)?;
+            let page = Page { lines: unpack([&block].into_iter())?, next: cursor };
+            let last = page.lines().next_back().unwrap_or_default();
+            if serde_json::from_slice::<Link<'_>>(last)?.node == node {
+                return Ok(Some(last.to_vec()));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Page {
+    /// Without their newlines.
+    pub fn lines(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
+        self.lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
+    }
+}
+
+impl Cursor {
+    pub(super) fn key(self) -> [u8; 8] {
+        self.0.to_be_bytes()
+    }
+
+    fn of(key: &[u8]) -> Result<Self, StoreError> {
+        key.try_into().map(|key| Self(u64::from_be_bytes(key))).map_err(damaged)
+    }
+
+    fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+pub fn end(rows: &dyn Rows) -> Result<Cursor, StoreError> {
+    let last = blocks(rows, Cursor(0)..Cursor(u64::MAX), true, 1)?.pop();
+    last.map_or(Ok(Cursor(0)), |(key, _)| Cursor::of(&key).map(Cursor::next))
+}
+
+fn blocks(
+    rows: &dyn Rows,
+    range: std::ops::Range<Cursor>,
+    backwards: bool,
+    limit: usize,
+) -> Result<Vec<Entry>, StoreError> {
+    rows.scan(Space::Log, Span { keys: &range.start.key()..&range.end.key(), backwards, limit })
+}
+
+fn unpack<'a>(blocks: impl Iterator<Item = &'a Entry>) -> Result<Vec<u8>, StoreError> {
+    // Frames laid end to end are one zstd stream.
+    let frames: Vec<&[u8]> = blocks.map(|(_, block)| block.as_slice()).collect();
+    if frames.is_empty() { Ok(Vec::new()) } else { zstd::decode_all(frames.concat().as_slice()).map_err(damaged) }
+}
+
+fn damaged(error: impl std::fmt::Display) -> StoreError {
+    StoreError::Damaged(format!("a log block cannot be read: {error}"))
+}

@@ -1,0 +1,135 @@
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::testing::{Disk, export, signer, verify};
+use super::*;
+
+const NUMBERS: Table<u32> = Table::new("numbers");
+const NOTES: Lapsing<String> = Lapsing::new("notes");
+
+async fn store_with_commits(count: u32) -> (Store, Clock) {
+    let clock = Clock::default();
+    let store = Disk::default().store(&clock).unwrap();
+    for n in 0..count {
+        store.append(&json!({"n": n})).unwrap().await.unwrap();
+        clock.advance(SignedDuration::from_mins(1));
+    }
+    (store, clock)
+}
+
+#[tokio::test]
+async fn work_handed_in_together_shares_one_seal() {
+    let (store, _) = store_with_commits(0).await;
+    let commits: Vec<_> = (0..50).map(|n| store.append(&json!({"n": n})).unwrap()).collect();
+    futures_util::future::try_join_all(commits).await.unwrap();
+    assert_eq!(verify(&export(&store)), Ok(Intact { lines: 51, nodes: 1 }));
+}
+
+#[tokio::test]
+async fn editing_dropping_repeating_or_moving_any_line_fails_verification() {
+    let lines = export(&store_with_commits(4).await.0);
+    assert!(verify(&lines).is_ok());
+    for at in 0..lines.len() {
+        let tamper = |change: &dyn Fn(&mut Vec<String>)| {
+            let mut lines = lines.clone();
+            change(&mut lines);
+            verify(&lines).unwrap_err().line as usize
+        };
+        let near = at..=at + 1;
+        assert!(near.contains(&tamper(&|lines| lines[at] = lines[at].replace(r#""time":"2"#, r#""time":"1"#))));
+        assert!(near.contains(&tamper(&|lines| drop(lines.remove(at)))));
+        assert_eq!(tamper(&|lines| lines.insert(at, lines[at].clone())), at + 2);
+        assert!(near.contains(&tamper(&|lines| lines.swap(at, if at == 0 { 1 } else { at - 1 }))));
+    }
+}
+
+#[tokio::test]
+async fn rewriting_the_chain_after_an_edit_is_traced_to_its_commit() {
+    let mut lines = export(&store_with_commits(6).await.0);
+    lines[4] = lines[4].replace(r#""n":2"#, r#""n":9"#);
+    for at in 5..lines.len() {
+        let old = serde_json::from_str::<Value>(&lines[at]).unwrap()["prev"].as_str().unwrap().to_owned();
+        lines[at] = lines[at].replace(&old, &hex::encode(Sha256::digest(&lines[at - 1])));
+    }
+    assert_eq!(verify(&lines).unwrap_err().line, 5);
+}
+
+#[tokio::test]
+async fn an_empty_log_and_another_key_fail_verification() {
+    assert!(verify(&[]).is_err());
+    let mut verifier = Verifier::new(ed25519_dalek::SigningKey::from_bytes(&[8; 32]).verifying_key());
+    export(&store_with_commits(2).await.0).iter().for_each(|line| verifier.push(line.as_bytes()).unwrap());
+    assert_eq!(verifier.finish().unwrap_err().line, 1);
+}
+
+#[tokio::test]
+async fn the_log_is_read_from_any_time_in_both_directions() {
+    let (store, clock) = store_with_commits(300).await;
+    let log = store.log();
+    let cursor = log.seek(crate::clock::later(clock.now(), SignedDuration::from_secs(-100 * 60 - 30))).unwrap();
+    let number = |line: &[u8]| serde_json::from_slice::<Value>(line).unwrap()["n"].as_u64();
+    assert_eq!(log.after(cursor).unwrap().lines().find_map(number), Some(200));
+    assert_eq!(log.before(cursor).unwrap().lines().rev().find_map(number), Some(199));
+    assert!(log.after(log.end().unwrap()).unwrap().lines.is_empty());
+}
+
+#[tokio::test]
+async fn a_failure_at_any_write_loses_nothing_acknowledged_and_shuts_the_store() {
+    let clock = Clock::default();
+    for allowed in 0.. {
+        let disk = Disk::default();
+        let store = disk.store(&clock).unwrap();
+        store.append(&json!({"event": "first"})).unwrap().await.unwrap();
+        disk.fail_after(allowed);
+        let mut acknowledged = 0;
+        for n in 0..3 {
+            let commit = store.transact(move |tx| tx.put(&NUMBERS, &n.to_string(), &n).and(tx.log(&json!({"n": n}))));
+            acknowledged += usize::from(commit.await.is_ok());
+        }
+        assert_eq!(store.is_shut(), acknowledged < 3);
+
+        let reopened = disk.after_power_cut().store(&clock).unwrap();
+        reopened.append(&json!({"event": "again"})).unwrap().await.unwrap();
+        let rows = reopened.view(|view| view.scan(&NUMBERS, "")).unwrap().len();
+        assert!(rows >= acknowledged);
+        assert_eq!(verify(&export(&reopened)).unwrap().lines as usize, 2 * (rows + 2));
+        if acknowledged == 3 {
+            return assert!(allowed > 6);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_lapsed_row_is_absent_and_then_swept_unless_kept_again() {
+    let (store, clock) = store_with_commits(0).await;
+    let keep = |key: &'static str, minutes| {
+        store.transact(move |tx| tx.keep(&NOTES, key, key.to_owned(), SignedDuration::from_mins(minutes)))
+    };
+    tokio::try_join!(keep("short", 1), keep("renewed", 1), keep("renewed", 9)).unwrap();
+    clock.advance(SignedDuration::from_mins(2));
+    assert_eq!(store.view(|view| view.recall(&NOTES, "short")).unwrap(), None);
+    store.transact(|tx| tx.sweep(10)).await.unwrap();
+    let left = store.view(|view| view.scan(&Table::<Value>::new("notes"), "")).unwrap();
+    assert_eq!(left.iter().map(|(key, _)| key).collect::<Vec<_>>(), ["renewed"]);
+    assert!(!store.view(|view| view.needs_sweep()).unwrap());
+}
+
+#[tokio::test]
+async fn a_store_in_a_later_format_is_refused() {
+    let (disk, clock) = (Disk::default(), Clock::default());
+    disk.store(&clock).unwrap().transact(|tx| tx.put(&Table::new("meta"), "format", &2)).await.unwrap();
+    assert!(matches!(disk.after_power_cut().store(&clock), Err(StoreError::Format { found: 2, known: 1 })));
+}
+
+#[tokio::test]
+async fn a_lost_key_is_reported_and_not_replaced() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = Folder::at(scratch.path().join("state"));
+    folder.prepare().unwrap();
+    let backend = Arc::new(Embedded::open(&folder.database()).unwrap());
+    Store::open(backend, signer(), Clock::default()).unwrap().close().await;
+    std::fs::remove_file(folder.path().join("master.key")).unwrap();
+    folder.prepare().unwrap();
+    assert!(folder.vault().err().unwrap().to_string().contains("master.key"));
+}

@@ -1,0 +1,232 @@
+//! Group commit: whatever is handed in while the gateway is busy becomes durable with one signature and one sync.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::{Notify, oneshot, watch};
+
+use super::chain::Chain;
+use super::reader::{self, Log};
+use super::{Backend, RowsMut, Signer, Space, StoreError, Table, Tx, View};
+use crate::clock::Clock;
+
+/// Resolves once the work is durable.
+pub struct Commit<T>(oneshot::Receiver<Result<T, StoreError>>);
+
+pub struct Queue {
+    pending: Mutex<Pending>,
+    arrived: Notify,
+    committed: watch::Sender<()>,
+    stopped: watch::Sender<bool>,
+}
+
+/// The version of the rows' layout.
+const FORMAT: u32 = 1;
+const META: Table<u32> = Table::new("meta");
+
+/// How long a group may keep growing while work keeps arriving.
+const MAX_GATHER: Duration = Duration::from_millis(2);
+
+#[derive(Default)]
+struct Pending {
+    jobs: Vec<Job>,
+    shut: Option<StoreError>,
+}
+
+enum Job {
+    Append(Vec<u8>, oneshot::Sender<Result<(), StoreError>>),
+    Transact(Box<dyn Transaction>),
+}
+
+trait Transaction: Send {
+    fn run(&mut self, tx: &mut Tx<'_>) -> Result<(), StoreError>;
+
+    fn finish(self: Box<Self>, committed: Result<(), StoreError>);
+}
+
+struct Work<F, T> {
+    work: Option<F>,
+    result: Option<T>,
+    reply: oneshot::Sender<Result<T, StoreError>>,
+}
+
+struct Writer {
+    backend: Arc<dyn Backend>,
+    chain: Chain,
+    clock: Clock,
+    compressor: zstd::bulk::Compressor<'static>,
+}
+
+pub fn start(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<Arc<Queue>, StoreError> {
+    let format = View::new(&*backend.snapshot()?, clock.now()).get(&META, "format")?;
+    if let Some(found) = format.filter(|found| *found != FORMAT) {
+        return Err(StoreError::Format { found, known: FORMAT });
+    }
+    let last_line = Log::new(backend.clone()).last_line_of(&signer.node)?;
+    let chain = Chain::new(signer, last_line.as_deref())?;
+    let compressor = zstd::bulk::Compressor::new(1).map_err(|error| StoreError::Failed(error.to_string()))?;
+    let queue = Arc::new(Queue {
+        pending: Mutex::default(),
+        arrived: Notify::new(),
+        committed: watch::Sender::new(()),
+        stopped: watch::Sender::new(false),
+    });
+    if format.is_none() {
+        drop(queue.transact(|tx| tx.put(&META, "format", &FORMAT)));
+    }
+    tokio::spawn(queue.clone().pump(Box::new(Writer { backend, chain, clock, compressor })));
+    Ok(queue)
+}
+
+impl Queue {
+    pub fn append(&self, record: &impl Serialize) -> Result<Commit<()>, StoreError> {
+        let mut object = Vec::with_capacity(512);
+        serde_json::to_writer(&mut object, record)?;
+        let (reply, commit) = oneshot::channel();
+        self.push(Job::Append(object, reply))?;
+        Ok(Commit(commit))
+    }
+
+    pub fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx<'_>) -> Result<T, StoreError> + Send + 'static,
+    ) -> Commit<T> {
+        let (reply, commit) = oneshot::channel();
+        // A shut queue has already put its error in `reply`.
+        let _ = self.push(Job::Transact(Box::new(Work { work: Some(work), result: None, reply })));
+        Commit(commit)
+    }
+
+    pub fn commits(&self) -> watch::Receiver<()> {
+        self.committed.subscribe()
+    }
+
+    pub fn is_shut(&self) -> bool {
+        self.pending.lock().shut.is_some()
+    }
+
+    pub async fn close(&self) {
+        self.pending.lock().shut.get_or_insert(StoreError::Closed);
+        self.arrived.notify_one();
+        let _ = self.stopped.subscribe().wait_for(|stopped| *stopped).await;
+    }
+
+    fn push(&self, job: Job) -> Result<(), StoreError> {
+        let mut pending = self.pending.lock();
+        if let Some(error) = &pending.shut {
+            job.finish(Err(error.clone()));
+            return Err(error.clone());
+        }
+        pending.jobs.push(job);
+        if pending.jobs.len() == 1 {
+            self.arrived.notify_one();
+        }
+        Ok(())
+    }
+
+    async fn pump(self: Arc<Self>, writer: Box<Writer>) {
+        let error = self.commit_groups(writer).await;
+        if !matches!(error, StoreError::Closed) {
+            tracing::error!("{error}; no call will be sent until the gateway is restarted");
+        }
+        let left =
+            std::mem::replace(&mut *self.pending.lock(), Pending { jobs: Vec::new(), shut: Some(error.clone()) });
+        left.jobs.into_iter().for_each(|job| job.finish(Err(error.clone())));
+        self.stopped.send_replace(true);
+    }
+
+    /// Returns why it stopped.
+    async fn commit_groups(&self, mut writer: Box<Writer>) -> StoreError {
+        loop {
+            let mut jobs = match self.gather().await {
+                Ok(jobs) => jobs,
+                Err(closed) => return closed,
+            };
+            let committing = tokio::task::spawn_blocking(move || (writer.commit(&mut jobs), writer, jobs));
+            let Ok((committed, returned, jobs)) = committing.await else { return StoreError::Closed };
+            writer = returned;
+            if let Err(error) = &committed {
+                // Shut before anyone hears of the failure, so that nothing slips in behind it.
+                self.pending.lock().shut = Some(error.clone());
+            }
+            jobs.into_iter().for_each(|job| job.finish(committed.clone()));
+            self.committed.send_replace(());
+            if let Err(error) = committed {
+                return error;
+            }
+        }
+    }
+
+    /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as ten calls.
+    async fn gather(&self) -> Result<Vec<Job>, StoreError> {
+        let mut seen = loop {
+            match &*self.pending.lock() {
+                Pending { jobs, .. } if !jobs.is_empty() => break jobs.len(),
+                Pending { shut: Some(error), .. } => return Err(error.clone()),
+                _ => {}
+            }
+            self.arrived.notified().await;
+        };
+        let started = Instant::now();
+        loop {
+            tokio::task::yield_now().await;
+            let mut pending = self.pending.lock();
+            if pending.jobs.len() == seen || started.elapsed() > MAX_GATHER {
+                return Ok(std::mem::take(&mut pending.jobs));
+            }
+            seen = pending.jobs.len();
+        }
+    }
+}
+
+impl Writer {
+    fn commit(&mut self, jobs: &mut [Job]) -> Result<(), StoreError> {
+        self.backend.clone().write(&mut |rows| self.apply(rows, jobs))
+    }
+
+    fn apply(&mut self, rows: &mut dyn RowsMut, jobs: &mut [Job]) -> Result<(), StoreError> {
+        let now = self.clock.now();
+        self.chain.begin(now);
+        for job in jobs {
+            match job {
+                Job::Append(object, _) => self.chain.push(object),
+                Job::Transact(work) => work.run(&mut Tx { rows, chain: &mut self.chain, now })?,
+            }
+        }
+        let Some(lines) = self.chain.seal() else { return Ok(()) };
+        let block = self.compressor.compress(&lines).map_err(|error| StoreError::Failed(error.to_string()))?;
+        rows.put(Space::Log, &reader::end(rows)?.key(), &block)
+    }
+}
+
+impl Job {
+    fn finish(self, committed: Result<(), StoreError>) {
+        match self {
+            Self::Append(_, reply) => drop(reply.send(committed)),
+            Self::Transact(work) => work.finish(committed),
+        }
+    }
+}
+
+impl<T: Send, F: FnOnce(&mut Tx<'_>) -> Result<T, StoreError> + Send> Transaction for Work<F, T> {
+    fn run(&mut self, tx: &mut Tx<'_>) -> Result<(), StoreError> {
+        self.result = self.work.take().map(|work| work(tx)).transpose()?;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, committed: Result<(), StoreError>) {
+        drop(self.reply.send(committed.and(self.result.ok_or(StoreError::Closed))));
+    }
+}
+
+impl<T> Future for Commit<T> {
+    type Output = Result<T, StoreError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(cx).map(|reply| reply.unwrap_or(Err(StoreError::Closed)))
+    }
+}
