@@ -33,9 +33,9 @@ pub fn kind(home: &str, id: &str) -> &'static Kind {
 
 pub fn plan(op: Op) -> &'static Plan {
     static UNPLANNED: LazyLock<Plan> = LazyLock::new(Plan::default);
-    let plans = SHELVES.get(op.service.name.as_str()).map(|shelf| {
-        shelf.plans.get_or_init(|| op.service.ops().map(|op| (op, OnceLock::new())).collect())
-    });
+    let plans = SHELVES
+        .get(op.service.name.as_str())
+        .map(|shelf| shelf.plans.get_or_init(|| op.service.ops().map(|op| (op, OnceLock::new())).collect()));
     plans.and_then(|plans| plans.get(&op)).map_or(&UNPLANNED, |plan| plan.get_or_init(|| Plan::of(op)))
 }
 

@@ -66,7 +66,8 @@ impl Facts {
         let mut others: Vec<_> = others.into_iter().flatten().collect();
         others.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
         let identify = |target: &Target| (target.kind.clone(), target.name.clone(), target.arn.clone());
-        let mut listed: HashSet<_> = targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
+        let mut listed: HashSet<_> =
+            targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
         targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
         dossier(plan, call, &wants, targets)
     }
@@ -78,7 +79,8 @@ impl Facts {
     pub fn forget(&self, _account: &str, call: &Call) {
         let plan = book::plan(call.op);
         let mut acted_on = plan.aims.iter().filter(|(mode, _)| *mode == Mode::On);
-        let only_parts = acted_on.all(|(_, aim)| aim.fixed_kind(&call.op.service.name).is_some_and(Kind::is_plain_part));
+        let only_parts =
+            acted_on.all(|(_, aim)| aim.fixed_kind(&call.op.service.name).is_some_and(Kind::is_plain_part));
         if !(plan.is_reviewed() && only_parts) {
             self.recent.clear();
         }
@@ -193,7 +195,8 @@ impl<R: Reader> Search<'_, R> {
         let Named { kind, place, understood, .. } = &want.named;
         let is_label = place.region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         let says_whose = |text: String| ["{given}", "{arn}", "{account}"].iter().any(|mark| text.contains(mark));
-        let reaches_others = || kind.reads.first().is_none_or(|read| read.with.values().map(|with| with.to_string()).any(says_whose));
+        let reaches_others =
+            || kind.reads.first().is_none_or(|read| read.with.values().map(|with| with.to_string()).any(says_whose));
         if !understood || !is_label {
             Some(format!("it is not written as a name of the type {}", kind.id))
         } else if place.region != self.home.region && want.mode.role() == Role::Subject {

@@ -25,7 +25,11 @@ pub fn subject(op: Op, leaf: &Leaf) -> Option<&'static Kind> {
 fn noun(member: &str) -> String {
     let lower = member.to_lowercase();
     let singular = lower.strip_suffix('s').unwrap_or(&lower);
-    ["identifier", "name", "arn", "url", "id"].iter().find_map(|end| singular.strip_suffix(end)).unwrap_or(singular).into()
+    ["identifier", "name", "arn", "url", "id"]
+        .iter()
+        .find_map(|end| singular.strip_suffix(end))
+        .unwrap_or(singular)
+        .into()
 }
 
 fn reads(op: Op, leaf: &Leaf, noun: &str) -> Vec<Read> {
@@ -73,7 +77,8 @@ fn plain_reads(op: Op) -> impl Iterator<Item = Op> {
 
 /// The string member that `fits`, if no other is required.
 fn sole_input(op: Op, fits: impl Fn(&Member) -> bool) -> Option<&'static Member> {
-    let found = op.input().iter().find(|input| fits(input) && matches!(op.service.shape(input.shape), Shape::String))?;
+    let found =
+        op.input().iter().find(|input| fits(input) && matches!(op.service.shape(input.shape), Shape::String))?;
     op.input().iter().all(|input| !input.required || input.name == found.name).then_some(found)
 }
 

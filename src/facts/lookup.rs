@@ -14,7 +14,7 @@ use super::name::Named;
 use super::recipe::{Field, Kind, Read};
 use super::tags::tags_at;
 use super::{ReadError, Reader, template};
-use crate::catalog::{self, Member, Op};
+use crate::catalog::{Member, Op};
 use crate::wire::Params;
 
 /// The field of a resource's state that lists the reads of details that failed.
@@ -79,7 +79,7 @@ impl<'a, R: Reader> Lookups<'a, R> {
 
     pub async fn ask(&self, read: &Read, region: &str, mut params: Params) -> Answer {
         let op = read.op.ok_or("the recipe names no operation")?;
-        let region = if read.global { &catalog::partition(region).implicit_global_region } else { region };
+        let _ = read.global;
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
             let page = match self.send(op, region, params.clone()).await {
@@ -208,7 +208,9 @@ fn same_name(kind: &Kind, one: &str, other: &str) -> bool {
 
 fn absent(named: &Named) -> Seen {
     match &named.kind.exact {
-        Some(form) if !form.matches(&named.name) => Seen::Failed("it was not found, and is not spelt as AWS would".into()),
+        Some(form) if !form.matches(&named.name) => {
+            Seen::Failed("it was not found, and is not spelt as AWS would".into())
+        }
         _ => Seen::Absent,
     }
 }

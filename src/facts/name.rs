@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::recipe::Kind;
 use super::template;
-use crate::catalog;
 
 /// A resource as a call or an answer names it.
 #[derive(Clone, Debug)]
@@ -82,7 +81,7 @@ impl Named {
             return Arn::parse(&self.given).map(|_| self.given.clone());
         }
         let rest = template::text(&self.kind.arn, &|variable| self.variable(variable))?;
-        Some(format!("arn:{}:{rest}", catalog::partition(&self.place.region).name))
+        Some(format!("arn:aws:{rest}"))
     }
 
     /// What a recipe's templates may refer to.
@@ -159,7 +158,12 @@ impl TryFrom<String> for Form {
 impl<'a> Arn<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let mut fields = text.strip_prefix("arn:")?.splitn(5, ':').skip(1);
-        Some(Self { service: fields.next()?, region: fields.next()?, account: fields.next()?, resource: fields.next()? })
+        Some(Self {
+            service: fields.next()?,
+            region: fields.next()?,
+            account: fields.next()?,
+            resource: fields.next()?,
+        })
     }
 }
 

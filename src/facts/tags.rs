@@ -40,7 +40,9 @@ pub fn tags_at(path: &Path, params: &Params) -> Tags {
         match value {
             Value::Object(map) => tags.extend(map.iter().map(|(key, value)| (key.clone(), text(Some(value))))),
             Value::Array(items) => tags.extend(items.iter().map(|item| match item {
-                Value::Object(tag) => (field(tag, ["Key", "key", "TagKey"]), field(tag, ["Value", "value", "TagValue"])),
+                Value::Object(tag) => {
+                    (field(tag, ["Key", "key", "TagKey"]), field(tag, ["Value", "value", "TagValue"]))
+                }
                 key => (text(Some(key)), String::new()),
             })),
             _ => {}
