@@ -1,1 +1,23 @@
 //! Who is calling: the agent's SigV4 signature, checked over headers and body.
+
+mod body;
+mod chunks;
+mod claim;
+mod error;
+mod upload;
+mod verify;
+
+pub use claim::Claim;
+pub use error::AuthError;
+pub use upload::Upload;
+pub use verify::{Authenticated, Content, Reading};
+
+pub use crate::wire::sigv4::Secret;
+
+/// Starts the id of every key that the gateway issues. No key from AWS starts this way.
+pub const AGENT_KEY_PREFIX: &str = "CSGN";
+
+#[cfg(test)]
+pub(crate) mod fixtures;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,91 @@
+//! A body that is passed on as it arrives, and cannot be completed unless it verifies.
+
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::Body;
+use http_body_util::combinators::BoxBody;
+use sha2::{Digest, Sha256};
+
+use super::AuthError;
+use super::body::{Checked, HashCheck};
+use crate::wire::Payload;
+use crate::wire::sigv4::Hex;
+
+/// Nothing is read from the client until the upload is sent or hashed, so a refusal comes before `100 Continue`.
+pub struct Upload {
+    checked: Box<Checked<BoxBody<Bytes, ()>>>,
+    /// One block is always kept back, since only the end of the body shows which was the last.
+    withheld: Option<Bytes>,
+    ended: Option<Result<(), AuthError>>,
+}
+
+impl Upload {
+    pub(super) fn new(checked: Checked<impl Body<Data = Bytes> + Send + Sync + Unpin + 'static>) -> Self {
+        Self { checked: Box::new(checked.boxed()), withheld: None, ended: None }
+    }
+
+    /// The hash that the content must have, in lower-case hex.
+    pub fn sha256(&self) -> Option<&str> {
+        self.checked.hash.as_ref().map(|check| check.expected.as_str())
+    }
+
+    /// The declared length of the content, without chunk framing.
+    pub fn length(&self) -> Option<u64> {
+        self.checked.length
+    }
+
+    pub fn payload(&self) -> Payload {
+        Payload { sha256: self.sha256().map(str::to_owned), length: self.length() }
+    }
+
+    /// Makes the upload fail before its last block unless its content has this hash.
+    pub fn require_sha256(&mut self, hex: &str) -> Result<(), AuthError> {
+        let required = Hex::parse(hex).ok_or(AuthError::NotApproved)?;
+        let check = self.checked.hash.get_or_insert_with(|| HashCheck::new(required, AuthError::NotApproved));
+        check.expected.is(required.as_str()).then_some(()).ok_or(AuthError::NotApproved)
+    }
+
+    /// Reads and verifies the whole body to learn its hash and length, keeping none of it.
+    pub async fn hash_and_discard(mut self) -> Result<Payload, AuthError> {
+        let mut hasher = Sha256::new();
+        while let Some(block) = self.checked.next().await? {
+            hasher.update(&block);
+        }
+        Ok(Payload { sha256: Some(Hex::finish(hasher).as_str().to_owned()), length: Some(self.checked.seen) })
+    }
+
+    /// The name of the checksum that follows the content, and its value once that has arrived.
+    pub fn trailer(&self) -> Option<(&str, Option<&str>)> {
+        let trailer = self.checked.chunks.as_ref()?.trailer.as_ref()?;
+        Some((&trailer.name, trailer.value.as_deref()))
+    }
+
+    /// Whether every check has passed and every block has been given out.
+    pub fn is_complete(&self) -> bool {
+        self.ended == Some(Ok(()))
+    }
+
+    /// The next block of content. The last one comes only after every check has passed.
+    pub fn poll_block(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, AuthError>> {
+        loop {
+            if let Some(ended) = self.ended.clone() {
+                return Poll::Ready(ended.map(|()| self.withheld.take()));
+            }
+            match ready!(self.checked.poll_next(cx)) {
+                Ok(Some(block)) => {
+                    if let Some(earlier) = self.withheld.replace(block) {
+                        return Poll::Ready(Ok(Some(earlier)));
+                    }
+                }
+                end => self.ended = Some(end.map(drop)),
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Upload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Upload").field(&self.payload()).finish()
+    }
+}

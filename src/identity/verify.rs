@@ -1,0 +1,169 @@
+//! Checking a claim against the agent's secret.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::Body;
+use http_body_util::Full;
+use jiff::{SignedDuration, Timestamp};
+
+use super::body::Checked;
+use super::chunks::Chunks;
+use super::{AuthError, Claim, Secret, Upload};
+use crate::clock::later;
+use crate::wire::sigv4::{self, Canonical, Hex, Signer, UNSIGNED_CHUNKS, UNSIGNED_PAYLOAD};
+
+/// Proof that the holder of the secret signed this request. Only [`Claim::verify`] makes one.
+#[must_use]
+#[derive(Debug)]
+pub struct Authenticated(());
+
+/// How a body is to be read.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    streamed: bool,
+    limit: usize,
+    /// How long a sender may go quiet.
+    pub(super) idle: Duration,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    /// Verified, and without chunk framing.
+    Buffered(Bytes),
+    /// Not read yet.
+    Streamed(Upload),
+}
+
+const MAX_SKEW: SignedDuration = SignedDuration::from_mins(15);
+/// S3 waits as long.
+const IDLE: Duration = Duration::from_secs(20);
+/// A stream whose signature covers a hash that it does not declare has to be read before it can be believed.
+const UNDECLARED_STREAM_LIMIT: usize = 64 << 20;
+/// These are bound to the signature in another way, or say nothing about the call, and SDKs leave them unsigned.
+const MAY_BE_UNSIGNED: [&str; 6] = [
+    "x-amz-checksum-mode",
+    "x-amz-content-sha256",
+    "x-amz-date",
+    "x-amz-security-token",
+    "x-amz-user-agent",
+    "x-amzn-trace-id",
+];
+
+impl Reading {
+    pub fn buffer(limit: usize) -> Self {
+        Self { streamed: false, limit, idle: IDLE }
+    }
+
+    pub fn stream() -> Self {
+        Self { streamed: true, limit: UNDECLARED_STREAM_LIMIT, idle: IDLE }
+    }
+}
+
+impl Claim<'_> {
+    /// Checks the time, the signature and a buffered body. A streamed body is checked as it is read.
+    pub async fn verify<B>(
+        &self,
+        body: B,
+        secret: &Secret,
+        reading: Reading,
+        now: Timestamp,
+    ) -> Result<(Authenticated, Content), AuthError>
+    where
+        B: Body<Data = Bytes> + Send + Sync + Unpin + 'static,
+    {
+        self.check_time(now)?;
+        self.check_coverage()?;
+        let signer = secret.signer(self.time, self.region(), self.signing_name());
+        let implied = (self.is_presigned() && sigv4::is_s3(self.signing_name())).then_some(UNSIGNED_PAYLOAD);
+
+        let Some(payload) = self.payload.as_deref().or(implied) else {
+            let bytes = Checked::plain(body, None, reading.idle).buffer(reading.limit).await?;
+            let hash = Hex::sha256(&bytes);
+            self.check_signature(&signer, hash.as_str())?;
+            let content = match reading.streamed {
+                true => Content::Streamed(Upload::new(Checked::plain(Full::new(bytes), Some(hash), reading.idle))),
+                false => Content::Buffered(bytes),
+            };
+            return Ok((Authenticated(()), content));
+        };
+
+        let seed = self.check_signature(&signer, payload)?;
+        let chunks = |signing, trailer| Chunks::new(&self.parts.headers, signing, trailer);
+        let checked = match payload {
+            UNSIGNED_PAYLOAD => Checked::plain(body, None, reading.idle),
+            UNSIGNED_CHUNKS => Checked::chunked(body, chunks(None, true)?, reading.idle),
+            "STREAMING-AWS4-HMAC-SHA256-PAYLOAD" => {
+                Checked::chunked(body, chunks(Some((signer, seed)), false)?, reading.idle)
+            }
+            "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER" => {
+                Checked::chunked(body, chunks(Some((signer, seed)), true)?, reading.idle)
+            }
+            "STREAMING-AWS4-HMAC-SHA256-EVENTS" => return Err(AuthError::Unsupported("event streams in requests")),
+            hash => {
+                let hash = Hex::parse(hash).ok_or(AuthError::Malformed("x-amz-content-sha256 is not a hash"))?;
+                Checked::plain(body, Some(hash), reading.idle)
+            }
+        };
+        let content = match reading.streamed {
+            true => Content::Streamed(Upload::new(checked)),
+            false => Content::Buffered(checked.buffer(reading.limit).await?),
+        };
+        Ok((Authenticated(()), content))
+    }
+
+    fn check_time(&self, now: Timestamp) -> Result<(), AuthError> {
+        match self.lifetime {
+            _ if self.time > later(now, MAX_SKEW) => Err(AuthError::Skewed),
+            None if now > later(self.time, MAX_SKEW) => Err(AuthError::Skewed),
+            Some(lifetime) if now > later(self.time, lifetime) => Err(AuthError::Expired),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whoever holds a signed request must not be able to change its meaning by adding a header.
+    fn check_coverage(&self) -> Result<(), AuthError> {
+        let signed: Vec<&str> = self.signed_headers.split(';').collect();
+        // A name that could repeat would make the canonical request grow with the square of the request's size.
+        if !signed.is_sorted_by(|a, b| a < b) || self.signed_headers.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            return Err(AuthError::Malformed("its SignedHeaders are not sorted lower-case names"));
+        }
+        let present = self.parts.headers.keys().map(http::HeaderName::as_str);
+        let mut needed = present.filter(|name| self.must_be_signed(name)).chain(["host"]);
+        match needed.find(|name| signed.binary_search(name).is_err()) {
+            Some(name) => Err(AuthError::UnsignedHeader(name.to_owned())),
+            None => Ok(()),
+        }
+    }
+
+    fn must_be_signed(&self, name: &str) -> bool {
+        match name {
+            "smithy-protocol" => true,
+            _ if name.starts_with("x-amz") => !MAY_BE_UNSIGNED.contains(&name),
+            // Browsers and download tools add these to a presigned URL, and AWS lets them.
+            "content-encoding" | "content-md5" | "range" => !self.is_presigned(),
+            _ => name.starts_with("if-") && !self.is_presigned(),
+        }
+    }
+
+    fn check_signature(&self, signer: &Signer, payload: &str) -> Result<Hex, AuthError> {
+        let uri = &self.parts.uri;
+        let query = sigv4::canonical_query(uri.query().unwrap_or_default(), Some("X-Amz-Signature"));
+        let matching = |path: &str| {
+            let signature = signer.request(&Canonical {
+                method: self.parts.method.as_str(),
+                path,
+                query: &query,
+                headers: &self.parts.headers,
+                signed_headers: &self.signed_headers,
+                payload,
+            });
+            signature.is(&self.signature).then_some(signature)
+        };
+        // S3 re-encodes a key before it checks, so a URL still works after a browser has unescaped part of it.
+        let reencoded = || uri.path().split('/').map(sigv4::reencode).collect::<Vec<_>>().join("/");
+        matching(&sigv4::canonical_path(uri.path(), self.signing_name()))
+            .or_else(|| sigv4::is_s3(self.signing_name()).then(|| matching(&reencoded()))?)
+            .ok_or(AuthError::Mismatch)
+    }
+}
