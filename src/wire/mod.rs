@@ -1,6 +1,37 @@
 //! AWS's protocols: from a request to the canonical call, and back.
+//!
+//! [`route`] reads a request's head, and [`decode`] the rest. A body is read in two steps: `syntax` makes a tree of
+//! it, and `bind` reads that tree by the operation's model. `lower` goes the other way. Nothing here is written for
+//! one service: what the models leave out is in `quirks.toml`.
 
+mod answer;
+mod bind;
+mod body;
 mod call;
+mod decode;
+mod dialect;
+mod encode;
+mod head;
+mod headers;
+mod index;
+mod lower;
+mod names;
+mod outcome;
+mod place;
+mod quirks;
+mod refusal;
+mod route;
+mod scalar;
 pub mod sigv4;
+mod syntax;
+mod uri;
 
+pub use answer::{amend_answer, decode_answer, streams_answer};
 pub use call::{AwsError, Call, Outgoing, Params, Payload};
+pub use decode::{Decoded, decode};
+pub use dialect::Dialect;
+pub use encode::{amend, encode};
+pub use index::alias_of;
+pub use outcome::{Outcome, outcome};
+pub use refusal::Refusal;
+pub use route::{Route, route};

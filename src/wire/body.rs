@@ -1,0 +1,100 @@
+//! A whole body, in whichever syntax its protocol uses.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use aws_smithy_checksums::ChecksumAlgorithm;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::bufread::GzDecoder;
+use http::{HeaderMap, HeaderValue};
+use serde_json::Value;
+
+use super::place::Place;
+use super::refusal::{Refusal, refuse};
+use super::syntax::{Node, Side, cbor, json, xml};
+use crate::catalog::{Member, Protocol, Service, Shape};
+
+/// A body that is not a form.
+pub struct Tree<'a> {
+    /// The name of the root element, in XML.
+    pub name: Cow<'a, str>,
+    pub root: Node<'a>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn read(protocol: Protocol, body: &'a [u8], side: Side) -> Result<Self, Refusal> {
+        let (name, root) = match protocol {
+            Protocol::Json | Protocol::RestJson => ("".into(), json::read(body, side)?),
+            Protocol::Cbor => ("".into(), cbor::read(body, side)?),
+            Protocol::Query | Protocol::Ec2 | Protocol::RestXml => xml::read(body, side)?,
+        };
+        Ok(Self { name, root })
+    }
+
+    pub fn write(&self, protocol: Protocol) -> Result<Vec<u8>, Refusal> {
+        match protocol {
+            Protocol::Json | Protocol::RestJson => json::write(&self.root),
+            Protocol::Cbor => cbor::write(&self.root),
+            Protocol::Query | Protocol::Ec2 | Protocol::RestXml => Ok(xml::write(&self.name, &self.root)),
+        }
+    }
+}
+
+/// Whether a payload member is the body's very bytes, with no syntax around them.
+pub fn is_bare(service: &Service, payload: &Member) -> bool {
+    matches!(service.shape(payload.shape), Shape::Blob | Shape::String)
+}
+
+pub fn read_bare(service: &Service, payload: &Member, body: &[u8]) -> Result<Value, Refusal> {
+    match service.shape(payload.shape) {
+        Shape::Blob => Ok(STANDARD.encode(body).into()),
+        _ => str::from_utf8(body).map(Value::from).map_err(|_| Refusal::new("the body is not UTF-8")),
+    }
+}
+
+pub fn write_bare(service: &Service, payload: &Member, value: Option<&Value>) -> Result<Vec<u8>, Refusal> {
+    let shape = service.shape(payload.shape);
+    let bytes = match (shape, value) {
+        (_, None) => Some(Vec::new()),
+        (Shape::Blob, Some(Value::String(text))) => STANDARD.decode(text).ok(),
+        (_, Some(value)) => value.as_str().map(Vec::from),
+    };
+    bytes.ok_or_else(|| Place::default().key(&payload.name).is_not(shape))
+}
+
+/// Decompresses one gzip member. Readers differ on what may follow it.
+pub fn inflate(body: &[u8], limit: usize) -> Result<Vec<u8>, Refusal> {
+    let (mut decoder, mut plain) = (GzDecoder::new(body), Vec::new());
+    if decoder.by_ref().take(limit as u64 + 1).read_to_end(&mut plain).is_err() {
+        refuse!("the body is not valid gzip");
+    } else if plain.len() > limit {
+        refuse!("the body decompresses to more than the limit of {limit} bytes");
+    } else if !decoder.into_inner().is_empty() {
+        refuse!("data follows the gzip body");
+    }
+    Ok(plain)
+}
+
+/// Makes a request's checksums right for its new body. AWS takes CRC-32 wherever it takes `Content-MD5`.
+pub fn redo_checksums(headers: &mut HeaderMap, old: &[u8], new: &[u8], required: bool) {
+    let mut missing = headers.remove("content-md5").is_some() || required;
+    for (name, value) in headers.iter_mut() {
+        let algorithm = name.as_str().strip_prefix("x-amz-checksum-").and_then(|name| name.parse().ok());
+        // One that is not of the old body is of something else, such as a whole multipart object.
+        if let Some(algorithm) = algorithm.filter(|algorithm| checksum(*algorithm, old) == *value) {
+            *value = checksum(algorithm, new);
+            missing = false;
+        }
+    }
+    if missing {
+        headers.insert("x-amz-sdk-checksum-algorithm", HeaderValue::from_static("CRC32"));
+        headers.insert("x-amz-checksum-crc32", checksum(ChecksumAlgorithm::Crc32, new));
+    }
+}
+
+fn checksum(algorithm: ChecksumAlgorithm, body: &[u8]) -> HeaderValue {
+    let mut hasher = algorithm.into_impl();
+    hasher.update(body);
+    hasher.header_value()
+}

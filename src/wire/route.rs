@@ -1,0 +1,179 @@
+//! From a request's head to its operation.
+
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, Method};
+
+use super::head::{self, Head};
+use super::index::{Entry, Index, alias_of};
+use super::refusal::{Refusal, quoted, refuse};
+use super::uri::Path;
+use super::{names, quirks};
+use crate::catalog::{Location, Member, Op, Protocol, Service};
+
+pub const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
+pub const SMITHY_PROTOCOL: HeaderName = HeaderName::from_static("smithy-protocol");
+pub const CBOR: &str = "rpc-v2-cbor";
+
+/// The limit for a service that `quirks.toml` gives none.
+const BODY_MIB: usize = 4;
+
+/// What a request's head says about it.
+#[derive(Debug)]
+pub struct Route {
+    pub(super) index: &'static Index,
+    pub(super) protocol: Protocol,
+    /// None for a form, whose body names it. Several where only the parameters can tell services apart.
+    pub(super) ops: Vec<Op>,
+    pub(super) head: Head,
+    /// For REST protocols. It starts with the bucket, wherever the request had that.
+    pub(super) path: String,
+    body_limit: usize,
+}
+
+/// `own_hosts` are the gateway's host names, in lower case. A bucket may come before one.
+pub fn route(parts: &Parts, signing_name: &str, own_hosts: &[String]) -> Result<Route, Refusal> {
+    let Some(index) = Index::of(signing_name) else {
+        refuse!("no service in the catalog is signed for as {}", quoted(signing_name));
+    };
+    Route::new(index, parts, own_hosts)
+}
+
+impl Route {
+    /// The body is not a parameter, and goes upstream as it arrives.
+    pub fn streams_body(&self) -> bool {
+        self.ops.iter().any(|op| names::payload(self.protocol, op.input()).is_some_and(|member| member.streaming))
+    }
+
+    /// The most bytes that a buffered body may have, before and after it is decompressed.
+    pub fn body_limit(&self) -> usize {
+        self.body_limit
+    }
+
+    pub(super) fn new(index: &'static Index, parts: &Parts, own_hosts: &[String]) -> Result<Self, Refusal> {
+        let head = Head::new(parts)?;
+        let headers = head.headers(parts);
+        let Some(protocol) = index.protocol(parts.uri.path(), headers) else {
+            refuse!("the request names no operation: it has no X-Amz-Target header");
+        };
+        let mut path = String::new();
+        let ops = match protocol {
+            Protocol::Query | Protocol::Ec2 => check_form(parts).map(|()| Vec::new())?,
+            Protocol::Json | Protocol::Cbor => rpc(index, protocol, parts, &head)?,
+            Protocol::RestJson | Protocol::RestXml => {
+                let has_bucket = index.has_buckets(headers);
+                let bucket = if has_bucket { head::bucket_in_host(parts, own_hosts)? } else { None };
+                path.extend(bucket.iter().flat_map(|bucket| ["/", bucket]).chain([parts.uri.path()]));
+                rest(index, parts, &head, &Path::parse(&path)?)?
+            }
+        };
+        let limit = |service| quirks::of(service).body_mib.unwrap_or(BODY_MIB) << 20;
+        let forms = index.speaking(|spoken| names::is_form(protocol) && spoken == protocol).map(|(service, _)| service);
+        let body_limit = ops.iter().map(|op| op.service).chain(forms).map(limit).max().unwrap_or_default();
+        let route = Self { index, protocol, ops, head, path, body_limit };
+        route.check_supported()?;
+        Ok(route)
+    }
+
+    /// The operation that a form's `Action` and `Version` name.
+    pub(super) fn form_op(&self, action: &str, version: &str) -> Result<Op, Refusal> {
+        let services = self.index.speaking(names::is_form).map(|(service, _)| service);
+        let ops = services.filter(|service| service.api_version == version).filter_map(|it| it.operation(action));
+        // Services that share a signing name and a version are aliases, which a test checks.
+        let Some(op) = ops.last() else {
+            refuse!("the catalog has no operation {} in API version {}", quoted(action), quoted(version));
+        };
+        Ok(alias_of(op).unwrap_or(op))
+    }
+
+    fn check_supported(&self) -> Result<(), Refusal> {
+        for op in &self.ops {
+            if op.input().iter().any(|member| names::is_event_stream(op.service, member)) {
+                refuse!("{} sends an event stream, which cannot be checked before it is sent", op.id());
+            }
+        }
+        if self.ops.len() > 1 && self.streams_body() {
+            return Err(ambiguous(self.ops.iter().copied()));
+        }
+        Ok(())
+    }
+}
+
+pub fn ambiguous(ops: impl Iterator<Item = Op>) -> Refusal {
+    let ids: Vec<_> = ops.map(Op::id).collect();
+    Refusal::new(format_args!("the request could be {}, and nothing in it tells them apart", ids.join(" or ")))
+}
+
+fn check_form(parts: &Parts) -> Result<(), Refusal> {
+    if parts.uri.path() != "/" || !matches!(parts.method, Method::POST | Method::GET) {
+        refuse!("a query protocol request must be a POST or GET of `/`");
+    }
+    Ok(())
+}
+
+/// JSON names its operation in a header, and CBOR in the path.
+fn rpc(index: &Index, protocol: Protocol, parts: &Parts, head: &Head) -> Result<Vec<Op>, Refusal> {
+    let (headers, path) = (head.headers(parts), parts.uri.path());
+    if parts.method != Method::POST || !head.query.is_empty() {
+        refuse!("a JSON or CBOR request must be a POST without a query");
+    }
+    let named = match (head::single(headers, &TARGET)?, head::single(headers, &SMITHY_PROTOCOL)?) {
+        (Some(target), None) if path == "/" => target.rsplit_once('.'),
+        (None, Some(CBOR)) => path.strip_prefix("/service/").and_then(|rest| rest.split_once("/operation/")),
+        (None, _) => refuse!("the only Smithy protocol that is understood is {CBOR}"),
+        _ => refuse!("the request selects an operation both by X-Amz-Target and in another way"),
+    };
+    let (prefix, name) = named.unwrap_or_default();
+    // Some SDKs put a namespace before the prefix: `com.amazonaws.cloudtrail.v20131101.CloudTrail_20131101`.
+    let has_prefix = |service: &&Service| {
+        service.target_prefix.as_deref().is_some_and(|own| own == prefix || own.rsplit('.').next() == Some(prefix))
+    };
+    let services = index.speaking(|spoken| spoken == protocol).map(|(service, _)| service);
+    let ops: Vec<_> = services.filter(has_prefix).filter_map(|service| service.operation(name)).collect();
+    if ops.is_empty() {
+        refuse!("the catalog has no operation {} under {} in this protocol", quoted(name), quoted(prefix));
+    }
+    Ok(ops)
+}
+
+fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op>, Refusal> {
+    let headers = head.headers(parts);
+    let rivals =
+        |entry: &Entry| entry.op.model.method == parts.method.as_str() && index.admits(entry.op.service, headers);
+    let has_literal = |(key, value)| head.query.iter().any(|pair| pair.0 == key && pair.1 == value);
+    let fits = |entry: &Entry| rivals(entry) && entry.template.literals().all(has_literal);
+    let rank = |entry: &Entry| {
+        let has_required = entry.required.iter().all(|member| is_given(member, head, headers));
+        let required = has_required.then_some(entry.required.len());
+        (entry.template.literals().count(), entry.template.ends_in_slash() == path.ends_in_slash, required)
+    };
+    let entries = index.on_path(&path.segments, &fits);
+    let fitting = || entries.iter().filter(|entry| fits(entry));
+    let Some(best) = fitting().map(rank).max() else {
+        refuse!("the catalog has no operation for {} {} with this query", parts.method, quoted(parts.uri.path()));
+    };
+    let chosen = fitting().filter(|entry| rank(entry) == best).map(|chosen| {
+        let mut rivals =
+            entries.iter().filter(|entry| rivals(entry) && std::ptr::eq(entry.op.service, chosen.op.service));
+        rivals.try_for_each(|rival| check_not_selected(rival, chosen, head, headers)).map(|()| chosen.op)
+    });
+    chosen.collect()
+}
+
+/// Refuses a request that also has something which selects `rival` and means nothing to `chosen`.
+fn check_not_selected(rival: &Entry, chosen: &Entry, head: &Head, headers: &HeaderMap) -> Result<(), Refusal> {
+    let keys = rival.template.literals().map(|(key, _)| key).filter(|key| head.has_key(key));
+    let required = rival.required.iter().filter(|member| is_given(member, head, headers));
+    for selector in keys.chain(required.map(|member| names::wire(member))) {
+        let own = chosen.template.literals().any(|(key, _)| key == selector)
+            || chosen.op.input().iter().any(|member| names::wire(member).eq_ignore_ascii_case(selector));
+        if !own {
+            refuse!("the request looks like {}, but `{selector}` belongs to {}", chosen.op.id(), rival.op.id());
+        }
+    }
+    Ok(())
+}
+
+fn is_given(member: &Member, head: &Head, headers: &HeaderMap) -> bool {
+    let name = names::wire(member);
+    if member.location == Location::Header { headers.contains_key(name) } else { head.has_key(name) }
+}
