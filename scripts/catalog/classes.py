@@ -1,18 +1,92 @@
-"""Decides what an operation can do, where no overlay says."""
+"""Decides what each operation of a model can do."""
 
-import re
-
+import paths
 import sources
+from overlay import CLASSES, CONVENTIONS, convention, require_known
 from services import signing_name
+from shapes import present
 from sources import Json
 
-READ_NAME = re.compile(r"(Batch|Admin)?(Get|List|Describe|Head|Search|Lookup|Query|Scan)(?![a-z])")
-DESTROY_NAME = re.compile(r"(Batch|Admin|Force)?(Delete|Terminate|Purge|Deregister|Destroy)(?![a-z])")
+READS = {"read", "read-data", "read-secret"}
+READ_NAME = convention(CONVENTIONS["operations"]["read"])
+HARMLESS_NAME = convention(CONVENTIONS["operations"]["harmless_to_repeat"])
+CHANGE_NAMES = {name: convention(pattern) for name, pattern in CONVENTIONS["operations"]["changes"].items()}
+ADDS = [add | {"path": convention(add["path"])} for add in CONVENTIONS["adds"]]
+# Deep enough for `SpotFleetRequestConfig.LaunchSpecifications.*.UserData`.
+ADDS_DEPTH = 4
 
 
-def of(model: Json, name: str) -> list[str]:
-    label = sources.access_levels(signing_name(model)).get(name.lower(), "")
-    if READ_NAME.match(name) and label in ("Read", "List"):
-        return ["read"]
-    found = ["destroy"] * bool(DESTROY_NAME.match(name)) + ["permissions"] * ("Permissions" in label)
-    return found or ["write"]
+def review(model: Json, overlay: Json) -> None:
+    """Sets each operation's `review`. The members must have been marked."""
+    _check(model, overlay)
+    labels = sources.access_levels(overlay.get("iam_prefix", signing_name(model)))
+    unreviewed = paths.holders(model, {"unreviewed"})
+    screened = paths.holders(model, {"screening", "base64"})
+    for name, operation in model["operations"].items():
+        output = operation.get("output", {}).get("shape")
+        classes = {class_ for class_, names in overlay.get("classes", {}).items() if name in names}
+        classes = classes or _by_convention(name, operation, labels.get(name.lower()), overlay)
+        reads = classes <= READS
+        if reads and (output in unreviewed or _streams_events(model, output)):
+            classes.add("read-secret")
+        adds = [add for add in overlay.get("adds", []) if name in add["operations"]]
+        adds += [] if reads else _adds_by_convention(model, operation)
+        harmless = reads and all(add["class"] in READS for add in adds)
+        operation["review"] = present(
+            {
+                "classes": sorted(classes, key=CLASSES.index),
+                "adds": [_without(add, "operations") for add in adds if add["class"] not in classes],
+                "harmless_to_repeat": harmless
+                or bool(HARMLESS_NAME.search(name))
+                or name in overlay.get("harmless_to_repeat", []),
+                "screened": output in screened,
+                "round_trips": [
+                    _without(trip, "operation") for trip in overlay.get("round_trips", []) if trip["operation"] == name
+                ],
+            }
+        )
+
+
+def _by_convention(name: str, operation: Json, label: str | None, overlay: Json) -> set[str]:
+    # Where IAM has no action of this name, the model's own `readonly` trait is AWS's label.
+    labelled_read = label in ("Read", "List") if label else operation.get("readonly")
+    if labelled_read and READ_NAME.search(name):
+        return {"read"}
+    classes = {class_ for class_, pattern in CHANGE_NAMES.items() if pattern.search(name)}
+    if label and "Permissions" in label:
+        classes.add("permissions")
+    if "every_change" in overlay and not (label and "Tagging" in label):
+        classes.add(overlay["every_change"])
+    return classes or {"write"}
+
+
+def _streams_events(model: Json, output: str | None) -> bool:
+    """Events are passed on unscreened, so a read that streams them may deliver a secret."""
+    return output is not None and any(shape.get("eventstream") for _, shape in paths.walk(model, output, 1))
+
+
+def _adds_by_convention(model: Json, operation: Json) -> list[Json]:
+    found = paths.walk(model, operation["input"]["shape"], ADDS_DEPTH) if "input" in operation else ()
+    return [add | {"path": path} for path, _ in found for add in ADDS if add["path"].search(path)]
+
+
+def _without(table: Json, key: str) -> Json:
+    return {name: value for name, value in table.items() if name != key}
+
+
+def _check(model: Json, overlay: Json) -> None:
+    for names in (overlay.get("harmless_to_repeat", []), *overlay.get("classes", {}).values()):
+        require_known("operation", names, model["operations"])
+    require_known("class", [overlay.get("every_change", "write")], CLASSES)
+    if prefix := overlay.get("iam_prefix"):
+        require_known("IAM prefix", [prefix], (path.stem for path in sources.ACTIONS.iterdir()))
+    for add in overlay.get("adds", []):
+        require_known("class", [add["class"]], CLASSES)
+        for name in add["operations"]:
+            paths.require(model, name, "input", add["path"])
+    for trip in overlay.get("round_trips", []):
+        paths.require(model, trip["operation"], "input", trip["path"])
+        paths.require(model, trip["read"], "output", trip["found_at"])
+        for argument, path in trip["arguments"].items():
+            paths.require(model, trip["read"], "input", argument)
+            paths.require(model, trip["operation"], "input", path)

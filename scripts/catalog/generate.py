@@ -1,12 +1,15 @@
-"""Writes catalog/generated from the pinned sources and catalog/overlays."""
+"""Writes catalog/generated from the pinned sources, the conventions and the overlays."""
 
+import hashlib
 import json
-import re
 from collections import defaultdict
 
 import zstandard
 
 import classes
+import endpoints
+import members
+import overlay
 import services
 import sources
 from sources import Json
@@ -15,28 +18,57 @@ GENERATED = sources.ROOT / "catalog/generated"
 
 
 def main() -> None:
-    pins = sources.pins()
+    version = "+".join([*sources.pins(), f"overlays-{overlay.digest()}"])
     names = sources.service_names()
+    if strays := {path.name for path in overlay.OVERLAYS.iterdir()} - {f"{name}.toml" for name in names}:
+        raise SystemExit(f"catalog/overlays: not named after a service: {', '.join(sorted(strays))}")
+
     signed_as = defaultdict(list)
+    unreviewed = []
+    content = hashlib.sha256()
     for name in names:
-        model = sources.model(name)
         rules = sources.endpoint_rules(name)
-        for key, operation in model["operations"].items():
-            operation["review"] = {"classes": classes.of(model, key)}
-        write_frame(name, services.convert(name, model))
-        in_rules = re.findall(r'"signingName": "([\w-]+)"', json.dumps(rules))
-        for signing_name in {services.signing_name(model), *in_rules}:
+        try:
+            service, lookalikes = generate(name, rules)
+        except overlay.OverlayError as error:
+            raise SystemExit(f"catalog/overlays/{name}.toml: {error}") from error
+        content.update(write_frame(name, service))
+        unreviewed += [f"{name}:{member}" for member in lookalikes]
+        for signing_name in {service["signing_name"], *endpoints.signing_names(rules)}:
             signed_as[signing_name].append(name)
-    index = {"version": "+".join(pins), "services": names, "signed_as": signed_as}
-    (GENERATED / "index.json").write_text(json.dumps(index, indent=0, sort_keys=True) + "\n")
+    for stale in {path.name for path in GENERATED.glob("*.zst")} - {f"{name}.json.zst" for name in names}:
+        (GENERATED / stale).unlink()
+
+    index = {
+        "version": version,
+        "content": content.hexdigest(),
+        "services": names,
+        "signed_as": signed_as,
+        "unreviewed": unreviewed,
+    }
+    for name, value in (("index", index), ("partitions", sources.partitions()["partitions"])):
+        (GENERATED / f"{name}.json").write_text(json.dumps(value, indent=0, sort_keys=True) + "\n")
 
 
-def write_frame(name: str, service: Json) -> None:
+def generate(name: str, rules: Json) -> tuple[Json, list[str]]:
+    """The service, and the members of its answers that look like credentials and have no review."""
+    model, reviewed = sources.model(name), overlay.load(name)
+    if "query_names" in reviewed:
+        members.accept_query(model, reviewed["query_names"])
+    members.mark_requests(model, reviewed.get("request", {}))
+    unreviewed = members.mark_answers(model, reviewed.get("answer", {}))
+    classes.review(model, reviewed)
+    endpoints.bind(model, rules)
+    return services.convert(name, model) | {"endpoint_rules": endpoints.rule_set(rules)}, unreviewed
+
+
+def write_frame(name: str, service: Json) -> bytes:
     """Leaves a frame alone if its content is unchanged, so that another zstd version changes no file."""
     path = GENERATED / f"{name}.json.zst"
     content = json.dumps(service, separators=(",", ":")).encode()
     if not path.exists() or zstandard.decompress(path.read_bytes()) != content:
         path.write_bytes(zstandard.compress(content, level=15))
+    return content
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ class Shapes:
         if owner.get("payload") == name:
             field["location"] = "payload"
             if self._xml and self.traits(use)["type"] == "structure":
-                field.setdefault("wire_name", use["shape"])
+                field.setdefault("wire_name", use["shape"].split("@")[0])
         return field
 
     def _member(self, use: Json) -> Json:
@@ -102,6 +102,10 @@ class Shapes:
                 "streaming": traits.get("streaming"),
                 "idempotency_token": traits.get("idempotencyToken"),
                 "secret": traits.get("secret"),
+                "screening": traits.get("screening"),
+                "base64": traits.get("base64"),
+                "names_resource": traits.get("namesResource"),
+                "md5_of": traits.get("md5Of"),
             }
         )
 

@@ -2,12 +2,18 @@
 
 mod class;
 mod embedded;
+mod endpoint;
 mod model;
+mod partition;
 mod path;
+mod review;
 #[cfg(test)]
 mod tests;
 
 pub use class::{Class, Classes};
 pub use embedded::{names, operation, service, signed_as, version};
+pub use endpoint::{Endpoint, EndpointError, endpoint};
 pub use model::*;
+pub use partition::{Partition, partition};
 pub use path::{Path, PathError};
+pub use review::{RoundTrip, Screening};

@@ -1,9 +1,12 @@
 //! One service's model, as the generator writes it.
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 
-use super::Classes;
+use serde::Deserialize;
+
+use super::endpoint::{Argument, RuleSet};
+use super::review::AddedClass;
+use super::{Classes, RoundTrip, Screening};
 
 /// An operation of a service. Services are loaded once and never freed, so this is a cheap copy.
 #[derive(Clone, Copy)]
@@ -27,7 +30,9 @@ pub struct Service {
     pub discovery_operation: Option<String>,
     /// Sorted by name.
     pub operations: Vec<Operation>,
-    shapes: Vec<Shape>,
+    pub(super) shapes: Vec<Shape>,
+    #[serde(default)]
+    pub(super) endpoint_rules: RuleSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -57,8 +62,10 @@ pub struct Operation {
     /// The name and namespace of a rest-xml request's root element, where the model gives them.
     pub input_wire_name: Option<String>,
     pub input_xml_namespace: Option<XmlNamespace>,
-    /// What the operation can do before its parameters are looked at. Never empty.
+    /// What the operation can do before its parameters are looked at. Never empty. To judge a call, use [`Op::classes`].
     pub classes: Classes,
+    #[serde(default)]
+    pub(super) adds: Vec<AddedClass>,
     /// Sending it twice leaves the same result as sending it once.
     #[serde(default)]
     pub harmless_to_repeat: bool,
@@ -76,6 +83,13 @@ pub struct Operation {
     /// What clients put before the host, with members in braces: `sync-` or `{AccountId}.`.
     pub host_prefix: Option<String>,
     pub discovery: Option<Discovery>,
+    #[serde(default)]
+    pub(super) endpoint_arguments: BTreeMap<String, Argument>,
+    /// Some member of the answer has a [`Screening`] or is `base64`.
+    #[serde(default)]
+    pub screened: bool,
+    #[serde(default)]
+    pub round_trips: Vec<RoundTrip>,
 }
 
 /// How AWS authenticates an operation. Whether it wants SigV4a depends on the endpoint.
@@ -98,7 +112,7 @@ pub enum Discovery {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-pub struct ShapeId(u32);
+pub struct ShapeId(pub(super) u32);
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -160,6 +174,16 @@ pub struct Member {
     /// In a request, the value must not reach the log, the store or an unopened card in clear.
     #[serde(default)]
     pub secret: bool,
+    /// In an answer, when the value is replaced by a marker.
+    pub screening: Option<Screening>,
+    /// In an answer, the value is base64 of text that screening must look into.
+    #[serde(default)]
+    pub base64: bool,
+    /// In an answer, the value says which resource the enclosing structure describes.
+    #[serde(default)]
+    pub names_resource: bool,
+    /// In an answer, the value is the hex MD5 of this other member.
+    pub md5_of: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -222,11 +246,6 @@ impl Op {
 
     pub fn input(self) -> &'static [Member] {
         self.service.members(self.model.input)
-    }
-
-    /// What a call with these parameters can do.
-    pub fn classes(self, _params: &Map<String, Value>) -> Classes {
-        self.model.classes
     }
 
     pub fn output(self) -> &'static [Member] {

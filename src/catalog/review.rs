@@ -1,0 +1,92 @@
+//! What the overlays say that AWS's models do not.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Class, Classes, Op, Path};
+
+/// When a value in an answer is a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Screening {
+    Secret,
+    /// Unless its name is known to be ordinary, as an environment variable.
+    Setting,
+    /// If its name suggests so, as a stack output.
+    Output,
+}
+
+/// A parameter in which a marker may stand for the secret that the resource already holds there.
+#[derive(Debug, Deserialize)]
+pub struct RoundTrip {
+    pub path: Path,
+    /// The operation, of the same service, that reads the resource.
+    pub read: String,
+    /// Each parameter of `read`, and where the call has its value.
+    pub arguments: BTreeMap<String, Path>,
+    /// What corresponds to `path` in the answer to `read`.
+    pub found_at: Path,
+}
+
+impl Op {
+    /// What a call with these parameters can do. Parameters only ever add classes.
+    pub fn classes(self, params: &Map<String, Value>) -> Classes {
+        let added = self.model.adds.iter().filter(|add| add.applies(params));
+        added.fold(self.model.classes, |classes, add| classes.with(add.class))
+    }
+
+    /// Every class that some call of this operation can have.
+    pub fn possible_classes(self) -> Classes {
+        self.model.adds.iter().fold(self.model.classes, |classes, add| classes.with(add.class))
+    }
+}
+
+/// A class that a call gains if some value at `path` passes the tests given.
+#[derive(Debug, Deserialize)]
+pub(super) struct AddedClass {
+    class: Class,
+    path: Path,
+    pub(super) matches: Option<Pattern>,
+    pub(super) unless: Option<Pattern>,
+    #[serde(default)]
+    percent_encoded: bool,
+}
+
+impl AddedClass {
+    fn applies(&self, params: &Map<String, Value>) -> bool {
+        self.path.values(params).into_iter().any(|value| {
+            if self.matches.is_none() && self.unless.is_none() {
+                return true;
+            }
+            let text = match value {
+                Value::String(text) if self.percent_encoded => percent_decode_str(text).decode_utf8_lossy(),
+                Value::String(text) => Cow::Borrowed(text.as_str()),
+                other => Cow::Owned(other.to_string()),
+            };
+            // A pattern that does not compile adds the class.
+            let finds = |pattern: &Option<Pattern>| Some(pattern.as_ref()?.regex()?.is_match(&text));
+            finds(&self.matches).unwrap_or(true) && !finds(&self.unless).unwrap_or(false)
+        })
+    }
+}
+
+/// A regular expression from the catalog, compiled when first used.
+#[derive(Debug, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Pattern {
+    source: String,
+    #[serde(skip)]
+    compiled: OnceLock<Option<Regex>>,
+}
+
+impl Pattern {
+    pub(super) fn regex(&self) -> Option<&Regex> {
+        self.compiled.get_or_init(|| Regex::new(&self.source).ok()).as_ref()
+    }
+}
