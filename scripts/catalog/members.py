@@ -101,7 +101,8 @@ def _named(model: Json, entries: list[str]) -> list[Json]:
         owner, *steps = entry.split(".")
         if owner not in model["shapes"] or not steps:
             raise OverlayError(f"`{entry}` does not start with a shape and a member")
-        use, shape = {}, model["shapes"][owner]
+        use: Json = {}
+        shape = model["shapes"][owner]
         for step in steps:
             shape = _own_shape(model, use) if use else shape
             if step not in paths.children(shape):
