@@ -68,7 +68,7 @@ def serve(upstream: Emulator, relay: Relay, tmp_path: Path) -> Iterator[Callable
         options.setdefault("credentials", upstream.credentials)
         gateway = Gateway(tmp_path / uuid.uuid4().hex[:8], url, *waiting, *flags, rules=rules, **options)
         cleanup.callback(lambda: print(gateway.daemon.output.read_text()))
-        cleanup.callback(lambda: gateway.daemon.end())
+        cleanup.callback(gateway.close)
         return gateway
 
     with ExitStack() as cleanup:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .processes import TOOLS, Daemon, Env, clean_env, free_port, listening
 from .raw import REGION, query
+from .resources import ALLOW_ALL
 
 ACCOUNT = "000000000000"
 ROOT_KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": REGION}
@@ -45,7 +46,8 @@ def start_localstack(scratch: Path) -> Emulator:
         "GATEWAY_SERVER": "hypercorn",
         "GATEWAY_LISTEN": f"127.0.0.1:{port}",
         "LOCALSTACK_HOST": f"localhost:{port}",
-        "SQS_ENDPOINT_STRATEGY": "dynamic",
+        # Queue URLs then have the form /account/name, the only one that OpenTofu accepts.
+        "SQS_ENDPOINT_STRATEGY": "off",
         "DISABLE_EVENTS": "1",
         "SKIP_SSL_CERT_DOWNLOAD": "1",
         "SKIP_INFRA_DOWNLOADS": "1",
@@ -70,8 +72,7 @@ def _administrator(root: Env) -> Env:
         )
 
     iam("CreateUser")
-    everything = '{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"*","Resource":"*"}]}'
-    iam("PutUserPolicy", PolicyName="everything", PolicyDocument=everything)
+    iam("PutUserPolicy", PolicyName="everything", PolicyDocument=ALLOW_ALL)
     key = dict(re.findall(r"<(\w+)>([^<]+)", iam("CreateAccessKey")))
     return {**ROOT_KEYS, "AWS_ACCESS_KEY_ID": key["AccessKeyId"], "AWS_SECRET_ACCESS_KEY": key["SecretAccessKey"]}
 

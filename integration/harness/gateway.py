@@ -1,9 +1,11 @@
 """A gateway under test, and its operator."""
 
+import http.client
 import json
 import os
 import signal
 import subprocess
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -55,6 +57,9 @@ class Gateway:
         addresses = json.loads(announcement.read_text())
         self.endpoint, self.console = addresses["endpoint"], addresses["console"]
 
+    def close(self) -> None:
+        self.daemon.end()
+
     def restart(self, how: signal.Signals = signal.SIGKILL) -> None:
         self.daemon.end(how)
         self.start()
@@ -71,6 +76,22 @@ class Gateway:
 
     def json(self, *arguments: str) -> Any:
         return json.loads(self.command(*arguments, "--json").stdout)
+
+    def api(self, method: str, path: str, body: Json | None = None, token: str | None = None) -> int:
+        """The status of a call to the operator's API, with the operator's token unless another is given."""
+        token = (self.state / "operator.token").read_text().strip() if token is None else token
+        headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+        with closing(http.client.HTTPConnection(urlsplit(self.console).netloc, timeout=60)) as console:
+            console.request(method, path, json.dumps(body) if body else None, headers)
+            return console.getresponse().status
+
+    def reload(self, rules: str) -> None:
+        self.rules.write_text(rules)
+        self.command("rules", "reload")
+
+    def agent_shell(self, *command: str | Path, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """Runs a command with what `env` sets, and no other AWS settings."""
+        return run(command, {**clean_env(self.home), **self.env()}, check=check, cwd=self.home)
 
     def holds(self) -> list[Json]:
         return list(self.json("holds"))

@@ -29,9 +29,18 @@ def clean_env(home: Path) -> dict[str, str]:
     }
 
 
-def run(command: Command, env: Env, *, check: bool = True, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
+def run(
+    command: Command, env: Env, *, check: bool = True, cwd: Path | None = None, seconds: int = 280
+) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(
-        command, env=env, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=280, check=False
+        command,
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=seconds,
+        check=False,
     )
     if check and done.returncode != 0:
         raise RuntimeError(f"{' '.join(map(str, command))} exited with {done.returncode}\n{done.stdout}{done.stderr}")
@@ -56,6 +65,12 @@ def free_port() -> int:
 def listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def memory(pid: int, figure: str) -> int:
+    """In bytes: `VmRSS` is what the process holds now, and `VmHWM` the most it has held."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status[figure].split()[0]) * 1024
 
 
 class Daemon:

@@ -123,6 +123,13 @@ def json_rpc(env: Env, service: str, target: str, body: str, version: str = "1.1
     return Request(env, service, "POST", "/", headers, body.encode())
 
 
+def cbor(env: Env, operation: str, body: bytes) -> Request:
+    """An unsigned request to CloudWatch in the CBOR protocol."""
+    headers = (("content-type", "application/cbor"), ("smithy-protocol", "rpc-v2-cbor"), ("accept", "application/cbor"))
+    path = f"/service/GraniteServiceVersion20100801/operation/{operation}"
+    return Request(env, "monitoring", "POST", path, headers, body)
+
+
 def read_answer(connection: socket.socket, method: str) -> Answer:
     with http.client.HTTPResponse(connection, method=method) as response:
         response.begin()
