@@ -1,0 +1,153 @@
+// The rules that Countersign uses when it is given none. `--rules` replaces them, so start from a copy.
+
+@id("read-freely")
+permit (principal, action in [Action::"read", Action::"read-data"], resource);
+
+@id("ask-before-secrets") @hold("Reading a secret needs a person") @otherwise
+permit (principal, action in Action::"read-secret", resource);
+
+// This holds sts:AssumeRole too. Other calls that mint credentials are denied, since no rule accepts them.
+@id("ask-first") @hold("Changes need a person") @otherwise
+permit (principal, action in Action::"change", resource);
+
+@id("confirm-destroying-production") @hold("This destroys something in production") @confirm
+permit (principal, action in Action::"destroy", resource)
+when {
+    (resource.hasTag("env") && ["prod", "production", "Prod", "Production"].contains(resource.getTag("env"))) ||
+    (resource.hasTag("Env") && ["prod", "production", "Prod", "Production"].contains(resource.getTag("Env")))
+};
+
+// The audit trail.
+
+@id("keep-cloudtrail-on")
+forbid (
+    principal,
+    action in [
+        Action::"cloudtrail:StopLogging",
+        Action::"cloudtrail:DeleteTrail",
+        Action::"cloudtrail:StopEventDataStoreIngestion",
+        Action::"cloudtrail:DeleteEventDataStore",
+        Action::"cloudtrail:DeleteChannel",
+        Action::"cloudtrail:DeregisterOrganizationDelegatedAdmin"
+    ],
+    resource
+);
+
+@id("keep-cloudtrail-whole")
+forbid (principal, action in [Action::"cloudtrail:UpdateTrail", Action::"cloudtrail:UpdateEventDataStore"], resource)
+when {
+    (context.params has IsMultiRegionTrail && !context.params.IsMultiRegionTrail) ||
+    (context.params has IsOrganizationTrail && !context.params.IsOrganizationTrail) ||
+    (context.params has IncludeGlobalServiceEvents && !context.params.IncludeGlobalServiceEvents) ||
+    (context.params has EnableLogFileValidation && !context.params.EnableLogFileValidation) ||
+    (context.params has MultiRegionEnabled && !context.params.MultiRegionEnabled) ||
+    (context.params has OrganizationEnabled && !context.params.OrganizationEnabled)
+};
+
+// Selectors replace those a trail has, so they must still record management events that write.
+@id("keep-management-events")
+forbid (principal, action == Action::"cloudtrail:PutEventSelectors", resource)
+unless {
+    context.params has EventSelectors &&
+    !(context.params.EventSelectors has IncludeManagementEvents &&
+      context.params.EventSelectors.IncludeManagementEvents.contains(false)) &&
+    !(context.params.EventSelectors has ReadWriteType &&
+      context.params.EventSelectors.ReadWriteType.contains("ReadOnly"))
+}
+unless {
+    context.params has AdvancedEventSelectors.FieldSelectors.Equals &&
+    context.params.AdvancedEventSelectors.FieldSelectors.Equals.contains("Management") &&
+    !context.params.AdvancedEventSelectors.FieldSelectors.Equals.contains("true")
+};
+
+@id("keep-config-on")
+forbid (
+    principal,
+    action in [
+        Action::"config:StopConfigurationRecorder",
+        Action::"config:DeleteConfigurationRecorder",
+        Action::"config:DeleteServiceLinkedConfigurationRecorder",
+        Action::"config:DeleteDeliveryChannel",
+        Action::"config:DisassociateResourceTypes"
+    ],
+    resource
+);
+
+@id("keep-guardduty-on")
+forbid (
+    principal,
+    action in [
+        Action::"guardduty:DeleteDetector",
+        Action::"guardduty:DeleteMembers",
+        Action::"guardduty:DeletePublishingDestination",
+        Action::"guardduty:DisableOrganizationAdminAccount",
+        Action::"guardduty:DisassociateFromAdministratorAccount",
+        Action::"guardduty:DisassociateFromMasterAccount",
+        Action::"guardduty:DisassociateMembers",
+        Action::"guardduty:StopMonitoringMembers"
+    ],
+    resource
+);
+
+@id("keep-guardduty-whole")
+forbid (principal, action in [Action::"guardduty:UpdateDetector", Action::"guardduty:UpdateMemberDetectors"], resource)
+when {
+    (context.params has Enable && !context.params.Enable) ||
+    (context.params has Features.Status && context.params.Features.Status.contains("DISABLED")) ||
+    (context.params has DataSources.S3Logs.Enable && !context.params.DataSources.S3Logs.Enable) ||
+    (context.params has DataSources.Kubernetes.AuditLogs.Enable &&
+     !context.params.DataSources.Kubernetes.AuditLogs.Enable) ||
+    (context.params has DataSources.MalwareProtection.ScanEc2InstanceWithFindings.EbsVolumes &&
+     !context.params.DataSources.MalwareProtection.ScanEc2InstanceWithFindings.EbsVolumes)
+};
+
+@id("keep-auditing-the-organization")
+forbid (
+    principal,
+    action in [
+        Action::"organizations:DisableAWSServiceAccess",
+        Action::"organizations:DeregisterDelegatedAdministrator"
+    ],
+    resource
+)
+when {
+    context.params.ServicePrincipal like "*cloudtrail.*" ||
+    context.params.ServicePrincipal like "config*" ||
+    context.params.ServicePrincipal like "*guardduty.*"
+};
+
+// These set auditing up, and can also redirect or silence it. No grant releases them.
+@id("review-audit-settings") @hold("This changes what is audited")
+permit (
+    principal,
+    action in [
+        Action::"cloudtrail:PutEventSelectors",
+        Action::"cloudtrail:PutInsightSelectors",
+        Action::"cloudtrail:UpdateChannel",
+        Action::"cloudtrail:UpdateEventDataStore",
+        Action::"cloudtrail:UpdateTrail",
+        Action::"config:PutConfigurationRecorder",
+        Action::"config:PutDeliveryChannel",
+        Action::"config:PutRetentionConfiguration",
+        Action::"guardduty:CreateFilter",
+        Action::"guardduty:CreateIPSet",
+        Action::"guardduty:CreateTrustedEntitySet",
+        Action::"guardduty:UpdateFilter",
+        Action::"guardduty:UpdateIPSet",
+        Action::"guardduty:UpdateOrganizationConfiguration",
+        Action::"guardduty:UpdatePublishingDestination",
+        Action::"guardduty:UpdateTrustedEntitySet"
+    ],
+    resource
+);
+
+// Reads that AWS charges for, by the request or by the data scanned.
+
+@id("limit-cost-explorer") @hold("Cost Explorer charges for each request") @after("100/1h")
+permit (principal, action in Action::"ce:*", resource);
+
+@id("limit-logs-insights") @hold("Logs Insights charges for the data it scans") @after("100/1h")
+permit (principal, action == Action::"logs:StartQuery", resource);
+
+@id("limit-athena") @hold("Athena charges for the data it scans") @after("50/1h")
+permit (principal, action == Action::"athena:StartQueryExecution", resource);

@@ -1,0 +1,180 @@
+//! Findings in a call's parameters, as `catalog/findings/checks.toml` describes them.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::{Finding, Risk, policy, quoted};
+use crate::catalog::{Member, Path, Service, Shape};
+use crate::rules::scene::Values;
+use crate::wire::{Call, Params};
+
+pub(super) static CHECKS: LazyLock<Result<Checks, toml::de::Error>> =
+    LazyLock::new(|| toml::from_str(include_str!("../../../catalog/findings/checks.toml")).map(Checks::new));
+
+pub(super) struct Checks {
+    pub all: Vec<Check>,
+    by_operation: HashMap<String, Vec<usize>>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    check: Vec<Check>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Check {
+    read: Reading,
+    #[serde(default)]
+    pub operations: Vec<String>,
+    #[serde(default)]
+    pub paths: Vec<Path>,
+    members: Option<Pattern>,
+    #[serde(default)]
+    except: Vec<String>,
+    when: Option<(String, String)>,
+    unless: Option<(String, String)>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Reading {
+    Policy,
+    MaybePolicy,
+    Range,
+    Principal,
+    RoleArn,
+    Is { risk: Risk, pattern: Pattern, says: String },
+}
+
+struct Pattern(Regex);
+
+/// The findings, and whether a value that a check reads is masked.
+pub(super) fn run(call: &Call, account: &str, values: Values) -> (Vec<Finding>, bool) {
+    let checks = match &*CHECKS {
+        Ok(checks) => checks,
+        Err(error) => return (vec![Finding::new(Risk::UnreadablePolicy, error.message())], false),
+    };
+    let service = call.op.service;
+    let anywhere = checks.all.iter().filter(|check| !check.except.contains(&service.name));
+    let anywhere = anywhere.filter_map(|check| Some((&check.members.as_ref()?.0, &check.read))).collect();
+    let mut search = Search { service, account, values, anywhere, findings: Vec::new(), masked: false };
+    search.members(call.op.input(), &call.params, false);
+
+    let listed = checks.by_operation.get(call.op.id()).into_iter().flatten().filter_map(|at| checks.all.get(*at));
+    for check in listed.filter(|check| check.applies(&call.params)) {
+        for path in &check.paths {
+            let secret = path.member(service, call.op.input()).is_some_and(|member| member.secret);
+            path.values(&call.params).into_iter().for_each(|value| search.read(&check.read, value, secret));
+        }
+    }
+    (search.findings, search.masked)
+}
+
+impl Checks {
+    fn new(file: File) -> Self {
+        let mut by_operation: HashMap<_, Vec<_>> = HashMap::new();
+        for (at, check) in file.check.iter().enumerate() {
+            check.operations.iter().for_each(|id| by_operation.entry(id.clone()).or_default().push(at));
+        }
+        Self { all: file.check, by_operation }
+    }
+}
+
+impl Check {
+    fn applies(&self, params: &Params) -> bool {
+        let holds = |(member, expected): &(String, String)| {
+            params.get(member).and_then(Value::as_str).is_some_and(|value| value.eq_ignore_ascii_case(expected))
+        };
+        self.when.as_ref().is_none_or(holds) && !self.unless.as_ref().is_some_and(holds)
+    }
+}
+
+struct Search<'a> {
+    service: &'a Service,
+    account: &'a str,
+    values: Values,
+    anywhere: Vec<(&'a Regex, &'a Reading)>,
+    findings: Vec<Finding>,
+    masked: bool,
+}
+
+impl Search<'_> {
+    fn members(&mut self, members: &[Member], params: &Params, secret: bool) {
+        for (name, value) in params {
+            if let Some(member) = members.iter().find(|member| member.name == *name) {
+                let named = self.anywhere.iter().filter(|(pattern, _)| pattern.is_match(name));
+                self.value(member, value, &named.map(|(_, reading)| *reading).collect::<Vec<_>>(), secret);
+            }
+        }
+    }
+
+    fn value(&mut self, member: &Member, value: &Value, readings: &[&Reading], in_secret: bool) {
+        let secret = in_secret || member.secret;
+        match (self.service.shape(member.shape), value) {
+            (Shape::Structure(structure), Value::Object(params)) => self.members(&structure.members, params, secret),
+            (Shape::List(item), Value::Array(items)) => {
+                items.iter().for_each(|value| self.value(item, value, readings, secret));
+            }
+            (Shape::Map { value: item, .. }, Value::Object(map)) => {
+                map.values().for_each(|value| self.value(item, value, readings, secret));
+            }
+            _ => readings.iter().for_each(|reading| self.read(reading, value, secret)),
+        }
+    }
+
+    fn read(&mut self, reading: &Reading, value: &Value, secret: bool) {
+        if secret && self.values == Values::Masked {
+            self.masked = true;
+            return;
+        }
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let found = match reading {
+            // An empty policy removes the one that is there.
+            Reading::Policy if text.is_empty() => Vec::new(),
+            Reading::Policy => policy::policy_findings(&text, self.account),
+            Reading::MaybePolicy => policy::findings_if_policy(&text, self.account),
+            Reading::Range if is_narrow(&text) => Vec::new(),
+            Reading::Range => {
+                vec![Finding::new(Risk::OpenToWorld, format!("it lets in traffic from {}", quoted(&text)))]
+            }
+            Reading::Principal => policy::principal_finding(&text, self.account).into_iter().collect(),
+            Reading::RoleArn if text.trim_start().starts_with("arn:") && text.contains(":role/") => {
+                vec![Finding::new(Risk::PassesRole, format!("it hands a role to a service: {}", quoted(&text)))]
+            }
+            Reading::Is { risk, pattern, says } if pattern.0.is_match(&text) => {
+                vec![Finding::new(*risk, format!("it {says}: {}", quoted(&text)))]
+            }
+            Reading::RoleArn | Reading::Is { .. } => Vec::new(),
+        };
+        // Details go to the log, where a secret must not.
+        let hide = |finding| Finding { detail: "in a secret parameter".to_owned(), ..finding };
+        self.findings.extend(found.into_iter().map(|finding| if secret { hide(finding) } else { finding }));
+    }
+}
+
+/// Private, or no wider than one organization's addresses. Two halves of the internet are not narrow.
+fn is_narrow(range: &str) -> bool {
+    let Some((address, bits)) = range.split_once('/') else { return range.parse::<IpAddr>().is_ok() };
+    match (address.parse(), bits.parse::<u8>()) {
+        (Ok(IpAddr::V4(address)), Ok(bits)) => match address.octets() {
+            [10, ..] => bits >= 8,
+            [100, 64..128, ..] => bits >= 10,
+            [172, 16..32, ..] => bits >= 12,
+            _ => bits >= 16,
+        },
+        (Ok(IpAddr::V6(address)), Ok(bits)) => bits >= if address.is_unique_local() { 7 } else { 32 },
+        _ => false,
+    }
+}
+
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Regex::new(&String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+    }
+}

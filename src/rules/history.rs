@@ -1,0 +1,49 @@
+//! When calls that `@remember` rules match were last made, by agent and by resource.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Question;
+use super::inputs::Input;
+use crate::facts::{Fact, Target};
+
+/// The last time of each key that has one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    pub now: Timestamp,
+    pub last: BTreeMap<String, Timestamp>,
+}
+
+impl History {
+    pub(super) fn millis_since(&self, key: &str) -> Option<i64> {
+        Some((self.now.as_millisecond() - self.last.get(key)?.as_millisecond()).max(0))
+    }
+}
+
+pub(super) fn keys(inputs: &BTreeSet<Input>, question: &Question) -> Vec<String> {
+    let targets = question.dossier.iter().flat_map(|dossier| &dossier.targets);
+    let mut keys = Vec::new();
+    for input in inputs {
+        match input {
+            Input::AgentHistory(rule) => keys.push(agent_key(rule, question)),
+            Input::TargetHistory(rule) => keys.extend(targets.clone().filter_map(|it| target_key(rule, question, it))),
+            _ => {}
+        }
+    }
+    keys
+}
+
+pub(super) fn agent_key(rule: &str, question: &Question) -> String {
+    json!([rule, question.agent]).to_string()
+}
+
+/// Only a resource that was found has a history, and one made later under the same name does not inherit it.
+pub(super) fn target_key(rule: &str, question: &Question, target: &Target) -> Option<String> {
+    let Fact::Found(resource) = &target.fact else { return None };
+    // An ARN says itself whether the region matters.
+    let region = if target.arn.is_empty() { question.call.region.as_str() } else { "" };
+    Some(json!([rule, question.account, region, target.kind, target.name, target.arn, resource.identity]).to_string())
+}

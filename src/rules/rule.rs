@@ -1,0 +1,223 @@
+//! One rule: its annotations and its scope.
+
+use std::collections::BTreeSet;
+
+use cedar_policy::pst::{self, ActionConstraint, EntityOrSlot, PrincipalConstraint, ResourceConstraint};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+
+use super::Risk;
+use super::condition::{Condition, Tests};
+use super::error::Fault;
+use super::inputs::Input;
+use crate::catalog::{Class, Op};
+
+#[derive(Debug)]
+pub(super) struct Rule {
+    pub id: String,
+    pub effect: Effect,
+    /// The text of `@hold`.
+    pub message: String,
+    pub confirm: bool,
+    pub approvers: u8,
+    pub shadow: bool,
+    pub after: Option<(u64, SignedDuration)>,
+    pub accept: Vec<Risk>,
+    pub unscreen: bool,
+    /// Another rule reads this one's history by resource, so its targets must be looked up.
+    pub remembers_targets: bool,
+    /// `None` is every agent.
+    pub agent: Option<String>,
+    /// Empty is every action.
+    pub actions: Vec<Selector>,
+    pub condition: Condition,
+    pub inputs: BTreeSet<Input>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effect {
+    Forbid,
+    Hold,
+    Permit,
+    Otherwise,
+    /// Decides nothing. Other rules can read when a matching call last got this far.
+    Remember(Moment),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Moment {
+    Released,
+    Succeeded,
+}
+
+/// What the name of an `Action` stands for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Selector {
+    Class(Class),
+    Change,
+    Service(String),
+    Operation(String),
+}
+
+const ANNOTATIONS: [&str; 10] =
+    ["id", "hold", "otherwise", "confirm", "approvers", "shadow", "after", "accept", "unscreen", "remember"];
+
+/// Annotations that take no value. `@shadow("false")` must not quietly mean `@shadow`.
+const FLAGS: [&str; 4] = ["otherwise", "confirm", "shadow", "unscreen"];
+
+impl Rule {
+    pub fn new(policy: &pst::Template, tests: &mut Tests) -> Result<Self, Fault> {
+        let note = |name: &str| policy.annotations.get(name).map(|value| value.trim());
+        let id = note("id").filter(|id| !id.is_empty());
+        let id = id.ok_or_else(|| Fault::new("", "every rule needs an id, such as @id(\"read-freely\")"))?;
+        let effect = effect(policy)?;
+        if policy.resource != ResourceConstraint::Any {
+            return Err(Fault::new("resource", "test `resource.arn`, `.type`, `.name` or a tag in a `when` clause"));
+        }
+        let condition = Condition::of(policy.clauses(), tests)?;
+        if effect == Effect::Permit {
+            condition.refuse_loose_sets(Some(true))?;
+        }
+        Ok(Self {
+            id: id.to_owned(),
+            effect,
+            message: note("hold").unwrap_or_default().to_owned(),
+            confirm: note("confirm").is_some(),
+            approvers: note("approvers").map_or(Ok(1), approvers)?,
+            shadow: note("shadow").is_some(),
+            after: note("after").map(after).transpose()?,
+            accept: note("accept").map_or(Ok(Vec::new()), |names| names.split(',').map(Risk::named).collect())?,
+            unscreen: note("unscreen").is_some(),
+            remembers_targets: false,
+            agent: agent(&policy.principal)?,
+            actions: actions(&policy.action)?,
+            inputs: condition.inputs(),
+            condition,
+        })
+    }
+
+    pub fn applies(&self, agent: &str, op: Op, class: Class) -> bool {
+        self.agent.as_ref().is_none_or(|named| named == agent)
+            && (self.actions.is_empty() || self.actions.iter().any(|selector| selector.selects(op, class)))
+    }
+
+    /// It can only make a verdict stricter, so doubt counts as a match.
+    pub fn restricts(&self) -> bool {
+        matches!(self.effect, Effect::Forbid | Effect::Hold)
+    }
+}
+
+impl Selector {
+    pub fn parse(uid: &pst::EntityUID) -> Result<Self, Fault> {
+        let name = uid.eid.as_str();
+        let class = Class::ALL.into_iter().find(|class| class.name() == name);
+        match (class, name.split_once(':')) {
+            _ if uid.ty.to_string() != "Action" => Err(Fault::new(name, format!("write this as Action::{name:?}"))),
+            (Some(class), _) => Ok(Self::Class(class)),
+            (None, None) if name == "change" => Ok(Self::Change),
+            (None, Some((service, "*"))) => Ok(Self::Service(service.to_owned())),
+            (None, Some(_)) => Ok(Self::Operation(name.to_owned())),
+            (None, None) => {
+                let classes = Class::ALL.map(Class::name).join(", ");
+                let choices = format!("`service:Operation`, `service:*` or one of change, {classes}");
+                Err(Fault::new(format!("{name:?}"), format!("unknown action `{name}`; an action is {choices}")))
+            }
+        }
+    }
+
+    /// As `parse`, after `action ==`, where a group would never match.
+    pub fn parse_exact(uid: &pst::EntityUID) -> Result<Self, Fault> {
+        match Self::parse(uid)? {
+            operation @ Self::Operation(_) => Ok(operation),
+            _ => Err(Fault::new(uid.to_string(), format!("{uid} is a group of operations; write `action in {uid}`"))),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Class(class) => class.name().to_owned(),
+            Self::Change => "change".to_owned(),
+            Self::Service(service) => format!("{service}:*"),
+            Self::Operation(id) => id.clone(),
+        }
+    }
+
+    fn selects(&self, op: Op, class: Class) -> bool {
+        match self {
+            Self::Class(named) => *named == class,
+            Self::Change => class.is_change(),
+            Self::Service(service) => *service == op.service.name,
+            Self::Operation(id) => id == op.id(),
+        }
+    }
+}
+
+/// Also refuses any annotation that would do nothing on a rule with this effect.
+fn effect(policy: &pst::Template) -> Result<Effect, Fault> {
+    let notes = &policy.annotations;
+    let (effect, kind, allowed): (_, _, &[&str]) = match notes.get("remember").map(|moment| moment.trim()) {
+        _ if policy.effect == pst::Effect::Forbid => (Effect::Forbid, "a forbid", &["shadow", "after"]),
+        Some("released") => (Effect::Remember(Moment::Released), "a @remember rule", &["remember"]),
+        Some("succeeded") => (Effect::Remember(Moment::Succeeded), "a @remember rule", &["remember"]),
+        Some(_) => return Err(Fault::new("@remember", "@remember takes \"released\" or \"succeeded\"")),
+        None if !notes.contains_key("hold") => {
+            (Effect::Permit, "a permit without @hold", &["shadow", "accept", "unscreen"])
+        }
+        None if notes.contains_key("otherwise") => {
+            let allowed = &["hold", "otherwise", "confirm", "approvers", "shadow", "accept"];
+            (Effect::Otherwise, "an @otherwise hold", allowed)
+        }
+        None if notes.contains_key("after") => {
+            (Effect::Hold, "an @after hold", &["hold", "confirm", "approvers", "shadow", "after"])
+        }
+        None => (Effect::Hold, "a hold", &["hold", "confirm", "approvers", "shadow", "accept"]),
+    };
+    for (name, value) in notes.iter().filter(|(name, _)| *name != "id") {
+        let problem = if !ANNOTATIONS.contains(&name.as_str()) {
+            format!("unknown annotation @{name}; there are @{}", ANNOTATIONS.join(", @"))
+        } else if !allowed.contains(&name.as_str()) {
+            format!("@{name} has no meaning on {kind}")
+        } else if FLAGS.contains(&name.as_str()) && !value.is_empty() {
+            format!("@{name} takes no value")
+        } else {
+            continue;
+        };
+        return Err(Fault::new(format!("@{name}"), problem));
+    }
+    Ok(effect)
+}
+
+fn approvers(count: &str) -> Result<u8, Fault> {
+    let count = count.parse().ok().filter(|count| *count > 0);
+    count.ok_or_else(|| Fault::new("@approvers", "@approvers takes a number of people, such as \"2\""))
+}
+
+fn after(budget: &str) -> Result<(u64, SignedDuration), Fault> {
+    let parse = || {
+        let (limit, window) = budget.split_once('/')?;
+        let window = window.trim().parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+        Some((limit.trim().parse().ok()?, window)).filter(|_| window.is_positive())
+    };
+    parse().ok_or_else(|| Fault::new("@after", "@after takes a count and a window, such as \"5/1h\" or \"100/7d\""))
+}
+
+fn agent(scope: &PrincipalConstraint) -> Result<Option<String>, Fault> {
+    match scope {
+        PrincipalConstraint::Any => Ok(None),
+        PrincipalConstraint::Is(kind) if kind.to_string() == "Agent" => Ok(None),
+        PrincipalConstraint::Eq(EntityOrSlot::Entity(uid)) | PrincipalConstraint::In(EntityOrSlot::Entity(uid))
+            if uid.ty.to_string() == "Agent" =>
+        {
+            Ok(Some(uid.eid.to_string()))
+        }
+        _ => Err(Fault::new("principal", "a principal is an agent: write `principal == Agent::\"name\"`")),
+    }
+}
+
+fn actions(scope: &ActionConstraint) -> Result<Vec<Selector>, Fault> {
+    match scope {
+        ActionConstraint::Any => Ok(Vec::new()),
+        ActionConstraint::Eq(uid) => Ok(vec![Selector::parse_exact(uid)?]),
+        ActionConstraint::In(uids) if uids.is_empty() => Err(Fault::new("action", "the list of actions is empty")),
+        ActionConstraint::In(uids) => uids.iter().map(Selector::parse).collect(),
+    }
+}

@@ -1,0 +1,158 @@
+//! The request and entities that Cedar evaluates tests against, built through its typed API.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
+
+use cedar_policy::{
+    Context, Entities, Entity, EntityId, EntityTypeName, EntityUid, EvalResult, Request, RestrictedExpression,
+};
+
+use super::condition::{Gap, Test, Truth};
+use super::inputs::Input;
+use super::params::Unreadable;
+use super::rule::Rule;
+use super::slice::Slice;
+use super::view::View;
+use super::{Finding, Question, history};
+use crate::catalog::{Class, Op};
+
+static TYPES: LazyLock<Option<[EntityTypeName; 3]>> =
+    LazyLock::new(|| Some(["Agent".parse().ok()?, "Action".parse().ok()?, "Resource".parse().ok()?]));
+
+/// Whether a call's secret parameters hold their real values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Values {
+    Clear,
+    Masked,
+}
+
+/// What is the same for every class and target of a call.
+pub(super) struct Setting<'a> {
+    question: &'a Question<'a>,
+    context: Option<Context>,
+    since: RestrictedExpression,
+    unreadable: Unreadable,
+}
+
+/// One class and one target.
+pub(super) struct Scene<'a> {
+    op: Op,
+    class: Class,
+    /// `None` while slicing, when only the action is known.
+    known: Option<(&'a Setting<'a>, &'a View<'a>)>,
+    /// Built for the first test that needs it. If Cedar refuses it, every test is an error.
+    built: OnceCell<Option<(Request, Entities)>>,
+}
+
+impl<'a> Setting<'a> {
+    pub fn new(slice: &Slice, question: &'a Question<'a>, findings: &[Finding], values: Values) -> Self {
+        let (params, unreadable) = slice.wanted.values(question.call, values);
+        let context = Context::from_pairs([
+            ("account".to_owned(), text(question.account)),
+            ("region".to_owned(), text(&question.call.region)),
+            ("findings".to_owned(), RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))),
+            ("params".to_owned(), params),
+        ]);
+        let since = slice.inputs.iter().filter_map(|input| {
+            let Input::AgentHistory(rule) = input else { return None };
+            Some((rule.as_str(), question.history?.millis_since(&history::agent_key(rule, question))?))
+        });
+        Self { question, context: context.ok(), since: durations(since), unreadable }
+    }
+
+    fn doubt(&self, input: &Input) -> Option<Truth> {
+        let path = match input {
+            Input::AgentHistory(_) if self.question.history.is_none() => return Some(Truth::Unknown(Gap::Unread)),
+            Input::Param(path) => path.as_slice(),
+            Input::HasParam(path) => path.split_last()?.1,
+            _ => return None,
+        };
+        self.unreadable.iter().find(|(unreadable, _)| path.starts_with(unreadable)).map(|(_, truth)| *truth)
+    }
+}
+
+impl<'a> Scene<'a> {
+    pub fn of_action(op: Op, class: Class) -> Self {
+        Self { op, class, known: None, built: OnceCell::new() }
+    }
+
+    pub fn new(setting: &'a Setting<'a>, class: Class, view: &'a View<'a>) -> Self {
+        Self { known: Some((setting, view)), ..Self::of_action(setting.question.call.op, class) }
+    }
+
+    pub fn truth(&self, rule: &Rule) -> Truth {
+        rule.condition.truth(&|test| self.answer(test))
+    }
+
+    fn answer(&self, test: &Test) -> Truth {
+        let mut gap = None;
+        for input in &test.inputs {
+            match self.doubt(input) {
+                Some(Truth::Unknown(found)) => gap = gap.max(Some(found)),
+                Some(error) => return error,
+                None => {}
+            }
+        }
+        if let Some(gap) = gap {
+            return Truth::Unknown(gap);
+        }
+        let Some((request, entities)) = self.built.get_or_init(|| self.build()) else { return Truth::Error };
+        match cedar_policy::eval_expression(request, entities, &test.expression) {
+            Ok(EvalResult::Bool(true)) => Truth::Yes,
+            Ok(EvalResult::Bool(false)) => Truth::No,
+            _ => Truth::Error,
+        }
+    }
+
+    fn doubt(&self, input: &Input) -> Option<Truth> {
+        match (self.known, input) {
+            (_, Input::Action(_)) => None,
+            (None, _) => Some(Truth::Unknown(Gap::Unread)),
+            (Some((setting, view)), _) => view.gap(input).map(Truth::Unknown).or_else(|| setting.doubt(input)),
+        }
+    }
+
+    pub fn build(&self) -> Option<(Request, Entities)> {
+        let [agents, actions, resources] = TYPES.as_ref()?;
+        let uid = |kind: &EntityTypeName, id: &str| EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id));
+        let agent = uid(agents, self.known.map_or("", |(setting, _)| setting.question.agent));
+        let (action, resource) = (uid(actions, self.op.id()), uid(resources, ""));
+
+        let service = format!("{}:*", self.op.service.name);
+        let groups =
+            [service.as_str(), self.class.name()].into_iter().chain(self.class.is_change().then_some("change"));
+        let groups: HashSet<_> = groups.map(|group| uid(actions, group)).collect();
+        let mut entities = vec![Entity::new_no_attrs(action.clone(), groups)];
+        let mut context = Context::empty();
+        if let Some((setting, view)) = self.known {
+            let named = |(name, value): (&str, RestrictedExpression)| (name.to_owned(), value);
+            let attributes = [("name", text(setting.question.agent)), ("since", setting.since.clone())];
+            entities.push(Entity::new_with_tags(agent.clone(), attributes.map(named), [], []).ok()?);
+            let since = durations(view.since.iter().map(|(rule, millis)| (*rule, *millis)));
+            let attributes =
+                [("type", text(view.kind)), ("name", text(view.name)), ("arn", text(view.arn)), ("since", since)];
+            let tags = view.tags.iter().map(|(key, value)| named((key, text(value))));
+            entities.push(Entity::new_with_tags(resource.clone(), attributes.map(named), [], tags).ok()?);
+            context = setting.context.clone()?;
+        }
+        Some((
+            Request::new(agent, action, resource, context, None).ok()?,
+            Entities::from_entities(entities, None).ok()?,
+        ))
+    }
+}
+
+/// Cedar refuses only a repeated name, which a map cannot hold.
+pub(super) fn record(fields: BTreeMap<String, RestrictedExpression>) -> RestrictedExpression {
+    RestrictedExpression::new_record(fields).unwrap_or_else(|_| RestrictedExpression::new_bool(false))
+}
+
+fn text(value: &str) -> RestrictedExpression {
+    RestrictedExpression::new_string(value.to_owned())
+}
+
+fn durations<'a>(since: impl Iterator<Item = (&'a str, i64)>) -> RestrictedExpression {
+    let duration = |millis| RestrictedExpression::new_duration(format!("{millis}ms"));
+    record(since.map(|(rule, millis)| (rule.to_owned(), duration(millis))).collect())
+}
