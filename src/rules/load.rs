@@ -151,8 +151,7 @@ impl<'a> Loader<'a> {
         if let Some(validators) = &mut self.validators {
             // Cedar reports an error once for each operation that it is an error for.
             if let Some(error) = validators.check(&rule, policy)?.into_iter().next() {
-                let message = error.to_string().replace(&format!("`{}`", policy.id()), &format!("`{}`", rule.id));
-                self.problems.push(place.source.cedar_problem(&error, place.span(""), message));
+                self.problems.push(place.source.cedar_problem(&error, place.span(""), error.to_string()));
             }
         }
         self.digest.update(tree.body().to_string());

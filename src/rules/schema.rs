@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use cedar_policy::{Policy, PolicySet, Schema, ValidationError, ValidationMode, Validator};
+use cedar_policy::{Policy, PolicyId, PolicySet, Schema, ValidationError, ValidationMode, Validator};
 use serde_json::{Map, Value, json};
 
 use super::error::Fault;
@@ -32,7 +32,8 @@ impl Validators {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Validator::new(Schema::from_json_value(schema).map_err(|e| fault(&e))?)),
         };
-        let policies = PolicySet::from_policies([policy.clone()]).map_err(|error| fault(&error))?;
+        let policies =
+            PolicySet::from_policies([policy.new_id(PolicyId::new(&rule.id))]).map_err(|error| fault(&error))?;
         Ok(validator.validate(&policies, ValidationMode::Strict).validation_errors().cloned().collect())
     }
 }

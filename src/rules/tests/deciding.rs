@@ -99,7 +99,11 @@ fn a_failed_lookup_never_permits_and_blocks_release_where_a_forbid_depends_on_it
         (read(), &[NOT_PROD, ALL], Permit, false),
     ] {
         let decision = asked.decide(&rules(texts));
-        assert_eq!((decision.verdict, decision.awaits_facts, decision.grantable), (verdict, awaits, false), "{texts:?}");
+        assert_eq!(
+            (decision.verdict, decision.awaits_facts, decision.grantable),
+            (verdict, awaits, false),
+            "{texts:?}"
+        );
     }
 }
 

@@ -116,11 +116,12 @@ fn a_forbid_that_could_never_match_fails_the_load() {
 #[test]
 fn errors_name_the_file_and_line_of_every_bad_rule() {
     let text = EXAMPLES.replace("MaxCount == 1", "MaxCount == true").replace("@otherwise", "@otherwize");
-    let places = |text: &str| Vec::from_iter(error(text).lines().map(|line| line.split(": ").next().unwrap().to_owned()));
+    let places =
+        |text: &str| Vec::from_iter(error(text).lines().map(|line| line.split(": ").next().unwrap().to_owned()));
     assert_eq!(places(&text), ["test.cedar:15", "test.cedar:17"]);
     assert_eq!(places(&text.replace('\n', "\r\n")), ["test.cedar:15", "test.cedar:17"]);
     assert_eq!(places(&EXAMPLES.replace("\"dev\" };", "\"dev\" ;")), ["test.cedar:11"]);
-    assert!(error(&text).contains("`one-small-instance`") || !error(&text).contains("policy3"));
+    assert!(error(&text).contains("`one-small-instance`"), "{}", error(&text));
 }
 
 #[test]

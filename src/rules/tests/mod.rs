@@ -12,8 +12,7 @@ use crate::facts::{Fact, Resource, Role, Target};
 
 pub const ACCOUNT: &str = "111122223333";
 
-pub const READ: &str =
-    r#"@id("read") permit (principal, action in [Action::"read", Action::"read-data"], resource);"#;
+pub const READ: &str = r#"@id("read") permit (principal, action in [Action::"read", Action::"read-data"], resource);"#;
 pub const ALL: &str = r#"@id("all") permit (principal, action, resource);"#;
 pub const ASK: &str = r#"@id("ask") @hold("Ask") @otherwise permit (principal, action, resource);"#;
 
@@ -44,7 +43,10 @@ pub fn terminate(facts: impl IntoIterator<Item = Fact>) -> Asked {
 }
 
 pub fn resource(tags: &[(&str, &str)]) -> Resource {
-    Resource { tags: tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(), ..Resource::default() }
+    Resource {
+        tags: tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+        ..Resource::default()
+    }
 }
 
 pub fn tagged(tags: &[(&str, &str)]) -> Fact {
@@ -67,7 +69,14 @@ impl Asked {
 
     pub fn question(&self) -> Question<'_> {
         let Self { agent, call, classes, dossier, history } = self;
-        Question { agent, account: ACCOUNT, call, classes: *classes, dossier: dossier.as_ref(), history: history.as_ref() }
+        Question {
+            agent,
+            account: ACCOUNT,
+            call,
+            classes: *classes,
+            dossier: dossier.as_ref(),
+            history: history.as_ref(),
+        }
     }
 
     pub fn decide(&self, rules: &RuleSet) -> Arc<Decision> {

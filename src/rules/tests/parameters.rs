@@ -24,7 +24,8 @@ fn a_list_of_structures_is_a_structure_of_sets_and_an_empty_set_is_absent() {
     let condition = r#"P has IpPermissions.IpRanges.CidrIp &&
         ["10.0.0.0/8", "10.1.0.0/16"].containsAll(P.IpPermissions.IpRanges.CidrIp)"#;
     let check = |ranges: &[&[&str]]| {
-        let rule = |ranges: &&[&str]| json!({"IpRanges": Vec::from_iter(ranges.iter().map(|it| json!({"CidrIp": it})))});
+        let rule =
+            |ranges: &&[&str]| json!({"IpRanges": Vec::from_iter(ranges.iter().map(|it| json!({"CidrIp": it})))});
         let params = json!({"IpPermissions": Vec::from_iter(ranges.iter().map(rule))});
         verdicts("ec2:AuthorizeSecurityGroupEgress", condition, params)
     };
