@@ -139,15 +139,16 @@ impl Builder {
         if found.is_empty() {
             return Ok(None);
         }
-        if member.secret && self.values == Values::Masked {
+        let shape = self.service.shape(member.shape);
+        if self.values == Values::Masked && (member.secret || matches!(shape, Shape::Blob)) {
             return Err(Truth::Unknown(Gap::Unread));
         }
-        match self.service.shape(member.shape) {
+        match shape {
             Shape::List(item) => {
                 let lists = found.into_iter().map(Value::as_array).collect::<Option<Vec<_>>>().ok_or(Truth::Error)?;
                 self.value(item, lists.into_iter().flatten().collect(), wanted, true)
             }
-            shape @ (Shape::Structure(_) | Shape::Map { .. }) => {
+            Shape::Structure(_) | Shape::Map { .. } => {
                 let objects =
                     found.into_iter().map(Value::as_object).collect::<Option<Vec<_>>>().ok_or(Truth::Error)?;
                 let fields = wanted.0.iter().filter_map(|(name, wanted)| {
@@ -165,7 +166,7 @@ impl Builder {
                 });
                 Ok(Some(record(fields.collect())))
             }
-            shape => {
+            _ => {
                 let items = found.into_iter().map(|value| scalar(shape, value));
                 let mut items = items.collect::<Option<Vec<_>>>().ok_or(Truth::Error)?;
                 Ok(if many { Some(RestrictedExpression::new_set(items)) } else { items.pop() })
