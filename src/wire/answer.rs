@@ -96,12 +96,16 @@ impl<'a> Answer<'a> {
         if !body.trim_ascii().is_empty() && !streams_answer(op) && answer.bare_payload().is_none() {
             answer.tree = Some(Tree::read(protocol, body, Side::Answer)?);
         }
+        // These protocols answer in an envelope even when there are no results, so anything else is not from AWS.
+        if names::is_form(protocol) && !answer.tree.as_ref().is_some_and(|tree| tree.name.ends_with("Response")) {
+            refuse!("it has no response element");
+        }
         Ok(answer)
     }
 
     /// S3 can report a failure under a 200.
     pub fn is_error(&self) -> bool {
-        self.tree.as_ref().is_some_and(|tree| tree.name == "Error" && tree.root.field("Code").is_some())
+        self.tree.as_ref().is_some_and(|tree| tree.name == "ErrorResponse" || tree.name == "Error")
     }
 
     /// Also leaves the tree saying what is `wanted`.

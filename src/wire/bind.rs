@@ -9,7 +9,7 @@ use super::place::Place;
 use super::scalar::{self, Style};
 use super::syntax::{Fields, Node, Side, xml};
 use super::{Params, Refusal, names};
-use crate::catalog::{Member, Protocol, Service, Shape};
+use crate::catalog::{Location, Member, Protocol, Service, Shape};
 
 /// Real clients newer than the catalog send a few. The limit bounds the memory that their paths take.
 pub const MAX_UNKNOWN: usize = 1000;
@@ -91,7 +91,12 @@ impl Binder {
     }
 
     fn member(&self, members: &'static [Member], key: &str, at: &Place) -> Option<&'static Member> {
-        members.iter().filter(|member| !at.is_top() || names::in_body(self.protocol, member)).find(|member| {
+        // An answer has no path or query, so a shape that is also a request's puts those members in the body.
+        let in_body = |member: &&Member| {
+            names::in_body(self.protocol, member)
+                || (self.side == Side::Answer && matches!(member.location, Location::Uri | Location::Query))
+        };
+        members.iter().filter(|member| !at.is_top() || in_body(member)).find(|member| {
             names::is_key(self.service, self.protocol, member, key)
                 || (self.side == Side::Answer && names::flattened_item(self.service, member) == Some(key))
         })

@@ -37,7 +37,7 @@ pub struct Payload {
 }
 
 /// A request for the upstream, before it has a host and a signature.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Outgoing {
     pub method: Method,
     /// Percent-encoded once. For S3 it always starts with the bucket.

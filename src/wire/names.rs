@@ -22,7 +22,7 @@ pub fn key(service: &'static Service, protocol: Protocol, member: &'static Membe
         Protocol::Json | Protocol::Cbor => member.name.as_str().into(),
         Protocol::RestXml if member.xml_attribute => format!("@{}", wire(member)).into(),
         Protocol::RestJson | Protocol::RestXml => wire(member).into(),
-        Protocol::Query => flattened_item(service, member).unwrap_or(wire(member)).into(),
+        Protocol::Query => or(member, flattened_item(service, member).unwrap_or(&member.name)).into(),
         Protocol::Ec2 => match (&member.query_name, wire(member).split_at_checked(1)) {
             (None, Some((first, rest))) => (first.to_ascii_uppercase() + rest).into(),
             (name, _) => name.as_deref().unwrap_or_default().into(),
@@ -40,7 +40,7 @@ pub fn is_key(service: &'static Service, protocol: Protocol, member: &'static Me
     }
 }
 
-/// The query protocol names a flattened list after its item, where that has a name.
+/// Older models name a flattened list by naming its item.
 pub fn flattened_item(service: &'static Service, member: &Member) -> Option<&'static str> {
     match member.flattened.then(|| service.shape(member.shape))? {
         Shape::List(item) => item.wire_name.as_deref(),

@@ -24,7 +24,7 @@ pub enum Outcome {
 
 /// The body of a successful read is not looked at, nor is a streamed one.
 pub fn outcome(op: Op, protocol: Protocol, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Outcome {
-    if status == StatusCode::NOT_MODIFIED || (status.is_success() && !op.model.classes.is_change()) {
+    if status == StatusCode::NOT_MODIFIED || (status.is_success() && !op.possible_classes().is_change()) {
         return Outcome::Succeeded { failed_items: 0 };
     }
     if status.is_success() {

@@ -71,7 +71,7 @@ impl<'a> Parser<'a> {
             return Ok(Node::Text(text));
         } else if fields.len() == attributes {
             fields.push((TEXT.into(), Node::Text(text)));
-        } else if !text.trim_ascii().is_empty() {
+        } else if (self.side == Side::Request || depth == 0) && !text.trim_ascii().is_empty() {
             refuse!("unreadable XML: an element holds both text and elements");
         }
         Ok(Node::Fields(fields))
