@@ -4,12 +4,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::book::{self, COMMON, UNKNOWN};
-use super::name::{Arn, Named, Place};
+use super::name::{Arn, Form, Named, Place};
+use super::template::plain;
 use super::recipe::{Kind, path_of};
 use crate::catalog::{self, Path};
 use crate::wire::Params;
 
-/// `TYPE [PATH] [each PATH] [in PATH] [at PATH] [owner PATH] [if PATH] [or NAME]`.
+/// `TYPE [PATH] [each PATH] [in PATH] [at PATH] [owner PATH] [if GUARD] [unless GUARD] [or NAME]`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Aim {
@@ -22,10 +23,18 @@ pub struct Aim {
     pub within: Option<Path>,
     pub region: Option<Path>,
     pub account: Option<Path>,
-    /// A flag that must be set.
-    pub flag: Option<Path>,
+    pub only_if: Option<Guard>,
+    pub unless: Option<Guard>,
     /// The name that AWS assumes when none is given.
     pub default: Option<String>,
+}
+
+/// `Path=REGEX`: a value at the path matches in full.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Guard {
+    pub path: Path,
+    value: Form,
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +50,7 @@ pub enum Selector {
 
 impl Aim {
     pub fn new(kind: Selector, path: Option<Path>) -> Self {
-        Self { kind, path, each: None, within: None, region: None, account: None, flag: None, default: None }
+        Self { kind, path, each: None, within: None, region: None, account: None, only_if: None, unless: None, default: None }
     }
 
     /// The resources that `params` names. `home` is the service whose recipe this line is in.
@@ -65,7 +74,8 @@ impl Aim {
     }
 
     fn pick_in(&self, home: &str, scope: &Params, place: &Place) -> Vec<Named> {
-        if self.flag.as_ref().is_some_and(|flag| !flag.values(scope).into_iter().any(|value| value == true)) {
+        let holds = |guard: &Guard| guard.holds(scope);
+ if !self.only_if.as_ref().is_none_or(holds) || self.unless.as_ref().is_some_and(holds) {
             return Vec::new();
         }
         let mut names: Vec<&str> = self.path.iter().flat_map(|path| path.values(scope)).flat_map(names_in).collect();
@@ -88,8 +98,27 @@ impl Aim {
     }
 }
 
+impl Selector {
+pub fn of(word: &str) -> Self { if word == "any" { Self::Any } else { Self::Named(word.into()) } }
+}
+
+impl Guard {
+    pub fn holds(&self, scope: &Params) -> bool {
+        self.path.values(scope).into_iter().any(|value| self.value.matches(&plain(value)))
+    }
+}
+
+impl TryFrom<String> for Guard {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (path, value) = text.split_once('=').ok_or_else(|| format!("`{text}` has no `=`"))?;
+        Ok(Self { path: path_of(path)?, value: value.to_owned().try_into()? })
+    }
+}
+
 pub fn text_at<'a>(path: Option<&Path>, scope: &'a Params) -> Option<&'a str> {
-    path?.values(scope).into_iter().find_map(Value::as_str).filter(|text| !text.is_empty())
+    path?.first(scope)?.as_str().filter(|text| !text.is_empty())
 }
 
 impl TryFrom<String> for Aim {
@@ -97,13 +126,8 @@ impl TryFrom<String> for Aim {
 
     fn try_from(line: String) -> Result<Self, String> {
         let mut words = line.split_whitespace();
-        let kind = match words.next().unwrap_or_default() {
-            "any" => Selector::Any,
-            word => match word.strip_prefix('@') {
-                Some(path) => Selector::CloudFormation(path_of(path)?),
-                None => Selector::Named(word.into()),
-            },
-        };
+        let word = words.next().unwrap_or_default();
+let kind = match word.strip_prefix('@') { Some(path) => Selector::CloudFormation(path_of(path)?), None => Selector::of(word), };
         let mut aim = Self::new(kind, words.next().map(path_of).transpose()?);
         while let Some(keyword) = words.next() {
             let word = words.next().ok_or_else(|| format!("nothing follows `{keyword}` in `{line}`"))?;
@@ -112,7 +136,8 @@ impl TryFrom<String> for Aim {
                 "in" => aim.within = Some(path_of(word)?),
                 "at" => aim.region = Some(path_of(word)?),
                 "owner" => aim.account = Some(path_of(word)?),
-                "if" => aim.flag = Some(path_of(word)?),
+                "if" => aim.only_if = Some(word.to_owned().try_into()?),
+"unless" => aim.unless = Some(word.to_owned().try_into()?),
                 "or" => aim.default = Some(word.into()),
                 _ => return Err(format!("`{keyword}` is not a keyword, in `{line}`")),
             }
@@ -140,9 +165,10 @@ fn kind_of(home: &str, given: &str) -> &'static Kind {
         None => book::recipe(home).into_iter().collect(),
     };
     let fits = |kind: &&Kind| match &arn {
-        Some(arn) => kind.arn_forms.iter().flatten().any(|form| form.matches(arn.resource)),
+        Some(arn) => kind.takes(arn) && kind.arn_forms.iter().flatten().any(|form| form.matches(arn.resource)),
         None => kind.exact.as_ref().is_some_and(|form| form.matches(&given.to_ascii_lowercase())),
     };
     let kinds = recipes.into_iter().flat_map(|recipe| recipe.types.values());
-    kinds.filter(fits).min_by_key(|kind| kind.id.ends_with(":other")).unwrap_or(&UNKNOWN)
+    let known = kinds.filter(fits).min_by_key(|kind| kind.id.ends_with(":other"));
+known.unwrap_or_else(|| if arn.is_some() { book::kind(home, &COMMON.any_arn) } else { &UNKNOWN })
 }

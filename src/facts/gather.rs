@@ -9,7 +9,7 @@ use super::lookup::{Depth, Item, Lookups, Seen, mark_unread};
 use super::name::{Named, Place};
 use super::plan::Mode;
 use super::recent::{Key, Recent};
-use super::recipe::Kind;
+use super::recipe::{Calls, Kind};
 use super::targets::{UNCHECKED, Want, dossier, wants};
 use super::{Reader, book};
 use crate::clock::Clock;
@@ -54,12 +54,12 @@ impl Facts {
     /// Never fails: a lookup that does becomes [`Fact::Failed`].
     pub async fn gather(&self, reader: &impl Reader, scope: Scope<'_>, call: &Call, freshness: Freshness) -> Dossier {
         let plan = book::plan(call.op);
-        let search = Search {
-            lookups: Lookups::new(reader),
-            home: Place::new(&call.region, scope.account),
+        let follows_links = |calls: &&Calls| calls.also_if.as_ref().is_none_or(|guard| guard.holds(&call.params));
+let search = Search { lookups: Lookups::new(reader), home: Place::new(&call.region, scope.account),
             recent: (freshness == Freshness::Recent).then_some((&self.recent, scope.principal)),
-            changes: call.op.model.classes.is_change(),
-            links: plan.calls.map_or(&[], |calls| &calls.also),
+            changes: call.op.classes(&call.params).is_change(),
+            links: plan.calls.filter(follows_links).map_or(&[], |calls| &calls.also),
+abroad: plan.calls.is_some_and(|calls| calls.abroad),
         };
         let wants = wants(plan, call, &search.home);
         let (mut targets, others): (Vec<_>, Vec<_>) = search.resolve(&wants, 0).await.into_iter().unzip();
@@ -89,7 +89,7 @@ impl Facts {
 
 /// The targets as they are now, in full detail and without following links.
 pub async fn look_again(reader: &impl Reader, home: Place, wants: &[Want]) -> Vec<Target> {
-    let search = Search { lookups: Lookups::new(reader), home, recent: None, changes: true, links: &[] };
+    let search = Search { lookups: Lookups::new(reader), home, recent: None, changes: true, links: &[], abroad: false };
     search.resolve(wants, 0).await.into_iter().map(|(target, _)| target).collect()
 }
 
@@ -100,6 +100,7 @@ struct Search<'a, R> {
     recent: Option<(&'a Recent, &'a str)>,
     changes: bool,
     links: &'static [String],
+abroad: bool,
 }
 
 /// A wanted target, and the others that it led to.
@@ -133,7 +134,9 @@ impl<R: Reader> Search<'_, R> {
                 let mut led_to = followed.by_ref().take(wholes + linked);
                 let whole = if wholes > 0 && want.named.kind.inherits() { led_to.next() } else { None };
                 let (whole, mut others) = whole.map_or((None, Vec::new()), |(whole, others)| (Some(whole), others));
-                others.extend(led_to.flat_map(|(target, others)| [target].into_iter().chain(others)));
+                // Rules and people know such a part by its whole, which the call does not name.
+others.extend(whole.clone().filter(|_| !want.named.kind.alias && !want.named.kind.whole_is_named()));
+others.extend(led_to.flat_map(|(target, others)| [target].into_iter().chain(others)));
                 (self.target(want, seen, whole), others)
             };
             wants.iter().zip(seen).zip(counts).map(finish).collect()
@@ -192,9 +195,9 @@ impl<R: Reader> Search<'_, R> {
 
     /// Why a lookup could not be trusted to reach the resource that the call would.
     fn obstacle(&self, want: &Want) -> Option<String> {
-        let Named { kind, place, understood, .. } = &want.named;
+        let Named { kind, place, understood, given, .. } = &want.named;
         let is_label = place.region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        let says_whose = |text: String| ["{given}", "{arn}", "{account}"].iter().any(|mark| text.contains(mark));
+        let says_whose = |text: String| text.contains("{arn}") || text.contains("{account}") || text.contains("{given}") && given.contains(&*place.account);
         let reaches_others =
             || kind.reads.first().is_none_or(|read| read.with.values().map(|with| with.to_string()).any(says_whose));
         if !understood || !is_label {
@@ -212,8 +215,8 @@ impl<R: Reader> Search<'_, R> {
     fn target(&self, want: &Want, seen: Option<Seen>, whole: Option<Target>) -> Target {
         let kind = want.named.kind;
         let mut target = match (seen, whole, self.obstacle(want)) {
-            _ if !want.is_readable() => want.target(UNCHECKED),
-            (.., Some(_)) if want.mode.role() == Role::Source => want.target(UNCHECKED),
+            _ if !kind.is_readable() => want.target(UNCHECKED),
+            (.., Some(_)) if self.abroad || want.mode.role() == Role::Source => want.target(UNCHECKED),
             (.., Some(reason)) => want.target(Fact::Failed(reason)),
             (_, Some(whole), _) if kind.alias => whole,
             (seen, Some(whole), _) => part(want, seen, whole),
@@ -224,8 +227,8 @@ impl<R: Reader> Search<'_, R> {
         };
         // Work on one part must not void the approval of work on another, so the whole's state is left out.
         if let (Mode::Inside, Fact::Found(resource)) = (want.mode, &mut target.fact) {
-            resource.state.clear();
-        }
+            resource.state.clear(); }
+if kind.unsure { target.fact = Fact::Unchecked(target.fact.resource().cloned()); }
         target
     }
 }
@@ -253,8 +256,7 @@ fn part(want: &Want, seen: Option<Seen>, whole: Target) -> Target {
     let mut want = want.clone();
     let kind = want.named.kind;
     if kind.whole_is_named() {
-        want.named.within = Some(whole.name);
-    }
+        want.named.within = Some(whole.name); }
     let Fact::Found(Resource { tags, identity, .. }) = whole.fact else { return want.target(whole.fact) };
     let mut resource = Resource { tags, identity, ..Resource::default() };
     match seen {

@@ -73,11 +73,17 @@ impl<'a, R: Reader> Lookups<'a, R> {
             "names" => Some(batch.iter().map(|named| named.name.as_str()).collect()),
             _ => named.variable(variable),
         });
-        let answer = self.ask(first, &named.place.region, params).await;
+        // A search by prefix may go on long after the one wanted.
+let is_enough = |items: &[Params]| first.listed && batch.len() == 1 && !own_items(named, first, items).is_empty();
+let answer = self.ask_until(first, &named.place.region, params, is_enough).await;
         join_all(batch.iter().map(|named| self.complete(named, first, &answer, depth))).await
     }
 
-    pub async fn ask(&self, read: &Read, region: &str, mut params: Params) -> Answer {
+    pub async fn ask(&self, read: &Read, region: &str, params: Params) -> Answer {
+self.ask_until(read, region, params, |_| false).await
+}
+
+async fn ask_until(&self, read: &Read, region: &str, mut params: Params, is_enough: impl Fn(&[Params]) -> bool) -> Answer {
         let op = read.op.ok_or("the recipe names no operation")?;
         let _ = read.global;
         let mut items = Vec::new();
@@ -93,7 +99,7 @@ impl<'a, R: Reader> Lookups<'a, R> {
                 Some(path) => items.extend(path.values(&page).into_iter().filter_map(Value::as_object).cloned()),
                 None => items.push(page),
             }
-            let Some((member, token)) = next else { return Ok(Some(items)) };
+            let Some((member, token)) = next.filter(|_| !is_enough(&items)) else { return Ok(Some(items)) };
             params.insert(member.into(), token);
         }
         Err(format!("{} has more than {MAX_PAGES} pages", op.id()))

@@ -36,8 +36,9 @@ impl Leaf {
         end.eq_ignore_ascii_case(word) && (start.is_empty() || end.starts_with(char::is_uppercase))
     }
 
-    /// Whether a recipe's entry, `Member` or `Parent.Member`, means this member.
-    pub fn is_called(&self, entry: &str) -> bool {
+    /// Whether a recipe's entry, `Member`, `Parent.Member` or `*Ending`, means this member.
+pub fn is_called(&self, entry: &str) -> bool {
+if let Some(ending) = entry.strip_prefix('*') { return self.member.name.ends_with(ending); }
         let mut steps = self.path.rsplit('.').filter(|step| *step != "*");
         entry.rsplit('.').all(|wanted| steps.next() == Some(wanted))
     }

@@ -32,7 +32,7 @@ pub struct Place {
 
 /// A regular expression for a whole name. It captures `name`, and may capture `in` and `account`. A form without
 /// `name` marks spellings that cannot be traced.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Form(Regex);
 
@@ -48,7 +48,7 @@ impl Named {
         let within = within.map(String::from);
         let mut named = Self { kind, given: given.into(), name: given.into(), within, place, understood: true };
         // An object's key is a key, however much it looks like an ARN.
-        if !(kind.is_plain_part() && named.within.is_some()) {
+        if !(kind.is_plain_part() && kind.forms.is_empty() && named.within.is_some()) {
             named.understood = named.read_forms(given).is_some();
         }
         if kind.url_encoded {
@@ -69,7 +69,12 @@ impl Named {
         self.kind.whole.as_ref()?.fixed_kind(self.kind.service())
     }
 
-    /// The whole, where the call names it.
+    /// Its type, or the one that its type is an alias of.
+pub fn real_kind(&self) -> &'static Kind {
+self.whole_kind().filter(|_| self.kind.alias).unwrap_or(self.kind)
+}
+
+/// The whole, where the call names it.
     pub fn named_whole(&self) -> Option<Self> {
         let kind = self.whole_kind().filter(|_| self.kind.whole_is_named())?;
         Some(Self::parse(kind, self.within.as_deref()?, None, self.place.clone()))
@@ -107,7 +112,7 @@ impl Named {
         let looks_like_arn = given.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("arn:"));
         let (forms, text) = match &self.kind.arn_forms {
             Some(forms) if looks_like_arn => {
-                let arn = Arn::parse(given).filter(|arn| self.kind.arn.split(':').next() == Some(arn.service))?;
+                let arn = Arn::parse(given).filter(|arn| self.kind.takes(arn))?;
                 self.place = self.place.moved(Some(arn.region), Some(arn.account));
                 (forms, arn.resource)
             }

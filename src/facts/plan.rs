@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::aim::{Aim, Selector};
-use super::book::{self, COMMON, UNKNOWN};
+use super::book::{self, COMMON};
 use super::dossier::Role;
 use super::guess;
 use super::members::{Leaf, leaves};
-use super::recipe::{Calls, Members, Recipe, path_of};
+use super::recipe::{Calls, Kind, Members, Recipe, path_of};
 use crate::catalog::Op;
 
 /// One operation's line in the coverage register.
@@ -49,12 +49,12 @@ pub enum Mode {
 pub fn coverage(op: Op) -> Coverage {
     let plan = book::plan(op);
     let subjects = plan.aims.iter().filter(|(mode, _)| mode.role() == Role::Subject);
-    let mut kinds = subjects.map(|(_, aim)| aim.fixed_kind(&op.service.name).unwrap_or(&UNKNOWN));
+    let readable: Vec<_> = subjects.map(|(_, aim)| aim.fixed_kind(&op.service.name).is_none_or(Kind::is_readable)).collect();
     let guessed_if = |found| if found { Review::Guessed } else { Review::Missing };
     let (targets, facts) = if plan.is_reviewed() {
-        (Review::Reviewed, Review::Reviewed)
+        (Review::Reviewed, if readable.is_empty() || readable.contains(&true) { Review::Reviewed } else { Review::Missing })
     } else {
-        (guessed_if(!plan.aims.is_empty()), guessed_if(kinds.any(|kind| kind.inherits() || !kind.reads.is_empty())))
+        (guessed_if(!plan.aims.is_empty()), guessed_if(readable.contains(&true)))
     };
     let probe = if plan.calls.is_some_and(|calls| calls.probe.is_some()) { Review::Reviewed } else { Review::Missing };
     Coverage { targets, facts, probe }
@@ -102,15 +102,14 @@ impl Plan {
     }
 
     fn account_for(&mut self, op: Op, recipe: Option<&'static Recipe>, leaf: Leaf) {
-        let mut tables = recipe.map(|recipe| &recipe.members).into_iter().chain([&COMMON.members]);
-        let (mode, kind) = match tables.find_map(|members| meaning(members, &leaf)) {
+        let tables = || recipe.map(|recipe| &recipe.members).into_iter().chain([&COMMON.members]);
+let meant = |by_ending| tables().find_map(|members| meaning(members, &leaf, by_ending));
+let (mode, kind) = match meant(false).or_else(|| meant(true)) {
             Some(Meaning::Nothing) => return,
-            Some(Meaning::Refers("any")) => (Mode::From, Selector::Any),
+            
             // With no entry to say which is acted on, any of the service's own resources may be.
-            Some(Meaning::Refers(id)) if self.calls.is_none() && !id.contains(':') => {
-                (Mode::On, Selector::Named(id.into()))
-            }
-            Some(Meaning::Refers(id)) => (Mode::From, Selector::Named(id.into())),
+            Some(Meaning::Refers(id)) if self.calls.is_none() && !id.contains(':') => (Mode::On, Selector::of(id)),
+Some(Meaning::Refers(id)) => (Mode::From, Selector::of(id)),
             None if !leaf.looks_like_a_name() => return,
             None => match self.calls.is_none().then(|| guess::subject(op, &leaf)).flatten() {
                 Some(kind) => (Mode::On, Selector::Guessed(kind)),
@@ -127,8 +126,8 @@ enum Meaning {
     Nothing,
 }
 
-fn meaning(members: &'static Members, leaf: &Leaf) -> Option<Meaning> {
-    let lists = |entries: &[String]| entries.iter().any(|entry| leaf.is_called(entry));
+fn meaning(members: &'static Members, leaf: &Leaf, by_ending: bool) -> Option<Meaning> {
+    let lists = |entries: &[String]| entries.iter().any(|entry| entry.starts_with('*') == by_ending && leaf.is_called(entry));
     let kind = members.refer.iter().find(|(_, entries)| lists(entries));
     kind.map(|(id, _)| Meaning::Refers(id)).or_else(|| lists(&members.ignore).then_some(Meaning::Nothing))
 }

@@ -13,12 +13,12 @@ use crate::wire::Params;
 
 pub type Tags = BTreeMap<String, String>;
 
-/// `VERB [PATH]`, where the path leads to the tags or keys in the request.
+/// `VERB [PATH]...`, where the paths lead to the tags or keys in the request.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TagEffect {
     verb: Verb,
-    pub path: Option<Path>,
+    pub paths: Vec<Path>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +31,8 @@ enum Verb {
     Replace,
     /// The copy gets these tags. Without a path, it gets those of the whole that it is put in.
     Copy,
+/// There is no telling from the request.
+Unknown,
 }
 
 /// Tags from maps, from lists of key and value, or from lists of keys.
@@ -63,15 +65,16 @@ impl TagEffect {
 
     /// `None` where the keys depend on tags that have not been read.
     fn keys(&self, params: &Params, named: &[(Mode, &Target)]) -> Option<BTreeSet<String>> {
-        let given = self.path.as_ref().map(|path| tags_at(path, params)).unwrap_or_default();
-        let left_out = self.path.as_ref().is_some_and(|path| path.values(params).into_iter().next().is_none());
+        let given: Tags = self.paths.iter().flat_map(|path| tags_at(path, params)).collect();
+let left_out = self.paths.iter().any(|path| path.first(params).is_none());
         let now = |wanted| named.iter().filter(move |(mode, _)| *mode == wanted).map(|(_, target)| tags_of(target));
         let (before, after) = match self.verb {
-            Verb::Change => return Some(given.into_keys().collect()),
+            Verb::Unknown => return None,
+Verb::Change => return Some(given.into_keys().collect()),
             Verb::RemoveOrClear if !given.is_empty() => return Some(given.into_keys().collect()),
             Verb::Replace if left_out => return Some(BTreeSet::new()),
             Verb::RemoveOrClear | Verb::Replace => (Mode::On, &given),
-            Verb::Copy if self.path.is_some() => (Mode::Copies, &given),
+            Verb::Copy if !self.paths.is_empty() => (Mode::Copies, &given),
             Verb::Copy => (Mode::Copies, now(Mode::On).chain(now(Mode::Inside)).next().unwrap_or(Some(&NO_TAGS))?),
         };
         let mut keys = BTreeSet::new();
@@ -87,15 +90,18 @@ impl TryFrom<String> for TagEffect {
     type Error = String;
 
     fn try_from(line: String) -> Result<Self, String> {
-        let (verb, path) = line.split_once(' ').map_or((line.as_str(), None), |(verb, path)| (verb, Some(path)));
-        let verb = match (verb, path) {
+        let mut words = line.split_whitespace();
+let verb = words.next().unwrap_or_default();
+let paths = words.map(path_of).collect::<Result<Vec<_>, _>>()?;
+let verb = match (verb, paths.first()) {
             ("set" | "remove", Some(_)) => Verb::Change,
             ("remove-or-clear", Some(_)) => Verb::RemoveOrClear,
             ("replace", Some(_)) | ("clear", None) => Verb::Replace,
             ("copy", _) => Verb::Copy,
+("unknown", None) => Verb::Unknown,
             _ => return Err(format!("`{line}` is not a change of tags")),
         };
-        Ok(Self { verb, path: path.map(path_of).transpose()? })
+        Ok(Self { verb, paths })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::wire::Call;
 pub fn targets(call: &Call, account: &str) -> Dossier {
     let plan = book::plan(call.op);
     let wants = wants(plan, call, &Place::new(&call.region, account));
-    let targets = wants.iter().map(|want| want.target(if want.is_readable() { Fact::NotRead } else { UNCHECKED }));
+    let targets = wants.iter().map(|want| want.target(if want.named.kind.is_readable() { Fact::NotRead } else { UNCHECKED }));
     dossier(plan, call, &wants, targets.collect())
 }
 
@@ -60,17 +60,15 @@ impl Want {
     /// The target under the name that the call gives it.
     pub fn target(&self, fact: Fact) -> Target {
         let named = &self.named;
-        let kind = named.whole_kind().filter(|_| named.kind.alias).unwrap_or(named.kind);
+        
         let name = match &named.within {
             Some(whole) if named.kind.whole_is_named() => format!("{whole}/{}", named.name),
             _ => named.name.clone(),
         };
-        Target { kind: kind.id.clone(), name, arn: named.arn().unwrap_or_default(), role: self.mode.role(), fact }
+        Target { kind: named.real_kind().id.clone(), name, arn: named.arn().unwrap_or_default(), role: self.mode.role(), fact }
     }
 
-    pub fn is_readable(&self) -> bool {
-        self.named.kind.inherits() || !self.named.kind.reads.is_empty()
-    }
+    
 }
 
 impl Fact {

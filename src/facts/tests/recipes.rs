@@ -1,0 +1,237 @@
+//! Every recipe, checked against the catalog.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::catalog::{self, Member, Op, Path, Shape};
+use crate::facts::aim::{Aim, Selector};
+use crate::facts::book::{self, COMMON, FILES};
+use crate::facts::gather::EXISTS;
+use crate::facts::members::leaves;
+use crate::facts::recipe::{Calls, Check, Common, Kind, Read, Recipe};
+use crate::facts::{Review, coverage};
+
+fn recipes() -> impl Iterator<Item = (&'static str, &'static Recipe)> {
+    let services = FILES.files().map(|file| file.path().file_stem().unwrap().to_str().unwrap());
+    services.filter(|name| *name != "_common").map(|name| (name, book::recipe(name).unwrap()))
+}
+
+fn entries() -> impl Iterator<Item = (Op, &'static Calls)> {
+    recipes().flat_map(|(service, recipe)| {
+        recipe.calls.iter().flat_map(move |calls| {
+            let named = calls.operations.iter().filter_map(move |name| catalog::operation(&format!("{service}:{name}")));
+            named.map(move |op| (op, calls))
+        })
+    })
+}
+
+/// Fails with every fault at once.
+#[track_caller]
+fn assert_none(faults: impl IntoIterator<Item = String>) {
+    let faults: BTreeSet<_> = faults.into_iter().collect();
+    assert!(faults.is_empty(), "\n{}", Vec::from_iter(faults).join("\n"));
+}
+
+/// The member at `start.path`. A leading `*` stands for any member.
+fn member_at(op: Op, members: &'static [Member], start: Option<&Path>, path: &str) -> Option<&'static Member> {
+    let whole = start.map_or(path.into(), |start| format!("{start}.{path}"));
+    let at = |path: String| path.parse::<Path>().ok()?.member(op.service, members);
+    match whole.strip_prefix('*') {
+        Some(rest) => members.iter().find_map(|member| at(format!("{}{rest}", member.name))),
+        None => at(whole),
+    }
+}
+
+fn aim_paths(aim: &Aim) -> Vec<String> {
+    let kind = if let Selector::CloudFormation(path) = &aim.kind { Some(path) } else { None };
+    let guards = aim.only_if.iter().chain(&aim.unless).map(|guard| &guard.path);
+    let paths = [&aim.path, &aim.within, &aim.region, &aim.account].into_iter().flatten().chain(kind).chain(guards);
+    paths.map(|path| aim.each.as_ref().map_or(path.to_string(), |each| format!("{each}.{path}"))).collect()
+}
+
+fn template_paths(prefix: &str, template: &Value) -> Vec<String> {
+    match template {
+        Value::Object(members) => {
+            members.iter().flat_map(|(name, inner)| template_paths(&format!("{prefix}.{name}"), inner)).collect()
+        }
+        Value::Array(items) => items.iter().flat_map(|item| template_paths(&format!("{prefix}.*"), item)).collect(),
+        _ => vec![prefix.trim_start_matches('.').into()],
+    }
+}
+
+fn read_faults(read: &Read, whole: Option<&Aim>) -> Vec<String> {
+    let op = read.op.unwrap();
+    let fields = read.identity.iter().chain(&read.state).map(|field| &field.path);
+    let paths = [&read.name, &read.arn, &read.tags].into_iter().flatten().chain(fields).map(Path::to_string);
+    let answered = paths.chain(read.links.values().flatten().chain(whole).flat_map(aim_paths));
+    let mut faults = Vec::new();
+    for path in answered {
+        match member_at(op, op.output(), read.item.as_ref(), &path) {
+            None => faults.push(format!("the answer has no {path}")),
+            Some(member) if member.secret => faults.push(format!("{path} is a secret")),
+            Some(_) => {}
+        }
+    }
+    let asked = template_paths("", &read.with.clone().into()).into_iter();
+    faults.extend(asked.filter(|path| member_at(op, op.input(), None, path).is_none()).map(|path| format!("no {path}")));
+    let lacking = op.input().iter().filter(|member| member.required && !read.with.contains_key(&member.name));
+    faults.extend(lacking.map(|member| format!("{} is required", member.name)));
+    if op.classes(&read.with).is_change() {
+        faults.push("it is a change".into());
+    }
+    if read.batch.is_some() && !read.absent.is_empty() {
+        faults.push("one missing name would hide the rest of the batch".into());
+    }
+    if read.listed && read.name.is_none() && read.arn.is_none() {
+        faults.push("nothing picks the item".into());
+    }
+    faults.into_iter().map(|fault| format!("{op:?}: {fault}")).collect()
+}
+
+fn labels(kind: &Kind) -> Vec<&str> {
+    let fields = kind.reads.iter().flat_map(|read| read.identity.iter().chain(&read.state));
+    fields.map(|field| field.label.as_str()).chain([EXISTS]).collect()
+}
+
+fn real_kind(home: &str, aim: &Aim) -> &'static Kind {
+    let kind = aim.fixed_kind(home).unwrap();
+    kind.whole.as_ref().filter(|_| kind.alias).map_or(kind, |whole| real_kind(kind.service(), whole))
+}
+
+#[test]
+fn every_file_parses_and_is_for_a_service() {
+    toml::from_str::<Common>(FILES.get_file("_common.toml").unwrap().contents_utf8().unwrap()).unwrap();
+    assert_none(recipes().filter_map(|(service, _)| {
+        let text = FILES.get_file(format!("{service}.toml")).unwrap().contents_utf8().unwrap();
+        Recipe::parse(service, text).err().map(|error| format!("{service}: {error}"))
+    }));
+}
+
+#[test]
+fn every_listed_operation_exists_and_is_listed_once() {
+    assert_none(recipes().flat_map(|(service, recipe)| {
+        let ops: Vec<_> = catalog::service(service).unwrap().ops().collect();
+        let mut seen = BTreeSet::new();
+        let names = recipe.calls.iter().flat_map(|calls| &calls.operations);
+        let wrong = names.filter(move |name| {
+            let fits = |op: &Op| name.strip_suffix('*').map_or(op.model.name == **name, |start| op.model.name.starts_with(start));
+            !seen.insert(*name) || !ops.iter().any(fits)
+        });
+        wrong.map(move |name| format!("{service}:{name}"))
+    }));
+}
+
+#[test]
+fn every_read_fits_the_model_and_keeps_no_secret() {
+    let kinds = recipes().flat_map(|(_, recipe)| recipe.types.values());
+    let of_kinds = kinds.flat_map(|kind| {
+        let faults = kind.reads.iter().enumerate().flat_map(|(at, read)| read_faults(read, kind.whole.as_ref().filter(|_| at == 0)));
+        let gone = kind.gone.keys().filter(|label| !labels(kind).contains(&label.as_str())).cloned();
+        faults.chain(gone).map(|fault| format!("{}: {fault}", kind.id))
+    });
+    let of_probes = entries().flat_map(|(_, calls)| match &calls.probe {
+        Some(Check::Finds { read, .. }) => read_faults(read, None),
+        _ => Vec::new(),
+    });
+    assert_none(of_kinds.chain(of_probes));
+}
+
+#[test]
+fn every_type_that_is_referred_to_exists() {
+    let mut ids: Vec<_> = COMMON.cloudformation.values().chain(COMMON.members.refer.keys()).map(|id| ("", id)).collect();
+    ids.push(("", &COMMON.any_arn));
+    for (service, recipe) in recipes() {
+        let of_calls = recipe.calls.iter().flat_map(|calls| [&calls.on, &calls.inside, &calls.copies, &calls.from]);
+        let links = recipe.types.values().flat_map(|kind| &kind.reads).flat_map(|read| read.links.values());
+        let wholes = recipe.types.values().filter_map(|kind| kind.whole.as_ref());
+        for aim in of_calls.chain(links).flatten().chain(wholes) {
+            if let Selector::Named(id) = &aim.kind {
+                ids.push((service, id));
+            }
+        }
+        ids.extend(recipe.members.refer.keys().filter(|id| *id != "any").map(|id| (service, id)));
+    }
+    let missing = ids.into_iter().filter(|(home, id)| book::kind(home, id).id == "unknown");
+    assert_none(missing.map(|(home, id)| format!("{home}: {id}")));
+}
+
+#[test]
+fn every_path_of_an_entry_is_in_each_of_its_operations() {
+    let links: Vec<_> = recipes().flat_map(|(_, recipe)| recipe.types.values()).flat_map(|kind| &kind.reads).collect();
+    assert_none(entries().flat_map(|(op, calls)| {
+        let aims = [&calls.on, &calls.inside, &calls.copies, &calls.from].into_iter().flatten();
+        let guards = calls.unprobed.iter().chain(&calls.also_if).map(|guard| &guard.path);
+        let others = guards.chain(calls.tags.iter().flat_map(|effect| &effect.paths)).map(Path::to_string);
+        let paths = aims.flat_map(aim_paths).chain(others).chain(calls.continues.iter().cloned());
+        let missing = paths.filter(move |path| member_at(op, op.input(), None, path).is_none());
+        let unlinked = calls.also.iter().filter(|link| !links.iter().any(|read| read.links.contains_key(*link)));
+        missing.chain(unlinked.cloned()).map(move |path| format!("{op:?}: {path}"))
+    }));
+}
+
+#[test]
+fn probes_and_conditions_use_fields_that_are_read() {
+    let of_probes = entries().flat_map(|(op, calls)| {
+        let Some(Check::Has(test) | Check::Lacks(test)) = &calls.probe else { return Vec::new() };
+        let read = labels(real_kind(&op.service.name, calls.on.iter().chain(&calls.inside).next().unwrap()));
+        let variables = test.values().flatten().filter_map(|value| value.strip_prefix('{')?.strip_suffix('}'));
+        let missing = variables.filter(|path| member_at(op, op.input(), None, path).is_none());
+        let unread = test.keys().map(String::as_str).filter(|label| !read.contains(label));
+        unread.chain(missing).map(|label| format!("{op:?}: {label}")).collect()
+    });
+    let of_conditions = recipes().flat_map(|(service, recipe)| {
+        recipe.conditions.iter().flat_map(move |condition| {
+            let unread = condition.when.keys().filter(|label| !recipe.types.values().any(|kind| labels(kind).contains(&label.as_str())));
+            let lacking = condition.operations.iter().filter(move |name| {
+                let op = catalog::operation(&format!("{service}:{name}")).unwrap();
+                member_at(op, op.input(), None, &condition.member).is_none()
+            });
+            unread.chain(lacking).map(move |fault| format!("{service} {}: {fault}", condition.member))
+        })
+    });
+    assert_none(of_probes.chain(of_conditions));
+}
+
+#[test]
+fn no_listed_operation_leaves_a_naming_member_unaccounted_for() {
+    assert_none(entries().flat_map(|(op, _)| book::plan(op).unaccounted.iter().map(move |path| format!("{op:?} {path}"))));
+}
+
+#[test]
+fn every_entry_about_members_is_about_one_that_exists() {
+    assert_none(recipes().flat_map(|(service, recipe)| {
+        let ops = catalog::service(service).unwrap().ops();
+        let all: Vec<_> = ops.flat_map(|op| leaves(op.service, op.input())).collect();
+        let entries = recipe.members.refer.values().flatten().chain(&recipe.members.ignore);
+        entries.filter(move |entry| !all.iter().any(|leaf| leaf.is_called(entry))).map(move |entry| format!("{service}: {entry}"))
+    }));
+}
+
+/// Or it would be a side door for taking off a tag that a rule reads.
+#[test]
+fn a_reviewed_operation_that_is_named_for_tags_says_which_it_changes() {
+    let is_about_tags = |op: Op| {
+        let has_tags = op.input().iter().any(|member| !matches!(op.service.shape(member.shape), Shape::String));
+        let name = &op.model.name;
+        // The tags of objects and images are not facts.
+        has_tags && op.model.classes.is_change() && name.to_lowercase().contains("tag") && !name.contains("Stage") && !name.contains("Object") && !name.contains("ImageTag")
+    };
+    assert_none(entries().filter(|(op, calls)| is_about_tags(*op) && calls.tags.is_none()).map(|(op, _)| op.id().into()));
+}
+
+#[test]
+fn the_register_tells_reviewed_from_guessed_and_missing() {
+    use Review::{Guessed, Missing, Reviewed};
+    for (id, expected) in [
+        ("ec2:TerminateInstances", [Reviewed, Reviewed, Reviewed]),
+        ("sqs:SendMessage", [Reviewed, Reviewed, Missing]),
+        ("ssm:GetParametersByPath", [Reviewed, Missing, Missing]),
+        ("ec2:DeleteClientVpnEndpoint", [Guessed, Guessed, Missing]),
+        ("codepipeline:DeletePipeline", [Guessed, Guessed, Missing]),
+        ("sqs:CancelMessageMoveTask", [Missing, Missing, Missing]),
+    ] {
+        let found = coverage(catalog::operation(id).unwrap());
+        assert_eq!([found.targets, found.facts, found.probe], expected, "{id}");
+    }
+}
