@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::book::{self, COMMON, UNKNOWN};
 use super::name::{Arn, Form, Named, Place};
-use super::template::plain;
 use super::recipe::{Kind, path_of};
+use super::template::plain;
 use crate::catalog::{self, Path};
 use crate::wire::Params;
 
@@ -50,7 +50,17 @@ pub enum Selector {
 
 impl Aim {
     pub fn new(kind: Selector, path: Option<Path>) -> Self {
-        Self { kind, path, each: None, within: None, region: None, account: None, only_if: None, unless: None, default: None }
+        Self {
+            kind,
+            path,
+            each: None,
+            within: None,
+            region: None,
+            account: None,
+            only_if: None,
+            unless: None,
+            default: None,
+        }
     }
 
     /// The resources that `params` names. `home` is the service whose recipe this line is in.
@@ -75,7 +85,7 @@ impl Aim {
 
     fn pick_in(&self, home: &str, scope: &Params, place: &Place) -> Vec<Named> {
         let holds = |guard: &Guard| guard.holds(scope);
- if !self.only_if.as_ref().is_none_or(holds) || self.unless.as_ref().is_some_and(holds) {
+        if !self.only_if.as_ref().is_none_or(holds) || self.unless.as_ref().is_some_and(holds) {
             return Vec::new();
         }
         let mut names: Vec<&str> = self.path.iter().flat_map(|path| path.values(scope)).flat_map(names_in).collect();
@@ -99,7 +109,9 @@ impl Aim {
 }
 
 impl Selector {
-pub fn of(word: &str) -> Self { if word == "any" { Self::Any } else { Self::Named(word.into()) } }
+    pub fn of(word: &str) -> Self {
+        if word == "any" { Self::Any } else { Self::Named(word.into()) }
+    }
 }
 
 impl Guard {
@@ -127,7 +139,10 @@ impl TryFrom<String> for Aim {
     fn try_from(line: String) -> Result<Self, String> {
         let mut words = line.split_whitespace();
         let word = words.next().unwrap_or_default();
-let kind = match word.strip_prefix('@') { Some(path) => Selector::CloudFormation(path_of(path)?), None => Selector::of(word), };
+        let kind = match word.strip_prefix('@') {
+            Some(path) => Selector::CloudFormation(path_of(path)?),
+            None => Selector::of(word),
+        };
         let mut aim = Self::new(kind, words.next().map(path_of).transpose()?);
         while let Some(keyword) = words.next() {
             let word = words.next().ok_or_else(|| format!("nothing follows `{keyword}` in `{line}`"))?;
@@ -137,7 +152,7 @@ let kind = match word.strip_prefix('@') { Some(path) => Selector::CloudFormation
                 "at" => aim.region = Some(path_of(word)?),
                 "owner" => aim.account = Some(path_of(word)?),
                 "if" => aim.only_if = Some(word.to_owned().try_into()?),
-"unless" => aim.unless = Some(word.to_owned().try_into()?),
+                "unless" => aim.unless = Some(word.to_owned().try_into()?),
                 "or" => aim.default = Some(word.into()),
                 _ => return Err(format!("`{keyword}` is not a keyword, in `{line}`")),
             }
@@ -170,5 +185,5 @@ fn kind_of(home: &str, given: &str) -> &'static Kind {
     };
     let kinds = recipes.into_iter().flat_map(|recipe| recipe.types.values());
     let known = kinds.filter(fits).min_by_key(|kind| kind.id.ends_with(":other"));
-known.unwrap_or_else(|| if arn.is_some() { book::kind(home, &COMMON.any_arn) } else { &UNKNOWN })
+    known.unwrap_or_else(|| if arn.is_some() { book::kind(home, &COMMON.any_arn) } else { &UNKNOWN })
 }

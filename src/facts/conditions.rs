@@ -20,7 +20,7 @@ pub fn conditions(call: &Call, dossier: &Dossier, account: &str) -> Params {
 
 fn suits(condition: &Condition, call: &Call) -> bool {
     let Condition { member, operations, unless, .. } = condition;
-    call.op.model.classes.is_change()
+    call.op.possible_classes().is_change()
         && (operations.is_empty() || operations.contains(&call.op.model.name))
         && !unless.iter().chain([member]).any(|member| call.params.contains_key(member))
         && call.op.input().iter().any(|input| input.name == *member)

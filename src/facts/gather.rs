@@ -55,11 +55,13 @@ impl Facts {
     pub async fn gather(&self, reader: &impl Reader, scope: Scope<'_>, call: &Call, freshness: Freshness) -> Dossier {
         let plan = book::plan(call.op);
         let follows_links = |calls: &&Calls| calls.also_if.as_ref().is_none_or(|guard| guard.holds(&call.params));
-let search = Search { lookups: Lookups::new(reader), home: Place::new(&call.region, scope.account),
+        let search = Search {
+            lookups: Lookups::new(reader),
+            home: Place::new(&call.region, scope.account),
             recent: (freshness == Freshness::Recent).then_some((&self.recent, scope.principal)),
             changes: call.op.classes(&call.params).is_change(),
             links: plan.calls.filter(follows_links).map_or(&[], |calls| &calls.also),
-abroad: plan.calls.is_some_and(|calls| calls.abroad),
+            abroad: plan.calls.is_some_and(|calls| calls.abroad),
         };
         let wants = wants(plan, call, &search.home);
         let (mut targets, others): (Vec<_>, Vec<_>) = search.resolve(&wants, 0).await.into_iter().unzip();
@@ -100,7 +102,7 @@ struct Search<'a, R> {
     recent: Option<(&'a Recent, &'a str)>,
     changes: bool,
     links: &'static [String],
-abroad: bool,
+    abroad: bool,
 }
 
 /// A wanted target, and the others that it led to.
@@ -135,8 +137,8 @@ impl<R: Reader> Search<'_, R> {
                 let whole = if wholes > 0 && want.named.kind.inherits() { led_to.next() } else { None };
                 let (whole, mut others) = whole.map_or((None, Vec::new()), |(whole, others)| (Some(whole), others));
                 // Rules and people know such a part by its whole, which the call does not name.
-others.extend(whole.clone().filter(|_| !want.named.kind.alias && !want.named.kind.whole_is_named()));
-others.extend(led_to.flat_map(|(target, others)| [target].into_iter().chain(others)));
+                others.extend(whole.clone().filter(|_| !want.named.kind.alias && !want.named.kind.whole_is_named()));
+                others.extend(led_to.flat_map(|(target, others)| [target].into_iter().chain(others)));
                 (self.target(want, seen, whole), others)
             };
             wants.iter().zip(seen).zip(counts).map(finish).collect()
@@ -197,7 +199,11 @@ others.extend(led_to.flat_map(|(target, others)| [target].into_iter().chain(othe
     fn obstacle(&self, want: &Want) -> Option<String> {
         let Named { kind, place, understood, given, .. } = &want.named;
         let is_label = place.region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        let says_whose = |text: String| text.contains("{arn}") || text.contains("{account}") || text.contains("{given}") && given.contains(&*place.account);
+        let says_whose = |text: String| {
+            text.contains("{arn}")
+                || text.contains("{account}")
+                || text.contains("{given}") && given.contains(&*place.account)
+        };
         let reaches_others =
             || kind.reads.first().is_none_or(|read| read.with.values().map(|with| with.to_string()).any(says_whose));
         if !understood || !is_label {
@@ -227,8 +233,11 @@ others.extend(led_to.flat_map(|(target, others)| [target].into_iter().chain(othe
         };
         // Work on one part must not void the approval of work on another, so the whole's state is left out.
         if let (Mode::Inside, Fact::Found(resource)) = (want.mode, &mut target.fact) {
-            resource.state.clear(); }
-if kind.unsure { target.fact = Fact::Unchecked(target.fact.resource().cloned()); }
+            resource.state.clear();
+        }
+        if kind.unsure {
+            target.fact = Fact::Unchecked(target.fact.resource().cloned());
+        }
         target
     }
 }
@@ -256,7 +265,8 @@ fn part(want: &Want, seen: Option<Seen>, whole: Target) -> Target {
     let mut want = want.clone();
     let kind = want.named.kind;
     if kind.whole_is_named() {
-        want.named.within = Some(whole.name); }
+        want.named.within = Some(whole.name);
+    }
     let Fact::Found(Resource { tags, identity, .. }) = whole.fact else { return want.target(whole.fact) };
     let mut resource = Resource { tags, identity, ..Resource::default() };
     match seen {

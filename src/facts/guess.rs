@@ -40,7 +40,8 @@ fn reads(op: Op, leaf: &Leaf, noun: &str) -> Vec<Read> {
     let mut first = read(describe, member, "{given}");
     first.tags = tags_in(describe);
     let arns = leaves(op.service, describe.output()).into_iter().filter(|leaf| leaf.ends_with("arn"));
-    let own_arn = arns.filter(|arn| [noun, ""].contains(&self::noun(&arn.member.name).as_str()));
+    let title = describe.model.name.to_lowercase();
+    let own_arn = arns.filter(|arn| title.contains(&self::noun(&arn.member.name)));
     first.arn = own_arn.min_by_key(|arn| arn.path.len()).and_then(|arn| path_of(&arn.path).ok());
     match (&first.tags, &first.arn, tag_read(op, "{arn}")) {
         (Some(_), ..) => vec![first],
@@ -72,7 +73,7 @@ fn tag_read(op: Op, template: &str) -> Option<Read> {
 }
 
 fn plain_reads(op: Op) -> impl Iterator<Item = Op> {
-    op.service.ops().filter(|read| read.model.classes == Classes::default().with(Class::Read))
+    op.service.ops().filter(|read| read.possible_classes() == Classes::default().with(Class::Read))
 }
 
 /// The string member that `fits`, if no other is required.

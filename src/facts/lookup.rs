@@ -14,7 +14,7 @@ use super::name::Named;
 use super::recipe::{Field, Kind, Read};
 use super::tags::tags_at;
 use super::{ReadError, Reader, template};
-use crate::catalog::{Member, Op};
+use crate::catalog::{self, Member, Op};
 use crate::wire::Params;
 
 /// The field of a resource's state that lists the reads of details that failed.
@@ -74,18 +74,26 @@ impl<'a, R: Reader> Lookups<'a, R> {
             _ => named.variable(variable),
         });
         // A search by prefix may go on long after the one wanted.
-let is_enough = |items: &[Params]| first.listed && batch.len() == 1 && !own_items(named, first, items).is_empty();
-let answer = self.ask_until(first, &named.place.region, params, is_enough).await;
+        let is_enough =
+            |items: &[Params]| first.listed && batch.len() == 1 && !own_items(named, first, items).is_empty();
+        let answer = self.ask_until(first, &named.place.region, params, is_enough).await;
         join_all(batch.iter().map(|named| self.complete(named, first, &answer, depth))).await
     }
 
     pub async fn ask(&self, read: &Read, region: &str, params: Params) -> Answer {
-self.ask_until(read, region, params, |_| false).await
-}
+        self.ask_until(read, region, params, |_| false).await
+    }
 
-async fn ask_until(&self, read: &Read, region: &str, mut params: Params, is_enough: impl Fn(&[Params]) -> bool) -> Answer {
+    async fn ask_until(
+        &self,
+        read: &Read,
+        region: &str,
+        mut params: Params,
+        is_enough: impl Fn(&[Params]) -> bool,
+    ) -> Answer {
         let op = read.op.ok_or("the recipe names no operation")?;
-        let _ = read.global;
+        let partition = catalog::partition(region).filter(|_| read.global);
+        let region = partition.map_or(region, |partition| &partition.global_region);
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
             let page = match self.send(op, region, params.clone()).await {

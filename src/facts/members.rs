@@ -1,6 +1,6 @@
 //! Finds the members of a request or an answer that look as if they name a resource.
 
-use crate::catalog::{Member, Service, Shape, ShapeId};
+use crate::catalog::{Member, Op, Service, Shape, ShapeId};
 
 /// A member that holds a string or a list of strings.
 pub struct Leaf {
@@ -36,10 +36,12 @@ impl Leaf {
         end.eq_ignore_ascii_case(word) && (start.is_empty() || end.starts_with(char::is_uppercase))
     }
 
-    /// Whether a recipe's entry, `Member`, `Parent.Member` or `*Ending`, means this member.
-pub fn is_called(&self, entry: &str) -> bool {
-if let Some(ending) = entry.strip_prefix('*') { return self.member.name.ends_with(ending); }
-        let mut steps = self.path.rsplit('.').filter(|step| *step != "*");
+    /// Whether a recipe's entry, `Member`, `Parent.Member`, `Operation.Member` or `*Ending`, means this member.
+    pub fn is_called(&self, op: Op, entry: &str) -> bool {
+        if let Some(ending) = entry.strip_prefix('*') {
+            return self.member.name.ends_with(ending);
+        }
+        let mut steps = self.path.rsplit('.').filter(|step| *step != "*").chain([op.model.name.as_str()]);
         entry.rsplit('.').all(|wanted| steps.next() == Some(wanted))
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::recipe::Kind;
 use super::template;
+use crate::catalog;
 
 /// A resource as a call or an answer names it.
 #[derive(Clone, Debug)]
@@ -26,6 +27,8 @@ pub struct Named {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
+    /// Always the call's own, since credentials are good in only one.
+    pub partition: &'static str,
     pub region: Arc<str>,
     pub account: Arc<str>,
 }
@@ -70,11 +73,11 @@ impl Named {
     }
 
     /// Its type, or the one that its type is an alias of.
-pub fn real_kind(&self) -> &'static Kind {
-self.whole_kind().filter(|_| self.kind.alias).unwrap_or(self.kind)
-}
+    pub fn real_kind(&self) -> &'static Kind {
+        self.whole_kind().filter(|_| self.kind.alias).unwrap_or(self.kind)
+    }
 
-/// The whole, where the call names it.
+    /// The whole, where the call names it.
     pub fn named_whole(&self) -> Option<Self> {
         let kind = self.whole_kind().filter(|_| self.kind.whole_is_named())?;
         Some(Self::parse(kind, self.within.as_deref()?, None, self.place.clone()))
@@ -86,7 +89,7 @@ self.whole_kind().filter(|_| self.kind.alias).unwrap_or(self.kind)
             return Arn::parse(&self.given).map(|_| self.given.clone());
         }
         let rest = template::text(&self.kind.arn, &|variable| self.variable(variable))?;
-        Some(format!("arn:aws:{rest}"))
+        Some(format!("arn:{}:{rest}", self.place.partition))
     }
 
     /// What a recipe's templates may refer to.
@@ -130,13 +133,14 @@ self.whole_kind().filter(|_| self.kind.alias).unwrap_or(self.kind)
 
 impl Place {
     pub fn new(region: &str, account: &str) -> Self {
-        Self { region: region.into(), account: account.into() }
+        let partition = catalog::partition(region).map_or("aws", |partition| &partition.name);
+        Self { partition, region: region.into(), account: account.into() }
     }
 
     /// ARNs leave out the region of a global resource and the account of a bucket, so an empty one changes nothing.
     pub fn moved(&self, region: Option<&str>, account: Option<&str>) -> Self {
         let or = |new: Option<&str>, old: &Arc<str>| new.filter(|new| !new.is_empty()).map_or(old.clone(), Arc::from);
-        Self { region: or(region, &self.region), account: or(account, &self.account) }
+        Self { region: or(region, &self.region), account: or(account, &self.account), ..*self }
     }
 }
 

@@ -49,10 +49,14 @@ pub enum Mode {
 pub fn coverage(op: Op) -> Coverage {
     let plan = book::plan(op);
     let subjects = plan.aims.iter().filter(|(mode, _)| mode.role() == Role::Subject);
-    let readable: Vec<_> = subjects.map(|(_, aim)| aim.fixed_kind(&op.service.name).is_none_or(Kind::is_readable)).collect();
+    let readable: Vec<_> =
+        subjects.map(|(_, aim)| aim.fixed_kind(&op.service.name).is_none_or(Kind::is_readable)).collect();
     let guessed_if = |found| if found { Review::Guessed } else { Review::Missing };
     let (targets, facts) = if plan.is_reviewed() {
-        (Review::Reviewed, if readable.is_empty() || readable.contains(&true) { Review::Reviewed } else { Review::Missing })
+        (
+            Review::Reviewed,
+            if readable.is_empty() || readable.contains(&true) { Review::Reviewed } else { Review::Missing },
+        )
     } else {
         (guessed_if(!plan.aims.is_empty()), guessed_if(readable.contains(&true)))
     };
@@ -103,13 +107,13 @@ impl Plan {
 
     fn account_for(&mut self, op: Op, recipe: Option<&'static Recipe>, leaf: Leaf) {
         let tables = || recipe.map(|recipe| &recipe.members).into_iter().chain([&COMMON.members]);
-let meant = |by_ending| tables().find_map(|members| meaning(members, &leaf, by_ending));
-let (mode, kind) = match meant(false).or_else(|| meant(true)) {
+        let meant = |by_ending| tables().find_map(|members| meaning(members, op, &leaf, by_ending));
+        let (mode, kind) = match meant(false).or_else(|| meant(true)) {
             Some(Meaning::Nothing) => return,
-            
+
             // With no entry to say which is acted on, any of the service's own resources may be.
             Some(Meaning::Refers(id)) if self.calls.is_none() && !id.contains(':') => (Mode::On, Selector::of(id)),
-Some(Meaning::Refers(id)) => (Mode::From, Selector::of(id)),
+            Some(Meaning::Refers(id)) => (Mode::From, Selector::of(id)),
             None if !leaf.looks_like_a_name() => return,
             None => match self.calls.is_none().then(|| guess::subject(op, &leaf)).flatten() {
                 Some(kind) => (Mode::On, Selector::Guessed(kind)),
@@ -126,8 +130,10 @@ enum Meaning {
     Nothing,
 }
 
-fn meaning(members: &'static Members, leaf: &Leaf, by_ending: bool) -> Option<Meaning> {
-    let lists = |entries: &[String]| entries.iter().any(|entry| entry.starts_with('*') == by_ending && leaf.is_called(entry));
+fn meaning(members: &'static Members, op: Op, leaf: &Leaf, by_ending: bool) -> Option<Meaning> {
+    let lists = |entries: &[String]| {
+        entries.iter().any(|entry| entry.starts_with('*') == by_ending && leaf.is_called(op, entry))
+    };
     let kind = members.refer.iter().find(|(_, entries)| lists(entries));
     kind.map(|(id, _)| Meaning::Refers(id)).or_else(|| lists(&members.ignore).then_some(Meaning::Nothing))
 }
@@ -136,7 +142,7 @@ fn entry(recipe: &'static Recipe, op: Op) -> Option<&'static Calls> {
     let name = &op.model.name;
     let covers = |entry: &String| entry.strip_suffix('*').is_some_and(|start| name.starts_with(start));
     recipe.calls.iter().find(|calls| calls.operations.contains(name)).or_else(|| {
-        recipe.calls.iter().find(|calls| !op.model.classes.is_change() && calls.operations.iter().any(covers))
+        recipe.calls.iter().find(|calls| !op.possible_classes().is_change() && calls.operations.iter().any(covers))
     })
 }
 

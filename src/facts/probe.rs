@@ -46,9 +46,9 @@ pub async fn probe(
 ) -> Probe {
     let age = now.duration_since(sent_at);
     let is_dry_run = call.params.get("DryRun").is_some_and(|flag| flag == true);
-let mut guards = book::plan(call.op).calls.into_iter().flat_map(|calls| &calls.unprobed);
-let would_mislead = is_dry_run || guards.any(|guard| guard.holds(&call.params));
-let signs = match check_for(call.op).filter(|_| !would_mislead) {
+    let mut guards = book::plan(call.op).calls.into_iter().flat_map(|calls| &calls.unprobed);
+    let would_mislead = is_dry_run || guards.any(|guard| guard.holds(&call.params));
+    let signs = match check_for(call.op).filter(|_| !would_mislead) {
         // Only this call could have made what bears its token, however long ago.
         Some(Check::Finds { read, with }) => vec![search(reader, call, read, with).await],
         Some(check) if age < STALE_AFTER => inspect(reader, call, account, before, check).await,
@@ -120,20 +120,21 @@ async fn inspect(
     let wants = wants(plan, call, &home);
     // An entry lists what it acts on before what that is in, and a dossier keeps the order.
     let sort = |want: &Want| (want.mode, &want.named.real_kind().id);
-let first = wants.first().filter(|want| want.mode.role() == Role::Subject).map(sort);
-let wants: Vec<_> = wants.into_iter().take_while(|want| Some(sort(want)) == first).map(|want| Want { mode: Mode::On, ..want }).collect();
+    let first = wants.first().filter(|want| want.mode.role() == Role::Subject).map(sort);
+    let wants: Vec<_> = wants
+        .into_iter()
+        .take_while(|want| Some(sort(want)) == first)
+        .map(|want| Want { mode: Mode::On, ..want })
+        .collect();
     if before.targets.len() < wants.len() {
         return Vec::new();
     }
-    
+
     let now = look_again(reader, home, &wants).await;
-    let sign = |((want, then), now): ((&Want, &Target), &Target)| {
-        
-        match check {
-            Check::Has(test) => state_sign(call, test, true, then, now),
-            Check::Lacks(test) => state_sign(call, test, false, then, now),
-            _ => existence_sign(want.named.real_kind(), matches!(check, Check::Made), then, now),
-        }
+    let sign = |((want, then), now): ((&Want, &Target), &Target)| match check {
+        Check::Has(test) => state_sign(call, test, true, then, now),
+        Check::Lacks(test) => state_sign(call, test, false, then, now),
+        _ => existence_sign(want.named.real_kind(), matches!(check, Check::Made), then, now),
     };
     wants.iter().zip(&before.targets).zip(&now).map(sign).collect()
 }
@@ -141,17 +142,19 @@ let wants: Vec<_> = wants.into_iter().take_while(|want| Some(sort(want)) == firs
 fn existence_sign(kind: &Kind, makes: bool, then: &Target, now: &Target) -> (Sign, String) {
     let title = if now.arn.is_empty() { now.title() } else { now.arn.clone() };
     // A deletion that began and failed, or a creation that was rolled back, leaves a trace in the state.
-let is_as_before = match (now.fact.resource(), then.fact.resource()) {
-(Some(now), Some(then)) => !now.is_other_than(then) && then.state.iter().all(|(label, value)| now.state.get(label) == Some(value)),
-(now, _) => now.is_none(),
-};
+    let is_as_before = match (now.fact.resource(), then.fact.resource()) {
+        (Some(now), Some(then)) => {
+            !now.is_other_than(then) && then.state.iter().all(|(label, value)| now.state.get(label) == Some(value))
+        }
+        (now, _) => now.is_none(),
+    };
     match (exists(kind, then), exists(kind, now)) {
         (before, _) if before != Some(!makes) => (Sign::Unknowable, String::new()),
         (_, None) => (Sign::Unread, String::new()),
         (_, Some(true)) if makes => (Sign::Done, format!("{title} did not exist before the call, and does now")),
         (_, Some(false)) if !makes => (Sign::Done, format!("{title} existed before the call, and is gone or going")),
         _ if !is_as_before => (Sign::Unclear, String::new()),
-(_, Some(false)) => (Sign::Untouched, format!("{title} does not exist")),
+        (_, Some(false)) => (Sign::Untouched, format!("{title} does not exist")),
         (_, Some(true)) => (Sign::Untouched, format!("{title} still exists")),
     }
 }

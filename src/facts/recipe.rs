@@ -25,8 +25,8 @@ pub struct Recipe {
 pub struct Common {
     /// An answer's member that holds a page token, and the request's member that takes it.
     pub pages: Vec<(String, String)>,
-/// The type of an ARN that no recipe knows.
-pub any_arn: String,
+    /// The type of an ARN that no recipe knows.
+    pub any_arn: String,
     pub members: Members,
     /// The type for each of CloudFormation's type names.
     pub cloudformation: BTreeMap<String, String>,
@@ -36,9 +36,9 @@ pub any_arn: String,
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Members {
-    /// For each type, the members that refer to one: `Member`, `Parent.Member` or `*Ending`.
+    /// For each type, the members that refer to one: `Member`, `Parent.Member`, `Operation.Member` or `*Ending`.
     pub refer: BTreeMap<String, Vec<String>>,
-    /// Members that look like names, but name no existing resource that could carry tags.
+    /// Members that look like names, but name nothing that the call changes and no resource that has a type here.
     pub ignore: Vec<String>,
 }
 
@@ -64,8 +64,8 @@ pub struct Kind {
     pub whole: Option<Aim>,
     /// This is only another way to name the whole.
     pub alias: bool,
-/// Its reads may miss tags, so what they find never permits.
-pub unsure: bool,
+    /// Its reads may miss tags, so what they find never permits.
+    pub unsure: bool,
     /// The state in which a deleted resource is still listed.
     pub gone: Test,
     /// The first read finds the resource, and the others add to it.
@@ -131,13 +131,13 @@ pub struct Calls {
     pub optional: bool,
     /// The links to follow from `on`.
     pub also: Vec<String>,
-pub also_if: Option<Guard>,
-/// AWS itself acts in the account that the ARN names, so a target there is unchecked instead of unreadable.
-pub abroad: bool,
+    pub also_if: Option<Guard>,
+    /// AWS itself acts in the account that the ARN names, so a target there is unchecked instead of unreadable.
+    pub abroad: bool,
     pub tags: Option<TagEffect>,
     pub probe: Option<Check>,
-/// Parameters with which the probe would mislead.
-pub unprobed: Vec<Guard>,
+    /// Parameters with which the probe would mislead.
+    pub unprobed: Vec<Guard>,
     /// The members, of the request or else its answer, that identify the upload which this call opens.
     pub opens: Vec<String>,
     pub continues: Vec<String>,
@@ -203,17 +203,19 @@ impl Kind {
     }
 
     pub fn takes(&self, arn: &Arn<'_>) -> bool {
-self.arn.split(':').next() == Some(arn.service)
-}
+        self.arn.split(':').next() == Some(arn.service)
+    }
 
-/// It has no tags of its own, and carries those of its whole.
+    /// It has no tags of its own, and carries those of its whole.
     pub fn inherits(&self) -> bool {
         self.whole.is_some() && self.reads.iter().all(|read| read.tags.is_none())
     }
 
-    pub fn is_readable(&self) -> bool { self.inherits() || !self.reads.is_empty() }
+    pub fn is_readable(&self) -> bool {
+        self.inherits() || !self.reads.is_empty()
+    }
 
-/// The call names the whole, so no lookup is needed to find it.
+    /// The call names the whole, so no lookup is needed to find it.
     pub fn whole_is_named(&self) -> bool {
         self.whole.as_ref().is_some_and(|whole| whole.path.is_none())
     }

@@ -31,8 +31,8 @@ enum Verb {
     Replace,
     /// The copy gets these tags. Without a path, it gets those of the whole that it is put in.
     Copy,
-/// There is no telling from the request.
-Unknown,
+    /// There is no telling from the request.
+    Unknown,
 }
 
 /// Tags from maps, from lists of key and value, or from lists of keys.
@@ -66,11 +66,11 @@ impl TagEffect {
     /// `None` where the keys depend on tags that have not been read.
     fn keys(&self, params: &Params, named: &[(Mode, &Target)]) -> Option<BTreeSet<String>> {
         let given: Tags = self.paths.iter().flat_map(|path| tags_at(path, params)).collect();
-let left_out = self.paths.iter().any(|path| path.first(params).is_none());
+        let left_out = self.paths.iter().any(|path| path.first(params).is_none());
         let now = |wanted| named.iter().filter(move |(mode, _)| *mode == wanted).map(|(_, target)| tags_of(target));
         let (before, after) = match self.verb {
             Verb::Unknown => return None,
-Verb::Change => return Some(given.into_keys().collect()),
+            Verb::Change => return Some(given.into_keys().collect()),
             Verb::RemoveOrClear if !given.is_empty() => return Some(given.into_keys().collect()),
             Verb::Replace if left_out => return Some(BTreeSet::new()),
             Verb::RemoveOrClear | Verb::Replace => (Mode::On, &given),
@@ -91,14 +91,14 @@ impl TryFrom<String> for TagEffect {
 
     fn try_from(line: String) -> Result<Self, String> {
         let mut words = line.split_whitespace();
-let verb = words.next().unwrap_or_default();
-let paths = words.map(path_of).collect::<Result<Vec<_>, _>>()?;
-let verb = match (verb, paths.first()) {
+        let verb = words.next().unwrap_or_default();
+        let paths = words.map(path_of).collect::<Result<Vec<_>, _>>()?;
+        let verb = match (verb, paths.first()) {
             ("set" | "remove", Some(_)) => Verb::Change,
             ("remove-or-clear", Some(_)) => Verb::RemoveOrClear,
             ("replace", Some(_)) | ("clear", None) => Verb::Replace,
             ("copy", _) => Verb::Copy,
-("unknown", None) => Verb::Unknown,
+            ("unknown", None) => Verb::Unknown,
             _ => return Err(format!("`{line}` is not a change of tags")),
         };
         Ok(Self { verb, paths })

@@ -12,7 +12,8 @@ use crate::wire::Call;
 pub fn targets(call: &Call, account: &str) -> Dossier {
     let plan = book::plan(call.op);
     let wants = wants(plan, call, &Place::new(&call.region, account));
-    let targets = wants.iter().map(|want| want.target(if want.named.kind.is_readable() { Fact::NotRead } else { UNCHECKED }));
+    let targets =
+        wants.iter().map(|want| want.target(if want.named.kind.is_readable() { Fact::NotRead } else { UNCHECKED }));
     dossier(plan, call, &wants, targets.collect())
 }
 
@@ -60,15 +61,21 @@ impl Want {
     /// The target under the name that the call gives it.
     pub fn target(&self, fact: Fact) -> Target {
         let named = &self.named;
-        
+
         let name = match &named.within {
+            // It may be a statement, with data in it.
+            _ if named.kind.alias && !named.understood => "(not traced)".into(),
             Some(whole) if named.kind.whole_is_named() => format!("{whole}/{}", named.name),
             _ => named.name.clone(),
         };
-        Target { kind: named.real_kind().id.clone(), name, arn: named.arn().unwrap_or_default(), role: self.mode.role(), fact }
+        Target {
+            kind: named.real_kind().id.clone(),
+            name,
+            arn: named.arn().unwrap_or_default(),
+            role: self.mode.role(),
+            fact,
+        }
     }
-
-    
 }
 
 impl Fact {

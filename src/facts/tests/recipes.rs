@@ -20,7 +20,8 @@ fn recipes() -> impl Iterator<Item = (&'static str, &'static Recipe)> {
 fn entries() -> impl Iterator<Item = (Op, &'static Calls)> {
     recipes().flat_map(|(service, recipe)| {
         recipe.calls.iter().flat_map(move |calls| {
-            let named = calls.operations.iter().filter_map(move |name| catalog::operation(&format!("{service}:{name}")));
+            let named =
+                calls.operations.iter().filter_map(move |name| catalog::operation(&format!("{service}:{name}")));
             named.map(move |op| (op, calls))
         })
     })
@@ -74,7 +75,8 @@ fn read_faults(read: &Read, whole: Option<&Aim>) -> Vec<String> {
         }
     }
     let asked = template_paths("", &read.with.clone().into()).into_iter();
-    faults.extend(asked.filter(|path| member_at(op, op.input(), None, path).is_none()).map(|path| format!("no {path}")));
+    faults
+        .extend(asked.filter(|path| member_at(op, op.input(), None, path).is_none()).map(|path| format!("no {path}")));
     let lacking = op.input().iter().filter(|member| member.required && !read.with.contains_key(&member.name));
     faults.extend(lacking.map(|member| format!("{} is required", member.name)));
     if op.classes(&read.with).is_change() {
@@ -115,7 +117,9 @@ fn every_listed_operation_exists_and_is_listed_once() {
         let mut seen = BTreeSet::new();
         let names = recipe.calls.iter().flat_map(|calls| &calls.operations);
         let wrong = names.filter(move |name| {
-            let fits = |op: &Op| name.strip_suffix('*').map_or(op.model.name == **name, |start| op.model.name.starts_with(start));
+            let fits = |op: &Op| {
+                name.strip_suffix('*').map_or(op.model.name == **name, |start| op.model.name.starts_with(start))
+            };
             !seen.insert(*name) || !ops.iter().any(fits)
         });
         wrong.map(move |name| format!("{service}:{name}"))
@@ -126,7 +130,11 @@ fn every_listed_operation_exists_and_is_listed_once() {
 fn every_read_fits_the_model_and_keeps_no_secret() {
     let kinds = recipes().flat_map(|(_, recipe)| recipe.types.values());
     let of_kinds = kinds.flat_map(|kind| {
-        let faults = kind.reads.iter().enumerate().flat_map(|(at, read)| read_faults(read, kind.whole.as_ref().filter(|_| at == 0)));
+        let faults = kind
+            .reads
+            .iter()
+            .enumerate()
+            .flat_map(|(at, read)| read_faults(read, kind.whole.as_ref().filter(|_| at == 0)));
         let gone = kind.gone.keys().filter(|label| !labels(kind).contains(&label.as_str())).cloned();
         faults.chain(gone).map(|fault| format!("{}: {fault}", kind.id))
     });
@@ -139,7 +147,8 @@ fn every_read_fits_the_model_and_keeps_no_secret() {
 
 #[test]
 fn every_type_that_is_referred_to_exists() {
-    let mut ids: Vec<_> = COMMON.cloudformation.values().chain(COMMON.members.refer.keys()).map(|id| ("", id)).collect();
+    let mut ids: Vec<_> =
+        COMMON.cloudformation.values().chain(COMMON.members.refer.keys()).map(|id| ("", id)).collect();
     ids.push(("", &COMMON.any_arn));
     for (service, recipe) in recipes() {
         let of_calls = recipe.calls.iter().flat_map(|calls| [&calls.on, &calls.inside, &calls.copies, &calls.from]);
@@ -182,7 +191,10 @@ fn probes_and_conditions_use_fields_that_are_read() {
     });
     let of_conditions = recipes().flat_map(|(service, recipe)| {
         recipe.conditions.iter().flat_map(move |condition| {
-            let unread = condition.when.keys().filter(|label| !recipe.types.values().any(|kind| labels(kind).contains(&label.as_str())));
+            let unread = condition
+                .when
+                .keys()
+                .filter(|label| !recipe.types.values().any(|kind| labels(kind).contains(&label.as_str())));
             let lacking = condition.operations.iter().filter(move |name| {
                 let op = catalog::operation(&format!("{service}:{name}")).unwrap();
                 member_at(op, op.input(), None, &condition.member).is_none()
@@ -195,16 +207,21 @@ fn probes_and_conditions_use_fields_that_are_read() {
 
 #[test]
 fn no_listed_operation_leaves_a_naming_member_unaccounted_for() {
-    assert_none(entries().flat_map(|(op, _)| book::plan(op).unaccounted.iter().map(move |path| format!("{op:?} {path}"))));
+    assert_none(
+        entries().flat_map(|(op, _)| book::plan(op).unaccounted.iter().map(move |path| format!("{op:?} {path}"))),
+    );
 }
 
 #[test]
 fn every_entry_about_members_is_about_one_that_exists() {
     assert_none(recipes().flat_map(|(service, recipe)| {
         let ops = catalog::service(service).unwrap().ops();
-        let all: Vec<_> = ops.flat_map(|op| leaves(op.service, op.input())).collect();
+        let all: Vec<_> =
+            ops.flat_map(|op| leaves(op.service, op.input()).into_iter().map(move |leaf| (op, leaf))).collect();
         let entries = recipe.members.refer.values().flatten().chain(&recipe.members.ignore);
-        entries.filter(move |entry| !all.iter().any(|leaf| leaf.is_called(entry))).map(move |entry| format!("{service}: {entry}"))
+        entries
+            .filter(move |entry| !all.iter().any(|(op, leaf)| leaf.is_called(*op, entry)))
+            .map(move |entry| format!("{service}: {entry}"))
     }));
 }
 
@@ -215,9 +232,16 @@ fn a_reviewed_operation_that_is_named_for_tags_says_which_it_changes() {
         let has_tags = op.input().iter().any(|member| !matches!(op.service.shape(member.shape), Shape::String));
         let name = &op.model.name;
         // The tags of objects and images are not facts.
-        has_tags && op.model.classes.is_change() && name.to_lowercase().contains("tag") && !name.contains("Stage") && !name.contains("Object") && !name.contains("ImageTag")
+        has_tags
+            && op.model.classes.is_change()
+            && name.to_lowercase().contains("tag")
+            && !name.contains("Stage")
+            && !name.contains("Object")
+            && !name.contains("ImageTag")
     };
-    assert_none(entries().filter(|(op, calls)| is_about_tags(*op) && calls.tags.is_none()).map(|(op, _)| op.id().into()));
+    assert_none(
+        entries().filter(|(op, calls)| is_about_tags(*op) && calls.tags.is_none()).map(|(op, _)| op.id().into()),
+    );
 }
 
 #[test]
