@@ -14,6 +14,7 @@ pub mod identity;
 pub mod rules;
 pub mod screen;
 pub mod store;
+pub mod tls;
 pub mod upstream;
 pub mod vault;
 pub mod wire;

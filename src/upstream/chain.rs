@@ -1,0 +1,124 @@
+//! Where the gateway's own keys come from.
+
+use std::ffi::OsString;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use aws_config::default_provider::credentials::DefaultCredentialsChain;
+use aws_config::environment::{EnvironmentVariableCredentialsProvider, EnvironmentVariableRegionProvider};
+use aws_config::meta::region::ProvideRegion;
+use aws_config::provider_config::ProviderConfig;
+use aws_config::{BehaviorVersion, Region};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::ProvideCredentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
+use aws_smithy_http_client::{Builder, Connector};
+use tokio::sync::OnceCell;
+
+use super::error::explain;
+use super::{Keys, SetupError, Unavailable};
+use crate::identity::AGENT_KEY_PREFIX;
+use crate::tls::{self, TlsError};
+
+pub(super) struct Chain {
+    /// Where the gateway's own STS calls go, which also settles the partition.
+    pub region: String,
+    given: Option<Keys>,
+    tls: TlsContext,
+    proxy: ProxyConfig,
+    /// Building it loads the system's certificates, which keys that are given do not need.
+    standard: OnceCell<DefaultCredentialsChain>,
+}
+
+/// Long enough for a `credential_process` that asks a person for a second factor.
+const TIME_LIMIT: Duration = Duration::from_mins(1);
+
+/// The variables that would send the credential chain's own calls to the gateway at `listen`.
+///
+/// The SDK, and any `credential_process`, read them from the environment, so the gateway has to start without them.
+pub fn variables_leading_back(
+    variables: impl Iterator<Item = (OsString, OsString)>,
+    listen: SocketAddr,
+) -> Vec<OsString> {
+    let leads_back = |name: &OsString, value: &OsString| {
+        let (name, url) = (name.to_str()?.to_ascii_uppercase(), value.to_str()?.parse::<http::Uri>().ok()?);
+        let host = url.host()?.trim_matches(['[', ']']);
+        let is_here = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip == listen.ip());
+        let is_route = name.starts_with("AWS_ENDPOINT_URL") || name.ends_with("_PROXY");
+        Some(is_route && is_here && url.port_u16()? == listen.port())
+    };
+    variables.filter(|(name, value)| leads_back(name, value) == Some(true)).map(|(name, _)| name).collect()
+}
+
+impl Chain {
+    pub async fn new(given: Option<Keys>, ca_bundle: Option<&Path>, proxy: Option<&str>) -> Result<Self, SetupError> {
+        let from_variables = EnvironmentVariableCredentialsProvider::new().provide_credentials().await;
+        let given = given.or(from_variables.ok().map(keys_of));
+        // A file that does not parse is reported when the chain is first asked.
+        let profile = aws_config::profile::load(&<_>::default(), &<_>::default(), &<_>::default(), None).await.ok();
+        let setting = |name| profile.as_ref()?.get(name);
+
+        let key_id = given.as_ref().map(|keys| keys.id.as_str()).or_else(|| setting("aws_access_key_id"));
+        if key_id.is_some_and(|id| id.starts_with(AGENT_KEY_PREFIX)) {
+            return Err(SetupError::AgentKey);
+        }
+        let region = EnvironmentVariableRegionProvider::new().region().await;
+        let region = region.as_ref().map(Region::as_ref).filter(|region| !region.is_empty());
+        let trust = match ca_bundle {
+            // The SDK's client panics on a certificate that does not parse.
+            Some(path) => tls::read_roots(path)
+                .and(tls::read_pem(path))
+                .map(|pem| TrustStore::empty().with_pem_certificate(pem))?,
+            None => TrustStore::default(),
+        };
+        Ok(Self {
+            region: region.or_else(|| setting("region")).unwrap_or("us-east-1").to_owned(),
+            given,
+            tls: TlsContext::builder().with_trust_store(trust).build().map_err(TlsError::unusable)?,
+            proxy: proxy.map_or(Ok(ProxyConfig::from_env()), ProxyConfig::https).map_err(|_| SetupError::Proxy)?,
+            standard: OnceCell::new(),
+        })
+    }
+
+    pub async fn keys(&self) -> Result<Keys, Unavailable> {
+        if let Some(keys) = &self.given {
+            return Ok(keys.clone());
+        }
+        let standard = self.standard.get_or_init(|| self.build()).await;
+        let provided = tokio::time::timeout(TIME_LIMIT, standard.provide_credentials()).await;
+        let provided = provided.unwrap_or_else(|_| Err(CredentialsError::provider_timed_out(TIME_LIMIT)));
+        provided.map(keys_of).map_err(|error| {
+            tracing::error!(cause = explain(&error), "the gateway has no AWS credentials");
+            Unavailable::Credentials(match error {
+                CredentialsError::CredentialsNotLoaded(_) => "none were found",
+                _ => "their source failed, and the gateway's output says why",
+            })
+        })
+    }
+
+    async fn build(&self) -> DefaultCredentialsChain {
+        let (tls, proxy) = (self.tls.clone(), self.proxy.clone());
+        let client = Builder::new().build_with_connector_fn(move |settings, components| {
+            let mut connector = Connector::builder().proxy_config(proxy.clone());
+            connector.set_connector_settings(settings.cloned());
+            connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
+            connector.tls_provider(Provider::Rustls(CryptoMode::Ring)).tls_context(tls.clone()).build()
+        });
+        let config = ProviderConfig::default().with_http_client(client);
+        let config = config.with_behavior_version(Some(BehaviorVersion::latest()));
+        DefaultCredentialsChain::builder().region(Region::new(self.region.clone())).configure(config).build().await
+    }
+}
+
+fn keys_of(credentials: Credentials) -> Keys {
+    Keys {
+        id: credentials.access_key_id().to_owned(),
+        secret: credentials.secret_access_key().to_owned(),
+        token: credentials.session_token().map(str::to_owned),
+        expires: credentials.expiry().and_then(|time| time.try_into().ok()),
+    }
+}

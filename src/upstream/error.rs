@@ -1,0 +1,76 @@
+//! What can go wrong on the way to AWS, told apart by whether anything may have happened there.
+
+use crate::identity::AuthError;
+use crate::tls::TlsError;
+use crate::wire::AwsError;
+
+/// The operator's settings are wrong.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("the upstream must be an http:// or https:// URL with no user name or query")]
+    Url,
+    #[error("the proxy must be an http:// or https:// URL")]
+    Proxy,
+    #[error("the role must be an ARN such as arn:aws:iam::123456789012:role/countersign")]
+    Role,
+    #[error("the AWS credentials here are a Countersign agent's; start the gateway where the real ones are")]
+    AgentKey,
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+}
+
+/// Nothing was sent. The text is fit for an agent; what a credential source said goes only to the gateway's output.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unavailable {
+    #[error("the gateway has no usable AWS credentials of its own: {0}")]
+    Credentials(&'static str),
+    #[error("the gateway could not {doing} with its own AWS credentials: {cause}")]
+    OwnCall { doing: &'static str, cause: String },
+    #[error("the gateway's AWS credentials changed to another principal's while the call waited")]
+    PrincipalChanged,
+    #[error("AWS has no endpoint that the gateway can use for this call: {0}")]
+    NoEndpoint(String),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SendError {
+    /// The upstream provably did not get a whole request.
+    #[error("the request was not sent: {0}")]
+    Unsent(String),
+    /// The agent's upload failed before its last block, so the upstream provably did not get a whole request.
+    #[error(transparent)]
+    Upload(AuthError),
+    #[error("the request may have been sent, and no answer came: {0}")]
+    PossiblySent(String),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum LookUpError {
+    #[error(transparent)]
+    Aws(#[from] AwsError),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Unavailable {
+    /// Trying again cannot help, since the call itself is wrong.
+    pub fn is_agents_fault(&self) -> bool {
+        matches!(self, Self::NoEndpoint(_))
+    }
+
+    pub(super) fn own_call(doing: &'static str, cause: impl ToString) -> Self {
+        Self::OwnCall { doing, cause: cause.to_string() }
+    }
+}
+
+impl LookUpError {
+    pub(super) fn failed(cause: impl ToString) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}
+
+/// An error and its causes, on one line.
+pub(super) fn explain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

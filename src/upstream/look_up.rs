@@ -1,0 +1,76 @@
+//! The gateway's own calls.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Response;
+use http_body_util::{BodyExt, Limited};
+
+use super::error::explain;
+use super::session::Signing;
+use super::{Identity, LookUpError, Upstream};
+use crate::catalog::{self, Op};
+use crate::wire::{self, Params};
+
+const TIME_LIMIT: Duration = Duration::from_secs(15);
+const SIZE_LIMIT: usize = 16 << 20;
+
+impl Upstream {
+    /// A read that the gateway makes for itself. It needs no release, so it can never be a change.
+    pub async fn look_up(
+        &self,
+        identity: &Identity,
+        op: Op,
+        region: &str,
+        params: Params,
+    ) -> Result<Params, LookUpError> {
+        if op.classes(&params).is_change() {
+            return Err(LookUpError::Failed(format!("{} is a change, and a lookup may only read", op.id())));
+        }
+        let signing = self.signing(identity).await.map_err(LookUpError::failed)?;
+        self.call(&signing, op, region, &params).await
+    }
+
+    pub(super) async fn call(
+        &self,
+        signing: &Arc<Signing>,
+        op: Op,
+        region: &str,
+        params: &Params,
+    ) -> Result<Params, LookUpError> {
+        let mut response = self.fetch(signing, op, region, params).await?;
+        if let Some(home) = bucket_home(&response, region) {
+            response = self.fetch(signing, op, &home, params).await?;
+        }
+        let protocol =
+            op.service.protocols.first().ok_or_else(|| LookUpError::failed("the service has no protocol"))?;
+        Ok(wire::decode_answer(op, *protocol, response.status(), response.headers(), response.body())?)
+    }
+
+    async fn fetch(
+        &self,
+        signing: &Arc<Signing>,
+        op: Op,
+        region: &str,
+        params: &Params,
+    ) -> Result<Response<Bytes>, LookUpError> {
+        let outgoing = wire::encode(op, params).map_err(LookUpError::failed)?;
+        let prepared =
+            self.assemble(signing.clone(), op, region, params, outgoing, None).map_err(LookUpError::failed)?;
+        let exchange = async {
+            let (head, body) = self.transmit(prepared).await.map_err(LookUpError::failed)?.into_parts();
+            let body = Limited::new(body, SIZE_LIMIT).collect().await.map_err(|e| LookUpError::Failed(explain(&*e)))?;
+            Ok(Response::from_parts(head, body.to_bytes()))
+        };
+        let late = |_| LookUpError::Failed(format!("{} had no answer within {TIME_LIMIT:?}", op.id()));
+        tokio::time::timeout(TIME_LIMIT, exchange).await.map_err(late)?
+    }
+}
+
+/// The region that S3 says a bucket is in, when it was asked in another of the same partition.
+fn bucket_home(response: &Response<Bytes>, asked: &str) -> Option<String> {
+    let home = response.headers().get("x-amz-bucket-region")?.to_str().ok()?;
+    let is_misdirected = matches!(response.status().as_u16(), 301 | 307 | 400) && home != asked;
+    (is_misdirected && catalog::partition(home)?.name == catalog::partition(asked)?.name).then(|| home.to_owned())
+}

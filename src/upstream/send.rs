@@ -1,0 +1,121 @@
+//! Sending a request at most once, and knowing afterwards whether it may have arrived.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use http::header::{CONNECTION, LOCATION, TRANSFER_ENCODING};
+use http::{HeaderName, Response, StatusCode};
+
+use super::destination::s3_redirect_host;
+use super::error::explain;
+use super::payload::{End, Outbound, Progress};
+use super::pool::Connection;
+use super::prepare::Head;
+use super::{Answer, Prepared, SendError, Upstream};
+use crate::action::Released;
+
+/// How long nothing may happen. A Lambda function may take 15 minutes to answer.
+const PATIENCE: Duration = Duration::from_mins(16);
+const HOP_BY_HOP: [HeaderName; 3] = [CONNECTION, TRANSFER_ENCODING, HeaderName::from_static("keep-alive")];
+
+/// Stops an upload whose caller has stopped waiting for it.
+struct Watch(Option<Progress>);
+
+impl Upstream {
+    /// Signs with real credentials, and sends.
+    pub async fn send(&self, _: Released, prepared: Prepared) -> Result<Response<Answer>, SendError> {
+        self.transmit(prepared).await
+    }
+
+    pub(super) async fn transmit(&self, prepared: Prepared) -> Result<Response<Answer>, SendError> {
+        let Prepared { head, body, upload } = prepared;
+        let body = match upload {
+            Some(upload) => Box::pin(Outbound::start(upload)).await.map_err(SendError::Upload)?,
+            None => Outbound::Whole(body),
+        };
+        let replay = match &body {
+            Outbound::Whole(bytes) if self.0.fixed.is_none() && head.endpoint.signing_name == "s3" => {
+                Some((head.clone(), bytes.clone()))
+            }
+            _ => None,
+        };
+        let mut response = self.exchange(head, body).await?;
+
+        // S3 answers 307, having done nothing, while a new bucket's name spreads through DNS.
+        if let Some((mut head, bytes)) = replay.filter(|_| response.status() == StatusCode::TEMPORARY_REDIRECT)
+            && let Some(location) = response.headers().get(LOCATION)
+            && let Some(host) = s3_redirect_host(location, &head.path, &head.endpoint.signing_region)
+        {
+            head.host = host;
+            response = Box::pin(self.exchange(head, Outbound::Whole(bytes))).await?;
+        }
+        // A client would follow it away from the gateway. SDKs find a bucket by x-amz-bucket-region instead.
+        if response.status().is_redirection() {
+            response.headers_mut().remove(LOCATION);
+        }
+        for name in &HOP_BY_HOP {
+            response.headers_mut().remove(name);
+        }
+        Ok(response)
+    }
+
+    async fn exchange(&self, head: Head, body: Outbound) -> Result<Response<Answer>, SendError> {
+        let (host, is_change, mut watch) = (head.host.clone(), head.is_change, Watch(body.progress()));
+        let mut request = head.sign(body, self.0.clock.now()).map_err(|error| SendError::Unsent(explain(&error)))?;
+        loop {
+            let (mut connection, is_new) = match self.0.pool.take(&host, is_change) {
+                Some(connection) => (connection, false),
+                None => {
+                    let origin = self.origin(&host).map_err(|error| SendError::Unsent(explain(&error)))?;
+                    let sender = Box::pin(self.0.connector.connect(&origin)).await.map_err(SendError::Unsent)?;
+                    (Connection { host: host.clone(), sender }, true)
+                }
+            };
+            let mut error = match watch.wait(connection.sender.try_send_request(request)).await? {
+                Ok(response) => {
+                    // The upstream may answer before it has read everything, and then the upload goes on.
+                    watch.0 = None;
+                    return Ok(response.map(|body| Answer::new(body, self.0.pool.clone(), connection)));
+                }
+                Err(error) => error,
+            };
+            // hyper gives a request back only if it wrote none of it.
+            request = match error.take_message() {
+                Some(request) if !is_new => request,
+                Some(_) => return Err(SendError::Unsent(explain(error.error()))),
+                None => return Err(watch.failure(explain(error.error()))),
+            };
+        }
+    }
+}
+
+impl Watch {
+    async fn wait<T>(&self, answer: impl Future<Output = T>) -> Result<T, SendError> {
+        let blocks = || self.0.as_ref().map(Progress::blocks);
+        let mut answer = pin!(answer);
+        loop {
+            let before = blocks();
+            match tokio::time::timeout(PATIENCE, &mut answer).await {
+                Ok(answer) => return Ok(answer),
+                Err(_) if blocks() == before => return Err(self.failure("the upstream went quiet".into())),
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn failure(&self, cause: String) -> SendError {
+        match self.0.as_ref().map(Progress::settle) {
+            None | Some(End::Complete) => SendError::PossiblySent(cause),
+            Some(End::Abandoned) => SendError::Unsent(format!("the upload was cut off before its end: {cause}")),
+            Some(End::Failed(error)) => SendError::Upload(error),
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(progress) = &self.0 {
+            progress.settle();
+        }
+    }
+}
