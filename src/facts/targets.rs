@@ -79,7 +79,7 @@ impl Want {
 }
 
 impl Fact {
-    pub(super) fn resource(&self) -> Option<&Resource> {
+    pub fn resource(&self) -> Option<&Resource> {
         match self {
             Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
             _ => None,

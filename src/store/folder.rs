@@ -14,7 +14,7 @@ use crate::vault::{self, Vault};
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
 
-/// The URLs that a running gateway listens on.
+/// Where a running gateway listens, and which of its files an agent must be kept from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Addresses {
     pub endpoint: String,
@@ -22,6 +22,10 @@ pub struct Addresses {
     /// The CA that clients must trust, where the gateway made its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ca_bundle: Option<PathBuf>,
+    #[serde(default)]
+    pub read_only: Vec<PathBuf>,
+    #[serde(default)]
+    pub hidden: Vec<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]

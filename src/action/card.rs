@@ -1,0 +1,208 @@
+//! What an approver is shown. The terminal, the console and chat all draw this one structure.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
+use crate::catalog::{self, Class, Classes};
+use crate::facts::{self, Fact, Role, Target};
+use crate::rules::Finding;
+use crate::wire::{Params, Payload};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Card {
+    pub id: ActionId,
+    pub state: State,
+    /// Empty if it was never held.
+    pub digest: String,
+    /// One sentence on what will happen.
+    pub summary: String,
+    pub agent: String,
+    pub operation: String,
+    pub classes: Classes,
+    pub account: String,
+    pub principal: String,
+    pub region: String,
+    pub params: Params,
+    pub payload: Option<Payload>,
+    pub targets: Vec<ShownTarget>,
+    /// Why it was held or denied.
+    pub reason: String,
+    pub rules: Vec<String>,
+    pub findings: Vec<Finding>,
+    /// What is not known, and what an approval would cover unseen.
+    pub cautions: Vec<String>,
+    pub confirm: Option<String>,
+    pub approvers: u8,
+    pub approvals: Vec<Approval>,
+    pub grantable: bool,
+    pub earlier: Vec<Earlier>,
+    pub created: Timestamp,
+    pub expires: Option<Timestamp>,
+    /// A request is waiting now, so an approval takes effect at once.
+    pub waiting: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShownTarget {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub name: String,
+    pub arn: String,
+    pub role: Role,
+    /// `exists`, `does not exist`, `lookup failed`, `unchecked` or `not looked up`.
+    pub status: String,
+    pub tags: std::collections::BTreeMap<String, String>,
+    pub state: Params,
+}
+
+impl Card {
+    pub fn of(action: &Action, waiting: bool) -> Self {
+        Self {
+            digest: action.digest.clone(),
+            approvals: action.approvals.clone(),
+            earlier: action.earlier.clone(),
+            expires: action.expires,
+            waiting: waiting && action.state.is_pending(),
+            ..Self::new(action.id, action.state, &action.case)
+        }
+    }
+
+    /// The card of an action that has ended, from its lines in the log.
+    pub fn recalled(id: ActionId, story: &Story) -> Option<Self> {
+        let notes = || story.lines.iter().rev().map(|line| &line.note);
+        Some(Self {
+            digest: notes().find_map(|note| note.digest.clone()).unwrap_or_default(),
+            earlier: notes().flat_map(|note| note.earlier.clone()).collect(),
+            ..Self::new(id, story.state()?, story.case.as_ref()?)
+        })
+    }
+
+    fn new(id: ActionId, state: State, case: &Case) -> Self {
+        let decision = &case.decision;
+        Self {
+            id,
+            state,
+            digest: String::new(),
+            summary: summary(case),
+            agent: case.agent.clone(),
+            operation: case.operation.to_string(),
+            classes: case.classes,
+            account: case.account.clone(),
+            principal: case.principal.clone(),
+            region: case.region.clone(),
+            params: case.params.clone(),
+            payload: case.payload.clone(),
+            targets: case.targets().iter().map(ShownTarget::of).collect(),
+            reason: decision.reason.clone(),
+            rules: decision.rules.clone(),
+            findings: decision.findings.clone(),
+            cautions: cautions(case),
+            confirm: decision.confirm.clone(),
+            approvers: decision.approvers,
+            approvals: Vec::new(),
+            grantable: decision.grantable,
+            earlier: Vec::new(),
+            created: id.made(),
+            expires: None,
+            waiting: false,
+        }
+    }
+}
+
+impl ShownTarget {
+    fn of(target: &Target) -> Self {
+        let status = match target.fact {
+            Fact::Found(_) => "exists",
+            Fact::Absent => "does not exist",
+            Fact::Failed(_) => "lookup failed",
+            Fact::Unchecked(_) => "unchecked",
+            Fact::NotRead => "not looked up",
+        };
+        let resource = target.fact.resource().cloned().unwrap_or_default();
+        Self {
+            kind: target.kind.clone(),
+            name: target.name.clone(),
+            arn: target.arn.clone(),
+            role: target.role,
+            status: status.into(),
+            tags: resource.tags,
+            state: resource.state,
+        }
+    }
+}
+
+/// Every value in `params` with its dotted path, none left out.
+pub fn leaves(params: &Params) -> Vec<(String, &Value)> {
+    fn walk<'a>(path: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
+        match value {
+            Value::Object(map) if !map.is_empty() => map.iter().for_each(|(k, v)| walk(format!("{path}.{k}"), v, found)),
+            Value::Array(list) if !list.is_empty() => {
+                list.iter().enumerate().for_each(|(at, item)| walk(format!("{path}[{at}]"), item, found));
+            }
+            _ => found.push((path, value)),
+        }
+    }
+    let mut found = Vec::new();
+    params.iter().for_each(|(name, value)| walk(name.clone(), value, &mut found));
+    found
+}
+
+fn summary(case: &Case) -> String {
+    let (service, operation) = case.operation.split_once(':').unwrap_or(("", &case.operation));
+    let aim = case.aim().map(|aim| format!(" ({aim})")).unwrap_or_default();
+    let gravest = [Class::Credentials, Class::Destroy, Class::Permissions, Class::Execute, Class::ReadSecret];
+    let effect = match gravest.into_iter().find(|class| case.classes.contains(*class)) {
+        Some(Class::Credentials) => ", which mints credentials",
+        Some(Class::Destroy) => ", which destroys something",
+        Some(Class::Permissions) => ", which changes who may do what",
+        Some(Class::Execute) => ", which runs or plants code",
+        Some(_) => ", which reveals a secret to it",
+        None => "",
+    };
+    format!("{} asks {service} to {}{aim} in {}{effect}.", case.agent, words(operation), case.region)
+}
+
+/// `DeleteDBInstance` is `delete DB instance`.
+fn words(name: &str) -> String {
+    let letters: Vec<char> = name.chars().collect();
+    let is_lower = |at: usize| letters.get(at).is_some_and(char::is_ascii_lowercase);
+    let mut words = String::new();
+    for (at, letter) in letters.iter().enumerate() {
+        let starts_word = letter.is_ascii_uppercase() && is_lower(at + 1);
+        if at > 0 && (starts_word || letter.is_ascii_uppercase() && is_lower(at - 1)) {
+            words.push(' ');
+        }
+        words.push(if starts_word { letter.to_ascii_lowercase() } else { *letter });
+    }
+    words
+}
+
+fn cautions(case: &Case) -> Vec<String> {
+    let mut cautions = Vec::new();
+    for target in case.targets() {
+        if let Fact::Failed(why) = &target.fact {
+            cautions.push(format!("{} {} could not be read: {why}", target.kind, target.name));
+        }
+    }
+    if !case.decision.unchecked.is_empty() {
+        cautions.push(format!("These forbids could not be checked: {}.", case.decision.unchecked.join(", ")));
+    }
+    if case.decision.awaits_facts {
+        cautions.push("Nothing can release this call until its facts have been read.".into());
+    }
+    if catalog::operation(&case.operation).is_some_and(facts::opens) {
+        cautions.push("An approval covers every part of this multipart upload. Its content is not known yet.".into());
+    }
+    cautions
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn operation_names_become_words_and_keep_their_acronyms() {
+        assert_eq!(super::words("DeleteDBInstance"), "delete DB instance");
+        assert_eq!(super::words("ListObjectsV2"), "list objects V2");
+    }
+}

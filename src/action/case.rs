@@ -1,0 +1,170 @@
+//! What is known about an action.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{ActionId, State};
+use crate::catalog::{self, Classes};
+use crate::facts::{Dossier, Fact, Role, Target};
+use crate::rules::{Decision, History, Question};
+use crate::wire::{Call, Params, Payload};
+
+/// One call as it was judged: enough to show its card, and to replay the decision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Case {
+    pub agent: String,
+    pub operation: Cow<'static, str>,
+    pub account: String,
+    /// The upstream role or user.
+    pub principal: String,
+    pub region: String,
+    pub classes: Classes,
+    /// With each secret replaced by a keyed hash.
+    pub params: Params,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_members: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Payload>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Dossier>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
+    pub decision: Arc<Decision>,
+    pub rules_digest: String,
+    pub catalog: Cow<'static, str>,
+}
+
+/// An action that has not reached a final state.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Action {
+    pub id: ActionId,
+    pub state: State,
+    /// The keyed hash of agent, account, upstream role, region, operation and arguments. A repeat has the same one.
+    pub fingerprint: String,
+    /// The keyed hash of the fingerprint and of all else that the card shows. An approval names it.
+    pub digest: String,
+    pub case: Case,
+    /// The agent key that last asked for it.
+    pub key: String,
+    pub harmless_to_repeat: bool,
+    /// Set while it is held or authorized.
+    pub expires: Option<Timestamp>,
+    pub approvals: Vec<Approval>,
+    pub earlier: Vec<Earlier>,
+    /// Repeats can find it by its fingerprint.
+    pub(super) findable: bool,
+    pub flight: Option<Flight>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub operator: String,
+    pub time: Timestamp,
+    /// It was given by breaking the glass.
+    pub emergency: bool,
+}
+
+/// Another attempt by the same agent at the same operation and targets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Earlier {
+    pub action: ActionId,
+    pub state: State,
+}
+
+/// A release, and what must be given back if it turns out that nothing happened.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Flight {
+    pub node: String,
+    pub sent: Timestamp,
+    /// The SDK's id for the call, which its retries share.
+    pub invocation: Option<String>,
+    pub grant: Option<ActionId>,
+    /// The client hung up before the answer.
+    pub abandoned: bool,
+}
+
+/// What an agent is told in place of AWS's answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub code: Code,
+    pub action: ActionId,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Code {
+    Held,
+    Denied,
+    Unknown,
+    AlreadyDone,
+    Stopped,
+    /// Malformed, ambiguous or over a limit.
+    Refused,
+    /// Nothing was sent, or nothing changed.
+    Unavailable,
+}
+
+impl Case {
+    /// With its secrets masked. `None` if the catalog no longer has the operation.
+    pub fn call(&self) -> Option<Call> {
+        Some(Call {
+            op: catalog::operation(&self.operation)?,
+            region: self.region.clone(),
+            params: self.params.clone(),
+            unknown: self.unknown_members.clone(),
+            payload: self.payload.clone(),
+        })
+    }
+
+    /// What the rules were asked, about `call`.
+    pub fn question<'a>(&'a self, call: &'a Call) -> Question<'a> {
+        let (dossier, history) = (self.facts.as_ref(), self.history.as_ref());
+        Question { agent: &self.agent, account: &self.account, call, classes: self.classes, dossier, history }
+    }
+
+    pub fn targets(&self) -> &[Target] {
+        self.facts.as_ref().map_or(&[], |facts| &facts.targets)
+    }
+
+    /// The names of the targets that it acts on.
+    pub fn subjects(&self) -> impl Iterator<Item = &str> {
+        self.targets().iter().filter(|target| target.role == Role::Subject).map(|target| target.name.as_str())
+    }
+
+    /// Its subjects in a few words.
+    pub fn aim(&self) -> Option<String> {
+        let first = self.subjects().next()?;
+        Some(match self.subjects().count() - 1 {
+            0 => first.to_owned(),
+            more => format!("{first} and {more} more"),
+        })
+    }
+
+    /// Some target's lookup failed.
+    pub fn lacks_facts(&self) -> bool {
+        self.targets().iter().any(|target| matches!(target.fact, Fact::Failed(_)))
+    }
+}
+
+impl Action {
+    pub fn notice(&self, code: Code, reason: impl Into<String>) -> Notice {
+        Notice { code, action: self.id, reason: reason.into() }
+    }
+
+    /// Two operators have broken the glass.
+    pub fn is_emergency(&self) -> bool {
+        self.approvals.iter().filter(|approval| approval.emergency).count() >= 2
+    }
+
+    pub fn is_approved(&self) -> bool {
+        let ordinary = self.approvals.iter().filter(|approval| !approval.emergency).count();
+        self.is_emergency() || ordinary >= usize::from(self.case.decision.approvers.max(1))
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
+}

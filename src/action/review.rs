@@ -1,0 +1,141 @@
+//! What people, and time, do to a held action.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::ledger::{self, Detail, ECHO_LIFETIME, ECHOES, Echo};
+use super::{Action, ActionId, Approval, Code, Event, Note, State, Terms};
+use crate::clock::later;
+use crate::store::{StoreError, Tx, View};
+
+/// An operator's yes to one card.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Consent {
+    pub digest: String,
+    /// The name that a `@confirm` rule has the approver type.
+    pub confirm: Option<String>,
+    /// The reason for breaking the glass.
+    pub emergency: Option<String>,
+}
+
+/// Why an operator's word had no effect.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Declined {
+    #[error("action {0} is not open")]
+    NotOpen(ActionId),
+    #[error("action {0} is {1}, and that cannot be done to it")]
+    WrongState(ActionId, State),
+    #[error("that is not the digest of this action's card, which may have changed: look at it again")]
+    WrongDigest,
+    #[error("this call is blocked, and no approval overrides that: {0}")]
+    Forbidden(String),
+    #[error("a forbid depends on a fact that could not be read; the card is renewed when the agent's call can read it")]
+    AwaitsFacts,
+    #[error("a forbid could not be checked for this call, and breaking the glass does not override that")]
+    Unchecked,
+    #[error("a rule asks the approver to confirm by typing: {0}")]
+    Unconfirmed(String),
+    #[error("this needs another operator: {0} has already approved it")]
+    SameOperator(String),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// The inner error is a refusal, and leaves the store open.
+pub type Reviewed = Result<Result<Action, Declined>, StoreError>;
+
+/// `forbidden` is the reason, where the rules in force deny the call.
+pub fn approve(
+    tx: &mut Tx<'_>,
+    terms: &Terms,
+    id: ActionId,
+    operator: &str,
+    consent: &Consent,
+    forbidden: Option<String>,
+) -> Reviewed {
+    // An approved action is stuck too while a fact that its card showed cannot be read again.
+    let states: &[State] =
+        if consent.emergency.is_some() { &[State::HeldForReview, State::Authorized] } else { &[State::HeldForReview] };
+    let mut action = match open(tx, id, states)? {
+        Ok(action) => action,
+        declined => return Ok(declined),
+    };
+    if let Some(reason) = forbidden {
+        let notice = action.notice(Code::Denied, &reason);
+        ledger::end(tx, &mut action, State::Blocked, &Note::because(&reason).by(operator), &notice)?;
+        return Ok(Err(Declined::Forbidden(reason)));
+    }
+    if let Err(declined) = check(&action, operator, consent) {
+        return Ok(Err(declined));
+    }
+    if let Some(reason) = &consent.emergency {
+        tx.log(&Event::new("break-glass", json!({ "about": id, "reason": reason })).by(operator))?;
+    }
+    action.approvals.push(Approval { operator: operator.into(), time: tx.now(), emergency: consent.emergency.is_some() });
+    let mut note = Note { digest: Some(action.digest.clone()), ..Note::default() }.by(operator);
+    let authorizes = action.state == State::HeldForReview && action.is_approved();
+    if authorizes {
+        note.expires = Some(later(tx.now(), terms.hold_expiry));
+    } else {
+        note.reason = Some("one of the approvals that it needs".into());
+    }
+    ledger::advance(tx, &mut action, if authorizes { &[State::Authorized] } else { &[] }, Detail::Brief, &note)?;
+    Ok(Ok(action))
+}
+
+/// Rejects a hold, or takes back an approval that has not been used.
+pub fn reject(tx: &mut Tx<'_>, id: ActionId, operator: &str, why: Option<&str>) -> Reviewed {
+    let mut action = match open(tx, id, &[State::HeldForReview, State::Authorized])? {
+        Ok(action) => action,
+        declined => return Ok(declined),
+    };
+    let reason = why.map_or("a person rejected it".into(), |why| format!("a person rejected it: {why}"));
+    let notice = action.notice(Code::Denied, &reason);
+    let state = if action.state == State::Authorized { State::Blocked } else { State::Rejected };
+    ledger::end(tx, &mut action, state, &Note::because(reason).by(operator), &notice)?;
+    tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: false }, ECHO_LIFETIME)?;
+    Ok(Ok(action))
+}
+
+/// Expires up to `limit` holds and approvals whose time is up.
+pub fn expire(tx: &mut Tx<'_>, limit: usize) -> Result<(), StoreError> {
+    ledger::expired(&tx.view(), limit)?.iter_mut().try_for_each(|action| ledger::expire(tx, action))
+}
+
+pub fn any_expired(view: &View<'_>) -> Result<bool, StoreError> {
+    Ok(!ledger::expired(view, 1)?.is_empty())
+}
+
+/// The action, if it is in one of `states` and has time left.
+pub fn open(tx: &mut Tx<'_>, id: ActionId, states: &[State]) -> Reviewed {
+    let Some(mut action) = ledger::find(&tx.view(), id)? else { return Ok(Err(Declined::NotOpen(id))) };
+    if action.has_expired(tx.now()) {
+        ledger::expire(tx, &mut action)?;
+    }
+    Ok(if states.contains(&action.state) { Ok(action) } else { Err(Declined::WrongState(id, action.state)) })
+}
+
+fn check(action: &Action, operator: &str, consent: &Consent) -> Result<(), Declined> {
+    let decision = &action.case.decision;
+    let emergency = consent.emergency.is_some();
+    if consent.digest != action.digest {
+        return Err(Declined::WrongDigest);
+    }
+    if decision.awaits_facts {
+        return Err(Declined::AwaitsFacts);
+    }
+    if emergency && !decision.unchecked.is_empty() {
+        return Err(Declined::Unchecked);
+    }
+    if consent.emergency.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
+        return Err(Declined::Invalid("breaking the glass needs a reason".into()));
+    }
+    if let Some(name) = decision.confirm.as_ref().filter(|name| consent.confirm.as_ref() != Some(name)) {
+        return Err(Declined::Unconfirmed(name.clone()));
+    }
+    if action.approvals.iter().any(|approval| approval.operator == operator && approval.emergency == emergency) {
+        return Err(Declined::SameOperator(operator.into()));
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! What became of a released call.
+
+use jiff::SignedDuration;
+
+use super::ledger::{self, ATTEMPTS, Detail, ECHO_LIFETIME, ECHOES, Echo, OPENINGS, Opening};
+use super::review::{self, Reviewed};
+use super::{Action, ActionId, Code, Line, Note, Notice, State, Terms, budget, grant, stop};
+use crate::clock::later;
+use crate::store::{StoreError, Tx};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// `opens` is the key under which later calls may continue this one.
+    Succeeded { status: u16, remark: Option<String>, opens: Option<String> },
+    /// AWS refused it.
+    Failed { status: u16, reason: String },
+    /// It was provably not sent, or it was throttled, or it was a read.
+    NoEffect(String),
+    Unknown(String),
+}
+
+/// How long a call that a rule permitted stays open for its SDK's retry.
+const RETRY_WINDOW: SignedDuration = SignedDuration::from_mins(5);
+const OPENING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+
+pub fn settle(tx: &mut Tx<'_>, terms: &Terms, id: ActionId, outcome: Outcome) -> Result<(), StoreError> {
+    let Ok(mut action) = review::open(tx, id, &[State::Executing])? else { return Ok(()) };
+    match outcome {
+        Outcome::Succeeded { status, remark, opens } => {
+            if let Some(key) = opens {
+                let opening = Opening { action: id, decision: (*action.case.decision).clone() };
+                tx.keep(&OPENINGS, &key, opening, OPENING_LIFETIME)?;
+            }
+            let matters = action.case.classes.is_change() && !action.harmless_to_repeat;
+            if matters && action.flight.as_ref().is_some_and(|flight| flight.abandoned) {
+                let notice = action.notice(Code::AlreadyDone, "it succeeded after its client had hung up");
+                tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: true }, ECHO_LIFETIME)?;
+            }
+            let fingerprint = matters.then(|| action.fingerprint.clone());
+            let note = Note { status: Some(status), reason: remark, fingerprint, ..Note::default() };
+            succeed(tx, &mut action, &note, "an identical request was sent, and succeeded").map(drop)
+        }
+        Outcome::Failed { status, reason } => fail(tx, &mut action, &Note { status: Some(status), ..Note::because(reason) }),
+        Outcome::NoEffect(reason) => give_back(tx, terms, action, reason),
+        Outcome::Unknown(reason) => ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &Note::because(reason)),
+    }
+}
+
+/// Notes that the client has hung up, so that any repeat waits for this attempt, and then learns its result.
+pub fn abandon(tx: &mut Tx<'_>, id: ActionId) -> Result<(), StoreError> {
+    let Ok(mut action) = review::open(tx, id, &[State::Executing])? else { return Ok(()) };
+    action.flight.iter_mut().for_each(|flight| flight.abandoned = true);
+    ledger::make_findable(tx, &mut action)?;
+    ledger::save(tx, &action)
+}
+
+/// Settles an UNKNOWN, on a probe's evidence or on a person's word.
+pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) -> Reviewed {
+    let mut action = match review::open(tx, id, &[State::Unknown])? {
+        Ok(action) => action,
+        declined => return Ok(declined),
+    };
+    if succeeded {
+        let how = note.evidence.as_deref().unwrap_or("a person has confirmed that");
+        let notice = succeed(tx, &mut action, note, &format!("its answer was lost, but it succeeded ({how})"))?;
+        tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: false }, ECHO_LIFETIME)?;
+    } else {
+        fail(tx, &mut action, note)?;
+    }
+    Ok(Ok(action))
+}
+
+/// Takes over from a node that died: whatever it left `EXECUTING` is UNKNOWN.
+///
+/// `last_lines` are its last moments' lines. A success among them may never have reached its agent.
+pub fn recover(tx: &mut Tx<'_>, terms: &Terms, node: &str, last_lines: &[Line]) -> Result<(), StoreError> {
+    for line in last_lines {
+        let (Some(action), Some(fingerprint)) = (line.action, &line.note.fingerprint) else { continue };
+        let reason = "it succeeded just before the gateway went down, so its answer may have been lost".into();
+        let echo = Echo { notice: Notice { code: Code::AlreadyDone, action, reason }, until_collected: true };
+        tx.keep(&ECHOES, fingerprint, echo, later(line.time, ECHO_LIFETIME).duration_since(tx.now()))?;
+    }
+    for action in ledger::live(&tx.view())? {
+        if action.state == State::Executing && action.flight.as_ref().is_some_and(|flight| flight.node == node) {
+            let reason = "the gateway went down before it recorded an answer".into();
+            let outcome = if action.case.classes.is_change() { Outcome::Unknown(reason) } else { Outcome::NoEffect(reason) };
+            settle(tx, terms, action.id, outcome)?;
+        }
+    }
+    Ok(())
+}
+
+fn succeed(tx: &mut Tx<'_>, action: &mut Action, note: &Note, told: &str) -> Result<Notice, StoreError> {
+    budget::remember(tx, &action.case.decision.remember_succeeded)?;
+    let notice = action.notice(Code::AlreadyDone, told);
+    ledger::end(tx, action, State::Succeeded, note, &notice)?;
+    Ok(notice)
+}
+
+fn fail(tx: &mut Tx<'_>, action: &mut Action, note: &Note) -> Result<(), StoreError> {
+    // A retry that is waiting gets this failure. After one that the client has seen, a retry is a new attempt.
+    let awaited = action.state == State::Executing && action.flight.as_ref().is_some_and(|flight| flight.abandoned);
+    if !awaited {
+        forget_attempt(tx, action)?;
+    }
+    let why = note.reason.as_ref().or(note.evidence.as_ref()).map_or("a person has confirmed that", String::as_str);
+    let notice = action.notice(Code::Denied, format!("an identical request was sent, and failed ({why})"));
+    ledger::end(tx, action, State::Failed, note, &notice)
+}
+
+fn give_back(tx: &mut Tx<'_>, terms: &Terms, mut action: Action, reason: String) -> Result<(), StoreError> {
+    forget_attempt(tx, &action)?;
+    budget::refund(tx, &action)?;
+    if let Some(grant) = action.flight.take().and_then(|flight| flight.grant) {
+        grant::charge(tx, &action.case.agent, grant, 1)?;
+    }
+    // An approval keeps the time it had. Attempts do not stretch it.
+    let approved = action.approvals.last().filter(|_| action.is_approved());
+    let expires = approved.map_or(later(tx.now(), RETRY_WINDOW), |approval| later(approval.time, terms.hold_expiry));
+    let note = Note { expires: Some(expires), ..Note::because(reason) };
+    ledger::advance(tx, &mut action, &[State::Authorized], Detail::Brief, &note)?;
+    if stop::applies(&tx.view(), &action.case.agent)? { stop::void(tx, &mut action, Note::because(stop::REASON)) } else { Ok(()) }
+}
+
+fn forget_attempt(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
+    let Some(invocation) = action.flight.as_ref().and_then(|flight| flight.invocation.as_ref()) else { return Ok(()) };
+    let key = ledger::attempt_key(&action.fingerprint, invocation);
+    // The same invocation of a harmless call may have been sent again since, as another action.
+    if tx.view().recall(&ATTEMPTS, &key)? == Some(action.id) { tx.forget(&ATTEMPTS, &key) } else { Ok(()) }
+}

@@ -1,0 +1,116 @@
+//! Agents' keys. A key's secret is derived from its id, so the store holds none.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::action::Event;
+use crate::clock::later;
+use crate::identity::AGENT_KEY_PREFIX;
+use crate::store::{StoreError, Table, Tx, View};
+use crate::vault::{self, Sealed, Vault, VaultError};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Key {
+    pub id: String,
+    pub agent: String,
+    pub created: Timestamp,
+    pub expires: Option<Timestamp>,
+    pub stands_for: Option<Session>,
+}
+
+/// The real session behind a stand-in key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub role: String,
+    /// The key that the chain of `AssumeRole` calls began with. The stand-in is revoked with it.
+    pub root: String,
+    /// Sealed for the stand-in's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Sealed>,
+}
+
+const KEYS: Table<Key> = Table::new("keys");
+
+/// An expired key is kept this long, so that its user is told so, and a `run` that slept can renew it.
+const GRACE: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+impl Key {
+    pub fn new(agent: &str, created: Timestamp, expires: Option<Timestamp>) -> Result<Self, VaultError> {
+        let id = format!("{AGENT_KEY_PREFIX}{}", hex::encode_upper(vault::random::<8>()?));
+        Ok(Self { id, agent: agent.into(), created, expires, stands_for: None })
+    }
+
+    pub fn secret(&self, vault: &Vault) -> String {
+        hex::encode(vault.hasher("agent-secret").hash(&[self.id.as_bytes()]).split_at(20).0)
+    }
+
+    /// SDKs expect an assumed role to come with a token. It proves nothing.
+    pub fn session_token(&self) -> Option<String> {
+        self.stands_for.as_ref().map(|_| format!("countersign-stand-in-{}", self.id))
+    }
+
+    /// Its own id, unless it is a stand-in.
+    pub fn root(&self) -> &str {
+        self.stands_for.as_ref().map_or(&self.id, |session| &session.root)
+    }
+
+    pub fn is_permanent(&self) -> bool {
+        self.expires.is_none()
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
+
+    /// Without the sealed session.
+    pub fn listed(mut self) -> Self {
+        self.stands_for.iter_mut().for_each(|session| session.keys = None);
+        self
+    }
+}
+
+pub fn find(view: &View<'_>, id: &str) -> Result<Option<Key>, StoreError> {
+    view.get(&KEYS, id)
+}
+
+pub fn all(view: &View<'_>) -> Result<Vec<Key>, StoreError> {
+    Ok(view.scan(&KEYS, "")?.into_iter().map(|(_, key)| key).collect())
+}
+
+pub fn issue(tx: &mut Tx<'_>, key: &Key, operator: Option<&str>) -> Result<(), StoreError> {
+    let role = key.stands_for.as_ref().map(|session| &session.role);
+    let event = Event::new("key-issued", json!({ "key": key.id, "agent": key.agent, "expires": key.expires, "role": role }));
+    tx.log(&match operator {
+        Some(operator) => event.by(operator),
+        None => event,
+    })?;
+    tx.put(&KEYS, &key.id, key)
+}
+
+/// Gives a short-lived key `lifetime` more. Says whether there is such a key.
+pub fn renew(tx: &mut Tx<'_>, id: &str, lifetime: SignedDuration) -> Result<bool, StoreError> {
+    let Some(key) = find(&tx.view(), id)?.filter(|key| !key.is_permanent() && key.stands_for.is_none()) else {
+        return Ok(false);
+    };
+    tx.put(&KEYS, id, &Key { expires: Some(later(tx.now(), lifetime)), ..key }).map(|()| true)
+}
+
+/// Revokes the keys that `which` picks, with their stand-ins. Returns their ids.
+pub fn revoke(tx: &mut Tx<'_>, operator: &str, which: impl Fn(&Key) -> bool) -> Result<Vec<String>, StoreError> {
+    let keys = all(&tx.view())?;
+    let picked: Vec<&str> = keys.iter().filter(|key| which(key)).map(|key| key.id.as_str()).collect();
+    let revoked = keys.iter().filter(|key| picked.contains(&key.id.as_str()) || picked.contains(&key.root()));
+    let revoke = |key: &Key| {
+        tx.log(&Event::new("key-revoked", json!({ "key": key.id, "agent": key.agent })).by(operator))?;
+        tx.remove(&KEYS, &key.id).map(|()| key.id.clone())
+    };
+    revoked.map(revoke).collect()
+}
+
+/// Deletes the keys that expired long ago.
+pub fn sweep(tx: &mut Tx<'_>) -> Result<(), StoreError> {
+    let limit = later(tx.now(), -GRACE);
+    let mut stale = all(&tx.view())?.into_iter().filter(|key| key.has_expired(limit));
+    stale.try_for_each(|key| tx.remove(&KEYS, &key.id))
+}

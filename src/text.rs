@@ -1,0 +1,32 @@
+//! Text from agents or AWS, made safe to put before a person.
+
+use std::borrow::Cow;
+
+/// Spells out control, direction and invisible characters, so that they are seen and not obeyed.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    if text.chars().all(is_plain) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if is_plain(letter) { shown.push(letter) } else { shown.extend(letter.escape_default()) }
+    }
+    Cow::Owned(shown)
+}
+
+/// The standard library knows which characters print as themselves, but also escapes quotes and backslashes.
+fn is_plain(letter: char) -> bool {
+    let blank = matches!(letter, '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}');
+    matches!(letter, ' '..='~') || letter.escape_debug().len() == 1 && !blank
+}
+
+#[cfg(test)]
+mod tests {
+    use super::visible;
+
+    #[test]
+    fn controls_and_direction_marks_are_spelled_out_and_other_text_is_not() {
+        assert_eq!(visible("a\x1b[2J\r\n\u{202e}\u{200b}\u{9b}"), r"a\u{1b}[2J\r\n\u{202e}\u{200b}\u{9b}");
+        assert_eq!(visible(r#"café "日本" \ <b>"#), r#"café "日本" \ <b>"#);
+    }
+}
