@@ -1,1 +1,108 @@
 //! The command line.
+
+mod agent;
+mod card;
+mod client;
+mod coverage;
+mod log;
+mod review;
+mod rules;
+mod serve;
+mod staff;
+mod tail;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use crate::store::Folder;
+use client::Client;
+
+/// A gateway that pretends to be AWS, and signs only the calls that a rule or a person authorized.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The folder with the gateway's keys, store and log [default: countersign in the platform's state folder]
+    #[arg(long, global = true, env = "COUNTERSIGN_STATE", value_name = "DIR")]
+    state: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve(Box<serve::Serve>),
+    /// Print the AWS_* variables for an agent in a container or on another host
+    Env(agent::Env),
+    #[command(flatten)]
+    Review(review::Review),
+    #[command(flatten)]
+    Staff(staff::Staff),
+    /// Watch, export or verify the log
+    #[command(subcommand)]
+    Log(log::Log),
+    /// Check or reload the rules
+    #[command(subcommand)]
+    Rules(rules::Rules),
+    /// Show what is reviewed, guessed or missing for each AWS operation
+    Coverage(coverage::Coverage),
+}
+
+pub fn main() -> ExitCode {
+    match Cli::parse().run() {
+        Ok(code) => code,
+        // Whoever was reading the output has seen enough.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let lines: Vec<String> = format!("{error:#}").lines().map(|line| crate::text::visible(line).into()).collect();
+            let _ = writeln!(io::stderr(), "countersign: {}", lines.join("\n"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Cli {
+    fn run(self) -> Result<ExitCode> {
+        let default = || dirs::state_dir().or_else(dirs::data_local_dir).map(|base| base.join("countersign"));
+        let folder = || -> Result<Folder> {
+            let path = self.state.clone().or_else(default).context("there is no home folder: give --state DIR")?;
+            Ok(Folder::at(std::path::absolute(path)?))
+        };
+        let done = |()| ExitCode::SUCCESS;
+        match self.command {
+            Command::Serve(serve) => serve.run(&folder()?).map(done),
+            Command::Env(env) => block_on(env.run(&Client::new(&folder()?)?)).map(done),
+            Command::Review(review) => block_on(review.run(&Client::new(&folder()?)?)).map(done),
+            Command::Staff(staff) => block_on(staff.run(&Client::new(&folder()?)?)).map(done),
+            Command::Log(log) => block_on(log.run(folder)),
+            Command::Rules(rules) => block_on(rules.run(folder)),
+            Command::Coverage(coverage) => coverage.run().map(done),
+        }
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// Prints a line. Colours are dropped unless the output is a terminal, and a closed pipe is an error, not a panic.
+fn say(text: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(anstream::stdout().lock(), "{text}")?)
+}
+
+fn say_json(value: &impl serde::Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout().lock(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+/// Reads `45s`, `1h 30m` or `2d`.
+fn duration(text: &str) -> Result<jiff::SignedDuration> {
+    let duration = text.parse::<jiff::Span>()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?;
+    anyhow::ensure!(!duration.is_negative(), "a duration cannot be negative");
+    Ok(duration)
+}

@@ -1,1 +1,122 @@
-//! The listener that agents talk to.
+//! The running gateway. `pipeline.rs` is one agent call from top to bottom, and `desk.rs` is what operators can do.
+
+mod answer;
+mod authorize;
+mod callers;
+mod desk;
+mod exchange;
+mod gate;
+mod judge;
+pub mod listener;
+mod outcome;
+mod patience;
+mod pipeline;
+mod proposal;
+mod reconcile;
+mod refusal;
+mod replies;
+mod staff;
+mod stand_in;
+mod upkeep;
+mod waiters;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use desk::{Desk, DeskError, Halted, Shown};
+use jiff::SignedDuration;
+use parking_lot::RwLock;
+pub use pipeline::serve;
+pub use staff::{AgentKey, Lease};
+use tokio::sync::watch;
+
+use crate::action::{Ids, Terms};
+use crate::clock::Clock;
+use crate::facts::Facts;
+use crate::rules::RuleSet;
+use crate::store::{Store, StoreError};
+use crate::upstream::Upstream;
+use crate::vault::{Hasher, Vault};
+
+pub struct Settings {
+    /// What `rules reload` reads. `None` is the built-in set.
+    pub rules_path: Option<PathBuf>,
+    /// The most that a held request waits, however patient its client.
+    pub hold_wait: Option<Duration>,
+    pub hold_expiry: SignedDuration,
+    /// The names that agents reach the gateway by. A label in front of one is a bucket or a host prefix.
+    pub host_names: Vec<String>,
+    /// The token of the operator to create, if there is none yet.
+    pub first_token: String,
+}
+
+pub struct Gateway {
+    settings: Settings,
+    clock: Clock,
+    ids: Ids,
+    vault: Vault,
+    fingerprints: Hasher,
+    masks: Hasher,
+    terms: Terms,
+    store: Store,
+    rules: RwLock<Arc<RuleSet>>,
+    facts: Facts,
+    upstream: Upstream,
+    callers: callers::Callers,
+    gate: gate::Gate,
+    waiters: waiters::Waiters,
+    replies: replies::Replies,
+    probes: reconcile::Probes,
+    closing: watch::Sender<bool>,
+}
+
+impl Gateway {
+    /// Takes over whatever the last run left in the store, and starts the background work.
+    pub async fn start(
+        settings: Settings,
+        rules: RuleSet,
+        store: Store,
+        vault: Vault,
+        upstream: Upstream,
+        clock: Clock,
+    ) -> Result<Arc<Self>, StoreError> {
+        let gateway = Arc::new(Self {
+            ids: Ids::new()?,
+            fingerprints: vault.hasher("fingerprint"),
+            masks: vault.hasher("mask"),
+            terms: Terms { hold_expiry: settings.hold_expiry, digests: vault.hasher("digest") },
+            rules: RwLock::new(Arc::new(rules)),
+            facts: Facts::new(clock.clone()),
+            callers: callers::Callers::default(),
+            gate: gate::Gate::default(),
+            waiters: waiters::Waiters::default(),
+            replies: replies::Replies::default(),
+            probes: reconcile::Probes::default(),
+            closing: watch::Sender::new(false),
+            settings,
+            clock,
+            vault,
+            store,
+            upstream,
+        });
+        gateway.take_over().await?;
+        tokio::spawn(gateway.clone().keep_up());
+        Ok(gateway)
+    }
+
+    /// It can record calls, and so may send them.
+    pub fn is_serving(&self) -> bool {
+        !self.store.is_shut()
+    }
+
+    /// Resolves once a shutdown has begun.
+    pub fn closing(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut closing = self.closing.subscribe();
+        async move { drop(closing.wait_for(|closing| *closing).await) }
+    }
+
+    fn rules(&self) -> Arc<RuleSet> {
+        self.rules.read().clone()
+    }
+}

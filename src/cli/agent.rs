@@ -1,0 +1,74 @@
+//! Pointing an agent at the gateway: `countersign env` and `countersign run`.
+
+use anyhow::Result;
+use aws_config::environment::EnvironmentVariableRegionProvider;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileRegionProvider;
+use clap::Args;
+
+use super::client::Client;
+use super::{say, say_json};
+use crate::console::api::KeyRequest;
+use crate::gateway::{AgentKey, Lease};
+use crate::roster::Name;
+
+#[derive(Args)]
+pub struct Env {
+    #[command(flatten)]
+    agent: Agent,
+    /// Print one JSON object, in place of shell commands
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct Agent {
+    /// The agent's name, as rules and the log know it. It is created on first use
+    #[arg(long, value_name = "NAME", default_value = "agent")]
+    agent: Name,
+    /// The agent's default region [default: yours, or us-east-1]
+    #[arg(long)]
+    region: Option<String>,
+}
+
+/// Left over in a shell, these would send an SDK to other credentials or past the gateway.
+const UNSET: &str = "unset AWS_SESSION_TOKEN AWS_SECURITY_TOKEN AWS_PROFILE AWS_IGNORE_CONFIGURED_ENDPOINT_URLS";
+
+impl Env {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let (_, variables) = self.agent.enrol(client, Lease::Permanent).await?;
+        if self.json {
+            return say_json(&variables.into_iter().collect::<std::collections::BTreeMap<_, _>>());
+        }
+        say(UNSET)?;
+        variables.iter().try_for_each(|(name, value)| say(format_args!("export {name}='{}'", value.replace('\'', r"'\''"))))
+    }
+}
+
+impl Agent {
+    /// Returns the key's id, and the variables that make an SDK use it.
+    async fn enrol(&self, client: &Client, lease: Lease) -> Result<(String, Vec<(String, String)>)> {
+        let addresses = client.addresses()?;
+        let key: AgentKey = client.post("/keys", &KeyRequest { agent: self.agent.clone(), lease }).await?;
+        let region = RegionProviderChain::first_try(self.region.clone().map(aws_config::Region::new))
+            .or_else(EnvironmentVariableRegionProvider::new())
+            .or_else(ProfileFileRegionProvider::new());
+        let region = region.region().await.map_or("us-east-1".into(), |region| region.to_string());
+        let ca = addresses.ca_bundle.map(|path| path.display().to_string());
+        let variables = [
+            ("AWS_ACCESS_KEY_ID", Some(key.id.as_str())),
+            ("AWS_SECRET_ACCESS_KEY", Some(&key.secret)),
+            ("AWS_ENDPOINT_URL", Some(&addresses.endpoint)),
+            ("AWS_REGION", Some(&region)),
+            ("AWS_DEFAULT_REGION", Some(&region)),
+            ("AWS_EC2_METADATA_DISABLED", Some("true")),
+            // Otherwise some calls go to hosts such as `sync-127.0.0.1`.
+            ("AWS_DISABLE_HOST_PREFIX_INJECTION", Some("true")),
+            ("AWS_CA_BUNDLE", ca.as_deref()),
+            // The JavaScript SDK does not read AWS_CA_BUNDLE.
+            ("NODE_EXTRA_CA_CERTS", ca.as_deref()),
+        ];
+        let variables = variables.iter().filter_map(|(name, value)| Some((name.to_string(), (*value)?.to_owned()))).collect();
+        Ok((key.id, variables))
+    }
+}

@@ -1,0 +1,79 @@
+//! `countersign coverage`: the register of what is known about each operation.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde::Serialize;
+
+use super::card::BOLD;
+use super::{say, say_json};
+use crate::catalog::{self, Classes, Op};
+use crate::facts::{self, Review};
+
+#[derive(Args)]
+pub struct Coverage {
+    /// A service, such as ec2, or an operation, such as ec2:RunInstances [default: every operation]
+    name: Option<String>,
+    /// Print only the totals
+    #[arg(long, conflicts_with = "json")]
+    totals: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    operation: &'static str,
+    classes: Classes,
+    #[serde(flatten)]
+    known: facts::Coverage,
+    /// Why the gateway refuses it, whatever the rules say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refused: Option<&'static str>,
+}
+
+impl Coverage {
+    pub fn run(self) -> Result<()> {
+        let wanted = self.name.as_deref();
+        let services = catalog::names().filter(|name| wanted.is_none_or(|wanted| wanted.split(':').next() == Some(name)));
+        let ops = services.filter_map(catalog::service).flat_map(catalog::Service::ops);
+        let entries: Vec<Entry> = ops.filter(|op| wanted.is_none_or(|w| !w.contains(':') || w == op.id())).map(Entry::of).collect();
+        ensure!(!entries.is_empty(), "the catalog has no service or operation called {}", wanted.unwrap_or_default());
+        if self.json {
+            return say_json(&entries);
+        }
+        if !self.totals {
+            say(format_args!("{BOLD}{:<64} {:<9} {:<9} {:<9} class{BOLD:#}", "operation", "targets", "facts", "probe"))?;
+            entries.iter().try_for_each(Entry::print)?;
+        }
+        totals(&entries)
+    }
+}
+
+impl Entry {
+    fn of(op: Op) -> Self {
+        Self { operation: op.id(), classes: op.model.classes, known: facts::coverage(op), refused: None }
+    }
+
+    fn reviews(&self) -> [Review; 3] {
+        [self.known.targets, self.known.facts, self.known.probe]
+    }
+
+    fn print(&self) -> Result<()> {
+        let [targets, facts, probe] = self.reviews().map(Review::name);
+        let classes: Vec<&str> = self.classes.iter().map(|class| class.name()).collect();
+        let refused = self.refused.map(|why| format!("  (refused: {why})")).unwrap_or_default();
+        say(format_args!("{:<64} {targets:<9} {facts:<9} {probe:<9} {}{refused}", self.operation, classes.join(",")))
+    }
+}
+
+fn totals(entries: &[Entry]) -> Result<()> {
+    let changes: Vec<[Review; 3]> = entries.iter().filter(|entry| entry.classes.is_change()).map(Entry::reviews).collect();
+    let refused = entries.iter().filter(|entry| entry.refused.is_some()).count();
+    say(format_args!("\n{} operations, {refused} always refused. Of the {} changes:", entries.len(), changes.len()))?;
+    for (at, subject) in ["targets", "facts", "probe"].into_iter().enumerate() {
+        let [reviewed, guessed, missing] = [Review::Reviewed, Review::Guessed, Review::Missing]
+            .map(|review| changes.iter().filter(|reviews| reviews.get(at) == Some(&review)).count());
+        say(format_args!("  {subject:<8} {reviewed:>6} reviewed {guessed:>6} guessed {missing:>6} missing"))?;
+    }
+    Ok(())
+}

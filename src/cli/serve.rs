@@ -1,0 +1,257 @@
+//! `countersign serve`: settings from flags and a config file, then both listeners until a signal.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use futures_util::FutureExt;
+use jiff::SignedDuration;
+use serde::Deserialize;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tower_service::Service;
+
+use crate::clock::Clock;
+use crate::gateway::{self, Gateway, Settings, listener};
+use crate::store::{Addresses, Embedded, Folder, Store, StoreError};
+use crate::upstream::{self, Upstream};
+use crate::{console, tls};
+
+#[derive(Args)]
+pub struct Serve {
+    /// A TOML file with any of these settings, under the flags' names. Flags win over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct Options {
+    /// Where agents connect [default: 127.0.0.1:4570]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    /// Where operators connect [default: 127.0.0.1:4571]
+    #[arg(long, value_name = "ADDRESS")]
+    console: Option<SocketAddr>,
+    /// Cedar rules to use in place of the built-in set
+    #[arg(long, value_name = "FILE|DIR")]
+    rules: Option<PathBuf>,
+    /// Send every call here, such as to an emulator, in place of AWS
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
+    /// The most that a held request waits for an approval [default: as long as its client can]
+    #[arg(long, value_name = "MAX")]
+    hold_wait: Option<Span>,
+    /// How long a hold waits for a person, and an approval for its call [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    hold_expiry: Option<Span>,
+    /// Give each agent its own session of this role
+    #[arg(long, value_name = "ARN")]
+    role: Option<String>,
+    /// More certificate authorities to trust upstream [default: AWS_CA_BUNDLE]
+    #[arg(long, value_name = "FILE")]
+    upstream_ca: Option<PathBuf>,
+    /// Serve https, with a certificate from a CA that the gateway makes
+    #[arg(long)]
+    tls: bool,
+    /// Serve https with this certificate chain
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The private key of --tls-cert
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// The CA of --tls-cert, if clients do not trust it already
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// A name or address that agents reach the gateway by; `env` gives them the first. May be repeated
+    #[arg(long, value_name = "NAME")]
+    host: Vec<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+struct Span(SignedDuration);
+
+/// A `log` command may have the store open for a moment, or be repairing it after a crash.
+const STORE_WAIT: Duration = Duration::from_secs(20);
+
+impl Serve {
+    pub fn run(self, folder: &Folder) -> Result<()> {
+        let options = match &self.config {
+            Some(path) => self.options.or(Options::read(path).with_context(|| path.display().to_string())?),
+            None => self.options,
+        };
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+        // Each waiting hold is an open socket, and the usual soft limit is 1,024.
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+        let _ = rustix::process::setrlimit(
+            rustix::process::Resource::Nofile,
+            rustix::process::Rlimit { current: files.maximum, ..files },
+        );
+        let mut runtime = match std::thread::available_parallelism().map_or(1, usize::from) {
+            1 => tokio::runtime::Builder::new_current_thread(),
+            _ => tokio::runtime::Builder::new_multi_thread(),
+        };
+        runtime.enable_all().build()?.block_on(serve(options, self.config, folder))
+    }
+}
+
+async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Result<()> {
+    let clock = Clock::default();
+    let rules = super::rules::load(options.rules.as_deref())?;
+    let summary = format!("{} rules, upstream {}", rules.len(), options.upstream.as_deref().unwrap_or("AWS"));
+    let upstream = Upstream::new(upstream::Settings {
+        url: options.upstream.clone(),
+        role: options.role.clone(),
+        ca_bundle: options.upstream_ca.clone(),
+        clock: clock.clone(),
+        ..upstream::Settings::default()
+    })
+    .await?;
+    folder.prepare()?;
+    let store = Store::open(Arc::new(open_store(folder).await?), folder.signer()?, clock.clone())?;
+
+    let source = options.certificate(folder)?;
+    let tls = source.as_ref().map(|source| tls::acceptor(source, clock.now())).transpose()?;
+    let agents = bind(options.listen, 4570, tls.is_some()).await?;
+    let operators = bind(options.console, 4571, tls.is_some()).await?;
+    let absolute = |paths: &[&Option<PathBuf>]| paths.iter().filter_map(|path| std::path::absolute(path.as_ref()?).ok()).collect();
+    let addresses = Addresses {
+        endpoint: url(tls.is_some(), options.host.first(), agents.local_addr()?),
+        console: url(tls.is_some(), options.tls_cert.as_ref().and(options.host.first()), operators.local_addr()?),
+        ca_bundle: match &source {
+            Some(tls::Source::Local { dir, .. }) => Some(tls::ca_path(dir)),
+            _ => options.tls_ca.as_ref().map(std::path::absolute).transpose()?,
+        },
+        read_only: absolute(&[&options.rules, &config, &options.tls_cert, &options.tls_ca, &options.upstream_ca]),
+        hidden: absolute(&[&options.tls_key]),
+    };
+
+    let settings = Settings {
+        rules_path: options.rules,
+        hold_wait: options.hold_wait.map(|Span(wait)| wait.unsigned_abs()),
+        hold_expiry: options.hold_expiry.map_or(SignedDuration::from_hours(1), |Span(expiry)| expiry),
+        host_names: options.host.iter().map(|host| host.to_ascii_lowercase()).chain(["localhost".into()]).collect(),
+        first_token: folder.operator_token()?,
+    };
+    ensure!(settings.hold_expiry.is_positive(), "--hold-expiry must be more than zero");
+    let gateway = Gateway::start(settings, rules, store, folder.vault()?, upstream, clock).await?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (served, router) = (gateway.clone(), console::router(gateway.clone()));
+    let listeners = [
+        tokio::spawn(listener::listen(agents, tls.clone(), gateway.closing(), move |request| {
+            gateway::serve(served.clone(), request)
+        })),
+        tokio::spawn(listener::listen(operators, tls, gateway.closing(), move |request| {
+            router.clone().call(request).map(|Ok(response)| response)
+        })),
+    ];
+    folder.publish(&addresses)?;
+    super::say(format_args!("Countersign is serving, with {summary}."))?;
+    super::say(format_args!("  agents    {}\n  console   {}", addresses.endpoint, addresses.console))?;
+    super::say(format_args!("  state     {}", folder.path().display()))?;
+
+    tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    folder.withdraw();
+    tokio::select! {
+        _ = async { tokio::join!(gateway.shut_down(), futures_util::future::join_all(listeners)) } => Ok(()),
+        _ = interrupt.recv() => bail!("stopped without waiting: the next start reconciles the calls that were out"),
+    }
+}
+
+async fn open_store(folder: &Folder) -> Result<Embedded> {
+    let started = Instant::now();
+    loop {
+        match Embedded::open(&folder.database()) {
+            Err(StoreError::InUse) if started.elapsed() < STORE_WAIT => {
+                if super::client::Client::new(folder)?.get::<serde_json::Value>("/stops").await.is_ok() {
+                    bail!("a gateway is already running for {}", folder.path().display());
+                }
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            opened => return opened.with_context(|| folder.database().display().to_string()),
+        }
+    }
+}
+
+async fn bind(address: Option<SocketAddr>, default_port: u16, is_tls: bool) -> Result<TcpListener> {
+    let address = address.unwrap_or((Ipv4Addr::LOCALHOST, default_port).into());
+    ensure!(is_tls || address.ip().is_loopback(), "listening on {address}, beyond loopback, requires TLS: add --tls");
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+fn url(is_tls: bool, host: Option<&String>, mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let authority = match host.map(|host| (host, host.parse::<std::net::IpAddr>())) {
+        Some((_, Ok(ip))) => SocketAddr::new(ip, address.port()).to_string(),
+        Some((name, Err(_))) => format!("{name}:{}", address.port()),
+        None => address.to_string(),
+    };
+    format!("{}://{authority}", if is_tls { "https" } else { "http" })
+}
+
+impl Options {
+    /// Paths in the file are relative to it.
+    fn read(path: &Path) -> Result<Self> {
+        let mut options: Self = toml::from_str(&std::fs::read_to_string(path)?)?;
+        let Self { rules, upstream_ca, tls_cert, tls_key, tls_ca, .. } = &mut options;
+        for file in [rules, upstream_ca, tls_cert, tls_key, tls_ca].into_iter().flatten() {
+            *file = path.parent().unwrap_or(path).join(&file);
+        }
+        Ok(options)
+    }
+
+    fn or(self, file: Self) -> Self {
+        Self {
+            listen: self.listen.or(file.listen),
+            console: self.console.or(file.console),
+            rules: self.rules.or(file.rules),
+            upstream: self.upstream.or(file.upstream),
+            hold_wait: self.hold_wait.or(file.hold_wait),
+            hold_expiry: self.hold_expiry.or(file.hold_expiry),
+            role: self.role.or(file.role),
+            upstream_ca: self.upstream_ca.or(file.upstream_ca),
+            tls: self.tls || file.tls,
+            tls_cert: self.tls_cert.or(file.tls_cert),
+            tls_key: self.tls_key.or(file.tls_key),
+            tls_ca: self.tls_ca.or(file.tls_ca),
+            host: if self.host.is_empty() { file.host } else { self.host },
+        }
+    }
+
+    fn certificate(&self, folder: &Folder) -> Result<Option<tls::Source>> {
+        match (self.tls_cert.clone(), self.tls_key.clone()) {
+            (Some(cert), Some(key)) => Ok(Some(tls::Source::Files { cert, key })),
+            (None, None) => {
+                let bound = self.listen.iter().chain(&self.console).map(SocketAddr::ip);
+                let bound = bound.filter(|ip| !ip.is_unspecified() && !ip.is_loopback()).map(|ip| ip.to_string());
+                let hosts = self.host.iter().cloned().chain(bound).collect();
+                Ok(self.tls.then(|| tls::Source::Local { dir: folder.path().join("tls"), hosts }))
+            }
+            _ => bail!("--tls-cert and --tls-key go together"),
+        }
+    }
+}
+
+impl std::str::FromStr for Span {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        super::duration(text).map(Self)
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}

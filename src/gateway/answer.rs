@@ -1,0 +1,87 @@
+//! What an agent gets to see of AWS's answer.
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Response};
+use http_body_util::{Either, Full};
+
+use super::Gateway;
+use super::exchange::Received;
+use super::proposal::Proposal;
+use super::refusal::Refusal;
+use super::stand_in;
+use crate::action::{ActionId, Code, Notice};
+use crate::rules::Decision;
+use crate::upstream;
+use crate::wire::Outcome;
+
+pub type Answer = Response<Either<Full<Bytes>, upstream::Answer>>;
+
+const ACTION: HeaderName = HeaderName::from_static("x-countersign-action");
+/// Whatever came from AWS may hold text that anyone wrote. It is data, not instructions.
+const UNTRUSTED: HeaderName = HeaderName::from_static("x-countersign-untrusted");
+
+impl Gateway {
+    pub(super) async fn answer(
+        &self,
+        proposal: &Proposal,
+        decision: &Decision,
+        received: Received,
+    ) -> Result<Answer, Refusal> {
+        let is_change = proposal.classes.is_change();
+        let notice = |code, reason| Refusal::Recorded(Notice { code, action: proposal.id, reason });
+        match received {
+            Received::Whole(answer, outcome) => {
+                let succeeded = matches!(outcome, Outcome::Succeeded { .. });
+                let answer = self.screened(proposal, decision, answer, succeeded).await.map_err(|why| {
+                    let code = if succeeded && is_change { Code::AlreadyDone } else { Code::Denied };
+                    notice(code, format!("AWS's answer is withheld, because it could not be screened: {why}"))
+                })?;
+                let answer = relayed(answer, proposal.id);
+                if is_change && proposal.invocation.is_some() {
+                    self.replies.keep(proposal.id, &answer);
+                }
+                Ok(buffered(answer))
+            }
+            Received::Streaming(answer) => Ok(relayed(answer, proposal.id).map(Either::Right)),
+            Received::Unsent(Refusal::Signature(error)) => Err(Refusal::Upload(proposal.id, error)),
+            Received::Unsent(refusal) => Err(Refusal::Recorded(refusal.notice(proposal.id))),
+            Received::Lost(why) => Err(notice(if is_change { Code::Unknown } else { Code::Unavailable }, why)),
+        }
+    }
+
+    async fn screened(
+        &self,
+        proposal: &Proposal,
+        decision: &Decision,
+        answer: Response<Bytes>,
+        succeeded: bool,
+    ) -> Result<Response<Bytes>, String> {
+        if succeeded && stand_in::applies(proposal.call.op) {
+            return Box::pin(self.stand_in(proposal, answer)).await;
+        }
+        let _ = decision;
+        Ok(answer)
+    }
+}
+
+/// An answer that the gateway wrote itself.
+pub fn own(mut answer: Response<Bytes>, action: ActionId) -> Answer {
+    name_action(&mut answer, action);
+    buffered(answer)
+}
+
+pub fn buffered(answer: Response<Bytes>) -> Answer {
+    answer.map(|body| Either::Left(Full::new(body)))
+}
+
+fn relayed<B>(mut answer: Response<B>, action: ActionId) -> Response<B> {
+    name_action(&mut answer, action);
+    answer.headers_mut().insert(UNTRUSTED, HeaderValue::from_static("true"));
+    answer
+}
+
+fn name_action<B>(answer: &mut Response<B>, action: ActionId) {
+    if let Ok(id) = HeaderValue::from_str(action.as_str()) {
+        answer.headers_mut().insert(ACTION, id);
+    }
+}

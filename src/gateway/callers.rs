@@ -1,0 +1,69 @@
+//! From a key id to an agent, and from an agent to the identity that its calls are made under.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::Gateway;
+use super::refusal::Refusal;
+use crate::identity::{AuthError, Claim, Secret};
+use crate::roster::keys::{self, Key};
+use crate::upstream::Identity;
+
+pub struct Caller {
+    pub key: Key,
+    pub secret: Secret,
+    /// The assumed role, for a stand-in key.
+    session: Option<Identity>,
+}
+
+/// The keys in use, so that a call does not read the store.
+#[derive(Default)]
+pub struct Callers(RwLock<HashMap<String, Arc<Caller>>>);
+
+impl Callers {
+    /// Call it after any change to a key has been committed.
+    pub fn forget(&self) {
+        self.0.write().clear();
+    }
+}
+
+impl Gateway {
+    pub(super) fn caller(&self, claim: &Claim<'_>) -> Result<Arc<Caller>, Refusal> {
+        let caller = self.holder_of(claim.key_id())?.ok_or(AuthError::UnknownKey)?;
+        if caller.key.has_expired(self.clock.now()) {
+            return Err(AuthError::ExpiredKey.into());
+        }
+        if claim.session_token() != caller.key.session_token().as_deref() {
+            return Err(AuthError::WrongToken.into());
+        }
+        Ok(caller)
+    }
+
+    pub(super) async fn identity(&self, caller: &Caller) -> Result<Identity, Refusal> {
+        match &caller.session {
+            Some(session) => Ok(session.clone()),
+            None => Ok(self.upstream.identity(&caller.key.agent).await?),
+        }
+    }
+
+    pub(super) fn holder_of(&self, key_id: &str) -> Result<Option<Arc<Caller>>, Refusal> {
+        if let Some(caller) = self.callers.0.read().get(key_id) {
+            return Ok(Some(caller.clone()));
+        }
+        // The lock is held over the read, so that a revocation's `forget` cannot come between read and insert.
+        let mut callers = self.callers.0.write();
+        let Some(key) = self.store.view(|view| keys::find(view, key_id))? else { return Ok(None) };
+        let session = match &key.stands_for {
+            Some(keys::Session { role, keys: Some(sealed), .. }) => {
+                Some(Identity::of_session(self.vault.open(&key.id, sealed)?, role)?)
+            }
+            Some(_) => return Ok(None),
+            None => None,
+        };
+        let caller = Arc::new(Caller { secret: Secret::new(key.secret(&self.vault)), key, session });
+        callers.insert(key_id.to_owned(), caller.clone());
+        Ok(Some(caller))
+    }
+}

@@ -1,0 +1,103 @@
+//! One call, from the agent's request to the agent's answer.
+
+use std::sync::Arc;
+
+use http::Request;
+use http::request::Parts;
+use hyper::body::Incoming;
+use tokio::sync::oneshot;
+
+use super::Gateway;
+use super::answer::Answer;
+use super::exchange::Received;
+use super::authorize::{Authorized, Release};
+use super::judge::Judged;
+use super::proposal::Proposal;
+use super::refusal::{Known, Refusal};
+use crate::action::{self, Released};
+use crate::facts::Freshness;
+use crate::identity::{Claim, Reading};
+use crate::wire;
+
+/// Never fails: whatever goes wrong becomes an error in the protocol that the agent spoke.
+pub async fn serve(gateway: Arc<Gateway>, request: Request<Incoming>) -> Answer {
+    let (parts, body) = request.into_parts();
+    let mut known = Known::new(gateway.ids.next(gateway.clock.now()));
+    match call(&gateway, &parts, body, &mut known).await {
+        Ok(answer) => answer,
+        Err(refusal) => gateway.refuse(refusal, &parts, &known).await,
+    }
+}
+
+async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut Known) -> Result<Answer, Refusal> {
+    // Authenticate. The route comes first only because it says how the body is to be read.
+    let claim = Claim::parse(parts)?;
+    let caller = gateway.caller(&claim)?;
+    let route = wire::route(parts, claim.signing_name(), &gateway.settings.host_names);
+    let reading = match &route {
+        Ok(route) if !route.streams_body() => Reading::buffer(route.body_limit()),
+        _ => Reading::stream(),
+    };
+    let (authenticated, content) = claim.verify(body, &caller.secret, reading, gateway.clock.now()).await?;
+    known.caller = Some(caller.clone());
+
+    // Decode.
+    let (decoded, upload) = Proposal::decode(authenticated, route?, parts, claim.region(), content)?;
+    known.op = Some(decoded.call.op);
+    let identity = gateway.identity(&caller).await?;
+    let proposal = Proposal::new(known.action, caller, identity, decoded, upload);
+
+    // Gather facts, and ask the rules.
+    let judged = gateway.judge(&proposal, Freshness::Recent).await?;
+    if judged.case.is_plain_read() {
+        return read(gateway, proposal, judged).await;
+    }
+
+    // From here on the call is a task of its own, which a client that hangs up does not cancel.
+    let (reply, answer) = oneshot::channel();
+    tokio::spawn(act(gateway.clone(), proposal.asked_by(parts), judged, reply));
+    answer.await.unwrap_or(Err(Refusal::CLOSING))
+}
+
+/// A plain read. Its record is committed while AWS works, and its answer waits for both.
+async fn read(gateway: &Gateway, mut proposal: Proposal, judged: Judged) -> Result<Answer, Refusal> {
+    let prepared = gateway.prepare(&mut proposal).await?;
+    let (_ticket, release) =
+        gateway.gate.pass(&judged.case.agent, || action::release_read(&gateway.store, proposal.id, &judged.case))?;
+    let (released, recorded) = release?.ok_or(Refusal::CLOSING)?;
+    let received = gateway.exchange(released, prepared, &proposal).await;
+    recorded.await?;
+    gateway.record_failed_read(&proposal, &received).await?;
+    gateway.answer(&proposal, &judged.case.decision, received).await
+}
+
+/// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.
+async fn act(gateway: Arc<Gateway>, mut proposal: Proposal, judged: Judged, mut reply: Reply) {
+    // Record, hold, release.
+    let answer = match gateway.authorize(&mut proposal, judged, &mut reply).await {
+        Ok(Authorized::Released(released, release)) => {
+            // Sign and send.
+            let sent = send(&gateway, released, &mut proposal, &release);
+            let received = gateway.note_hang_up(release.sending.action, &mut reply, sent).await;
+            // Screen, and record the outcome.
+            gateway.conclude(&proposal, release, received).await
+        }
+        Ok(Authorized::Replayed(answer)) => Ok(answer),
+        Err(refusal) => Err(proposal.drain(refusal).await),
+    };
+    drop(reply.send(answer));
+}
+
+async fn send(gateway: &Gateway, released: Released, proposal: &mut Proposal, release: &Release) -> Received {
+    let prepared = async {
+        proposal.bind(release)?;
+        gateway.prepare(proposal).await
+    };
+    match prepared.await {
+        Ok(prepared) => gateway.exchange(released, prepared, proposal).await,
+        Err(refusal) => Received::Unsent(refusal),
+    }
+}
+
+/// Where the answer goes. It closes when the client hangs up.
+pub type Reply = oneshot::Sender<Result<Answer, Refusal>>;

@@ -1,0 +1,108 @@
+//! What an administrator can do about agents' keys and about operators.
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+use super::{Desk, DeskError};
+use crate::action::review::Declined;
+use crate::clock::later;
+use crate::roster::Name;
+use crate::roster::keys::{self, Key};
+use crate::roster::operators::{self, Operator, Role};
+use crate::store::{StoreError, Tx};
+use crate::vault;
+
+/// What an agent signs with.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentKey {
+    pub id: String,
+    pub secret: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lease {
+    /// The agent's permanent key, made if it has none.
+    Permanent,
+    /// A new permanent key. Every other key of the agent is revoked.
+    Rotated,
+    /// A new key that lapses unless it is renewed.
+    Short,
+}
+
+const SHORT_LEASE: SignedDuration = SignedDuration::from_hours(1);
+
+impl Desk {
+    /// The keys that work now.
+    pub fn keys(&self) -> Result<Vec<Key>, DeskError> {
+        let keys = self.gateway.store.view(keys::all)?.into_iter();
+        Ok(keys.filter(|key| !key.has_expired(self.gateway.clock.now())).map(Key::listed).collect())
+    }
+
+    pub async fn issue_key(&self, agent: Name, lease: Lease) -> Result<AgentKey, DeskError> {
+        let issue = self.change_keys(move |tx, operator| {
+            let mut own = keys::all(&tx.view())?.into_iter().filter(|key| key.agent == *agent);
+            let expires = match lease {
+                Lease::Permanent => match own.find(Key::is_permanent) {
+                    Some(key) => return Ok(Some(key)),
+                    None => None,
+                },
+                Lease::Rotated if keys::revoke(tx, operator, |key| key.agent == *agent)?.is_empty() => return Ok(None),
+                Lease::Rotated => None,
+                Lease::Short => Some(later(tx.now(), SHORT_LEASE)),
+            };
+            let key = Key::new(&agent, tx.now(), expires)?;
+            keys::issue(tx, &key, Some(operator)).map(|()| Some(key))
+        });
+        let key = issue.await?.ok_or_else(|| DeskError::Missing("agent of that name".into()))?;
+        Ok(AgentKey { secret: key.secret(&self.gateway.vault), id: key.id })
+    }
+
+    pub async fn renew_key(&self, id: String) -> Result<(), DeskError> {
+        let renewed = self.change_keys(move |tx, _| keys::renew(tx, &id, SHORT_LEASE)).await?;
+        if renewed { Ok(()) } else { Err(DeskError::Missing("short-lived key with that id".into())) }
+    }
+
+    /// Returns the ids of the key and of its stand-ins.
+    pub async fn revoke_key(&self, id: String) -> Result<Vec<String>, DeskError> {
+        let revoked = self.change_keys(move |tx, operator| keys::revoke(tx, operator, |key| key.id == id)).await?;
+        if revoked.is_empty() { Err(DeskError::Missing("key with that id".into())) } else { Ok(revoked) }
+    }
+
+    pub fn operators(&self) -> Result<Vec<Operator>, DeskError> {
+        Ok(self.gateway.store.view(operators::all)?)
+    }
+
+    /// Returns the new token. An operator of the same name is replaced.
+    pub async fn add_operator(&self, name: Name, roles: Vec<Role>) -> Result<String, DeskError> {
+        self.require_other(&name)?;
+        let token = hex::encode(vault::random::<32>().map_err(StoreError::from)?);
+        let operator = Operator { name: name.to_string(), roles: roles.into_iter().collect() };
+        self.transact(move |tx, by| operators::add(tx, &operator, &token, by).map(|()| token)).await
+    }
+
+    pub async fn remove_operator(&self, name: Name) -> Result<(), DeskError> {
+        self.require_other(&name)?;
+        let removed = self.transact(move |tx, by| operators::remove(tx, &name, by)).await?;
+        if removed { Ok(()) } else { Err(DeskError::Missing("operator of that name".into())) }
+    }
+
+    /// So that the last administrator cannot be locked out.
+    fn require_other(&self, name: &str) -> Result<(), DeskError> {
+        self.require(Role::Admin)?;
+        if name == self.operator.name {
+            return Err(Declined::Invalid("only another administrator can replace or remove you".into()).into());
+        }
+        Ok(())
+    }
+
+    async fn change_keys<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx<'_>, &str) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, DeskError> {
+        self.require(Role::Admin)?;
+        let changed = self.transact(work).await;
+        self.gateway.callers.forget();
+        changed
+    }
+}

@@ -1,0 +1,74 @@
+//! `sts:AssumeRole`: the gateway keeps the real session, and the agent gets keys that work only here.
+
+use std::error::Error;
+
+use bytes::Bytes;
+use http::Response;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Gateway;
+use super::proposal::Proposal;
+use crate::catalog::Op;
+use crate::roster::keys::{self, Key, Session};
+use crate::upstream::Keys;
+use crate::wire;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Minted {
+    access_key_id: String,
+    secret_access_key: String,
+    session_token: String,
+    expiration: Timestamp,
+}
+
+pub fn applies(op: Op) -> bool {
+    op.id() == "sts:AssumeRole"
+}
+
+impl Gateway {
+    pub(super) async fn stand_in(&self, proposal: &Proposal, answer: Response<Bytes>) -> Result<Response<Bytes>, String> {
+        // A parser's complaint could quote the real keys.
+        self.swap_keys(proposal, answer).await.map_err(|_| "its credentials could not be replaced with stand-ins".into())
+    }
+
+    async fn swap_keys(
+        &self,
+        proposal: &Proposal,
+        answer: Response<Bytes>,
+    ) -> Result<Response<Bytes>, Box<dyn Error + Send + Sync>> {
+        let (op, protocol) = (proposal.call.op, proposal.protocol);
+        let (mut head, body) = answer.into_parts();
+        let mut results = wire::decode_answer(op, protocol, head.status, &head.headers, &body)?;
+        let credentials = results.get_mut("Credentials").ok_or("no credentials")?;
+        let minted = Minted::deserialize(&*credentials)?;
+        let role = proposal.call.params.get("RoleArn").and_then(Value::as_str).ok_or("no role")?;
+
+        let mut key = Key::new(proposal.agent(), self.clock.now(), Some(minted.expiration))?;
+        let real = Keys {
+            id: minted.access_key_id,
+            secret: minted.secret_access_key,
+            token: Some(minted.session_token),
+            expires: Some(minted.expiration),
+        };
+        let root = proposal.caller.key.root().to_owned();
+        key.stands_for = Some(Session { role: role.into(), root, keys: Some(self.vault.seal(&key.id, &real)?) });
+        let stand_ins = [
+            ("AccessKeyId", Some(key.id.clone())),
+            ("SecretAccessKey", Some(key.secret(&self.vault))),
+            ("SessionToken", key.session_token()),
+        ];
+        credentials.as_object_mut().ok_or("no credentials")?.extend(stand_ins.map(|(name, value)| (name.into(), value.into())));
+        let body = wire::amend_answer(op, protocol, &mut head.headers, &body, &results)?;
+
+        // If the agent's key was revoked meanwhile, its stand-in never comes to life.
+        let issue = self.store.transact(move |tx| match keys::find(&tx.view(), key.root())? {
+            Some(_) => keys::issue(tx, &key, None),
+            None => Ok(()),
+        });
+        issue.await?;
+        Ok(Response::from_parts(head, body))
+    }
+}
