@@ -14,6 +14,7 @@ CHANGE_NAMES = {name: convention(pattern) for name, pattern in CONVENTIONS["oper
 ADDS = [add | {"path": convention(add["path"])} for add in CONVENTIONS["adds"]]
 # Deep enough for `SpotFleetRequestConfig.LaunchSpecifications.*.UserData`.
 ADDS_DEPTH = 4
+SCREENED = {"screening", "base64", "md5Of"}
 
 
 def review(model: Json, overlay: Json) -> None:
@@ -21,7 +22,7 @@ def review(model: Json, overlay: Json) -> None:
     _check(model, overlay)
     labels = sources.access_levels(overlay.get("iam_prefix", signing_name(model)))
     unreviewed = paths.holders(model, {"unreviewed"})
-    screened = paths.holders(model, {"screening", "base64"})
+    screened = paths.holders(model, SCREENED)
     for name, operation in model["operations"].items():
         output = operation.get("output", {}).get("shape")
         classes = {class_ for class_, names in overlay.get("classes", {}).items() if name in names}
@@ -39,7 +40,7 @@ def review(model: Json, overlay: Json) -> None:
                 "harmless_to_repeat": harmless
                 or bool(HARMLESS_NAME.search(name))
                 or name in overlay.get("harmless_to_repeat", []),
-                "screened": output in screened,
+                "screened": output in screened and sorted(_screened_names(model, output, screened)),
                 "round_trips": [
                     _without(trip, "operation") for trip in overlay.get("round_trips", []) if trip["operation"] == name
                 ],
@@ -63,6 +64,26 @@ def _by_convention(name: str, operation: Json, label: str | None, overlay: Json)
 def _streams_events(model: Json, output: str | None) -> bool:
     """Events are passed on unscreened, so a read that streams them may deliver a secret."""
     return output is not None and any(shape.get("eventstream") for _, shape in paths.walk(model, output, 1))
+
+
+def _screened_names(model: Json, output: str, holders: set[str]) -> set[str]:
+    """An answer holds a screened member only if its body has one of these texts. An empty one is in any body."""
+    names, seen, todo = set(), set(), [(output, "")]
+    while todo:
+        owner, outer = todo.pop()
+        shape = model["shapes"][owner]
+        for step, use in paths.children(shape).items():
+            # Protocols differ in whether a name starts with a capital, and in whether they use `locationName`.
+            name = outer if step == "*" else step[1:]
+            name = name if use.get("locationName", step).endswith(name) or step == "*" else ""
+            if "location" in use or shape.get("payload") == step:
+                name = ""
+            if SCREENED & use.keys():
+                names.add(name)
+            if use["shape"] in holders and (use["shape"], name) not in seen:
+                seen.add((use["shape"], name))
+                todo.append((use["shape"], name))
+    return names
 
 
 def _adds_by_convention(model: Json, operation: Json) -> list[Json]:

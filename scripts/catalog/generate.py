@@ -29,7 +29,7 @@ def main() -> None:
     for name in names:
         rules = sources.endpoint_rules(name)
         try:
-            service, lookalikes = generate(name, rules)
+            service, lookalikes = generate(name, sources.model(name), rules, overlay.load(name))
         except overlay.OverlayError as error:
             raise SystemExit(f"catalog/overlays/{name}.toml: {error}") from error
         content.update(write_frame(name, service))
@@ -50,9 +50,8 @@ def main() -> None:
         (GENERATED / f"{name}.json").write_text(json.dumps(value, indent=0, sort_keys=True) + "\n")
 
 
-def generate(name: str, rules: Json) -> tuple[Json, list[str]]:
+def generate(name: str, model: Json, rules: Json, reviewed: Json) -> tuple[Json, list[str]]:
     """The service, and the members of its answers that look like credentials and have no review."""
-    model, reviewed = sources.model(name), overlay.load(name)
     if "query_names" in reviewed:
         members.accept_query(model, reviewed["query_names"])
     members.mark_requests(model, reviewed.get("request", {}))

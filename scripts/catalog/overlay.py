@@ -32,7 +32,14 @@ class OverlayError(Exception):
 
 def load(service: str) -> Json:
     path = OVERLAYS / f"{service}.toml"
-    overlay = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+    return parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
+
+
+def parse(text: str) -> Json:
+    try:
+        overlay = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise OverlayError(error) from error
     require_known("key", overlay, KEYS)
     for key, value in overlay.items():
         if (known := KEYS[key]) is not None:

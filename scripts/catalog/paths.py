@@ -17,7 +17,7 @@ def require(model: Json, operation: str, side: str, path: str) -> None:
     use = model["operations"].get(operation, {}).get(side)
     for step in path.split("."):
         shape = model["shapes"][use["shape"]] if use else {}
-        use = shape["value"] if "value" in shape else children(shape).get(step)
+        use = children(shape).get("*" if "value" in shape or step.isdigit() else step)
     if not use:
         raise OverlayError(f"the {side} of {operation} has no `{path}`")
 

@@ -85,9 +85,9 @@ pub struct Operation {
     pub discovery: Option<Discovery>,
     #[serde(default)]
     pub(super) endpoint_arguments: BTreeMap<String, Argument>,
-    /// Some member of the answer has a [`Screening`] or is `base64`.
+    /// A body that has none of these texts holds no member that screening must look at.
     #[serde(default)]
-    pub screened: bool,
+    pub screened: Vec<String>,
     #[serde(default)]
     pub round_trips: Vec<RoundTrip>,
 }

@@ -70,15 +70,20 @@ pub fn amend_answer(
     if Some(&Answer::read(op, protocol, &rewritten)?.results(headers, None)?) != wanted.as_object() {
         refuse!("the answer to {} cannot be rewritten in that way", op.id());
     }
+    fit_answer_headers(headers, &rewritten);
+    Ok(rewritten.into())
+}
+
+/// Makes the length and checksum in an answer's headers right for its new body.
+pub fn fit_answer_headers(headers: &mut HeaderMap, body: &[u8]) {
     if let Some(length) = headers.get_mut(CONTENT_LENGTH) {
-        *length = rewritten.len().into();
+        *length = body.len().into();
     }
     if let Some(checksum) = headers.get_mut("x-amz-crc32") {
         let mut crc = flate2::Crc::new();
-        crc.update(&rewritten);
+        crc.update(body);
         *checksum = crc.sum().into();
     }
-    Ok(rewritten.into())
 }
 
 /// The body of an answer whose status says that it succeeded.

@@ -26,7 +26,7 @@ pub mod sigv4;
 mod syntax;
 mod uri;
 
-pub use answer::{amend_answer, decode_answer, streams_answer};
+pub use answer::{amend_answer, decode_answer, fit_answer_headers, streams_answer};
 pub use call::{AwsError, Call, Outgoing, Params, Payload};
 pub use decode::{Decoded, decode};
 pub use dialect::Dialect;

@@ -1,0 +1,96 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn masked(text: &str) -> String {
+    SCREEN.mask_text(text, |_| "#".to_owned()).into_owned()
+}
+
+fn secrets() -> Vec<(String, &'static str)> {
+    let (id, key) = (format!("AKIA{}", "EXAMPLE7".repeat(2)), "aB3/".repeat(10));
+    let pem =
+        |newline| format!("-----BEGIN RSA PRIVATE KEY-----{newline}MIIE+/={newline}-----END RSA PRIVATE KEY-----");
+    vec![
+        (format!("using {id} and {key}."), "using # and #."),
+        (format!("{id},{key}"), "#,#"),
+        (format!("AWS_SECRET_ACCESS_KEY={key} next"), "AWS_SECRET_ACCESS_KEY=# next"),
+        (format!("t=IQoJb3JpZ2lu{key}"), "t=#"),
+        (format!("https://h/k?X-Amz-Signature={}&b=1", "0f".repeat(32)), "https://h/k?X-Amz-Signature=#&b=1"),
+        (pem("\n"), "-----BEGIN RSA PRIVATE KEY-----#-----END RSA PRIVATE KEY-----"),
+        (pem("\\n"), "-----BEGIN RSA PRIVATE KEY-----#-----END RSA PRIVATE KEY-----"),
+        ("postgres://app:hünt@er2@db:5432/x".to_owned(), "postgres://app:#@db:5432/x"),
+        (format!("eyJ{0}.eyJ{0}.{0}", "abcd".repeat(5)), "#"),
+        (format!("Authorization: Bearer {key}"), "Authorization: Bearer #"),
+        ("authorization: Basic YTpodW50ZXIy".to_owned(), "authorization: Basic #"),
+        (format!("<{}>", github_token()), "<#>"),
+        (format!("GITHUB_TOKEN={}", github_token()), "GITHUB_TOKEN=#"),
+        (r#"{"dbPassword": "two words", "a": 1}"#.to_owned(), r##"{"dbPassword": "#", "a": 1}"##),
+        (r#""{\"password\":\"hunter2\"}""#.to_owned(), r##""{\"password\":\"#\"}""##),
+        ("password: hunter2\nuser: app".to_owned(), "password: #\nuser: app"),
+    ]
+}
+
+#[test]
+fn well_known_secrets_are_found() {
+    for (text, expected) in secrets() {
+        assert_eq!(masked(&text), expected);
+    }
+}
+
+#[test]
+fn names_and_references_are_not_secrets() {
+    for text in [
+        "arn:aws:secretsmanager:us-east-1:111122223333:secret:prod/db-AbCdEf",
+        r#"{"secret": "arn:aws:secretsmanager:us-east-1:111122223333:secret:db"}"#,
+        r#"{"Password": {"Ref": "P"}, "password.$": "$.p", "nextToken": "abcdefghijkl"}"#,
+        "MasterUserPassword: !Ref Password\nPassword: '{{resolve:ssm:p}}'\npassword=${PASSWORD}",
+        "Failed password for root from 192.0.2.1",
+        "https://example.org:8443/a@b",
+        &format!("AKIA{}", "EXAMPLE7".repeat(2)),
+    ] {
+        assert_eq!(masked(text), text);
+    }
+}
+
+#[test]
+fn parameters_are_masked_at_any_depth() {
+    let mut params = call("ec2:CreateTags", json!({"Tags": [{"Key": "k", "Value": github_token()}], "N": 1})).params;
+    SCREEN.mask(&mut params, |secret| secret.len().to_string());
+    assert_eq!(Value::from(params), json!({"Tags": [{"Key": "k", "Value": "40"}], "N": 1}));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    /// Whatever escapes surround a secret, each protocol gives what the patterns give for the plain text.
+    #[test]
+    fn every_syntax_agrees_with_plain_text(
+        before in r#"[a"\\<>&'é: \n]{0,8}"#,
+        (secret, _) in proptest::sample::select(secrets()),
+        after in r#"[a"\\<>&'é: \n]{0,8}"#,
+    ) {
+        let text = format!("{before} {secret} {after}.");
+        let json = json!({"MetricAlarms": [{"AlarmDescription": text}]}).to_string();
+        let xml = format!(
+            "<R><DescribeAlarmsResult><MetricAlarms><member><AlarmDescription>{}</AlarmDescription></member>\
+             </MetricAlarms></DescribeAlarmsResult></R>",
+            quick_xml::escape::escape(&text)
+        );
+        let mut cbor = minicbor::Encoder::new(Vec::new());
+        cbor.map(1)?.str("MetricAlarms")?.array(1)?.begin_map()?.str("AlarmDescription")?.str(&text)?.end()?;
+        let bodies = [
+            (Protocol::Json, json.replace('/', "\\/").replace('=', "\\u003d").into_bytes()),
+            (Protocol::Json, json.into_bytes()),
+            (Protocol::Query, xml.into_bytes()),
+            (Protocol::Cbor, cbor.into_writer()),
+        ];
+        let call = call("cloudwatch:DescribeAlarms", json!({}));
+        let markers = Markers::new(&SCREEN.key, ACCOUNT, &call);
+        let expected = SCREEN.mask_text(&text, |secret| markers.make(&[], &["AlarmDescription"], secret));
+        prop_assert_ne!(&expected, &text);
+        for (protocol, body) in bodies {
+            prop_assert_eq!(&seen(&call, protocol, body)["MetricAlarms"][0]["AlarmDescription"], &json!(expected));
+        }
+    }
+}
