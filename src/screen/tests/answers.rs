@@ -32,7 +32,7 @@ fn stack_outputs_are_shown_unless_their_names_are_secret() {
     let outputs = [("DbPassword", "hunter2"), ("VpcId", "vpc-1"), ("SecretName", "db"), ("ApiKey", "****")]
         .map(|(key, value)| format!("<member><OutputKey>{key}</OutputKey><OutputValue>{value}</OutputValue></member>"));
     let body = format!(
-        "<R><DescribeStacksResult><Stacks><member><Outputs>{}</Outputs></member></Stacks></DescribeStacksResult></R>",
+        "<Response><DescribeStacksResult><Stacks><member><Outputs>{}</Outputs></member></Stacks></DescribeStacksResult></Response>",
         outputs.concat()
     );
     let seen = seen(&call("cloudformation:DescribeStacks", json!({})), Protocol::Query, body);
@@ -44,12 +44,15 @@ fn stack_outputs_are_shown_unless_their_names_are_secret() {
 #[test]
 fn base64_members_stay_base64() {
     let script = STANDARD.encode(format!("boot\ntoken {}\ndone", github_token()));
-    let body = format!("<R><instanceId>i-1</instanceId><userData><value>{script}</value></userData></R>");
+    let body = format!("<Response><instanceId>i-1</instanceId><userData><value>{script}</value></userData></Response>");
     let attribute = seen(&call("ec2:DescribeInstanceAttribute", json!({})), Protocol::Ec2, body);
     assert!(is_marker(&decoded(&attribute["UserData"]["Value"]).into()));
 
-    let console =
-        seen(&call("ec2:GetConsoleOutput", json!({})), Protocol::Ec2, format!("<R><output>{script}</output></R>"));
+    let console = seen(
+        &call("ec2:GetConsoleOutput", json!({})),
+        Protocol::Ec2,
+        format!("<Response><output>{script}</output></Response>"),
+    );
     let output = decoded(&console["Output"]);
     assert!(is_marker(&output.strip_prefix("boot\ntoken ").unwrap().strip_suffix("\ndone").unwrap().into()));
 }
@@ -71,8 +74,9 @@ fn pagination_tokens_and_object_keys_survive() {
     assert!(is_marker(&logs["events"][0]["message"]));
     assert_eq!(logs["nextToken"], token);
 
-    let body =
-        format!("<R><Contents><Key>{token}</Key></Contents><NextContinuationToken>{token}</NextContinuationToken></R>");
+    let body = format!(
+        "<Response><Contents><Key>{token}</Key></Contents><NextContinuationToken>{token}</NextContinuationToken></Response>"
+    );
     assert_eq!(screened(&call("s3:ListObjectsV2", json!({})), Protocol::RestXml, body.clone()).body(), &body);
 }
 

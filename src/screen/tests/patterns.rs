@@ -73,8 +73,8 @@ proptest! {
         let text = format!("{before} {secret} {after}.");
         let json = json!({"MetricAlarms": [{"AlarmDescription": text}]}).to_string();
         let xml = format!(
-            "<R><DescribeAlarmsResult><MetricAlarms><member><AlarmDescription>{}</AlarmDescription></member>\
-             </MetricAlarms></DescribeAlarmsResult></R>",
+            "<Response><DescribeAlarmsResult><MetricAlarms><member><AlarmDescription>{}</AlarmDescription></member>\
+             </MetricAlarms></DescribeAlarmsResult></Response>",
             quick_xml::escape::escape(&text)
         );
         let mut cbor = minicbor::Encoder::new(Vec::new());
