@@ -8,7 +8,10 @@ mod cases;
 mod condition;
 mod decision;
 mod error;
+mod examples;
+mod explain;
 mod findings;
+mod grant;
 mod history;
 mod inputs;
 mod kinds;
@@ -29,7 +32,9 @@ use std::sync::Arc;
 
 pub use decision::{Budget, Decision, Shadowed, Verdict};
 pub use error::LoadError;
+pub use examples::{TestReport, run_tests};
 pub use findings::{Finding, Risk, policy_findings};
+pub use grant::{Allowance, Grant, Proposal, Reach, Terms, propose};
 pub use history::History;
 
 use crate::catalog::Classes;

@@ -13,7 +13,7 @@ use super::condition::{Gap, Truth};
 use super::inputs::Input;
 use super::scene::{Values, record};
 use crate::catalog::{Member, Op, Service, Shape};
-use crate::wire::Call;
+use crate::wire::{Call, Params};
 
 const KEYS: &str = "*keys";
 const VALUES: &str = "*values";
@@ -81,6 +81,31 @@ pub(super) fn shape_at(op: Op, path: &[String]) -> Option<&'static Shape> {
     let (first, rest) = path.split_first()?;
     let top = item_shape(op.service, op.input().iter().find(|member| member.name == *first)?);
     rest.iter().try_fold(top, |shape, name| Some(item_shape(op.service, child(shape, name)?)))
+}
+
+/// The first of an example's parameters that the operation does not have, or not with that type.
+pub(super) fn misfit(op: Op, params: &Params) -> Option<String> {
+    let check = |(name, value): (&String, &Value)| {
+        misfit_at(op.service, name, op.input().iter().find(|member| member.name == *name), value)
+    };
+    params.iter().find_map(check)
+}
+
+fn misfit_at(service: &Service, name: &str, member: Option<&Member>, value: &Value) -> Option<String> {
+    let Some(member) = member else { return Some(format!("there is no parameter {name:?}")) };
+    match (service.shape(member.shape), value) {
+        (Shape::List(item), Value::Array(items)) => {
+            items.iter().find_map(|it| misfit_at(service, name, Some(item), it))
+        }
+        (shape @ (Shape::Structure(_) | Shape::Map { .. }), Value::Object(members)) => {
+            members.iter().find_map(|(name, value)| misfit_at(service, name, child(shape, name), value))
+        }
+        (Shape::Document, _)
+        | (Shape::Boolean, Value::Bool(_))
+        | (Shape::Integer | Shape::Float, Value::Number(_))
+        | (Shape::String | Shape::Blob | Shape::Timestamp, Value::String(_)) => None,
+        _ => Some(format!("the parameter {name:?} has the wrong type")),
+    }
 }
 
 fn item_shape<'a>(service: &'a Service, member: &Member) -> &'a Shape {

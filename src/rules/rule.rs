@@ -151,6 +151,12 @@ impl Selector {
     }
 }
 
+/// A time above zero, such as `90m` or `7d`.
+pub(super) fn duration(text: &str) -> Option<SignedDuration> {
+    let duration = text.trim().parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    duration.is_positive().then_some(duration)
+}
+
 /// Also refuses any annotation that would do nothing on a rule with this effect.
 fn effect(policy: &pst::Template) -> Result<Effect, Fault> {
     let notes = &policy.annotations;
@@ -194,8 +200,7 @@ fn approvers(count: &str) -> Result<u8, Fault> {
 fn after(budget: &str) -> Result<(u64, SignedDuration), Fault> {
     let parse = || {
         let (limit, window) = budget.split_once('/')?;
-        let window = window.trim().parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-        Some((limit.trim().parse().ok()?, window)).filter(|_| window.is_positive())
+        Some((limit.trim().parse().ok()?, duration(window)?))
     };
     parse().ok_or_else(|| Fault::new("@after", "@after takes a count and a window, such as \"5/1h\" or \"100/7d\""))
 }

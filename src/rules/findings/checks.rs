@@ -49,7 +49,16 @@ enum Reading {
     Range,
     Principal,
     RoleArn,
-    Is { risk: Risk, pattern: Pattern, says: String },
+    Is(Sign),
+    IsNot(Sign),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sign {
+    risk: Risk,
+    pattern: Pattern,
+    says: String,
 }
 
 struct Pattern(Regex);
@@ -147,10 +156,12 @@ impl Search<'_> {
             Reading::RoleArn if text.trim_start().starts_with("arn:") && text.contains(":role/") => {
                 vec![Finding::new(Risk::PassesRole, format!("it hands a role to a service: {}", quoted(&text)))]
             }
-            Reading::Is { risk, pattern, says } if pattern.0.is_match(&text) => {
+            Reading::Is(sign) if !sign.pattern.0.is_match(&text) => Vec::new(),
+            Reading::IsNot(sign) if sign.pattern.0.is_match(&text) => Vec::new(),
+            Reading::Is(Sign { risk, says, .. }) | Reading::IsNot(Sign { risk, says, .. }) => {
                 vec![Finding::new(*risk, format!("it {says}: {}", quoted(&text)))]
             }
-            Reading::RoleArn | Reading::Is { .. } => Vec::new(),
+            Reading::RoleArn => Vec::new(),
         };
         // Details go to the log, where a secret must not.
         let hide = |finding| Finding { detail: "in a secret parameter".to_owned(), ..finding };

@@ -1,0 +1,190 @@
+//! The grants that a card offers for a held call.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::Grant;
+use super::terms::{self, Allowance, Reach, Terms};
+use crate::catalog::Class;
+use crate::facts::{Role, Target};
+use crate::rules::findings::quoted;
+use crate::rules::load::Loader;
+use crate::rules::{Decision, Question};
+
+/// Default counts: enough for the job, and less for what cannot be undone.
+const FEW: u32 = 50;
+const MANY: u32 = 1000;
+
+/// Without the file, a grant covers one operation. A test shows that it parses.
+static FAMILIES: LazyLock<Families> =
+    LazyLock::new(|| toml::from_str(include_str!("../../../catalog/findings/grants.toml")).unwrap_or_default());
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proposal {
+    /// A word to choose it by: `terraform-state`, `targets`, `subfolder`, `folder`, `bucket`, `operation`,
+    /// `service`, `writes` or `build`.
+    pub scope: String,
+    /// What it allows, in a line.
+    pub title: String,
+    /// The text for [`Grant::compile`].
+    pub text: String,
+    /// How many calls to allow, unless the person says otherwise.
+    pub count: u32,
+}
+
+/// The likeliest choice first, then the others from narrow to wide. Each covers the call; none if no grant can.
+pub fn propose(question: &Question, decision: &Decision) -> Vec<Proposal> {
+    if !decision.grantable {
+        return Vec::new();
+    }
+    let mut offers = Offers { question, decision, proposals: Vec::new() };
+    offers.terraform_state();
+    offers.targets();
+    offers.folders();
+    offers.classes();
+
+    // Reading secrets, running code or changing permissions on anything at all has to be asked for.
+    let is_routine = decision.held.iter().all(|class| class <= Class::Destroy && class != Class::ReadSecret);
+    let routine: &[&str] = if is_routine { &["folder", "bucket", "operation"] } else { &[] };
+    let mut proposals = offers.proposals;
+    let position = |scope: &&str| proposals.iter().position(|proposal| proposal.scope == *scope);
+    if let Some(likeliest) = ["terraform-state"].iter().chain(routine).find_map(position) {
+        let likeliest = proposals.remove(likeliest);
+        proposals.insert(0, likeliest);
+    }
+    proposals
+}
+
+#[derive(Default, Deserialize)]
+struct Families {
+    family: Vec<Family>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Family {
+    does: String,
+    operations: Vec<String>,
+    unless: Option<String>,
+}
+
+struct Offers<'a> {
+    question: &'a Question<'a>,
+    decision: &'a Decision,
+    proposals: Vec<Proposal>,
+}
+
+impl<'a> Offers<'a> {
+    /// A hold between taking the lock and writing the state strands both, so one grant covers every step.
+    fn terraform_state(&mut self) {
+        let params = &self.question.call.params;
+        let lock_id = ["Item", "Key"].iter().find_map(|member| params.get(*member)?.pointer("/LockID/S")?.as_str());
+        let state = match (lock_id, self.object()) {
+            (Some(id), _) => Some(id.trim_end_matches("-md5")).filter(|state| state.ends_with(".tfstate")),
+            (None, Some(name)) => name.strip_suffix(".tflock").or(name.ends_with(".tfstate").then_some(name)),
+            (None, None) => None,
+        };
+        let Some(state) = state else { return };
+        let lock = format!("{state}.tflock");
+        let uploads = FAMILIES.family.iter().filter(|it| it.does == "upload").flat_map(|it| &it.operations);
+        let operations = uploads.map(String::as_str).chain(["s3:GetObject", "s3:HeadObject"]);
+        let ids = terms::set(&[state.to_owned(), format!("{state}-md5")]);
+        let in_table = |operation: &str, member: &str| {
+            let id =
+                format!("context.params has {member}.LockID.S && {ids}.contains(context.params.{member}.LockID.S)");
+            Allowance::new([operation], Reach::Anything).with(format!("when {{ {id} }}"))
+        };
+        let allowances = vec![
+            Allowance::new(operations, Reach::Names(vec![state.to_owned(), lock.clone()])),
+            Allowance::new(["s3:DeleteObject"], Reach::Names(vec![lock])),
+            in_table("dynamodb:PutItem", "Item"),
+            in_table("dynamodb:DeleteItem", "Key"),
+        ];
+        let title = format!("Lock, read, write and unlock the Terraform state {}", quoted(state));
+        self.offer("terraform-state", title, MANY, allowances);
+    }
+
+    fn targets(&mut self) {
+        let operation = self.question.call.op.id();
+        let names: Vec<_> = self.all_targets().iter().map(|target| target.name.clone()).collect();
+        let title = match names.as_slice() {
+            [] => return,
+            [name] => format!("{operation} on {}", quoted(name)),
+            _ => format!("{operation} on these {} targets", names.len()),
+        };
+        self.offer("targets", title, FEW, vec![Allowance::new([operation], Reach::Names(names))]);
+    }
+
+    fn folders(&mut self) {
+        let Some(name) = self.object() else { return };
+        let shared = |prefix: &&str| self.subjects().all(|target| target.name.starts_with(prefix));
+        let prefixes: Vec<_> =
+            name.match_indices('/').filter_map(|(at, _)| name.get(..=at)).take_while(shared).collect();
+        let subfolder = prefixes.get(2..).and_then(<[_]>::last);
+        let operation = self.question.call.op.id();
+        for (scope, prefix) in [("subfolder", subfolder), ("folder", prefixes.get(1)), ("bucket", prefixes.first())] {
+            let Some(prefix) = prefix else { continue };
+            let reach = || Reach::NamePrefix((*prefix).to_owned());
+            let by_family = FAMILIES.family.iter().any(|Family { does, operations, unless }| {
+                let clause = unless.as_ref().map(|unless| format!("unless {{ {unless} }}"));
+                let allowance = Allowance { clause, ..Allowance::new(operations, reach()) };
+                self.offer(scope, format!("Any {does} under {}", quoted(prefix)), MANY, vec![allowance])
+            });
+            if !by_family {
+                let title = format!("{operation} under {}", quoted(prefix));
+                self.offer(scope, title, FEW, vec![Allowance::new([operation], reach())]);
+            }
+        }
+    }
+
+    fn classes(&mut self) {
+        let op = self.question.call.op;
+        let anything = |actions: &[&str]| Allowance::new(actions.iter().copied(), Reach::Anything);
+        // The same operation with a payload that makes it something more, such as user data, is another matter.
+        let more = op.possible_classes().iter().filter(|class| !self.question.classes.contains(*class));
+        let more: Vec<_> = more.map(|class| format!("Action::{}", terms::literal(class.name()))).collect();
+        let clause = (!more.is_empty()).then(|| format!("unless {{ action in [{}] }}", more.join(", ")));
+        let same = Allowance { clause, ..anything(&[op.id()]) };
+        self.offer("operation", format!("{} on anything", op.id()), FEW, vec![same]);
+
+        let service = &op.service.name;
+        let in_service = format!("when {{ action in Action::{} }}", terms::literal(&format!("{service}:*")));
+        let title = format!("Any ordinary write in {service}, but no deletes, permissions or code");
+        self.offer("service", title, MANY, vec![anything(&["write"]).with(in_service)]);
+        let title = "Any ordinary write, but no deletes, permissions or code";
+        self.offer("writes", title.to_owned(), MANY, vec![anything(&["write"])]);
+
+        // Terraform reads back the secrets that it wrote, and sees a marker as a change.
+        let build = anything(&["read", "read-secret", "write", "permissions", "execute"]);
+        let title = "Build anything: write, change permissions, plant code and read secrets, but no deletes";
+        self.offer("build", title.to_owned(), MANY, vec![Allowance { unscreen: true, ..build }]);
+    }
+
+    /// Adds the proposal if it covers the call.
+    fn offer(&mut self, scope: &str, title: String, count: u32, allowances: Vec<Allowance>) -> bool {
+        let Question { agent, account, call, .. } = *self.question;
+        // A whole configuration reaches global services, and often a second region.
+        let region = (scope != "build").then_some(call.region.as_str());
+        let text = Terms { agent, account, region, allowances }.to_string();
+        let covers =
+            Grant::load(&text, Loader::default()).is_ok_and(|grant| grant.covers(self.question, self.decision));
+        if covers {
+            self.proposals.push(Proposal { scope: scope.to_owned(), title, text, count });
+        }
+        covers
+    }
+
+    fn all_targets(&self) -> &'a [Target] {
+        self.question.dossier.map_or(&[], |dossier| &dossier.targets)
+    }
+
+    fn subjects(&self) -> impl Iterator<Item = &'a Target> {
+        self.all_targets().iter().filter(|target| target.role == Role::Subject)
+    }
+
+    /// The first S3 object acted on, as `bucket/key`.
+    fn object(&self) -> Option<&'a str> {
+        self.subjects().find(|target| target.kind == "s3:object").map(|target| target.name.as_str())
+    }
+}

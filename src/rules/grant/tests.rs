@@ -1,0 +1,167 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::catalog::Class::{Destroy, Execute, Permissions, Read, ReadData, ReadSecret, Write};
+use crate::facts::Fact;
+use crate::rules::tests::{ACCOUNT, ASK, Asked, READ, ask, rules, tagged, terminate};
+
+fn object(operation: &str, classes: &[Class], name: &str) -> Asked {
+    ask(operation, classes, json!({})).on("s3:object", name, tagged(&[]))
+}
+
+fn put(name: &str) -> Asked {
+    object("s3:PutObject", &[Write], name)
+}
+
+fn delete(name: &str) -> Asked {
+    object("s3:DeleteObject", &[Destroy], name)
+}
+
+fn proposals(asked: &Asked) -> Vec<Proposal> {
+    propose(&asked.question(), &asked.decide(&rules(&[READ, ASK])))
+}
+
+/// The proposal with that scope, or the first.
+fn grant(asked: &Asked, scope: Option<&str>) -> Grant {
+    let proposal = proposals(asked).into_iter().find(|proposal| scope.is_none_or(|scope| proposal.scope == scope));
+    Grant::compile(&proposal.unwrap().text).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn covers(grant: &Grant, asked: &Asked) -> bool {
+    grant.covers(&asked.question(), &asked.decide(&rules(&[READ, ASK])))
+}
+
+#[test]
+fn a_sync_takes_one_grant_for_uploads_and_one_for_deletes() {
+    let first = put("b/site/css/a.css");
+    let scopes = Vec::from_iter(proposals(&first).into_iter().map(|proposal| proposal.scope));
+    assert_eq!(scopes, ["folder", "targets", "subfolder", "bucket", "operation", "service", "writes", "build"]);
+    assert!(proposals(&first).iter().all(|proposal| Grant::compile(&proposal.text).is_ok()));
+
+    let uploads = grant(&first, None);
+    assert!(covers(&uploads, &put("b/site/index.html")));
+    assert!(covers(&uploads, &object("s3:CreateMultipartUpload", &[Write], "b/site/big")));
+    for other in [put("b/site2/a"), put("b2/site/a"), delete("b/site/a"), Asked { agent: "other", ..first.clone() }] {
+        assert!(!covers(&uploads, &other));
+    }
+    let mut elsewhere = first.clone();
+    elsewhere.call.region = "eu-west-1".into();
+    assert!(!covers(&uploads, &elsewhere));
+    let other_account = Question { account: "999999999999", ..first.question() };
+    assert!(!uploads.covers(&other_account, &first.decide(&rules(&[ASK]))));
+
+    let deletes = grant(&delete("b/site/old"), None);
+    let batch = |last| object("s3:DeleteObjects", &[Destroy], "b/site/x").on("s3:object", last, tagged(&[]));
+    assert!(covers(&deletes, &batch("b/site/y")) && !covers(&deletes, &batch("b/other/y")));
+    let mut version = delete("b/site/old");
+    version.call.params.insert("VersionId".into(), "v1".into());
+    assert!(!covers(&deletes, &version) && covers(&grant(&version, None), &version));
+}
+
+#[test]
+fn any_step_of_terraform_offers_all_the_steps_on_that_state() {
+    let table = |operation, class, params: Value| ask(operation, &[class], params);
+    let steps = [
+        object("s3:GetObject", &[ReadData, ReadSecret], "b/app.tfstate"),
+        put("b/app.tfstate.tflock"),
+        put("b/app.tfstate"),
+        delete("b/app.tfstate.tflock"),
+        table("dynamodb:PutItem", Write, json!({"Item": {"LockID": {"S": "b/app.tfstate-md5"}}})),
+        table("dynamodb:DeleteItem", Destroy, json!({"Key": {"LockID": {"S": "b/app.tfstate"}}})),
+    ];
+    let state = grant(&steps[0], None);
+    for step in &steps {
+        assert_eq!(proposals(step)[0].text, state.text());
+        assert!(covers(&state, step));
+    }
+    let other_item = table("dynamodb:PutItem", Write, json!({"Item": {"id": {"S": "b/app.tfstate"}}}));
+    for other in [delete("b/app.tfstate"), put("b/other.tfstate"), other_item] {
+        assert!(!covers(&state, &other));
+    }
+}
+
+#[test]
+fn the_first_choice_is_wide_for_routine_work_and_narrow_for_the_rest() {
+    let snapshot = |name| ask("ec2:DeleteSnapshot", &[Destroy], json!({})).on("ec2:snapshot", name, tagged(&[]));
+    let deletes = grant(&snapshot("snap-1"), None);
+    assert!(covers(&deletes, &snapshot("snap-2")) && !covers(&deletes, &terminate([tagged(&[])])));
+
+    let secret = |name| {
+        ask("secretsmanager:GetSecretValue", &[ReadSecret], json!({})).on("secretsmanager:secret", name, tagged(&[]))
+    };
+    let reads = grant(&secret("a"), None);
+    assert!(covers(&reads, &secret("a")) && !covers(&reads, &secret("b")));
+
+    let launches = grant(&ask("ec2:RunInstances", &[Write], json!({})), None);
+    assert!(!covers(&launches, &ask("ec2:RunInstances", &[Write, Execute], json!({}))));
+}
+
+#[test]
+fn a_build_grant_covers_an_apply_but_no_delete_and_no_secret_that_rules_keep() {
+    let build = grant(&ask("ec2:CreateVpc", &[Write], json!({})), Some("build"));
+    assert!(covers(&build, &ask("iam:CreateRole", &[Permissions], json!({}))));
+    assert!(covers(&build, &ask("ssm:GetParameter", &[ReadData, ReadSecret], json!({}))));
+    assert!(!covers(&build, &delete("b/a")));
+
+    let get = |env| ask("lambda:GetFunction", &[Read], json!({})).on("lambda:function", "f", tagged(&[("env", env)]));
+    let keep = r#"@id("keep") forbid (principal, action in Action::"read-secret", resource)
+        when { resource.hasTag("env") && resource.getTag("env") == "prod" };"#;
+    let rules = rules(&[READ, ASK, keep]);
+    assert_eq!(build.needs(&rules, "builder", &get("dev").call, get("dev").classes), Needs::Facts);
+    assert!(build.unscreens(&rules, &get("dev").question()));
+    assert!(!build.unscreens(&rules, &get("prod").question()));
+    assert!(!grant(&put("b/a"), None).unscreens(&rules, &put("b/a").question()));
+}
+
+#[test]
+fn a_grant_beats_only_an_otherwise_hold() {
+    let wide = grant(&terminate([tagged(&[])]), Some("operation"));
+    let hold = r#"@id("h") @hold permit (principal, action, resource);"#;
+    for (asked, texts) in [
+        (terminate([tagged(&[])]), &[ASK, hold][..]),
+        (terminate([tagged(&[])]), &[READ]),
+        (terminate([tagged(&[("countersign", "protect")])]), &[ASK]),
+        (terminate([Fact::Unchecked(None)]), &[ASK]),
+        (terminate([Fact::Failed("timed out".into())]), &[ASK]),
+    ] {
+        let decision = asked.decide(&rules(texts));
+        assert!(!wide.covers(&asked.question(), &decision), "{texts:?}");
+        assert_eq!(propose(&asked.question(), &decision), []);
+    }
+}
+
+#[test]
+fn a_grant_is_stored_as_its_text_and_holds_only_plain_permits() {
+    let uploads = grant(&put("b/a"), None);
+    assert_eq!(json!(uploads), json!(uploads.text()));
+    assert!(covers(&serde_json::from_value(json!(uploads)).unwrap(), &put("b/c")));
+    for text in [
+        String::new(),
+        uploads.text().replace("permit", "forbid"),
+        uploads.text().replace("permit", "@accept(\"passes-role\") permit"),
+        uploads.text().replace(" == Agent::\"builder\"", ""),
+        r#"@id("g") permit (principal == Agent::"builder", action, resource);"#.into(),
+    ] {
+        assert!(Grant::compile(&text).is_err(), "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_name_means_itself_and_nothing_more(name in "[a*\"'\\\\\r\n\0 |});é\u{202e}\u{301}\u{feff}]{1,8}") {
+        let held = put("x").decide(&rules(&[ASK]));
+        for reach in [Reach::Names(vec![name.clone()]), Reach::NamePrefix(name.clone()), Reach::ArnPrefix(format!("arn:{name}"))] {
+            let allowances = vec![Allowance::new(["write"], reach)];
+            let text = Terms { agent: "builder", account: ACCOUNT, region: None, allowances }.to_string();
+            prop_assert!(!text.contains(['\r', '\0', '\u{202e}', '\u{feff}']), "{}", text);
+            let grant = Grant::compile(&text).unwrap();
+            prop_assert!(grant.covers(&put(&name).question(), &held), "{}", text);
+            let near = if name.contains('*') { name.replace('*', "z") } else { format!("z{name}") };
+            prop_assert!(!grant.covers(&put(&near).question(), &held), "{}", text);
+        }
+    }
+}
