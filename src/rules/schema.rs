@@ -11,6 +11,7 @@ use super::inputs::Input;
 use super::params::{self, Wanted};
 use super::rule::{Rule, Selector};
 use crate::catalog::{self, Class, Op, Shape};
+use crate::wire;
 
 /// By schema, since rules of one pattern share one.
 #[derive(Default)]
@@ -24,6 +25,7 @@ impl Validators {
         });
         let selectors: BTreeSet<_> = rule.actions.iter().chain(tested).collect();
         let ops = selectors.iter().map(|selector| operations(selector)).collect::<Result<Vec<_>, _>>()?.concat();
+        ops.iter().try_for_each(|op| check_alias(*op, &selectors))?;
         rule.inputs.iter().try_for_each(|input| check_param(input, &ops))?;
 
         let fault = |error: &dyn std::error::Error| Fault::new("", error.to_string());
@@ -59,6 +61,17 @@ fn operations(selector: &Selector) -> Result<Vec<Op>, Fault> {
             })
         }
     }
+}
+
+/// A call arrives under one name only, so a rule that gives just the other would never match.
+fn check_alias(op: Op, selectors: &BTreeSet<&Selector>) -> Result<(), Fault> {
+    let Some(canonical) = wire::alias_of(op) else { return Ok(()) };
+    let names = [Selector::Operation(canonical.id().to_owned()), Selector::Service(canonical.service.name.clone())];
+    if names.iter().any(|name| selectors.contains(name)) {
+        return Ok(());
+    }
+    let message = format!("AWS cannot tell {op:?} from {canonical:?}, and calls arrive as the second; name that too");
+    Err(Fault::new(format!("{}:", op.service.name), message))
 }
 
 /// Cedar accepts `has` with any name, so a misspelt parameter would quietly switch a forbid off.

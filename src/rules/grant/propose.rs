@@ -89,18 +89,20 @@ impl<'a> Offers<'a> {
         let lock = format!("{state}.tflock");
         let uploads = FAMILIES.family.iter().filter(|it| it.does == "upload").flat_map(|it| &it.operations);
         let operations = uploads.map(String::as_str).chain(["s3:GetObject", "s3:HeadObject"]);
-        let ids = terms::set(&[state.to_owned(), format!("{state}-md5")]);
-        let in_table = |operation: &str, member: &str| {
-            let id =
-                format!("context.params has {member}.LockID.S && {ids}.contains(context.params.{member}.LockID.S)");
-            Allowance::new([operation], Reach::Anything).with(format!("when {{ {id} }}"))
-        };
-        let allowances = vec![
+        let mut allowances = vec![
             Allowance::new(operations, Reach::Names(vec![state.to_owned(), lock.clone()])),
             Allowance::new(["s3:DeleteObject"], Reach::Names(vec![lock])),
-            in_table("dynamodb:PutItem", "Item"),
-            in_table("dynamodb:DeleteItem", "Key"),
         ];
+        // An item in any other table could carry a `LockID` too.
+        if let Some(table) = params.get("TableName").and_then(|name| name.as_str()).map(terms::literal) {
+            let ids = terms::set(&[state.to_owned(), format!("{state}-md5")]);
+            for (operation, member) in [("dynamodb:PutItem", "Item"), ("dynamodb:DeleteItem", "Key")] {
+                let id = format!("{member}.LockID.S");
+                let is_lock = format!("context.params has {id} && {ids}.contains(context.params.{id})");
+                let clause = format!("when {{ context.params.TableName == {table} }}\nwhen {{ {is_lock} }}");
+                allowances.push(Allowance::new([operation], Reach::Anything).with(clause));
+            }
+        }
         let title = format!("Lock, read, write and unlock the Terraform state {}", quoted(state));
         self.offer("terraform-state", title, MANY, allowances);
     }

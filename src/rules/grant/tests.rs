@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 use crate::catalog::Class::{Destroy, Execute, Permissions, Read, ReadData, ReadSecret, Write};
@@ -62,24 +62,28 @@ fn a_sync_takes_one_grant_for_uploads_and_one_for_deletes() {
 
 #[test]
 fn any_step_of_terraform_offers_all_the_steps_on_that_state() {
-    let table = |operation, class, params: Value| ask(operation, &[class], params);
     let steps = [
         object("s3:GetObject", &[ReadData, ReadSecret], "b/app.tfstate"),
         put("b/app.tfstate.tflock"),
         put("b/app.tfstate"),
         delete("b/app.tfstate.tflock"),
-        table("dynamodb:PutItem", Write, json!({"Item": {"LockID": {"S": "b/app.tfstate-md5"}}})),
-        table("dynamodb:DeleteItem", Destroy, json!({"Key": {"LockID": {"S": "b/app.tfstate"}}})),
     ];
     let state = grant(&steps[0], None);
     for step in &steps {
         assert_eq!(proposals(step)[0].text, state.text());
         assert!(covers(&state, step));
     }
-    let other_item = table("dynamodb:PutItem", Write, json!({"Item": {"id": {"S": "b/app.tfstate"}}}));
-    for other in [delete("b/app.tfstate"), put("b/other.tfstate"), other_item] {
-        assert!(!covers(&state, &other));
-    }
+    assert!(!covers(&state, &delete("b/app.tfstate")) && !covers(&state, &put("b/other.tfstate")));
+
+    let item = |operation, class, table: &str, member: &str, id: &str| {
+        ask(operation, &[class], json!({"TableName": table, member: {"LockID": {"S": id}}}))
+    };
+    let state = grant(&item("dynamodb:PutItem", Write, "locks", "Item", "b/app.tfstate"), None);
+    assert!(steps.iter().all(|step| covers(&state, step)));
+    assert!(covers(&state, &item("dynamodb:PutItem", Write, "locks", "Item", "b/app.tfstate-md5")));
+    assert!(covers(&state, &item("dynamodb:DeleteItem", Destroy, "locks", "Key", "b/app.tfstate")));
+    assert!(!covers(&state, &item("dynamodb:PutItem", Write, "users", "Item", "b/app.tfstate")));
+    assert!(!covers(&state, &item("dynamodb:PutItem", Write, "locks", "Item", "b/other.tfstate")));
 }
 
 #[test]

@@ -94,6 +94,8 @@ fn a_forbid_that_could_never_match_fails_the_load() {
         (r#"action in Action::"ecc2:*""#, "true", "no service named `ecc2`"),
         (r#"action in Action::"delete""#, "true", "unknown action `delete`"),
         (r#"action == Action::"destroy""#, "true", "write `action in"),
+        (r#"action == Action::"neptune:DeleteDBCluster""#, "true", "rds:DeleteDBCluster"),
+        (r#"action in Action::"docdb:*""#, "true", "calls arrive as the second"),
         ("action in []", "true", "list of actions is empty"),
         ("action", r#"action == Action::"destroy""#, "write `action in"),
         ("action", r#"action in Action::"s3:Nope""#, "s3 has no such operation"),

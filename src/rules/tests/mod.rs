@@ -1,8 +1,11 @@
 //! Helpers for the tests of the rules. The shipped rule sets have their own examples in `rules/`.
 
 mod deciding;
+mod history;
 mod loading;
+mod logic;
 mod parameters;
+mod shipped;
 
 use serde_json::Value;
 

@@ -1,0 +1,86 @@
+//! The logic between tests is ours, so it is checked against Cedar's own authorizer.
+
+use cedar_policy::{Authorizer, PolicySet};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::json;
+
+use super::*;
+use crate::rules::condition::{Gap, Truth};
+use crate::rules::load::Loader;
+use crate::rules::scene::{Scene, Setting};
+use crate::rules::view::View;
+
+const TESTS: [&str; 9] = [
+    "true",
+    "false",
+    r#"resource.hasTag("a")"#,
+    r#"resource.hasTag("b")"#,
+    r#"resource.getTag("a") like "x\**""#,
+    r#"context.region != "us-east-1""#,
+    r#"action in [Action::"change", Action::"s3:*"]"#,
+    "9223372036854775807 - (0 - 1) > 0",
+    "2 * (3 - 1) == 4",
+];
+
+fn condition() -> impl Strategy<Value = String> {
+    proptest::sample::select(&TESTS[..]).prop_map(str::to_owned).prop_recursive(4, 12, 3, |part| {
+        prop_oneof![
+            (part.clone(), part.clone()).prop_map(|(a, b)| format!("({a} && {b})")),
+            (part.clone(), part.clone()).prop_map(|(a, b)| format!("({a} || {b})")),
+            (part.clone(), part.clone()).prop_map(|(a, b)| format!("(({a}) == ({b}))")),
+            (part.clone(), part.clone(), part.clone()).prop_map(|(a, b, c)| format!("(if {a} then {b} else {c})")),
+            part.prop_map(|a| format!("!({a})")),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn known_facts_give_cedars_answer_and_unknown_ones_never_contradict_it(when in condition(), unless in condition()) {
+        let text = format!("@id(\"r\") permit (principal, action, resource) when {{ {when} }} unless {{ {unless} }};");
+        let rules = Loader::default().load([&error::Source::new("t", &text)]).unwrap();
+        let (rule, policies) = (&rules.rules[0], text.parse::<PolicySet>().unwrap());
+        let asked = terminate([tagged(&[]), tagged(&[("a", "x*y")]), tagged(&[("a", "xy"), ("b", "")])]);
+        let question = asked.question();
+        let setting = Setting::new(&rules.slice("", &asked.call, asked.classes), &question, &[], Values::Clear);
+        let blind = Scene::new(&setting, Class::Destroy, &View::unknown(Gap::Failed)).truth(rule);
+        for target in &question.dossier.unwrap().targets {
+            let view = View::of(target, &rule.inputs, &question);
+            let scene = Scene::new(&setting, Class::Destroy, &view);
+            let (request, entities) = scene.build().unwrap();
+            let response = Authorizer::new().is_authorized(&request, &policies, &entities);
+            let cedar = match (response.diagnostics().errors().count(), response.diagnostics().reason().count()) {
+                (0, 0) => Truth::No,
+                (0, _) => Truth::Yes,
+                _ => Truth::Error,
+            };
+            prop_assert_eq!(scene.truth(rule), cedar);
+            prop_assert!(blind == cedar || cedar == Truth::Error || blind == Truth::Unknown(Gap::Failed));
+        }
+    }
+}
+
+#[test]
+fn a_call_meets_only_the_rules_that_apply_and_like_targets_are_evaluated_once() {
+    let rule = |n: usize| {
+        let operation = if n < 10 { "TerminateInstances" } else { "StopInstances" };
+        format!(
+            r#"@id("{n}") forbid (principal, action == Action::"ec2:{operation}", resource)
+               when {{ resource.hasTag("team") && resource.getTag("team") == "team-{n}" }};"#
+        )
+    };
+    let rules = rules(&[ALL, &(0..1000).map(rule).collect::<String>()]);
+    let instance = |n: usize| tagged(&[("Name", &n.to_string()), ("team", if n == 999 { "team-7" } else { "web" })]);
+    let asked = terminate((0..1000).map(instance));
+    let (question, slice) = (asked.question(), rules.slice("", &asked.call, asked.classes));
+    assert_eq!(slice.rules(Class::Destroy).len(), 12);
+    let cases = cases::of(&slice, &question, &[], Values::Clear);
+    assert!(std::rc::Rc::ptr_eq(&cases[0].matches, &cases[998].matches));
+    assert_eq!(asked.decide(&rules).reason, "The rule `7` forbids it, for ec2:instance \"i-1000\".");
+
+    let read = ask("ec2:DescribeInstances", &[Class::Read], json!({}));
+    assert!(Arc::ptr_eq(&read.decide(&rules), &read.decide(&rules)));
+}
