@@ -73,6 +73,14 @@ forbid (
     resource
 );
 
+@id("keep-config-whole")
+forbid (principal, action == Action::"config:PutConfigurationRecorder", resource)
+when { context.params.ConfigurationRecorder has recordingGroup }
+unless {
+    context.params.ConfigurationRecorder has recordingGroup.allSupported &&
+    context.params.ConfigurationRecorder.recordingGroup.allSupported
+};
+
 @id("keep-guardduty-on")
 forbid (
     principal,
@@ -115,6 +123,14 @@ when {
     context.params.ServicePrincipal like "config*" ||
     context.params.ServicePrincipal like "*guardduty.*"
 };
+
+// An account that leaves is no longer covered by its organization's trail, recorder or detector.
+@id("stay-in-the-organization")
+forbid (
+    principal,
+    action in [Action::"organizations:LeaveOrganization", Action::"organizations:RemoveAccountFromOrganization"],
+    resource
+);
 
 // These set auditing up, and can also redirect or silence it. No grant releases them.
 @id("review-audit-settings") @hold("This changes what is audited")

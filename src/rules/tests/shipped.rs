@@ -18,6 +18,12 @@ fn every_shipped_set_passes_its_examples() {
     }
 }
 
+#[test]
+fn the_manuals_examples_load() {
+    let blocks = include_str!("../../../docs/rules.md").split("```cedar").skip(1);
+    assert_eq!(rules(&Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap()))).len(), 7);
+}
+
 fn run(text: &str) -> Result<TestReport, LoadError> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, text).unwrap();
@@ -60,7 +66,7 @@ fn plain_english_keeps_the_logic() {
                unless { ["a", "b"].contains(context.region) }"#,
             r#"(the parameter MaxCount is over 2 or the target's name is like "a*") and the region is not one of ["a", "b"]"#,
         ),
-        ("unless { context.params.MaxCount + 1 > 2 }", "`((context.params.MaxCount) + 1) > 2` is false"),
+        ("unless { context.params.MaxCount + 1 > 2 }", "`(context.params.MaxCount + 1) > 2` is false"),
     ] {
         let english = rules(&[&format!("@id(\"r\") @after(\"5/1h\") forbid {scope} {clauses};")]).explain();
         let lines: Vec<_> = english.lines().take(3).collect();
