@@ -25,4 +25,6 @@ unless {
     context.params has FinalDBSnapshotIdentifier &&
     !(context.params has SkipFinalSnapshot && context.params.SkipFinalSnapshot)
 }
+// A cluster's instances go with it, and its snapshot covers them.
+unless { action == Action::"rds:DeleteDBCluster" && resource.type == "rds:instance" }
 unless { resource.since has snapshot && resource.since.snapshot < duration("24h") };

@@ -32,8 +32,9 @@ fn later(asked: &Asked, rules: &RuleSet, stamped: &[String], minutes: i64) -> Ve
 fn a_database_is_deleted_only_after_its_own_recent_snapshot() {
     let rules = rules(&[ALL, SNAPSHOT_FIRST]);
     let snapshot =
-        |fact| ask("rds:CreateDBSnapshot", &[Class::Write], json!({})).from("rds:db", "a", fact).decide(&rules);
-    let delete = |name, id| ask("rds:DeleteDBInstance", &[Class::Destroy], json!({})).on("rds:db", name, database(id));
+        |fact| ask("rds:CreateDBSnapshot", &[Class::Write], json!({})).from("rds:instance", "a", fact).decide(&rules);
+    let delete =
+        |name, id| ask("rds:DeleteDBInstance", &[Class::Destroy], json!({})).on("rds:instance", name, database(id));
     let taken = snapshot(database("1"));
     assert!(taken.remember_released.is_empty() && !taken.is_plain());
     let stamped = &taken.remember_succeeded;
