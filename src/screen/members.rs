@@ -95,12 +95,11 @@ impl Walk<'_> {
             return false;
         }
         let (names, label) = (&self.patterns.names, self.labels.last().map_or("", String::as_str));
+        let named_secret = || names.secret.matches(label) && !names.reference.matches(label) && !text.starts_with("arn:");
         let by_name = match screening {
             Screening::Secret => true,
-            Screening::Setting => !names.ordinary.matches(label),
-            Screening::Output => {
-                names.secret.matches(label) && !names.reference.matches(label) && !text.starts_with("arn:")
-            }
+            Screening::Setting => !names.ordinary.matches(label) || named_secret(),
+            Screening::Output => named_secret(),
         };
         by_name || !self.patterns.secrets(text.as_bytes()).is_empty()
     }

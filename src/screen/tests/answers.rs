@@ -18,11 +18,11 @@ fn an_answer_without_secrets_keeps_its_very_bytes() {
 
 #[test]
 fn variables_are_screened_unless_their_names_are_ordinary() {
-    let variables = json!({"DB_PASSWORD": "hunter2", "DSN": "x", "LOG_LEVEL": "debug", "DB_HOST": "mysql://a:b@c"});
+    let variables = json!({"DB_PASSWORD": "hunter2", "API_KEY_STAGE": "k", "DSN": "x", "LOG_LEVEL": "debug", "DB_HOST": "mysql://a:b@c"});
     for id in ["lambda:GetFunctionConfiguration", "lambda:CreateFunction"] {
         let seen = seen_json(id, json!({"FunctionName": "f", "Environment": {"Variables": variables}}));
         let variables = &seen["Environment"]["Variables"];
-        assert!(["DB_PASSWORD", "DSN", "DB_HOST"].iter().all(|name| is_marker(&variables[name])), "{seen}");
+        assert!(["DB_PASSWORD", "API_KEY_STAGE", "DSN", "DB_HOST"].iter().all(|name| is_marker(&variables[name])), "{seen}");
         assert_eq!((&variables["LOG_LEVEL"], &seen["FunctionName"]), (&json!("debug"), &json!("f")));
     }
 }
