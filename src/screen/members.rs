@@ -95,7 +95,8 @@ impl Walk<'_> {
             return false;
         }
         let (names, label) = (&self.patterns.names, self.labels.last().map_or("", String::as_str));
-        let named_secret = || names.secret.matches(label) && !names.reference.matches(label) && !text.starts_with("arn:");
+        let named_secret =
+            || names.secret.matches(label) && !names.reference.matches(label) && !text.starts_with("arn:");
         let by_name = match screening {
             Screening::Secret => true,
             Screening::Setting => !names.ordinary.matches(label) || named_secret(),

@@ -22,7 +22,10 @@ fn variables_are_screened_unless_their_names_are_ordinary() {
     for id in ["lambda:GetFunctionConfiguration", "lambda:CreateFunction"] {
         let seen = seen_json(id, json!({"FunctionName": "f", "Environment": {"Variables": variables}}));
         let variables = &seen["Environment"]["Variables"];
-        assert!(["DB_PASSWORD", "API_KEY_STAGE", "DSN", "DB_HOST"].iter().all(|name| is_marker(&variables[name])), "{seen}");
+        assert!(
+            ["DB_PASSWORD", "API_KEY_STAGE", "DSN", "DB_HOST"].iter().all(|name| is_marker(&variables[name])),
+            "{seen}"
+        );
         assert_eq!((&variables["LOG_LEVEL"], &seen["FunctionName"]), (&json!("debug"), &json!("f")));
     }
 }
