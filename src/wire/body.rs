@@ -7,7 +7,7 @@ use aws_smithy_checksums::ChecksumAlgorithm;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::bufread::GzDecoder;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::place::Place;
@@ -77,20 +77,27 @@ pub fn inflate(body: &[u8], limit: usize) -> Result<Vec<u8>, Refusal> {
 }
 
 /// Makes a request's checksums right for its new body. AWS takes CRC-32 wherever it takes `Content-MD5`.
-pub fn redo_checksums(headers: &mut HeaderMap, old: &[u8], new: &[u8], required: bool) {
-    let mut missing = headers.remove("content-md5").is_some() || required;
+pub fn redo_checksums(headers: &mut HeaderMap, old: &[u8], new: &[u8]) {
     for (name, value) in headers.iter_mut() {
-        let algorithm = name.as_str().strip_prefix("x-amz-checksum-").and_then(|name| name.parse().ok());
         // One that is not of the old body is of something else, such as a whole multipart object.
-        if let Some(algorithm) = algorithm.filter(|algorithm| checksum(*algorithm, old) == *value) {
+        if let Some(algorithm) = algorithm(name).filter(|algorithm| checksum(*algorithm, old) == *value) {
             *value = checksum(algorithm, new);
-            missing = false;
         }
     }
-    if missing {
-        headers.insert("x-amz-sdk-checksum-algorithm", HeaderValue::from_static("CRC32"));
-        headers.insert("x-amz-checksum-crc32", checksum(ChecksumAlgorithm::Crc32, new));
+    if headers.remove("content-md5").is_some() {
+        ensure_checksum(headers, new);
     }
+}
+
+pub fn ensure_checksum(headers: &mut HeaderMap, body: &[u8]) {
+    if !headers.keys().any(|name| name == "content-md5" || algorithm(name).is_some()) {
+        headers.insert("x-amz-sdk-checksum-algorithm", HeaderValue::from_static("CRC32"));
+        headers.insert("x-amz-checksum-crc32", checksum(ChecksumAlgorithm::Crc32, body));
+    }
+}
+
+fn algorithm(header: &HeaderName) -> Option<ChecksumAlgorithm> {
+    header.as_str().strip_prefix("x-amz-checksum-")?.parse().ok()
 }
 
 fn checksum(algorithm: ChecksumAlgorithm, body: &[u8]) -> HeaderValue {

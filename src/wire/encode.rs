@@ -36,6 +36,7 @@ pub fn amend(
     };
     if before.keys().chain(after.keys()).any(|key| !in_head(key) && before.get(key) != after.get(key)) {
         write_body(&mut amended, op, protocol, after, Lowerer::new(op.service, protocol).keeping_unknown())?;
+        body::redo_checksums(&mut amended.headers, &outgoing.body, &amended.body);
     }
     Ok(amended)
 }
@@ -54,6 +55,9 @@ pub(super) fn encode_in(op: Op, protocol: Protocol, params: &Params) -> Result<O
     };
     write_head(&mut outgoing, op, protocol, &Params::new(), params)?;
     write_body(&mut outgoing, op, protocol, params, Lowerer::new(op.service, protocol))?;
+    if op.model.checksum_required {
+        body::ensure_checksum(&mut outgoing.headers, &outgoing.body);
+    }
     Ok(outgoing)
 }
 
@@ -116,7 +120,6 @@ fn write_body(
     if headers::member_for(op.input(), &CONTENT_ENCODING).is_none() {
         out.headers.remove(CONTENT_ENCODING);
     }
-    body::redo_checksums(&mut out.headers, &out.body, &body, op.model.checksum_required);
     out.body = body.into();
     headers::set_protocol(op, protocol, has_fields(op, protocol, &out.body), &mut out.headers)
 }

@@ -1,5 +1,6 @@
 //! A request's query, headers and host, in the one form that routing and decoding both read.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use http::request::Parts;
@@ -19,11 +20,13 @@ pub struct Head {
 }
 
 impl Head {
-    /// A presigned URL carries its `x-amz-*` headers as query keys, and AWS reads them as headers.
-    pub fn new(parts: &Parts) -> Result<Self, Refusal> {
+    /// A presigned URL carries its `x-amz-*` headers as query keys, and AWS reads them as headers. A few such
+    /// keys are `selectors` instead.
+    pub fn new(parts: &Parts, selectors: &BTreeSet<&str>) -> Result<Self, Refusal> {
         let mut head = Self::default();
         for (key, value) in form::read(parts.uri.query().unwrap_or_default())? {
-            if !key.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-")) {
+            let is_amz = key.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-"));
+            if !is_amz || selectors.contains(key.as_ref()) {
                 head.query.push((key.into_owned().into(), value.into_owned().into()));
                 continue;
             }

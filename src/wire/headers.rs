@@ -47,7 +47,10 @@ pub fn read_request(
             binder.note_unknown(&Place::default().key(&key))?;
             params.insert(key, text.as_ref().into());
         }
-        set(&mut kept, name, &text)?;
+        match (&text, headers.get(name)) {
+            (Cow::Borrowed(_), Some(value)) => drop(kept.try_insert(name, value.clone()).map_err(Refusal::new)?),
+            _ => set(&mut kept, name, &text)?,
+        }
     }
     Ok(kept)
 }

@@ -1,24 +1,26 @@
 //! The operations that one signing name can mean, arranged for routing. Built on first use and kept.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use http::HeaderMap;
 use parking_lot::RwLock;
 
 use super::names;
-use super::quirks::{self, QUIRKS};
+use super::quirks::{self, QUIRKS, ServiceQuirks};
 use super::uri::{Segment, Template};
 use crate::catalog::{self, Location, Member, Op, Protocol, Service};
 
 #[derive(Debug, Default)]
 pub struct Index {
     services: Vec<&'static Service>,
-    /// The services whose requests are told from the others' by any of these headers.
-    marked: Vec<(&'static Service, &'static [String])>,
+    /// The services whose requests are told from the others' by a header.
+    marked: Vec<(&'static Service, &'static ServiceQuirks)>,
     has_buckets: bool,
     paths: Branch,
+    /// The query keys that select an operation.
+    pub selectors: BTreeSet<&'static str>,
 }
 
 /// A REST operation, with what tells it from the others on its path.
@@ -65,11 +67,14 @@ impl Index {
             let quirks = quirks::of(service);
             index.has_buckets |= quirks.buckets;
             if !quirks.marked_by.is_empty() {
-                index.marked.push((service, &quirks.marked_by));
+                index.marked.push((service, quirks));
             }
             if service.protocols.iter().copied().any(names::is_rest) {
                 let signed_so = |op: &Op| QUIRKS.only_signed_as.get(op.id()).is_none_or(|name| name == signing_name);
-                service.ops().filter(signed_so).filter(|op| alias_of(*op).is_none()).for_each(|op| index.paths.add(op));
+                for op in service.ops().filter(signed_so).filter(|op| alias_of(*op).is_none()) {
+                    index.paths.add(op);
+                    index.selectors.extend(Template::of(op).literals().map(|(key, _)| key));
+                }
             }
         }
         index
@@ -102,13 +107,19 @@ impl Index {
         self.has_buckets && self.marked_service(headers).is_none()
     }
 
+    /// The service whose paths start like this one, which otherwise reads as a bucket and a key.
+    pub fn claimant(&self, path: &str) -> Option<&'static Service> {
+        self.marked.iter().find(|(_, quirks)| path.starts_with(&quirks.marked_path)).map(|(service, _)| *service)
+    }
+
     /// The operations on the most specific path that matches and has an operation that `fits`.
     pub fn on_path(&self, segments: &[Cow<str>], fits: &impl Fn(&Entry) -> bool) -> &[Entry] {
         self.paths.find(segments, fits).unwrap_or_default()
     }
 
     fn marked_service(&self, headers: &HeaderMap) -> Option<&'static Service> {
-        let marked = self.marked.iter().find(|(_, names)| names.iter().any(|name| headers.contains_key(name)));
+        let marked =
+            self.marked.iter().find(|(_, quirks)| quirks.marked_by.iter().any(|name| headers.contains_key(name)));
         marked.map(|(service, _)| *service)
     }
 }

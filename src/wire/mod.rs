@@ -24,6 +24,9 @@ mod route;
 mod scalar;
 pub mod sigv4;
 mod syntax;
+#[cfg(test)]
+mod tests;
+mod unsupported;
 mod uri;
 
 pub use answer::{amend_answer, decode_answer, fit_answer_headers, streams_answer};
@@ -35,3 +38,4 @@ pub use index::alias_of;
 pub use outcome::{Outcome, outcome};
 pub use refusal::Refusal;
 pub use route::{Route, route};
+pub use unsupported::unsupported;

@@ -42,12 +42,13 @@ pub struct QueryLists {
     pub reserved: Names,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServiceQuirks {
     pub body_mib: Option<usize>,
     pub headers: BTreeMap<String, String>,
     pub marked_by: Vec<String>,
+    pub marked_path: String,
     pub arns: Vec<String>,
     pub buckets: bool,
 }

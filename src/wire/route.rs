@@ -50,7 +50,7 @@ impl Route {
     }
 
     pub(super) fn new(index: &'static Index, parts: &Parts, own_hosts: &[String]) -> Result<Self, Refusal> {
-        let head = Head::new(parts)?;
+        let head = Head::new(parts, &index.selectors)?;
         let headers = head.headers(parts);
         let Some(protocol) = index.protocol(parts.uri.path(), headers) else {
             refuse!("the request names no operation: it has no X-Amz-Target header");
@@ -60,9 +60,7 @@ impl Route {
             Protocol::Query | Protocol::Ec2 => check_form(parts).map(|()| Vec::new())?,
             Protocol::Json | Protocol::Cbor => rpc(index, protocol, parts, &head)?,
             Protocol::RestJson | Protocol::RestXml => {
-                let has_bucket = index.has_buckets(headers);
-                let bucket = if has_bucket { head::bucket_in_host(parts, own_hosts)? } else { None };
-                path.extend(bucket.iter().flat_map(|bucket| ["/", bucket]).chain([parts.uri.path()]));
+                path = full_path(index, parts, headers, own_hosts)?;
                 rest(index, parts, &head, &Path::parse(&path)?)?
             }
         };
@@ -135,6 +133,19 @@ fn rpc(index: &Index, protocol: Protocol, parts: &Parts, head: &Head) -> Result<
     Ok(ops)
 }
 
+/// The path, starting with the bucket if the request has one.
+fn full_path(index: &Index, parts: &Parts, headers: &HeaderMap, own_hosts: &[String]) -> Result<String, Refusal> {
+    let path = parts.uri.path();
+    if !index.has_buckets(headers) {
+        return Ok(path.to_owned());
+    }
+    match (head::bucket_in_host(parts, own_hosts)?, index.claimant(path)) {
+        (Some(bucket), _) => Ok(format!("/{bucket}{path}")),
+        (None, Some(service)) => refuse!("the request could be for {} or for a bucket", service.name),
+        (None, None) => Ok(path.to_owned()),
+    }
+}
+
 fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op>, Refusal> {
     let headers = head.headers(parts);
     let rivals =
@@ -148,7 +159,9 @@ fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op
     };
     let entries = index.on_path(&path.segments, &fits);
     let fitting = || entries.iter().filter(|entry| fits(entry));
-    let Some(best) = fitting().map(rank).max() else {
+    // Elsewhere a missing member is the service's to report, but S3 would take the request for another operation.
+    let is_complete = |(.., required): &(_, _, Option<_>)| required.is_some() || !index.has_buckets(headers);
+    let Some(best) = fitting().map(rank).max().filter(is_complete) else {
         refuse!("the catalog has no operation for {} {} with this query", parts.method, quoted(parts.uri.path()));
     };
     let chosen = fitting().filter(|entry| rank(entry) == best).map(|chosen| {

@@ -1,0 +1,119 @@
+//! What each fuzz target checks. A function returns `None` where its input was refused, which is always allowed.
+//!
+//! An input is a line of words, lines of headers, a blank line and a body, as in `seeds/`.
+
+use bytes::Bytes;
+use countersign::catalog;
+use countersign::identity::{AuthError, Claim, Content, Reading, Secret};
+use countersign::wire::sigv4::{Canonical, UNSIGNED_CHUNKS};
+use countersign::wire::{self, Decoded, Dialect};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
+use http_body_util::Full;
+use jiff::Timestamp;
+use serde_json::Value;
+
+const SECRET: &str = "a secret that no seed is signed with";
+/// 20260101T000000Z, as in the seeds.
+const NOW: Timestamp = Timestamp::constant(1_767_225_600, 0);
+
+/// `SIGNING-NAME METHOD URI`. What goes upstream must be the call that was read.
+pub fn request(data: &[u8]) -> Option<()> {
+    let ([signing_name, method, uri], headers, body) = split(data)?;
+    let sent = parts(method, uri, headers)?;
+    Dialect::of(&sent, Some(signing_name)).error(StatusCode::FORBIDDEN, "Refused", uri, "id");
+    let Decoded { call, outgoing, .. } = decode(signing_name, &sent, body)?;
+    call.masked(|_| Value::Null);
+
+    let upstream = parts(outgoing.method.as_str(), &format!("{}?{}", outgoing.path, outgoing.query), outgoing.headers)?;
+    let again = decode(signing_name, &upstream, outgoing.body).expect("the upstream's request is refused");
+    assert_eq!((again.call.op, again.outgoing.path), (call.op, outgoing.path));
+    assert_eq!(again.outgoing.query, outgoing.query);
+    // Sorting a query may reorder a list in it.
+    if sent.uri.query().is_none_or(|query| query == outgoing.query) {
+        assert_eq!(again.call.canonical_bytes(), call.canonical_bytes());
+    }
+    Some(())
+}
+
+/// `OPERATION STATUS`, in each of its service's protocols. A rewrite that changes nothing must read the same.
+pub fn answer(data: &[u8]) -> Option<()> {
+    let ([id, status], headers, body) = split(data)?;
+    let (op, status) = (catalog::operation(id)?, status.parse().ok()?);
+    let read = op.service.protocols.iter().filter_map(|&protocol| {
+        wire::outcome(op, protocol, status, &headers, &body);
+        let results = wire::decode_answer(op, protocol, status, &headers, &body).ok()?;
+        let rewritten = wire::amend_answer(op, protocol, &mut headers.clone(), &body, &results).ok()?;
+        assert_eq!(wire::decode_answer(op, protocol, status, &headers, &rewritten), Ok(results));
+        Some(())
+    });
+    (read.count() > 0).then_some(())
+}
+
+/// `METHOD URI`. The fuzzer does not have the secret, so nothing may verify.
+pub fn signature(data: &[u8]) -> Option<()> {
+    let ([method, uri], headers, body) = split(data)?;
+    let parts = parts(method, uri, headers)?;
+    assert!(verify(&Claim::parse(&parts).ok()?, body).is_err());
+    Some(())
+}
+
+/// `LENGTH`, and an aws-chunked body, under a good signature. What comes out must have the declared length.
+pub fn chunks(data: &[u8]) -> Option<()> {
+    let ([length], _, body) = split(data)?;
+    let signer = Secret::new(SECRET).signer(NOW, "us-east-1", "s3");
+    let signed = [
+        ("host", "localhost"),
+        ("x-amz-content-sha256", UNSIGNED_CHUNKS),
+        ("x-amz-date", signer.stamp()),
+        ("x-amz-decoded-content-length", length),
+        ("x-amz-trailer", "x-amz-checksum-crc32"),
+    ];
+    let mut headers = HeaderMap::new();
+    for (name, value) in signed {
+        headers.insert(name, value.parse().ok()?);
+    }
+    let names = signed.map(|(name, _)| name).join(";");
+    let (method, path, payload) = ("PUT", "/b/k", UNSIGNED_CHUNKS);
+    let signature =
+        signer.request(&Canonical { method, path, query: "", headers: &headers, signed_headers: &names, payload });
+    let (scope, signature) = (signer.scope(), signature.as_str());
+    let authorization =
+        format!("AWS4-HMAC-SHA256 Credential=KEY/{scope}, SignedHeaders={names}, Signature={signature}");
+    headers.insert("authorization", authorization.parse().ok()?);
+
+    let parts = parts(method, path, headers)?;
+    let Content::Buffered(content) = verify(&Claim::parse(&parts).ok()?, body).ok()? else { return None };
+    assert_eq!(Ok(content.len()), length.trim().parse());
+    Some(())
+}
+
+fn split<const WORDS: usize>(data: &[u8]) -> Option<([&str; WORDS], HeaderMap, Bytes)> {
+    let end = data.windows(2).position(|pair| pair == b"\n\n")?;
+    let mut lines = data[..end].split(|byte| *byte == b'\n');
+    let words = str::from_utf8(lines.next()?).ok()?.split(' ').collect::<Vec<_>>().try_into().ok()?;
+    let mut headers = HeaderMap::new();
+    for line in lines.take(100) {
+        let (name, value) = line.split_at(line.iter().position(|byte| *byte == b':')?);
+        headers.append(HeaderName::from_bytes(name).ok()?, HeaderValue::from_bytes(value[1..].trim_ascii()).ok()?);
+    }
+    Some((words, headers, Bytes::copy_from_slice(&data[end + 2..])))
+}
+
+fn parts(method: &str, uri: &str, headers: HeaderMap) -> Option<Parts> {
+    let (mut parts, ()) = Request::builder().method(method).uri(uri).body(()).ok()?.into_parts();
+    parts.headers = headers;
+    Some(parts)
+}
+
+fn decode(signing_name: &str, parts: &Parts, body: Bytes) -> Option<Decoded> {
+    let route = wire::route(parts, signing_name, &["localhost".to_owned()]).ok()?;
+    let body = if route.streams_body() { Bytes::new() } else { body };
+    wire::decode(route, parts, "us-east-1", body).ok()
+}
+
+fn verify(claim: &Claim, body: Bytes) -> Result<Content, AuthError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
+    let verified = runtime.block_on(claim.verify(Full::new(body), &Secret::new(SECRET), Reading::buffer(1 << 20), NOW));
+    verified.map(|(_, content)| content)
+}
