@@ -17,7 +17,6 @@ use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 use aws_smithy_http_client::{Builder, Connector};
-use tokio::sync::OnceCell;
 
 use super::error::explain;
 use super::{Keys, SetupError, Unavailable};
@@ -30,8 +29,6 @@ pub(super) struct Chain {
     given: Option<Keys>,
     tls: TlsContext,
     proxy: ProxyConfig,
-    /// Building it loads the system's certificates, which keys that are given do not need.
-    standard: OnceCell<DefaultCredentialsChain>,
 }
 
 /// Long enough for a `credential_process` that asks a person for a second factor.
@@ -80,7 +77,6 @@ impl Chain {
             given,
             tls: TlsContext::builder().with_trust_store(trust).build().map_err(TlsError::unusable)?,
             proxy: proxy.map_or(Ok(ProxyConfig::from_env()), ProxyConfig::https).map_err(|_| SetupError::Proxy)?,
-            standard: OnceCell::new(),
         })
     }
 
@@ -88,7 +84,8 @@ impl Chain {
         if let Some(keys) = &self.given {
             return Ok(keys.clone());
         }
-        let standard = self.standard.get_or_init(|| self.build()).await;
+        // A chain reads the profile files only once, and they may have been refreshed since.
+        let standard = self.build().await;
         let provided = tokio::time::timeout(TIME_LIMIT, standard.provide_credentials()).await;
         let provided = provided.unwrap_or_else(|_| Err(CredentialsError::provider_timed_out(TIME_LIMIT)));
         provided.map(keys_of).map_err(|error| {

@@ -91,7 +91,9 @@ impl Upstream {
     async fn renew_own(&self, last: Option<Arc<Session>>) -> Result<Session, Unavailable> {
         const DOING: &str = "learn its account";
         let keys = self.0.chain.keys().await?;
-        if let Some(last) = last.filter(|last| last.signing.id == keys.id) {
+        // Only AWS knows when a session that was pasted into a file or a variable has expired.
+        let may_have_expired = keys.token.is_some() && keys.expires.is_none();
+        if let Some(last) = last.filter(|last| last.signing.id == keys.id && !may_have_expired) {
             return session(keys, &last.principal);
         }
         let signing = Arc::new(Signing::new(keys.clone())?);

@@ -129,10 +129,10 @@ impl Renewing {
         let renewed = renewed.and_then(|session| session.signing.check_unexpired(now).map(|()| session));
         let (due, outcome) = match (renewed, self.unexpired(now)) {
             (Ok(session), _) => (session.signing.renewal_time(now), Ok(Arc::new(session))),
-            (Err(_), Some(last)) => {
+            (Err(_), Some(last)) if last.signing.expires.is_some() => {
                 (last.signing.renewal_time(now).min(later(now, RETRY_EARLY_RENEWAL_AFTER)), Ok(last))
             }
-            (Err(error), None) => (later(now, RETRY_AFTER), Err(error)),
+            (Err(error), _) => (later(now, RETRY_AFTER), Err(error)),
         };
         *self.state.write() = State { outcome: Some(outcome.clone()), due };
         outcome

@@ -47,6 +47,7 @@ fn list_queues() -> Call {
 #[tokio::test]
 async fn the_account_is_learnt_once_and_names_the_role_not_the_session() {
     let mut server = Server::fixed().await;
+    server.settings.keys = Some(Keys { token: None, ..keys("AKIAGATEWAY") });
     let upstream = server.upstream().await;
     server.denies();
     let error = upstream.identity("a").await.unwrap_err();
@@ -61,6 +62,17 @@ async fn the_account_is_learnt_once_and_names_the_role_not_the_session() {
     server.passes(60);
     upstream.identity("a").await.unwrap();
     assert_eq!(server.all().len(), 2);
+}
+
+#[tokio::test]
+async fn a_session_that_states_no_expiry_is_checked_again() {
+    let server = Server::fixed().await;
+    let upstream = server.upstream().await;
+    server.says_caller_is(ROLE);
+    let identity = upstream.identity("a").await.unwrap();
+    server.passes(6);
+    server.denies();
+    assert!(matches!(prepare(&upstream, &identity, &list_queues()).await, Err(Unavailable::OwnCall { .. })));
 }
 
 #[tokio::test]
@@ -80,6 +92,7 @@ async fn expired_keys_and_agent_keys_never_sign() {
 async fn each_agent_has_its_own_session_which_is_renewed_while_it_is_held() {
     let mut server = Server::fixed().await;
     server.settings.role = Some(ROLE.into());
+    server.settings.keys = Some(Keys { token: None, ..keys("AKIAGATEWAY") });
     let upstream = server.upstream().await;
     server.says_caller_is("arn:aws:iam::444455556666:user/operator");
     server.grants_an_hour_to("ASIABUILDER");
