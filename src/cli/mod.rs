@@ -3,9 +3,13 @@
 mod agent;
 mod card;
 mod client;
+pub mod confine;
 mod coverage;
+pub mod doctor;
+pub mod iam;
 mod log;
 mod review;
+pub mod routes;
 mod rules;
 mod serve;
 mod staff;

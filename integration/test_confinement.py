@@ -1,0 +1,188 @@
+"""The guards of `countersign run`, the routes that `doctor` finds, and the role that `iam` describes."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from harness.gateway import BINARY
+from harness.processes import Daemon, clean_env, run
+from harness.rules import READS
+from harness.sdk import client, expect
+from harness.terminal import Terminal
+
+REAL = "the-operators-real-secret"
+
+
+@pytest.fixture
+def gateway(serve):
+    return serve(READS)
+
+
+@pytest.fixture
+def shell(gateway):
+    def shell(script, *flags, **variables):
+        command = [BINARY, "run", *flags, "--", "/bin/sh", "-c", script]
+        return run(command, gateway.operator_env | variables, cwd=gateway.home, check=False)
+
+    return shell
+
+
+def test_named_files_linked_files_parent_folders_and_sockets_are_guarded(gateway, shell, tmp_path_factory):
+    runtime, home, parent = tmp_path_factory.mktemp("run"), gateway.home, gateway.rules.parent
+    (home / ".aws").mkdir()
+    (home / ".aws/credentials").symlink_to(home / "linked")
+    for file in ["linked", "token"]:
+        (home / file).write_text(REAL)
+    variables = {"AWS_WEB_IDENTITY_TOKEN_FILE": "~/token", "AWS_CONFIG_FILE": os.devnull, "XDG_RUNTIME_DIR": runtime}
+    with socket.socket(socket.AF_UNIX) as bus:
+        bus.bind(str(runtime / "bus"))
+        for script in [
+            "grep secret linked",
+            "grep secret token",
+            f"test -S {runtime}/bus",
+            f"mv {parent} {parent}.old && mv {parent}.old {parent}",
+            f"test -w {BINARY}",
+            "unshare --user true",
+        ]:
+            codes = shell(script, **variables).returncode, shell(script, "--unconfined", **variables).returncode
+            assert (codes[0] != 0, codes[1]) == (True, 0), script
+
+
+def test_a_missing_aws_folder_cannot_be_filled_for_the_gateway_to_read(gateway, shell):
+    assert shell("mkdir -p ~/.aws && echo planted > ~/.aws/config").returncode == 0
+    assert not (gateway.home / ".aws/config").exists()
+
+
+def test_ordinary_work_is_undisturbed(gateway, shell):
+    (gateway.home / ".aws").mkdir()
+    (gateway.home / ".aws/ca.pem").write_text("bundle\n")
+    script = 'touch a && ln a ../b && echo x > /dev/null && test -w /dev/shm && cat "$AWS_CA_BUNDLE" && pwd'
+    assert shell(script, AWS_CA_BUNDLE=gateway.home / ".aws/ca.pem").stdout == f"bundle\n{gateway.home}\n"
+    assert shell("kill -TERM $$").returncode == 128 + signal.SIGTERM
+    assert run([BINARY, "run", "--", "no-such-command"], gateway.operator_env, check=False).returncode == 127
+
+
+def test_without_bubblewrap_it_refuses_unless_told_otherwise(gateway, shell):
+    refused = shell("echo ran", PATH=str(gateway.home))
+    assert (refused.returncode, refused.stdout, "--unconfined" in refused.stderr) == (1, "", True)
+    assert shell("echo ran", "--unconfined", PATH=str(gateway.home)).stdout == "ran\n"
+
+
+def test_signalling_its_own_group_does_not_reach_the_script_that_started_it(gateway, tmp_path):
+    script = f"{BINARY} run -- sh -c 'kill -TERM 0'; echo survived"
+    daemon = Daemon(["sh", "-c", script], gateway.operator_env, tmp_path / "output")
+    assert (daemon.process.wait(60), "survived" in daemon.output.read_text()) == (0, True)
+
+
+@pytest.mark.parametrize("flags", [[], ["--unconfined"]])
+def test_each_signal_arrives_once(gateway, tmp_path, flags):
+    # Pending signals merge, so each signal is awaited before the next is sent.
+    counter = """
+import signal
+wanted = {signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGTERM}
+print("unblocked", signal.pthread_sigmask(signal.SIG_BLOCK, wanted) == set(), flush=True)
+while (got := signal.sigwait(wanted)) != signal.SIGTERM:
+    print(got.name, flush=True)
+"""
+    command = [BINARY, "run", *flags, "--", sys.executable, "-c", counter]
+    daemon = Daemon(command, gateway.operator_env, tmp_path / "output")
+    daemon.wait_until(lambda: "unblocked" in daemon.output.read_text())
+    for sent in [signal.SIGINT, signal.SIGHUP, signal.SIGUSR1]:
+        os.killpg(daemon.process.pid, sent)
+        daemon.wait_until(lambda sent=sent: sent.name in daemon.output.read_text())
+    daemon.process.terminate()
+    assert daemon.process.wait(60) == 0
+    assert daemon.output.read_text().split()[-5:] == ["unblocked", "True", "SIGINT", "SIGHUP", "SIGUSR1"]
+
+
+@pytest.mark.parametrize("pipe", ["", "| cat"])
+def test_it_can_be_suspended_and_resumed(gateway, pipe):
+    terminal = Terminal(["bash", "--norc", "-i"], gateway.operator_env)
+    terminal.type(f"""{BINARY} run -- sh -c 'while read -r line; do echo "got-$line"; done' {pipe}\none\n""")
+    terminal.wait_for("got-one")
+    terminal.type("\x1a")
+    terminal.wait_for("Stopped")
+    terminal.type("echo shell-$((1 + 1)); fg\ntwo\n")
+    terminal.wait_for("shell-2")
+    terminal.wait_for("got-two")
+    terminal.type("\x04exit\n")
+    assert terminal.finish() == 0
+
+
+def test_it_cannot_type_into_the_terminal(gateway):
+    typist = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b' ')"
+    terminal = Terminal([BINARY, "run", "--", sys.executable, "-c", typist], gateway.operator_env)
+    assert (terminal.finish(), "PermissionError" in terminal.screen) == (1, True)
+
+
+@pytest.fixture
+def metadata():
+    """A loopback stand-in for the instance and container endpoints, with the paths it was asked for."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            tokens = self.headers["x-aws-ec2-metadata-token"], self.headers["authorization"]
+            self.send_response(200 if self.command == "PUT" or REAL in tokens else 401)
+            self.end_headers()
+            self.wfile.write(REAL.encode())
+
+        def do_PUT(self):
+            self.do_GET()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+def test_doctor_names_each_route_and_no_secret(tmp_path, metadata):
+    url, asked = metadata
+
+    def doctor(**variables):
+        env = clean_env(tmp_path) | {"AWS_EC2_METADATA_SERVICE_ENDPOINT": url} | variables
+        done = run([BINARY, "doctor"], env, check=False)
+        assert REAL not in done.stdout
+        return done.returncode, done.stdout
+
+    (tmp_path / ".aws/sso/cache").mkdir(parents=True)
+    (tmp_path / ".aws/config").write_text("[default]\nregion = us-east-1\n")
+    assert (doctor(AWS_ACCESS_KEY_ID="CSGNAGENT", AWS_SECRET_ACCESS_KEY=REAL)[0], asked) == (0, [])
+    container = {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{url}/{REAL}", "AWS_CONTAINER_AUTHORIZATION_TOKEN": REAL}
+    for variables, words in [
+        ({"AWS_ACCESS_KEY_ID": "AKIAREAL", "AWS_SECRET_ACCESS_KEY": REAL}, "AWS_SECRET_ACCESS_KEY"),
+        ({"AWS_EC2_METADATA_DISABLED": "false"}, "instance metadata service"),
+        (container, "gives credentials"),
+    ]:
+        code, said = doctor(**variables)
+        assert (code, words in said) == (1, True), said
+    (tmp_path / ".aws/sso/cache/token.json").write_text(f'{{"accessToken": "{REAL}"}}')
+    code, said = doctor()
+    assert (code, "token.json" in said) == (1, True)
+
+
+def test_the_templates_role_reads_protected_resources_and_cannot_change_them(tmp_path, upstream, direct, name):
+    template = run([BINARY, "iam"], clean_env(tmp_path)).stdout
+    stacks = direct("cloudformation")
+    stacks.create_stack(StackName=name, TemplateBody=template, Capabilities=["CAPABILITY_IAM"])
+    stacks.get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig={"Delay": 1})
+    role = stacks.describe_stacks(StackName=name)["Stacks"][0]["Outputs"][0]["OutputValue"]
+    keys = direct("sts").assume_role(RoleArn=role, RoleSessionName="direct")["Credentials"]
+    session = {
+        "AWS_ACCESS_KEY_ID": keys["AccessKeyId"],
+        "AWS_SECRET_ACCESS_KEY": keys["SecretAccessKey"],
+        "AWS_SESSION_TOKEN": keys["SessionToken"],
+    }
+    ssm = client(upstream.env | session, "ssm")
+    for parameter, tag in [(f"{name}-protected", "protect"), (f"{name}-plain", "other")]:
+        tags = [{"Key": "countersign", "Value": tag}]
+        direct("ssm").put_parameter(Name=parameter, Value="x", Type="String", Tags=tags)
+    expect("OK", ssm.delete_parameter, Name=f"{name}-plain")
+    expect("AccessDeniedException", ssm.delete_parameter, Name=f"{name}-protected")
+    expect("OK", ssm.get_parameter, Name=f"{name}-protected")

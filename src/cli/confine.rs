@@ -1,0 +1,75 @@
+//! Running an agent's command cut off from real credentials and from the gateway's own files and process.
+
+mod job;
+#[cfg(target_os = "linux")]
+mod sandbox;
+#[cfg(target_os = "linux")]
+mod seccomp;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::SigSet;
+
+use super::routes;
+
+/// The hidden subcommand that calls [`enter`].
+pub const ENTER: &str = "enter";
+
+#[derive(Default)]
+pub struct Launch {
+    pub command: Vec<OsString>,
+    pub variables: Vec<(String, String)>,
+    /// Files and folders that the command can neither read nor change, besides the usual places of credentials.
+    pub hidden: Vec<PathBuf>,
+    /// Files and folders that it can read and not change, besides this program.
+    pub read_only: Vec<PathBuf>,
+    /// Files inside hidden folders that it can read.
+    pub readable: Vec<PathBuf>,
+    /// Host names that resolve to 127.0.0.1 for it.
+    pub loopback_names: Vec<String>,
+    /// Only set the environment.
+    pub unconfined: bool,
+}
+
+/// Runs the command to its end. The calling thread must be the process's only one, since it takes the signals.
+pub fn run(launch: Launch) -> Result<ExitCode> {
+    let program = std::env::current_exe().context("cannot find this program's own file")?;
+    let (mut command, _inherited) = match launch.unconfined {
+        true => (Command::new(&program), Vec::new()),
+        false => confined(&launch, &program).context(
+            "cannot confine the command (--unconfined runs it anyway, able to read your credentials and approve its own calls)",
+        )?,
+    };
+    command.args([ENTER, "--"]).args(&launch.command);
+    for name in routes::variable_names().filter(|name| routes::is_withheld(name)) {
+        command.env_remove(name);
+    }
+    command.envs(launch.variables);
+    job::supervise(command, !launch.unconfined)
+}
+
+/// Becomes the command. Signals were blocked so that bubblewrap outlives them, and the command must get them.
+/// With no command it only shows that the sandbox starts.
+pub fn enter(command: &[OsString]) -> ExitCode {
+    let Some((program, arguments)) = command.split_first() else { return ExitCode::SUCCESS };
+    let error = match SigSet::empty().thread_set_mask() {
+        Ok(()) => Command::new(program).args(arguments).exec(),
+        Err(errno) => errno.into(),
+    };
+    eprintln!("countersign: cannot run {program:?}: {error}");
+    // As a shell would.
+    ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+}
+
+#[cfg(target_os = "linux")]
+use sandbox::confined;
+
+#[cfg(not(target_os = "linux"))]
+fn confined(_: &Launch, _: &std::path::Path) -> Result<(Command, Vec<std::fs::File>)> {
+    anyhow::bail!("that needs Linux; elsewhere, run the agent in a container")
+}

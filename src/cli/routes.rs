@@ -1,0 +1,90 @@
+//! The ways around the gateway that `routes.toml` lists, as this process's environment has them.
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Routes {
+    credential_variables: Vec<String>,
+    removed_variables: Vec<String>,
+    kept_variables: Vec<String>,
+    files: Vec<String>,
+    markers: Vec<String>,
+    sockets: Vec<String>,
+}
+
+#[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
+static ROUTES: LazyLock<Routes> = LazyLock::new(|| toml::from_str(include_str!("routes.toml")).expect("it is valid"));
+
+pub fn holds_credentials(variable: &str) -> bool {
+    is_listed(&ROUTES.credential_variables, variable)
+}
+
+/// Whether an agent must not inherit a variable.
+pub fn is_withheld(variable: &str) -> bool {
+    holds_credentials(variable)
+        || is_listed(&ROUTES.removed_variables, variable) && !is_listed(&ROUTES.kept_variables, variable)
+}
+
+/// Files and folders that may hold credentials. They need not exist.
+pub fn files() -> Vec<PathBuf> {
+    let names_a_file =
+        |name: &String| name.starts_with("AWS_") && (name.ends_with("_FILE") || name.ends_with("_DIRECTORY"));
+    let named = variable_names().filter(names_a_file).map(|name| format!("${name}"));
+    ROUTES.files.iter().cloned().chain(named).filter_map(|template| expand(&template)).collect()
+}
+
+pub fn suggests_credentials(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    ROUTES.markers.iter().any(|marker| text.contains(marker))
+}
+
+pub fn sockets() -> Vec<PathBuf> {
+    ROUTES.sockets.iter().filter_map(|template| expand(template)).collect()
+}
+
+pub fn variable_names() -> impl Iterator<Item = String> {
+    env::vars_os().filter_map(|(name, _)| name.into_string().ok())
+}
+
+fn is_listed(list: &[String], name: &str) -> bool {
+    list.iter().any(|entry| entry.strip_suffix('*').map_or(entry == name, |prefix| name.starts_with(prefix)))
+}
+
+/// `None` where the template starts with a variable that is not set.
+fn expand(template: &str) -> Option<PathBuf> {
+    let template = template.replace("$UID", &rustix::process::getuid().as_raw().to_string());
+    let Some(template) = template.strip_prefix('$') else { return Some(template.into()) };
+    let mut parts = template.split('/');
+    let value = match parts.next()? {
+        "HOME" => dirs::home_dir()?,
+        name => env::var_os(name).filter(|value| !value.is_empty())?.into(),
+    };
+    // SDKs expand `~` themselves, and Docker names its socket by a URL.
+    let mut path = match (value.strip_prefix("~"), value.strip_prefix("unix:")) {
+        (Ok(rest), _) => dirs::home_dir()?.join(rest),
+        (_, Ok(rest)) => PathBuf::from("/").join(rest),
+        _ => value,
+    };
+    path.extend(parts);
+    std::path::absolute(path).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn routes_are_withheld_and_preferences_kept() {
+        for name in ["AWS_PROFILE", "AWS_ENDPOINT_URL_S3", "AWS_NEW_ROUTE", "EC2_SECRET_KEY", "COUNTERSIGN_TOKEN"] {
+            assert!(is_withheld(name), "{name}");
+        }
+        for name in ["AWS_PAGER", "AWS_CLI_AUTO_PROMPT", "AWS_CA_BUNDLE", "PATH"] {
+            assert!(!is_withheld(name), "{name}");
+        }
+    }
+}
