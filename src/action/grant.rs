@@ -29,9 +29,9 @@ pub fn give(tx: &mut Tx<'_>, grant: &Given) -> Result<(), StoreError> {
     save(tx, grant.clone())
 }
 
-/// The grants that have time and calls left, of one agent or of all.
-pub fn usable(view: &View<'_>, agent: Option<&str>) -> Result<Vec<Given>, StoreError> {
-    Ok(unexpired(view, agent)?.into_iter().filter(|grant| grant.remaining > 0).collect())
+/// Of one agent, or of all.
+pub fn unexpired(view: &View<'_>, agent: Option<&str>) -> Result<Vec<Given>, StoreError> {
+    view.recall_all(&GRANTS, &agent.map(|agent| format!("{agent}/")).unwrap_or_default())
 }
 
 /// Revokes the grants that `which` picks, and says how many those were.
@@ -57,10 +57,6 @@ pub(super) fn first_usable(view: &View<'_>, agent: &str, ids: &[ActionId]) -> Re
 pub(super) fn charge(tx: &mut Tx<'_>, agent: &str, id: ActionId, calls: i64) -> Result<(), StoreError> {
     let Some(grant) = tx.view().recall(&GRANTS, &key(agent, id))? else { return Ok(()) };
     save(tx, Given { remaining: grant.remaining.saturating_add_signed(calls), ..grant })
-}
-
-fn unexpired(view: &View<'_>, agent: Option<&str>) -> Result<Vec<Given>, StoreError> {
-    view.recall_all(&GRANTS, &agent.map(|agent| format!("{agent}/")).unwrap_or_default())
 }
 
 fn save(tx: &mut Tx<'_>, grant: Given) -> Result<(), StoreError> {

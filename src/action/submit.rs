@@ -31,7 +31,7 @@ pub struct Submission {
     pub fresh: bool,
     /// The action that this request has been waiting on.
     pub joined: Option<ActionId>,
-    /// The grants whose permits match it.
+    /// The grants that would release it, or let it see secrets.
     pub grants: Vec<ActionId>,
     /// The key of the opening that it claims to continue.
     pub continues: Option<String>,
@@ -144,8 +144,9 @@ fn standing_authority(view: &View<'_>, call: &Submission) -> Result<Option<Autho
     if decision.awaits_facts {
         return Ok(None);
     }
+    let grant = grant::first_usable(view, &call.case.agent, &call.grants)?.map(Authority::Grant);
     if decision.verdict == Verdict::Permit {
-        return Ok(Some(Authority::Rule));
+        return Ok(grant.or(Some(Authority::Rule)));
     }
     if let Some(claim) = &call.continues
         && !call.case.classes.contains(Class::ReadSecret)
@@ -154,10 +155,7 @@ fn standing_authority(view: &View<'_>, call: &Submission) -> Result<Option<Autho
     {
         return Ok(Some(Authority::Opening(opening.action)));
     }
-    if !decision.grantable {
-        return Ok(None);
-    }
-    Ok(grant::first_usable(view, &call.case.agent, &call.grants)?.map(Authority::Grant))
+    Ok(grant.filter(|_| decision.grantable))
 }
 
 /// The recheck: an approval holds only for the call, facts and reasons that its approver saw.

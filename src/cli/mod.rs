@@ -7,6 +7,7 @@ pub mod confine;
 mod coverage;
 pub mod doctor;
 pub mod iam;
+mod grant;
 mod log;
 mod review;
 pub mod routes;
@@ -44,6 +45,8 @@ enum Command {
     Env(agent::Env),
     #[command(flatten)]
     Review(review::Review),
+    #[command(flatten)]
+    Grant(grant::Grant),
     #[command(flatten)]
     Staff(staff::Staff),
     /// Watch, export or verify the log
@@ -83,6 +86,7 @@ impl Cli {
             Command::Serve(serve) => serve.run(&folder()?).map(done),
             Command::Env(env) => block_on(env.run(&Client::new(&folder()?)?)).map(done),
             Command::Review(review) => block_on(review.run(&Client::new(&folder()?)?)).map(done),
+            Command::Grant(grant) => block_on(grant.run(&Client::new(&folder()?)?)).map(done),
             Command::Staff(staff) => block_on(staff.run(&Client::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),

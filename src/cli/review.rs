@@ -165,7 +165,7 @@ pub async fn consent(
 }
 
 fn ask(question: &str) -> Result<String> {
-    write!(io::stdout(), "{question} ")?;
+    write!(anstream::stdout(), "{question} ")?;
     io::stdout().flush()?;
     Ok(io::stdin().lines().next().transpose()?.unwrap_or_default().trim().to_owned())
 }

@@ -10,8 +10,7 @@ use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::stand_in;
 use crate::action::{ActionId, Code, Notice};
-use crate::rules::Decision;
-use crate::upstream;
+use crate::{screen, upstream};
 use crate::wire::Outcome;
 
 pub type Answer = Response<Either<Full<Bytes>, upstream::Answer>>;
@@ -21,20 +20,14 @@ const ACTION: HeaderName = HeaderName::from_static("x-countersign-action");
 const UNTRUSTED: HeaderName = HeaderName::from_static("x-countersign-untrusted");
 
 impl Gateway {
-    pub(super) async fn answer(
-        &self,
-        proposal: &Proposal,
-        decision: &Decision,
-        received: Received,
-    ) -> Result<Answer, Refusal> {
+    pub(super) async fn answer(&self, proposal: &Proposal, unscreen: bool, received: Received) -> Result<Answer, Refusal> {
         let is_change = proposal.classes.is_change();
         let notice = |code, reason| Refusal::Recorded(Notice { code, action: proposal.id, reason });
         match received {
             Received::Whole(answer, outcome) => {
-                let succeeded = matches!(outcome, Outcome::Succeeded { .. });
-                let answer = self.screened(proposal, decision, answer, succeeded).await.map_err(|why| {
-                    let code = if succeeded && is_change { Code::AlreadyDone } else { Code::Denied };
-                    notice(code, format!("AWS's answer is withheld, because it could not be screened: {why}"))
+                let answer = self.screened(proposal, unscreen, answer, &outcome).await.map_err(|why| {
+                    let is_done = is_change && matches!(outcome, Outcome::Succeeded { .. });
+                    notice(if is_done { Code::AlreadyDone } else { Code::Denied }, format!("AWS's answer is withheld: {why}"))
                 })?;
                 let answer = relayed(answer, proposal.id);
                 if is_change && proposal.invocation.is_some() {
@@ -52,14 +45,32 @@ impl Gateway {
     async fn screened(
         &self,
         proposal: &Proposal,
-        decision: &Decision,
-        answer: Response<Bytes>,
-        succeeded: bool,
+        unscreen: bool,
+        mut answer: Response<Bytes>,
+        outcome: &Outcome,
     ) -> Result<Response<Bytes>, String> {
-        if succeeded && stand_in::applies(proposal.call.op) {
-            return Box::pin(self.stand_in(proposal, answer)).await;
+        let Proposal { call, protocol, identity, .. } = proposal;
+        match outcome {
+            Outcome::Succeeded { .. } if stand_in::applies(call.op) => return Box::pin(self.stand_in(proposal, answer)).await,
+            Outcome::Succeeded { .. } => {
+                let host = proposal.host.as_ref().and_then(|host| host.to_str().ok()).unwrap_or_default();
+                let body = std::mem::take(answer.body_mut());
+                *answer.body_mut() = upstream::keep_discovery_at_gateway(call.op, *protocol, answer.headers_mut(), body, host)?;
+                if unscreen || screen::delivers_secrets(proposal.classes) {
+                    return Ok(answer);
+                }
+            }
+            // AWS's errors can quote the request.
+            _ if let Some(dialect) = proposal.restored => {
+                let code = match outcome {
+                    Outcome::Refused(error) | Outcome::Throttled(error) => &error.code,
+                    _ => "InternalFailure",
+                };
+                return Ok(dialect.error(answer.status(), code, screen::WITHHELD, proposal.id.as_str()));
+            }
+            _ => {}
         }
-        let _ = decision;
+        self.screen.answer(identity.account(), call, *protocol, &mut answer).map_err(|error| error.to_string())?;
         Ok(answer)
     }
 }

@@ -14,11 +14,10 @@ use super::pipeline::Reply;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::waiters::Waiter;
-use crate::action::{self, ActionId, Code, Notice, Released, Sending, Step, Submission};
+use crate::action::{self, ActionId, Authority, Code, Notice, Released, Sending, Step, Submission};
 use crate::facts::{self, Freshness};
 use crate::identity::AuthError;
 use crate::roster::keys;
-use crate::rules::Decision;
 use crate::wire::Params;
 
 pub enum Authorized {
@@ -30,7 +29,8 @@ pub enum Authorized {
 /// The terms on which a call was released.
 pub struct Release {
     pub sending: Sending,
-    pub decision: Arc<Decision>,
+    /// A rule or its grant lets the answer keep its secrets.
+    pub unscreen: bool,
     pub conditions: Params,
     _ticket: Ticket,
 }
@@ -53,12 +53,13 @@ impl Gateway {
             if judged.fresh && reply.is_closed() {
                 return Err(Refusal::Recorded(Refusal::CLOSING.notice(proposal.id)));
             }
-            let decision = judged.case.decision.clone();
+            let (unscreen, grants) = (judged.case.decision.unscreen, judged.grants.clone());
             let conditions = judged.case.facts.as_ref().map(|facts| facts::conditions(&proposal.call, facts, &judged.case.account));
             let conditions = conditions.unwrap_or_default();
             match self.submit(proposal, judged, joined, conditions.clone()).await? {
                 (_ticket, Step::Send(released, sending)) => {
-                    return Ok(Authorized::Released(released, Release { sending, decision, conditions, _ticket }));
+                    let unscreen = unscreen || grants.iter().any(|it| it.unscreens && sending.authority == Authority::Grant(it.id));
+return Ok(Authorized::Released(released, Release { sending, unscreen, conditions, _ticket }));
                 }
                 (_, Step::Tell(notice)) => {
                     self.waiters.wake(&proposal.fingerprint);
@@ -105,7 +106,7 @@ impl Gateway {
             case,
             fresh,
             joined,
-            grants,
+            grants: grants.iter().map(|grant| grant.id).collect(),
             conditions,
         };
         let gateway = self.clone();

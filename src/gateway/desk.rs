@@ -58,6 +58,12 @@ pub struct Halted {
 const STOP_WAIT: Duration = Duration::from_secs(2);
 
 impl Gateway {
+    /// For a channel that has authenticated the operator in its own way.
+    pub fn desk_for_name(self: &Arc<Self>, name: &str) -> Result<Option<Desk>, StoreError> {
+        let operator = self.store.view(operators::all)?.into_iter().find(|operator| operator.name == name);
+        Ok(operator.map(|operator| Desk { gateway: self.clone(), operator }))
+    }
+
     pub fn desk_for_token(self: &Arc<Self>, token: &str) -> Result<Option<Desk>, StoreError> {
         let operator = self.store.view(|view| operators::with_token(view, token))?;
         Ok(operator.map(|operator| Desk { gateway: self.clone(), operator }))
@@ -140,6 +146,7 @@ impl Desk {
             stop::stop(tx, agent.as_deref(), operator)
         });
         let voided = voided.await?;
+        self.gateway.permits.forget();
         self.gateway.waiters.wake_all();
         Ok(Halted { voided, unanswered: self.gateway.gate.settle(STOP_WAIT).await })
     }

@@ -2,26 +2,28 @@
 
 use std::sync::Arc;
 
+use http::request::Parts;
 use serde_json::Value;
 
 use super::Gateway;
+use super::grants::Match;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
-use crate::action::{self, Action, ActionId, Case};
+use crate::action::{self, Action, Case};
 use crate::catalog::{self, Op};
 use crate::facts::{self, Dossier, Freshness, ReadError, Reader, Scope};
 use crate::rules::{Needs, Question, RuleSet};
 use crate::store::StoreError;
 use crate::upstream::{Identity, LookUpError, Upstream};
 use crate::vault::Sealed;
-use crate::wire::{Call, Params};
+use crate::wire::{Call, Dialect, Params};
 
 pub struct Judged {
     pub case: Case,
     pub rules: Arc<RuleSet>,
     pub fresh: bool,
     /// The grants whose permits match.
-    pub grants: Vec<ActionId>,
+    pub grants: Vec<Match>,
 }
 
 /// The gateway's own reads, made as the call's upstream identity.
@@ -34,19 +36,39 @@ pub struct Lookups<'a> {
 const MAX_SEALED_VALUE: usize = 256 << 10;
 
 impl Gateway {
+    /// Puts the secrets back where the agent returned markers, so that the rules see what would be sent.
+    pub(super) async fn restore_secrets(&self, proposal: &mut Proposal, parts: &Parts) -> Result<(), Refusal> {
+        let lookups = Lookups { upstream: &self.upstream, identity: &proposal.identity };
+        if let Some(params) = self.screen.restore(&lookups, proposal.identity.account(), &proposal.call).await? {
+            proposal.amend(params)?;
+            proposal.classes = proposal.call.op.classes(&proposal.call.params);
+            proposal.restored = Some(Dialect::of(parts, Some(&proposal.call.op.service.signing_name)));
+        }
+        Ok(())
+    }
+
     pub(super) async fn judge(&self, proposal: &Proposal, freshness: Freshness) -> Result<Judged, Refusal> {
         let Proposal { call, classes, identity, .. } = proposal;
-        let (rules, agent, fresh) = (self.rules(), proposal.agent(), freshness == Freshness::Fresh);
-        let needs = if fresh { Needs::Facts } else { rules.needs(agent, call, *classes) };
-        let facts = self.gather(proposal, needs, freshness).await;
+        let (rules, agent, account) = (self.rules(), proposal.agent(), identity.account());
+        let permits = self.permits_of(agent)?;
+        let permits = || permits.iter().filter(|permit| !permit.has_expired(self.clock.now()));
+        let mut question = Question { agent, account, call, classes: *classes, dossier: None, history: None };
 
-        let account = identity.account();
-        let mut question = Question { agent, account, call, classes: *classes, dossier: facts.as_ref(), history: None };
+        let fresh = freshness == Freshness::Fresh;
+        let needs = if fresh { Needs::Facts } else { rules.needs(agent, call, *classes) };
+        let needs = permits().map(|permit| permit.needs(&rules, &question)).fold(needs, Needs::max);
+        let facts = self.gather(proposal, needs, freshness).await;
+        question.dossier = facts.as_ref();
         let keys = rules.history_keys(&question);
         let history = (!keys.is_empty()).then(|| self.store.view(|view| action::history(view, keys))).transpose()?;
         question.history = history.as_ref();
+
         let decision = rules.decide(&question);
-        let grants = Vec::new();
+        let mut grants: Vec<Match> = permits().filter_map(|permit| permit.matches(&rules, &question, &decision)).collect();
+        grants.sort_by_key(|grant| !grant.unscreens);
+
+        let mut params = call.masked(|secret| self.mask_value(secret));
+        self.screen.mask(&mut params, |secret| self.mask(secret));
         let case = Case {
             agent: agent.to_owned(),
             operation: call.op.id().into(),
@@ -54,7 +76,7 @@ impl Gateway {
             principal: identity.principal().to_owned(),
             region: call.region.clone(),
             classes: *classes,
-            params: call.masked(|secret| self.mask(secret)),
+            params,
             unknown_members: call.unknown.clone(),
             payload: call.payload.clone(),
             facts,
@@ -72,7 +94,7 @@ impl Gateway {
             return Ok(None);
         }
         let is_long = |secret: &Value| secret.as_str().is_some_and(|text| text.len() > MAX_SEALED_VALUE);
-        let params = proposal.call.masked(|secret| if is_long(secret) { self.mask(secret) } else { secret.clone() });
+        let params = proposal.call.masked(|secret| if is_long(secret) { self.mask_value(secret) } else { secret.clone() });
         Ok(Some(self.vault.seal(&proposal.fingerprint, &params)?))
     }
 
@@ -97,13 +119,16 @@ impl Gateway {
         }
     }
 
+    fn mask_value(&self, secret: &Value) -> Value {
+        match secret {
+            Value::String(text) => self.mask(text.as_bytes()).into(),
+            other => self.mask(other.to_string().as_bytes()).into(),
+        }
+    }
+
     /// Equal secrets have equal masks, so a reader of the log can tell whether a value changed.
-    fn mask(&self, secret: &Value) -> Value {
-        let hash = match secret {
-            Value::String(text) => self.masks.hash(&[text.as_bytes()]),
-            other => self.masks.hash(&[b"json", other.to_string().as_bytes()]),
-        };
-        format!("[secret {}]", hex::encode(hash.split_at(8).0)).into()
+    fn mask(&self, secret: &[u8]) -> String {
+        format!("[secret {}]", hex::encode(self.masks.hash(&[secret]).split_at(8).0))
     }
 }
 

@@ -6,6 +6,7 @@ mod callers;
 mod desk;
 mod exchange;
 mod gate;
+mod grants;
 mod judge;
 pub mod listener;
 mod outcome;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use desk::{Desk, DeskError, Halted, Shown};
+pub use grants::GrantRequest;
 use jiff::SignedDuration;
 use parking_lot::RwLock;
 pub use pipeline::serve;
@@ -35,7 +37,8 @@ use crate::action::{Ids, Terms};
 use crate::clock::Clock;
 use crate::facts::Facts;
 use crate::rules::RuleSet;
-use crate::store::{Store, StoreError};
+use crate::screen::Screen;
+use crate::store::Store;
 use crate::upstream::Upstream;
 use crate::vault::{Hasher, Vault};
 
@@ -63,10 +66,12 @@ pub struct Gateway {
     rules: RwLock<Arc<RuleSet>>,
     facts: Facts,
     upstream: Upstream,
+    screen: Screen,
     callers: callers::Callers,
     gate: gate::Gate,
     waiters: waiters::Waiters,
     replies: replies::Replies,
+    permits: grants::Permits,
     probes: reconcile::Probes,
     closing: watch::Sender<bool>,
 }
@@ -80,7 +85,7 @@ impl Gateway {
         vault: Vault,
         upstream: Upstream,
         clock: Clock,
-    ) -> Result<Arc<Self>, StoreError> {
+    ) -> anyhow::Result<Arc<Self>> {
         let gateway = Arc::new(Self {
             ids: Ids::new()?,
             fingerprints: vault.hasher("fingerprint"),
@@ -92,6 +97,8 @@ impl Gateway {
             gate: gate::Gate::default(),
             waiters: waiters::Waiters::default(),
             replies: replies::Replies::default(),
+            permits: grants::Permits::default(),
+            screen: Screen::new(&vault)?,
             probes: reconcile::Probes::default(),
             closing: watch::Sender::new(false),
             settings,

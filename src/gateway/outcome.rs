@@ -64,7 +64,7 @@ impl Gateway {
             }
             (received, _) => received,
         };
-        let answer = self.answer(proposal, &release.decision, received).await;
+        let answer = self.answer(proposal, release.unscreen, received).await;
 
         let gateway = self.clone();
         let recorded = self.store.transact(move |tx| settle::settle(tx, &gateway.terms, id, outcome)).await;

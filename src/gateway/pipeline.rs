@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::Request;
+use http::{Request, header};
 use http::request::Parts;
 use hyper::body::Incoming;
 use tokio::sync::oneshot;
@@ -45,11 +45,13 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     let (decoded, upload) = Proposal::decode(authenticated, route?, parts, claim.region(), content)?;
     known.op = Some(decoded.call.op);
     let identity = gateway.identity(&caller).await?;
-    let proposal = Proposal::new(known.action, caller, identity, decoded, upload);
+    let mut proposal = Proposal::new(known.action, caller, identity, decoded, upload);
+    proposal.host = parts.headers.get(header::HOST).cloned();
+    gateway.restore_secrets(&mut proposal, parts).await?;
 
     // Gather facts, and ask the rules.
     let judged = gateway.judge(&proposal, Freshness::Recent).await?;
-    if judged.case.is_plain_read() {
+    if judged.case.is_plain_read() && judged.grants.is_empty() {
         return read(gateway, proposal, judged).await;
     }
 
@@ -68,7 +70,7 @@ async fn read(gateway: &Gateway, mut proposal: Proposal, judged: Judged) -> Resu
     let received = gateway.exchange(released, prepared, &proposal).await;
     recorded.await?;
     gateway.record_failed_read(&proposal, &received).await?;
-    gateway.answer(&proposal, &judged.case.decision, received).await
+    gateway.answer(&proposal, judged.case.decision.unscreen, received).await
 }
 
 /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use http::HeaderValue;
 use http::request::Parts;
 
 use super::authorize::Release;
@@ -14,7 +15,7 @@ use crate::action::{ActionId, Content};
 use crate::catalog::{Classes, Protocol};
 use crate::identity::{self, Authenticated, Upload};
 use crate::upstream::Identity;
-use crate::wire::{self, Call, Decoded, Outgoing, Params, Route};
+use crate::wire::{self, Call, Decoded, Dialect, Outgoing, Params, Route};
 
 pub struct Proposal {
     /// Its own id, until it turns out to be a repeat of another action.
@@ -27,6 +28,10 @@ pub struct Proposal {
     pub outgoing: Outgoing,
     pub upload: Option<Upload>,
     pub content: Content,
+    /// Set if it holds secrets that the agent sent as markers. AWS's errors are then rewritten in this dialect.
+    pub restored: Option<Dialect>,
+    /// The address that the agent called, where an answer has to name one.
+    pub host: Option<HeaderValue>,
     /// The rest is filled in only for calls other than plain reads.
     pub fingerprint: String,
     pub invocation: Option<String>,
@@ -70,6 +75,8 @@ impl Proposal {
             outgoing,
             upload,
             content: if unhashed { Content::Unhashed } else { Content::Bound },
+            restored: None,
+            host: None,
             fingerprint: String::new(),
             invocation: None,
             arrived: Instant::now(),

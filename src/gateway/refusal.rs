@@ -12,6 +12,7 @@ use super::callers::Caller;
 use crate::action::{ActionId, Code, Note, Notice, Record, State, stop};
 use crate::catalog::Op;
 use crate::identity::{AuthError, Claim};
+use crate::screen::RestoreError;
 use crate::store::StoreError;
 use crate::upstream::Unavailable;
 use crate::vault::VaultError;
@@ -138,6 +139,15 @@ impl From<wire::Refusal> for Refusal {
 impl From<Unavailable> for Refusal {
     fn from(error: Unavailable) -> Self {
         if error.is_agents_fault() { Self::Malformed(error.to_string()) } else { Self::Unavailable(error.to_string().into()) }
+    }
+}
+
+impl From<RestoreError> for Refusal {
+    fn from(error: RestoreError) -> Self {
+        match error {
+            RestoreError::Unread(_) => Self::Unavailable(error.to_string().into()),
+            RestoreError::Misplaced(_) | RestoreError::Stale(_) => Self::Malformed(error.to_string()),
+        }
     }
 }
 

@@ -58,6 +58,12 @@ impl Desk {
         Ok(AgentKey { secret: key.secret(&self.gateway.vault), id: key.id })
     }
 
+    /// The upstream account that an agent's calls go to, if the gateway can find out quickly.
+    pub async fn account_of(&self, agent: &str) -> Option<String> {
+        let identity = tokio::time::timeout(std::time::Duration::from_secs(3), self.gateway.upstream.identity(agent));
+        Some(identity.await.ok()?.ok()?.account().to_owned())
+    }
+
     pub async fn renew_key(&self, id: String) -> Result<(), DeskError> {
         let renewed = self.change_keys(move |tx, _| keys::renew(tx, &id, SHORT_LEASE)).await?;
         if renewed { Ok(()) } else { Err(DeskError::Missing("short-lived key with that id".into())) }

@@ -4,8 +4,6 @@ use std::error::Error;
 
 use bytes::Bytes;
 use http::Response;
-use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::Gateway;
@@ -14,15 +12,6 @@ use crate::catalog::Op;
 use crate::roster::keys::{self, Key, Session};
 use crate::upstream::Keys;
 use crate::wire;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Minted {
-    access_key_id: String,
-    secret_access_key: String,
-    session_token: String,
-    expiration: Timestamp,
-}
 
 pub fn applies(op: Op) -> bool {
     op.id() == "sts:AssumeRole"
@@ -42,17 +31,10 @@ impl Gateway {
         let (op, protocol) = (proposal.call.op, proposal.protocol);
         let (mut head, body) = answer.into_parts();
         let mut results = wire::decode_answer(op, protocol, head.status, &head.headers, &body)?;
-        let credentials = results.get_mut("Credentials").ok_or("no credentials")?;
-        let minted = Minted::deserialize(&*credentials)?;
+        let real = Keys::of_assumed_role(&results).ok_or("no credentials")?;
         let role = proposal.call.params.get("RoleArn").and_then(Value::as_str).ok_or("no role")?;
 
-        let mut key = Key::new(proposal.agent(), self.clock.now(), Some(minted.expiration))?;
-        let real = Keys {
-            id: minted.access_key_id,
-            secret: minted.secret_access_key,
-            token: Some(minted.session_token),
-            expires: Some(minted.expiration),
-        };
+        let mut key = Key::new(proposal.agent(), self.clock.now(), Some(real.expires.ok_or("no expiry")?))?;
         let root = proposal.caller.key.root().to_owned();
         key.stands_for = Some(Session { role: role.into(), root, keys: Some(self.vault.seal(&key.id, &real)?) });
         let stand_ins = [
@@ -60,7 +42,7 @@ impl Gateway {
             ("SecretAccessKey", Some(key.secret(&self.vault))),
             ("SessionToken", key.session_token()),
         ];
-        credentials.as_object_mut().ok_or("no credentials")?.extend(stand_ins.map(|(name, value)| (name.into(), value.into())));
+        results.get_mut("Credentials").and_then(Value::as_object_mut).ok_or("no credentials")?.extend(stand_ins.map(|(name, value)| (name.into(), value.into())));
         let body = wire::amend_answer(op, protocol, &mut head.headers, &body, &results)?;
 
         // If the agent's key was revoked meanwhile, its stand-in never comes to life.

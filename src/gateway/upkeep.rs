@@ -58,6 +58,7 @@ impl Gateway {
             if tick % 7200 == 0 {
                 drop(self.store.transact(keys::sweep).await);
                 self.callers.forget();
+                self.permits.forget();
             }
             while self.store.view(is_due).unwrap_or(false) && self.store.transact(tidy).await.is_ok() {}
             if tokio::time::timeout(TICK, self.closing()).await.is_ok() {

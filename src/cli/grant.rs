@@ -1,0 +1,105 @@
+//! The commands that give, list and revoke grants.
+
+use std::io::IsTerminal;
+
+use anyhow::{Context, Result};
+use clap::Subcommand;
+use jiff::SignedDuration;
+
+use super::card::{BOLD, DIM, local};
+use super::client::Client;
+use super::{review, say, say_json};
+use crate::action::ActionId;
+use crate::action::grant::Given;
+use crate::gateway::GrantRequest;
+use crate::rules::Proposal;
+use crate::text::visible;
+
+#[derive(Subcommand)]
+pub enum Grant {
+    /// Allow calls like a held one, for a while. On a terminal, shows the card and the permit, and asks
+    Grant {
+        id: ActionId,
+        /// The digest of the card that you read; needed without a terminal
+        #[arg(long)]
+        digest: Option<String>,
+        /// Which of the card's offers to grant [default: the first]
+        #[arg(long)]
+        scope: Option<String>,
+        /// How many calls [default: as the offer says]
+        #[arg(long, value_name = "N")]
+        count: Option<u32>,
+        /// How long
+        #[arg(long = "for", value_name = "DURATION", default_value = "1h", value_parser = super::duration)]
+        lifetime: SignedDuration,
+        /// Print every offer with its permit, and grant nothing
+        #[arg(long, conflicts_with_all = ["digest", "scope", "count"])]
+        offers: bool,
+    },
+    /// List or revoke grants
+    #[command(subcommand)]
+    Grants(Grants),
+}
+
+#[derive(Subcommand)]
+pub enum Grants {
+    /// List the grants that have time and calls left
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a grant now
+    Revoke { id: ActionId },
+}
+
+impl Grant {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::Grant { id, offers: true, .. } => offers(client, id).await?.iter().try_for_each(|offer| say(describe(offer))),
+            Self::Grant { id, digest, scope, count, lifetime, .. } => {
+                let question = match digest.is_none() && std::io::stdin().is_terminal() {
+                    true => question(&offers(client, id).await?, scope.as_deref(), count, lifetime)?,
+                    false => String::new(),
+                };
+                let digest = review::consent(client, id, digest, None, &question).await?.digest;
+                let request = GrantRequest { digest, scope, count, lifetime: Some(lifetime) };
+                say(show(&client.post(&format!("/actions/{id}/grant"), &request).await?))
+            }
+            Self::Grants(Grants::List { json }) => {
+                let grants: Vec<Given> = client.get("/grants").await?;
+                if json { say_json(&grants) } else { grants.iter().try_for_each(|grant| say(show(grant))) }
+            }
+            Self::Grants(Grants::Revoke { id }) => {
+                client.delete::<()>(&format!("/grants/{id}")).await?;
+                say(format_args!("Revoked {id}."))
+            }
+        }
+    }
+}
+
+async fn offers(client: &Client, id: ActionId) -> Result<Vec<Proposal>> {
+    let offers: Vec<Proposal> = client.get(&format!("/actions/{id}/offers")).await?;
+    anyhow::ensure!(!offers.is_empty(), "no grant can cover this call: a `@hold` rule, a budget or a finding holds it");
+    Ok(offers)
+}
+
+fn question(offers: &[Proposal], scope: Option<&str>, count: Option<u32>, lifetime: SignedDuration) -> Result<String> {
+    let scopes = offers.iter().map(|offer| offer.scope.as_str()).collect::<Vec<_>>().join(", ");
+    let offer = offers.iter().find(|offer| scope.is_none_or(|scope| scope == offer.scope));
+    let offer = offer.with_context(|| format!("this card's scopes are: {scopes}"))?;
+    let count = count.unwrap_or(offer.count);
+    Ok(format!("{}\n{DIM}--scope takes: {scopes}{DIM:#}\nGrant {count} calls for {lifetime:#}", describe(offer)))
+}
+
+fn describe(offer: &Proposal) -> String {
+    format!("{BOLD}{}{BOLD:#}: {}\n{}", offer.scope, visible(&offer.title), indented(&offer.text))
+}
+
+fn show(Given { id, agent, title, permit, remaining, expires, given_by, .. }: &Given) -> String {
+    let terms = format!("for {agent}, {remaining} calls until {}, by {given_by}", local(*expires));
+    format!("{BOLD}Grant {id}{BOLD:#} {terms}: {}\n{}", visible(title), indented(permit))
+}
+
+fn indented(permit: &str) -> String {
+    permit.lines().map(|line| format!("    {}\n", visible(line))).collect()
+}
