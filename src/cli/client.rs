@@ -14,6 +14,7 @@ use crate::identity::AGENT_KEY_PREFIX;
 use crate::store::{Addresses, Folder};
 use crate::tls;
 
+#[derive(Clone)]
 pub struct Client {
     pub folder: Folder,
 }

@@ -1,7 +1,9 @@
 //! `countersign serve`: settings from flags and a config file, then both listeners until a signal.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -77,6 +79,9 @@ struct Options {
 #[serde(try_from = "String")]
 struct Span(SignedDuration);
 
+const AGENTS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4570);
+const OPERATORS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4571);
+
 /// A `log` command may have the store open for a moment, or be repairing it after a crash.
 const STORE_WAIT: Duration = Duration::from_secs(20);
 
@@ -86,6 +91,12 @@ impl Serve {
             Some(path) => self.options.or(Options::read(path).with_context(|| path.display().to_string())?),
             None => self.options,
         };
+        let leading_back = upstream::variables_leading_back(std::env::vars_os(), options.listen.unwrap_or(AGENTS));
+        if !leading_back.is_empty() {
+            let mut again = Command::new(std::env::current_exe()?);
+            leading_back.iter().fold(&mut again, Command::env_remove);
+            return Err(again.args(std::env::args_os().skip(1)).exec().into());
+        }
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
         // Each waiting hold is an open socket, and the usual soft limit is 1,024.
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
@@ -118,9 +129,9 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
 
     let source = options.certificate(folder)?;
     let tls = source.as_ref().map(|source| tls::acceptor(source, clock.now())).transpose()?;
-    let agents = bind(options.listen, 4570, tls.is_some()).await?;
-    let operators = bind(options.console, 4571, tls.is_some()).await?;
-    let absolute = |paths: &[&Option<PathBuf>]| paths.iter().filter_map(|path| std::path::absolute(path.as_ref()?).ok()).collect();
+    let agents = bind(options.listen.unwrap_or(AGENTS), tls.is_some()).await?;
+    let operators = bind(options.console.unwrap_or(OPERATORS), tls.is_some()).await?;
+    let absolute = |paths: &[&Option<PathBuf>]| -> Vec<PathBuf> { paths.iter().filter_map(|path| std::path::absolute(path.as_ref()?).ok()).collect() };
     let addresses = Addresses {
         endpoint: url(tls.is_some(), options.host.first(), agents.local_addr()?),
         console: url(tls.is_some(), options.tls_cert.as_ref().and(options.host.first()), operators.local_addr()?),
@@ -129,11 +140,12 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
             _ => options.tls_ca.as_ref().map(std::path::absolute).transpose()?,
         },
         read_only: absolute(&[&options.rules, &config, &options.tls_cert, &options.tls_ca, &options.upstream_ca]),
-        hidden: absolute(&[&options.tls_key]),
+        hidden: [absolute(&[&options.tls_key]), super::routes::files()].concat(),
     };
 
     let settings = Settings {
-        rules_path: options.rules,
+        // `run` can keep an agent from changing a file, but not from pointing a symbolic link elsewhere.
+        rules_path: options.rules.map(std::fs::canonicalize).transpose()?,
         hold_wait: options.hold_wait.map(|Span(wait)| wait.unsigned_abs()),
         hold_expiry: options.hold_expiry.map_or(SignedDuration::from_hours(1), |Span(expiry)| expiry),
         host_names: options.host.iter().map(|host| host.to_ascii_lowercase()).chain(["localhost".into()]).collect(),
@@ -179,8 +191,7 @@ async fn open_store(folder: &Folder) -> Result<Embedded> {
     }
 }
 
-async fn bind(address: Option<SocketAddr>, default_port: u16, is_tls: bool) -> Result<TcpListener> {
-    let address = address.unwrap_or((Ipv4Addr::LOCALHOST, default_port).into());
+async fn bind(address: SocketAddr, is_tls: bool) -> Result<TcpListener> {
     ensure!(is_tls || address.ip().is_loopback(), "listening on {address}, beyond loopback, requires TLS: add --tls");
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
@@ -189,7 +200,7 @@ fn url(is_tls: bool, host: Option<&String>, mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let authority = match host.map(|host| (host, host.parse::<std::net::IpAddr>())) {
+    let authority = match host.map(|host| (host, host.parse::<IpAddr>())) {
         Some((_, Ok(ip))) => SocketAddr::new(ip, address.port()).to_string(),
         Some((name, Err(_))) => format!("{name}:{}", address.port()),
         None => address.to_string(),

@@ -1,7 +1,10 @@
 //! What an administrator can do about agents' keys and about operators.
 
+use std::time::Duration;
+
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::{Desk, DeskError};
 use crate::action::review::Declined;
@@ -17,6 +20,8 @@ use crate::vault;
 pub struct AgentKey {
     pub id: String,
     pub secret: String,
+    /// For a short lease: the account that its calls go to, if the gateway could find out quickly.
+    pub account: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -30,6 +35,7 @@ pub enum Lease {
     Short,
 }
 
+const ACCOUNT_WAIT: Duration = Duration::from_secs(3);
 const SHORT_LEASE: SignedDuration = SignedDuration::from_hours(1);
 
 impl Desk {
@@ -55,13 +61,12 @@ impl Desk {
             keys::issue(tx, &key, Some(operator)).map(|()| Some(key))
         });
         let key = issue.await?.ok_or_else(|| DeskError::Missing("agent of that name".into()))?;
-        Ok(AgentKey { secret: key.secret(&self.gateway.vault), id: key.id })
-    }
-
-    /// The upstream account that an agent's calls go to, if the gateway can find out quickly.
-    pub async fn account_of(&self, agent: &str) -> Option<String> {
-        let identity = tokio::time::timeout(std::time::Duration::from_secs(3), self.gateway.upstream.identity(agent));
-        Some(identity.await.ok()?.ok()?.account().to_owned())
+        let account = match lease {
+            Lease::Short => timeout(ACCOUNT_WAIT, self.gateway.upstream.identity(&key.agent)).await.ok().and_then(Result::ok),
+            Lease::Permanent | Lease::Rotated => None,
+        };
+        let account = account.map(|identity| identity.account().to_owned());
+        Ok(AgentKey { secret: key.secret(&self.gateway.vault), id: key.id, account })
     }
 
     pub async fn renew_key(&self, id: String) -> Result<(), DeskError> {
