@@ -18,6 +18,8 @@ mod refusal;
 mod replies;
 mod staff;
 mod stand_in;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod waiters;
 

@@ -1,0 +1,153 @@
+//! The whole gateway over a disk that fails, with effects counted at a scripted upstream.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::*;
+use crate::action::State;
+use crate::action::review::Consent;
+use crate::store::testing::{Disk, export, verify};
+use crate::upstream::{self, Keys};
+
+const RULES: &str = r#"
+    @id("reads") permit (principal, action in Action::"read", resource);
+    @id("sends") permit (principal, action == Action::"sqs:SendMessage", resource);
+    @id("ask") @hold @otherwise permit (principal, action in Action::"change", resource);
+"#;
+
+/// How often each queue was changed.
+type Effects = Arc<Mutex<BTreeMap<String, u32>>>;
+
+struct Running {
+    gateway: Arc<Gateway>,
+    address: std::net::SocketAddr,
+}
+
+async fn aws(effects: Effects, request: Request<Incoming>) -> Response<Full<Bytes>> {
+    let operation = request.headers().get("x-amz-target").map(|target| target.to_str().unwrap().to_owned());
+    let body = request.into_body().collect().await.unwrap().to_bytes();
+    let answer = match operation.as_deref() {
+        None => "<GetCallerIdentityResponse><GetCallerIdentityResult><Account>111122223333</Account>\
+                 <Arn>arn:aws:iam::111122223333:user/gateway</Arn></GetCallerIdentityResult></GetCallerIdentityResponse>",
+        Some("AmazonSQS.SendMessage" | "AmazonSQS.PurgeQueue") => {
+            let url = serde_json::from_slice::<Value>(&body).unwrap()["QueueUrl"].as_str().unwrap().to_owned();
+            *effects.lock().entry(url).or_default() += 1;
+            "{}"
+        }
+        Some(_) => "{}",
+    };
+    Response::new(answer.into())
+}
+
+impl Running {
+    async fn start(disk: &Disk, upstream: &str) -> Self {
+        let clock = Clock::default();
+        let keys = Keys { id: "AKIDEXAMPLE".into(), secret: "secret".into(), token: None, expires: None };
+        let upstream = upstream::Settings { url: Some(upstream.into()), keys: Some(keys), ..Default::default() };
+        let settings = Settings {
+            rules_path: None,
+            hold_wait: Some(Duration::ZERO),
+            hold_expiry: SignedDuration::from_hours(1),
+            host_names: Vec::new(),
+            first_token: "token".into(),
+        };
+        let (rules, store) = (RuleSet::parse("rules", RULES).unwrap(), disk.store(&clock).unwrap());
+        let upstream = Upstream::new(upstream).await.unwrap();
+        let gateway = Gateway::start(settings, rules, store, Vault::new(&[1; 32]), upstream, clock).await.unwrap();
+        let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, served) = (socket.local_addr().unwrap(), gateway.clone());
+        tokio::spawn(listener::listen(socket, None, gateway.closing(), move |request| serve(served.clone(), request)));
+        Self { gateway, address }
+    }
+
+    fn desk(&self) -> Desk {
+        self.gateway.desk_for_token("token").unwrap().unwrap()
+    }
+
+    /// The queue's name is also the SDK's invocation id, so asking twice is a retry.
+    async fn call(&self, key: &AgentKey, operation: &str, queue: &str) -> StatusCode {
+        use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+        let mut params = json!({ "QueueUrl": url(queue) });
+        if operation == "SendMessage" {
+            params["MessageBody"] = "hello".into();
+        }
+        let (body, host, target) = (params.to_string(), self.address.to_string(), format!("AmazonSQS.{operation}"));
+        let headers = [
+            ("host", host.as_str()),
+            ("content-type", "application/x-amz-json-1.0"),
+            ("x-amz-target", &target),
+            ("amz-sdk-invocation-id", queue),
+        ];
+        let identity = aws_credential_types::Credentials::new(&key.id, &key.secret, None, None, "test").into();
+        let signing = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region("us-east-1").name("sqs");
+        let signing = signing.time(self.gateway.clock.now().into()).settings(SigningSettings::default()).build().unwrap();
+        let signable = SignableRequest::new("POST", "/", headers.into_iter(), SignableBody::Bytes(body.as_bytes()));
+        let signed = sign(signable.unwrap(), &signing.into()).unwrap().into_parts().0;
+        let request = headers.into_iter().chain(signed.headers()).fold(Request::post("/"), |to, (name, value)| to.header(name, value));
+
+        let stream = TokioIo::new(TcpStream::connect(self.address).await.unwrap());
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.unwrap();
+        tokio::spawn(connection);
+        sender.send_request(request.body(Full::<Bytes>::from(body)).unwrap()).await.unwrap().status()
+    }
+
+    /// A read, a permitted change and an approved one. Returns the queues whose calls got AWS's answer.
+    async fn work(&self, key: &AgentKey) -> Vec<&'static str> {
+        self.call(key, "PurgeQueue", "approved").await;
+        for card in self.desk().cards(State::HeldForReview).unwrap_or_default() {
+            drop(self.desk().approve(card.id, Consent { digest: card.digest, ..Consent::default() }).await);
+        }
+        let mut answered = Vec::new();
+        for (operation, queue) in [("PurgeQueue", "approved"), ("SendMessage", "permitted"), ("GetQueueAttributes", "read")] {
+            answered.extend(self.call(key, operation, queue).await.is_success().then_some(queue));
+        }
+        answered
+    }
+}
+
+fn url(queue: &str) -> String {
+    format!("https://sqs.us-east-1.amazonaws.com/111122223333/{queue}")
+}
+
+#[tokio::test]
+async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice() {
+    let effects = Effects::default();
+    let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (upstream, counted) = (format!("http://{}", socket.local_addr().unwrap()), effects.clone());
+    tokio::spawn(listener::listen(socket, None, std::future::pending(), move |request| aws(counted.clone(), request)));
+
+    for allowed in 0.. {
+        let disk = Disk::default();
+        let first = Running::start(&disk, &upstream).await;
+        let key = first.desk().issue_key("agent".parse().unwrap(), Lease::Permanent).await.unwrap();
+        effects.lock().clear();
+        disk.fail_after(allowed);
+        let answered = first.work(&key).await;
+        assert_eq!(first.gateway.is_serving(), answered.len() == 3, "after {allowed} writes");
+        assert!(allowed > 0 || effects.lock().is_empty());
+        first.gateway.closing.send_replace(true);
+
+        let second = Running::start(&disk.after_power_cut(), &upstream).await;
+        let lines = export(&second.gateway.store);
+        let is_recorded = |url: &String| lines.iter().any(|line| line.contains(r#""state":"EXECUTING""#) && line.contains(url));
+        assert!(effects.lock().keys().all(is_recorded), "an effect has no record after {allowed} writes");
+        assert!(answered.iter().map(|queue| url(queue)).all(|url| is_recorded(&url)), "an answer has no record");
+
+        second.work(&key).await;
+        let once: BTreeMap<String, u32> = [(url("approved"), 1), (url("permitted"), 1)].into();
+        assert_eq!(*effects.lock(), once, "after {allowed} writes");
+        verify(&export(&second.gateway.store)).unwrap();
+        second.gateway.shut_down().await;
+        if answered.len() == 3 {
+            return assert!(allowed > 20);
+        }
+    }
+}
