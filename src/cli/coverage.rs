@@ -8,6 +8,7 @@ use super::card::BOLD;
 use super::{say, say_json};
 use crate::catalog::{self, Classes, Op};
 use crate::facts::{self, Review};
+use crate::wire;
 
 #[derive(Args)]
 pub struct Coverage {
@@ -51,7 +52,7 @@ impl Coverage {
 
 impl Entry {
     fn of(op: Op) -> Self {
-        Self { operation: op.id(), classes: op.model.classes, known: facts::coverage(op), refused: None }
+        Self { operation: op.id(), classes: op.model.classes, known: facts::coverage(op), refused: wire::unsupported(op) }
     }
 
     fn reviews(&self) -> [Review; 3] {

@@ -16,6 +16,7 @@ mod serve;
 mod staff;
 mod tail;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ struct Cli {
 enum Command {
     /// Run the gateway
     Serve(Box<serve::Serve>),
+    /// Run a command, pointed at the gateway and cut off from real credentials
+    Run(agent::Run),
     /// Print the AWS_* variables for an agent in a container or on another host
     Env(agent::Env),
     #[command(flatten)]
@@ -57,6 +60,13 @@ enum Command {
     Rules(rules::Rules),
     /// Show what is reviewed, guessed or missing for each AWS operation
     Coverage(coverage::Coverage),
+    /// List the ways to reach AWS from here without the gateway. Exits with 1 if there are any
+    Doctor,
+    /// Print a CloudFormation template for the gateway's role
+    Iam,
+    /// What `run` starts inside its sandbox
+    #[command(name = confine::ENTER, hide = true)]
+    Enter { command: Vec<OsString> },
 }
 
 pub fn main() -> ExitCode {
@@ -84,6 +94,7 @@ impl Cli {
         let done = |()| ExitCode::SUCCESS;
         match self.command {
             Command::Serve(serve) => serve.run(&folder()?).map(done),
+            Command::Run(run) => run.run(Client::new(&folder()?)?),
             Command::Env(env) => block_on(env.run(&Client::new(&folder()?)?)).map(done),
             Command::Review(review) => block_on(review.run(&Client::new(&folder()?)?)).map(done),
             Command::Grant(grant) => block_on(grant.run(&Client::new(&folder()?)?)).map(done),
@@ -91,6 +102,9 @@ impl Cli {
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),
             Command::Coverage(coverage) => coverage.run().map(done),
+            Command::Doctor => block_on(doctor::run()),
+            Command::Iam => say(iam::template()).map(done),
+            Command::Enter { command } => Ok(confine::enter(&command)),
         }
     }
 }

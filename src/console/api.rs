@@ -13,13 +13,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::action::grant::Given;
 use crate::action::review::{Consent, Declined};
 use crate::action::stop::Stops;
 use crate::action::{ActionId, Card, State};
-use crate::gateway::{AgentKey, Desk, DeskError, Gateway, Halted, Lease, Shown};
+use crate::gateway::{AgentKey, Desk, DeskError, Gateway, GrantRequest, Halted, Lease, Shown};
 use crate::roster::Name;
 use crate::roster::keys::Key;
 use crate::roster::operators::{Operator, Role};
+use crate::rules::Proposal;
 use crate::store::{Cursor, Log, Page, StoreError};
 use crate::wire::Params;
 
@@ -89,6 +91,10 @@ pub fn routes() -> Router<Arc<Gateway>> {
         .route("/actions/{id}/reject", post(reject))
         .route("/actions/{id}/resolve", post(resolve))
         .route("/actions/{id}/reveal", post(reveal))
+        .route("/actions/{id}/offers", get(offers))
+        .route("/actions/{id}/grant", post(grant))
+        .route("/grants", get(grants))
+        .route("/grants/{id}", delete(revoke_grant))
         .route("/stops", get(stops))
         .route("/stop", post(stop))
         .route("/resume", post(resume))
@@ -139,6 +145,22 @@ async fn resolve(desk: Desk, Path(id): Path<ActionId>, Json(resolution): Json<Re
 
 async fn reveal(desk: Desk, Path(id): Path<ActionId>) -> Answer<Params> {
     desk.reveal(id).await.map(Json)
+}
+
+async fn offers(desk: Desk, Path(id): Path<ActionId>) -> Answer<Vec<Proposal>> {
+    desk.offers(id).await.map(Json)
+}
+
+async fn grant(desk: Desk, Path(id): Path<ActionId>, Json(request): Json<GrantRequest>) -> Answer<Given> {
+    desk.grant(id, request).await.map(Json)
+}
+
+async fn grants(desk: Desk) -> Answer<Vec<Given>> {
+    desk.grants().map(Json)
+}
+
+async fn revoke_grant(desk: Desk, Path(id): Path<ActionId>) -> Answer<()> {
+    desk.revoke_grant(id).await.map(Json)
 }
 
 async fn stops(desk: Desk) -> Answer<Stops> {

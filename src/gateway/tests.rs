@@ -88,7 +88,7 @@ impl Running {
         ];
         let identity = aws_credential_types::Credentials::new(&key.id, &key.secret, None, None, "test").into();
         let signing = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region("us-east-1").name("sqs");
-        let signing = signing.time(self.gateway.clock.now().into()).settings(SigningSettings::default()).build().unwrap();
+        let signing = signing.time(self.gateway.clock.now().try_into().unwrap()).settings(SigningSettings::default()).build().unwrap();
         let signable = SignableRequest::new("POST", "/", headers.into_iter(), SignableBody::Bytes(body.as_bytes()));
         let signed = sign(signable.unwrap(), &signing.into()).unwrap().into_parts().0;
         let request = headers.into_iter().chain(signed.headers()).fold(Request::post("/"), |to, (name, value)| to.header(name, value));
