@@ -137,7 +137,9 @@ impl ShownTarget {
 pub fn leaves(params: &Params) -> Vec<(String, &Value)> {
     fn walk<'a>(path: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
         match value {
-            Value::Object(map) if !map.is_empty() => map.iter().for_each(|(k, v)| walk(format!("{path}.{k}"), v, found)),
+            Value::Object(map) if !map.is_empty() => {
+                map.iter().for_each(|(k, v)| walk(format!("{path}.{k}"), v, found))
+            }
             Value::Array(list) if !list.is_empty() => {
                 list.iter().enumerate().for_each(|(at, item)| walk(format!("{path}[{at}]"), item, found));
             }

@@ -92,7 +92,13 @@ pub fn earlier(view: &View<'_>, case: &Case) -> Result<Vec<Earlier>, StoreError>
 /// Moves `action` along `path` in one log line. With an empty path it stays where it is, and the line is a remark.
 ///
 /// `note.expires` renews a pending action's time.
-pub fn advance(tx: &mut Tx<'_>, action: &mut Action, path: &[State], detail: Detail, note: &Note) -> Result<(), StoreError> {
+pub fn advance(
+    tx: &mut Tx<'_>,
+    action: &mut Action,
+    path: &[State],
+    detail: Detail,
+    note: &Note,
+) -> Result<(), StoreError> {
     let from = action.state;
     for next in path {
         if !action.state.successors().contains(next) {
@@ -135,7 +141,11 @@ pub fn expire(tx: &mut Tx<'_>, action: &mut Action) -> Result<(), StoreError> {
 }
 
 pub fn make_findable(tx: &mut Tx<'_>, action: &mut Action) -> Result<(), StoreError> {
-    if std::mem::replace(&mut action.findable, true) { Ok(()) } else { tx.put(&FINDABLE, &findable_key(action), &action.id) }
+    if std::mem::replace(&mut action.findable, true) {
+        Ok(())
+    } else {
+        tx.put(&FINDABLE, &findable_key(action), &action.id)
+    }
 }
 
 pub fn save(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {

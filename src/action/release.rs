@@ -68,7 +68,8 @@ pub fn release(
     if let Some(invocation) = &invocation {
         tx.keep(&ATTEMPTS, &ledger::attempt_key(&action.fingerprint, invocation), action.id, ATTEMPT_LIFETIME)?;
     }
-    action.flight = Some(Flight { node: tx.node().into(), sent: tx.now(), invocation, grant: note.grant, abandoned: false });
+    action.flight =
+        Some(Flight { node: tx.node().into(), sent: tx.now(), invocation, grant: note.grant, abandoned: false });
     let path: &[State] =
         if action.state == State::Authorized { &[State::Executing] } else { &[State::Authorized, State::Executing] };
     ledger::advance(tx, &mut action, path, Detail::Full, &note)?;
@@ -80,8 +81,7 @@ impl Case {
     /// A `read` or `read-data` that a rule permits, with nothing to charge or remember.
     pub fn is_plain_read(&self) -> bool {
         use crate::catalog::Class::{Read, ReadData};
-        self.decision.is_plain()
-            && self.classes.iter().all(|class| matches!(class, Read | ReadData))
+        self.decision.is_plain() && self.classes.iter().all(|class| matches!(class, Read | ReadData))
     }
 }
 

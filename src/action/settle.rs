@@ -11,9 +11,16 @@ use crate::store::{StoreError, Tx};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     /// `opens` is the key under which later calls may continue this one.
-    Succeeded { status: u16, remark: Option<String>, opens: Option<String> },
+    Succeeded {
+        status: u16,
+        remark: Option<String>,
+        opens: Option<String>,
+    },
     /// AWS refused it.
-    Failed { status: u16, reason: String },
+    Failed {
+        status: u16,
+        reason: String,
+    },
     /// It was provably not sent, or it was throttled, or it was a read.
     NoEffect(String),
     Unknown(String),
@@ -40,9 +47,13 @@ pub fn settle(tx: &mut Tx<'_>, terms: &Terms, id: ActionId, outcome: Outcome) ->
             let note = Note { status: Some(status), reason: remark, fingerprint, ..Note::default() };
             succeed(tx, &mut action, &note, "an identical request was sent, and succeeded").map(drop)
         }
-        Outcome::Failed { status, reason } => fail(tx, &mut action, &Note { status: Some(status), ..Note::because(reason) }),
+        Outcome::Failed { status, reason } => {
+            fail(tx, &mut action, &Note { status: Some(status), ..Note::because(reason) })
+        }
         Outcome::NoEffect(reason) => give_back(tx, terms, action, reason),
-        Outcome::Unknown(reason) => ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &Note::because(reason)),
+        Outcome::Unknown(reason) => {
+            ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &Note::because(reason))
+        }
     }
 }
 
@@ -83,7 +94,8 @@ pub fn recover(tx: &mut Tx<'_>, terms: &Terms, node: &str, last_lines: &[Line]) 
     for action in ledger::live(&tx.view())? {
         if action.state == State::Executing && action.flight.as_ref().is_some_and(|flight| flight.node == node) {
             let reason = "the gateway went down before it recorded an answer".into();
-            let outcome = if action.case.classes.is_change() { Outcome::Unknown(reason) } else { Outcome::NoEffect(reason) };
+            let outcome =
+                if action.case.classes.is_change() { Outcome::Unknown(reason) } else { Outcome::NoEffect(reason) };
             settle(tx, terms, action.id, outcome)?;
         }
     }
@@ -119,7 +131,11 @@ fn give_back(tx: &mut Tx<'_>, terms: &Terms, mut action: Action, reason: String)
     let expires = approved.map_or(later(tx.now(), RETRY_WINDOW), |approval| later(approval.time, terms.hold_expiry));
     let note = Note { expires: Some(expires), ..Note::because(reason) };
     ledger::advance(tx, &mut action, &[State::Authorized], Detail::Brief, &note)?;
-    if stop::applies(&tx.view(), &action.case.agent)? { stop::void(tx, &mut action, Note::because(stop::REASON)) } else { Ok(()) }
+    if stop::applies(&tx.view(), &action.case.agent)? {
+        stop::void(tx, &mut action, Note::because(stop::REASON))
+    } else {
+        Ok(())
+    }
 }
 
 fn forget_attempt(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {

@@ -59,7 +59,11 @@ pub struct Terms {
 pub enum Step {
     Send(Released, Sending),
     /// Submit again when something changes. `poll` says that a change may come unannounced.
-    Wait { notice: Notice, until: Option<Timestamp>, poll: bool },
+    Wait {
+        notice: Notice,
+        until: Option<Timestamp>,
+        poll: bool,
+    },
     /// Submit again with fresh facts.
     Refresh,
     /// Submit again with the body's hash.
@@ -230,7 +234,13 @@ fn send(tx: &mut Tx<'_>, mut action: Action, mut call: Submission, authority: Au
     Ok(Step::Send(released, sending))
 }
 
-fn block(tx: &mut Tx<'_>, mut action: Action, call: Submission, code: Code, reason: String) -> Result<Step, StoreError> {
+fn block(
+    tx: &mut Tx<'_>,
+    mut action: Action,
+    call: Submission,
+    code: Code,
+    reason: String,
+) -> Result<Step, StoreError> {
     action.case = call.case;
     let notice = action.notice(code, &reason);
     ledger::end(tx, &mut action, State::Blocked, &Note::because(reason), &notice)?;
@@ -240,7 +250,8 @@ fn block(tx: &mut Tx<'_>, mut action: Action, call: Submission, code: Code, reas
 /// How the call, as judged now, differs from the card that `action` shows.
 fn compare(call: &Submission, action: &Action) -> Comparison {
     let (now, shown) = (&call.case, &action.case);
-    let facts = now.facts.as_ref().zip(shown.facts.as_ref()).map_or(Comparison::Same, |(now, shown)| now.compare(shown));
+    let facts =
+        now.facts.as_ref().zip(shown.facts.as_ref()).map_or(Comparison::Same, |(now, shown)| now.compare(shown));
     match facts {
         Comparison::Same | Comparison::Unread(_) if call.content == Content::Spent && now.payload != shown.payload => {
             Comparison::Changed("the upload's content has changed".into())

@@ -128,7 +128,11 @@ impl Model {
         }
         let permitted = verdict == Verdict::Permit && self.unknowns == 0;
         if permitted || before == Pending::Approved(self.facts) {
-            self.in_flight = Some(if matches!(before, Pending::Approved(_)) { Pending::Approved(self.facts) } else { Pending::Unused });
+            self.in_flight = Some(if matches!(before, Pending::Approved(_)) {
+                Pending::Approved(self.facts)
+            } else {
+                Pending::Unused
+            });
             (self.last_attempt, self.approval_has_lapsed) = (Some(Code::Unknown), false);
             return Seen::Sent;
         }
@@ -170,10 +174,22 @@ impl Real {
     fn new() -> Self {
         let (disk, clock) = (Disk::default(), Clock::default());
         let store = disk.store(&clock).unwrap();
-        Self { disk, store, clock, ids: Ids::new().unwrap(), facts: 0, requests: 0, last_sent: String::new(), in_flight: None }
+        Self {
+            disk,
+            store,
+            clock,
+            ids: Ids::new().unwrap(),
+            facts: 0,
+            requests: 0,
+            last_sent: String::new(),
+            in_flight: None,
+        }
     }
 
-    async fn tx<T: Send + 'static>(&self, work: impl FnOnce(&mut Tx<'_>) -> Result<T, StoreError> + Send + 'static) -> T {
+    async fn tx<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx<'_>) -> Result<T, StoreError> + Send + 'static,
+    ) -> T {
         self.store.transact(work).await.unwrap()
     }
 
@@ -184,7 +200,8 @@ impl Real {
     fn submission(&self, verdict: Verdict, invocation: &str) -> Submission {
         let tags = [("version".to_owned(), self.facts.to_string())].into();
         let fact = Fact::Found(Resource { tags, ..Resource::default() });
-        let target = Target { kind: "sqs:queue".into(), name: "q".into(), arn: String::new(), role: Role::Subject, fact };
+        let target =
+            Target { kind: "sqs:queue".into(), name: "q".into(), arn: String::new(), role: Role::Subject, fact };
         let case = Case {
             agent: "agent".into(),
             operation: "sqs:PurgeQueue".into(),
@@ -245,10 +262,14 @@ impl Real {
                 self.requests += 1;
                 return self.submit(self.submission(verdict, &self.requests.to_string())).await;
             }
-            Happening::Retry if has_attempt => return self.submit(self.submission(Verdict::Permit, &self.last_sent)).await,
+            Happening::Retry if has_attempt => {
+                return self.submit(self.submission(Verdict::Permit, &self.last_sent)).await;
+            }
             Happening::Request(_) | Happening::Retry => {}
             Happening::Approve => return self.decide(pending, |tx, a| approve(tx, a.id, a.digest)).await,
-            Happening::ApproveWithOldDigest => return self.decide(pending, |tx, a| approve(tx, a.id, "old".into())).await,
+            Happening::ApproveWithOldDigest => {
+                return self.decide(pending, |tx, a| approve(tx, a.id, "old".into())).await;
+            }
             Happening::Reject => return self.decide(pending, |tx, a| review::reject(tx, a.id, "operator", None)).await,
             Happening::Resolve(true) => {
                 return self.decide(unknown, |tx, a| settle::reconcile(tx, a.id, true, &Note::default())).await;
@@ -346,7 +367,8 @@ async fn of_fifty_uses_of_one_approval_in_one_commit_exactly_one_is_released() {
 #[tokio::test]
 async fn an_agents_thousand_and_first_hold_is_refused_until_one_ends() {
     let mut real = Real::new();
-    let numbered = |real: &Real, n: u32| Submission { fingerprint: format!("{n:04}"), ..real.submission(Verdict::Hold, "i") };
+    let numbered =
+        |real: &Real, n: u32| Submission { fingerprint: format!("{n:04}"), ..real.submission(Verdict::Hold, "i") };
     let first: Vec<_> = (0..1000).map(|n| numbered(&real, n)).collect();
     real.tx(|tx| first.into_iter().try_for_each(|submission| submit(tx, &terms(), submission).map(drop))).await;
     assert_eq!(real.submit(numbered(&real, 1000)).await, Seen::Told(Code::Refused));
@@ -372,6 +394,12 @@ async fn an_ended_action_is_found_in_the_log_by_its_id_alone() {
     real.apply(Happening::HoursPass, false).await;
     real.apply(Happening::Request(Verdict::Hold), false).await;
     let story = Story::find(&real.store.log(), id.as_str().to_uppercase().parse().unwrap()).unwrap().unwrap();
-    assert_eq!(story.lines.iter().map(|line| line.state.unwrap()).collect::<Vec<_>>(), [State::HeldForReview, State::Expired]);
-    assert_eq!(Card::recalled(id, &story).unwrap().summary, "agent asks sqs to purge queue (q) in us-east-1, which destroys something.");
+    assert_eq!(
+        story.lines.iter().map(|line| line.state.unwrap()).collect::<Vec<_>>(),
+        [State::HeldForReview, State::Expired]
+    );
+    assert_eq!(
+        Card::recalled(id, &story).unwrap().summary,
+        "agent asks sqs to purge queue (q) in us-east-1, which destroys something."
+    );
 }

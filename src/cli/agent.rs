@@ -60,7 +60,9 @@ impl Env {
             return say_json(&variables.into_iter().collect::<std::collections::BTreeMap<_, _>>());
         }
         say(UNSET)?;
-        variables.iter().try_for_each(|(name, value)| say(format_args!("export {name}='{}'", value.replace('\'', r"'\''"))))
+        variables
+            .iter()
+            .try_for_each(|(name, value)| say(format_args!("export {name}='{}'", value.replace('\'', r"'\''"))))
     }
 }
 
@@ -109,7 +111,8 @@ impl Agent {
         let ca = addresses.ca_bundle.map(|path| path.display().to_string());
         // S3 Control puts the account in front of the host, whatever it is told. In Python that lands in this user
         // name, which is ignored. Go drops the user name, and dials `<account>.localhost`.
-        let s3_control = addresses.endpoint.replace("http://127.0.0.1:", "http://localhost:").replace("://", "://s3-control@");
+        let s3_control =
+            addresses.endpoint.replace("http://127.0.0.1:", "http://localhost:").replace("://", "://s3-control@");
         let variables = [
             ("AWS_ACCESS_KEY_ID", Some(key.id.as_str())),
             ("AWS_SECRET_ACCESS_KEY", Some(&key.secret)),
@@ -124,7 +127,8 @@ impl Agent {
             // The JavaScript SDK does not read AWS_CA_BUNDLE.
             ("NODE_EXTRA_CA_CERTS", ca.as_deref()),
         ];
-        let variables = variables.iter().filter_map(|(name, value)| Some((name.to_string(), (*value)?.to_owned()))).collect();
+        let variables =
+            variables.iter().filter_map(|(name, value)| Some((name.to_string(), (*value)?.to_owned()))).collect();
         Ok((key, variables))
     }
 }

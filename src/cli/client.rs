@@ -70,7 +70,8 @@ impl Client {
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::from(body))?;
         let response = if is_tls {
-            exchange(tls::connector(ca.as_deref())?.connect(host.to_owned().try_into()?, stream).await?, request).await?
+            exchange(tls::connector(ca.as_deref())?.connect(host.to_owned().try_into()?, stream).await?, request)
+                .await?
         } else {
             anyhow::ensure!(stream.peer_addr()?.ip().is_loopback(), "a token goes beyond loopback only over https");
             exchange(stream, request).await?

@@ -35,15 +35,20 @@ struct Entry {
 impl Coverage {
     pub fn run(self) -> Result<()> {
         let wanted = self.name.as_deref();
-        let services = catalog::names().filter(|name| wanted.is_none_or(|wanted| wanted.split(':').next() == Some(name)));
+        let services =
+            catalog::names().filter(|name| wanted.is_none_or(|wanted| wanted.split(':').next() == Some(name)));
         let ops = services.filter_map(catalog::service).flat_map(catalog::Service::ops);
-        let entries: Vec<Entry> = ops.filter(|op| wanted.is_none_or(|w| !w.contains(':') || w == op.id())).map(Entry::of).collect();
+        let entries: Vec<Entry> =
+            ops.filter(|op| wanted.is_none_or(|w| !w.contains(':') || w == op.id())).map(Entry::of).collect();
         ensure!(!entries.is_empty(), "the catalog has no service or operation called {}", wanted.unwrap_or_default());
         if self.json {
             return say_json(&entries);
         }
         if !self.totals {
-            say(format_args!("{BOLD}{:<64} {:<9} {:<9} {:<9} class{BOLD:#}", "operation", "targets", "facts", "probe"))?;
+            say(format_args!(
+                "{BOLD}{:<64} {:<9} {:<9} {:<9} class{BOLD:#}",
+                "operation", "targets", "facts", "probe"
+            ))?;
             entries.iter().try_for_each(Entry::print)?;
         }
         totals(&entries)
@@ -52,7 +57,12 @@ impl Coverage {
 
 impl Entry {
     fn of(op: Op) -> Self {
-        Self { operation: op.id(), classes: op.model.classes, known: facts::coverage(op), refused: wire::unsupported(op) }
+        Self {
+            operation: op.id(),
+            classes: op.model.classes,
+            known: facts::coverage(op),
+            refused: wire::unsupported(op),
+        }
     }
 
     fn reviews(&self) -> [Review; 3] {
@@ -68,7 +78,8 @@ impl Entry {
 }
 
 fn totals(entries: &[Entry]) -> Result<()> {
-    let changes: Vec<[Review; 3]> = entries.iter().filter(|entry| entry.classes.is_change()).map(Entry::reviews).collect();
+    let changes: Vec<[Review; 3]> =
+        entries.iter().filter(|entry| entry.classes.is_change()).map(Entry::reviews).collect();
     let refused = entries.iter().filter(|entry| entry.refused.is_some()).count();
     say(format_args!("\n{} operations, {refused} always refused. Of the {} changes:", entries.len(), changes.len()))?;
     for (at, subject) in ["targets", "facts", "probe"].into_iter().enumerate() {

@@ -55,7 +55,9 @@ pub enum Grants {
 impl Grant {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
-            Self::Grant { id, offers: true, .. } => offers(client, id).await?.iter().try_for_each(|offer| say(describe(offer))),
+            Self::Grant { id, offers: true, .. } => {
+                offers(client, id).await?.iter().try_for_each(|offer| say(describe(offer)))
+            }
             Self::Grant { id, digest, scope, count, lifetime, .. } => {
                 let question = match digest.is_none() && std::io::stdin().is_terminal() {
                     true => question(&offers(client, id).await?, scope.as_deref(), count, lifetime)?,

@@ -58,7 +58,11 @@ impl Log {
                 let mut verifier = Verifier::new(key.as_deref().map_or_else(own_key, public_key)?);
                 let read = match &file {
                     Some(file) => feed(file, &mut verifier).with_context(|| file.display().to_string()),
-                    None => source()?.each_page(None, |page| Ok(page.lines().try_for_each(|line| verifier.push(line))?)).await,
+                    None => {
+                        source()?
+                            .each_page(None, |page| Ok(page.lines().try_for_each(|line| verifier.push(line))?))
+                            .await
+                    }
                 };
                 return match read.and_then(|()| Ok(verifier.finish()?)).map_err(anyhow::Error::downcast::<Broken>) {
                     Ok(intact) => report(&intact).map(|()| ExitCode::SUCCESS),
@@ -76,7 +80,11 @@ impl Source {
     }
 
     /// Visits the log from its start, or from a time, to where it ended when this began.
-    pub async fn each_page(mut self, since: Option<jiff::Timestamp>, mut visit: impl FnMut(&Page) -> Result<()>) -> Result<()> {
+    pub async fn each_page(
+        mut self,
+        since: Option<jiff::Timestamp>,
+        mut visit: impl FnMut(&Page) -> Result<()>,
+    ) -> Result<()> {
         let end = self.end().await?;
         let mut query = PageQuery { after: since.is_none().then_some(Cursor(0)), since, ..PageQuery::default() };
         loop {
@@ -104,9 +112,15 @@ impl Source {
                 page => return page,
             }
             let path = self.client.folder.database();
-            ensure!(path.exists(), "{} holds no log: `countersign serve` starts one", self.client.folder.path().display());
+            ensure!(
+                path.exists(),
+                "{} holds no log: `countersign serve` starts one",
+                self.client.folder.path().display()
+            );
             match Embedded::open(&path) {
-                Err(StoreError::InUse) if started.elapsed() < HANDOVER_WAIT => tokio::time::sleep(Duration::from_millis(50)).await,
+                Err(StoreError::InUse) if started.elapsed() < HANDOVER_WAIT => {
+                    tokio::time::sleep(Duration::from_millis(50)).await
+                }
                 opened => self.opened = Some(store::Log::new(Arc::new(opened?))),
             }
         }
@@ -126,7 +140,8 @@ impl Source {
     async fn ask_gateway(&self, query: PageQuery) -> Result<Page> {
         let PageQuery { after, since, before, wait } = query;
         let fields = [("after", after.map(|at| at.0.to_string())), ("before", before.map(|at| at.0.to_string()))];
-        let fields = fields.into_iter().chain([("since", since.map(|time| time.to_string())), ("wait", Some(wait.to_string()))]);
+        let fields =
+            fields.into_iter().chain([("since", since.map(|time| time.to_string())), ("wait", Some(wait.to_string()))]);
         let fields = fields.filter_map(|(name, value)| Some((name, value?)));
         let path = format!("/log?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish());
         let response = self.client.request(Method::GET, &path, Vec::new()).await?;

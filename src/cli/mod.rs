@@ -3,14 +3,14 @@
 mod agent;
 mod card;
 mod client;
-pub mod confine;
+mod confine;
 mod coverage;
-pub mod doctor;
-pub mod iam;
+mod doctor;
 mod grant;
+mod iam;
 mod log;
 mod review;
-pub mod routes;
+mod routes;
 mod rules;
 mod serve;
 mod staff;
@@ -77,7 +77,8 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let lines: Vec<String> = format!("{error:#}").lines().map(|line| crate::text::visible(line).into()).collect();
+            let lines: Vec<String> =
+                format!("{error:#}").lines().map(|line| crate::text::visible(line).into()).collect();
             let _ = writeln!(io::stderr(), "countersign: {}", lines.join("\n"));
             ExitCode::FAILURE
         }

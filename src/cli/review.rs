@@ -86,11 +86,16 @@ impl Review {
             Self::Unknowns { json } => list(client.get("/unknowns").await?, json, "Every outcome is known."),
             Self::Show { id, json, reveal } => show(client, id, json, reveal).await,
             Self::Approve { id, digest, confirm, break_glass } => {
-                let consent = Consent { emergency: break_glass, ..consent(client, id, digest, confirm, "Approve").await? };
+                let consent =
+                    Consent { emergency: break_glass, ..consent(client, id, digest, confirm, "Approve").await? };
                 let card: Card = client.post(&format!("/actions/{id}/approve"), &consent).await?;
                 say(match (card.state, card.waiting) {
-                    (State::Authorized, true) => format!("Approved {id}. The agent is waiting, so it goes through now."),
-                    (State::Authorized, false) => format!("Approved {id}. It goes through when the agent repeats the call."),
+                    (State::Authorized, true) => {
+                        format!("Approved {id}. The agent is waiting, so it goes through now.")
+                    }
+                    (State::Authorized, false) => {
+                        format!("Approved {id}. It goes through when the agent repeats the call.")
+                    }
                     _ => format!("Your approval of {id} is recorded. It needs another operator's too."),
                 })
             }
@@ -105,8 +110,15 @@ impl Review {
             }
             Self::Stop { agent } => {
                 let Halted { voided, unanswered } = client.post("/stop", &Whom { agent: agent.clone() }).await?;
-                say(format_args!("Stopped {}. Holds and approvals voided: {voided}.", agent.as_deref().unwrap_or("all agents")))?;
-                if unanswered == 0 { Ok(()) } else { say(format_args!("Sent before the stop, and not answered yet: {unanswered}.")) }
+                say(format_args!(
+                    "Stopped {}. Holds and approvals voided: {voided}.",
+                    agent.as_deref().unwrap_or("all agents")
+                ))?;
+                if unanswered == 0 {
+                    Ok(())
+                } else {
+                    say(format_args!("Sent before the stop, and not answered yet: {unanswered}."))
+                }
             }
             Self::Resume { agent } => {
                 let left: Stops = client.post("/resume", &Whom { agent: agent.clone() }).await?;

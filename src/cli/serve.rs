@@ -131,7 +131,9 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
     let tls = source.as_ref().map(|source| tls::acceptor(source, clock.now())).transpose()?;
     let agents = bind(options.listen.unwrap_or(AGENTS), tls.is_some()).await?;
     let operators = bind(options.console.unwrap_or(OPERATORS), tls.is_some()).await?;
-    let absolute = |paths: &[&Option<PathBuf>]| -> Vec<PathBuf> { paths.iter().filter_map(|path| std::path::absolute(path.as_ref()?).ok()).collect() };
+    let absolute = |paths: &[&Option<PathBuf>]| -> Vec<PathBuf> {
+        paths.iter().filter_map(|path| std::path::absolute(path.as_ref()?).ok()).collect()
+    };
     let addresses = Addresses {
         endpoint: url(tls.is_some(), options.host.first(), agents.local_addr()?),
         console: url(tls.is_some(), options.tls_cert.as_ref().and(options.host.first()), operators.local_addr()?),

@@ -64,7 +64,8 @@ impl Tail {
                 let line: Line = serde_json::from_slice(text)?;
                 aims.learn(&line, text);
                 // A change is printed with its outcome, a moment later.
-                let in_passing = line.state == Some(State::Executing) && !line.note.plain_read && self.status.is_empty();
+                let in_passing =
+                    line.state == Some(State::Executing) && !line.note.plain_read && self.status.is_empty();
                 if self.wants(&line) && (self.json || !in_passing) {
                     self.print(&line, text, &mut aims)?;
                 }
@@ -86,7 +87,8 @@ impl Tail {
             for text in page.lines().rev() {
                 let line: Line = serde_json::from_slice(text)?;
                 is_done |= found.len() >= limit || self.since.is_some_and(|since| line.time < since);
-                let is_new = !is_done && self.wants(&line) && (line.action.is_none_or(|id| seen.insert(id)) || self.json);
+                let is_new =
+                    !is_done && self.wants(&line) && (line.action.is_none_or(|id| seen.insert(id)) || self.json);
                 if line.action.is_some_and(|id| seen.contains(&id)) {
                     aims.learn(&line, text);
                 }
@@ -113,13 +115,20 @@ impl Tail {
         let time = local(line.time);
         let (Some(id), Some(state)) = (line.action, line.state) else {
             let mut details: serde_json::Map<String, Value> = serde_json::from_slice(text)?;
-            details.retain(|name, value| !["node", "seq", "prev", "time", "event"].contains(&name.as_str()) && !value.is_null());
+            details.retain(|name, value| {
+                !["node", "seq", "prev", "time", "event"].contains(&name.as_str()) && !value.is_null()
+            });
             let details: Vec<String> = details.iter().map(|(name, value)| format!("{name}={value}")).collect();
             let event = line.event.as_deref().unwrap_or_default();
-            return say(format_args!("{DIM}{time}{DIM:#}  {BOLD}{event}{BOLD:#} {DIM}{}{DIM:#}", visible(&details.join(" "))));
+            return say(format_args!(
+                "{DIM}{time}{DIM:#}  {BOLD}{event}{BOLD:#} {DIM}{}{DIM:#}",
+                visible(&details.join(" "))
+            ));
         };
-        let (label, remark) = if line.note.plain_read { ("read".into(), String::new()) } else { (state.to_string(), remark(line)) };
-        let [agent, operation] = [&line.agent, &line.operation].map(|name| visible(name.as_deref().unwrap_or_default()));
+        let (label, remark) =
+            if line.note.plain_read { ("read".into(), String::new()) } else { (state.to_string(), remark(line)) };
+        let [agent, operation] =
+            [&line.agent, &line.operation].map(|name| visible(name.as_deref().unwrap_or_default()));
         let (style, aim) = (colour(state), aims.0.get(&id).map_or("", String::as_str));
         let rest = format!("{aim}  {remark}");
         say(format_args!(
@@ -144,5 +153,8 @@ fn state(text: &str) -> Result<State> {
 
 pub fn moment(text: &str) -> Result<Timestamp> {
     let ago = || super::duration(text).map(|ago| later(Clock::default().now(), -ago));
-    text.parse().or_else(|_| ago()).ok().context("it is neither a time such as 2026-01-31T09:00:00Z nor a duration such as 15m")
+    text.parse()
+        .or_else(|_| ago())
+        .ok()
+        .context("it is neither a time such as 2026-01-31T09:00:00Z nor a duration such as 15m")
 }

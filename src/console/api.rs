@@ -231,7 +231,8 @@ impl FromRequestParts<Arc<Gateway>> for Desk {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
-        let token = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        let token =
+            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
         let desk = token.map(|token| gateway.desk_for_token(token)).transpose();
         let desk = desk.map_err(|error| DeskError::from(error).into_response())?.flatten();
         desk.ok_or_else(|| failure(StatusCode::UNAUTHORIZED, "this needs an operator's token".into()))
@@ -242,7 +243,9 @@ pub fn status(error: &DeskError) -> StatusCode {
     match error {
         DeskError::Role(_) => StatusCode::FORBIDDEN,
         DeskError::Missing(_) => StatusCode::NOT_FOUND,
-        DeskError::Declined(Declined::WrongDigest | Declined::WrongState(..) | Declined::NotOpen(_)) => StatusCode::CONFLICT,
+        DeskError::Declined(Declined::WrongDigest | Declined::WrongState(..) | Declined::NotOpen(_)) => {
+            StatusCode::CONFLICT
+        }
         DeskError::Declined(_) | DeskError::Rules(_) => StatusCode::UNPROCESSABLE_ENTITY,
         DeskError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
     }

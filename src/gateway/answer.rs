@@ -10,8 +10,8 @@ use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::stand_in;
 use crate::action::{ActionId, Code, Notice};
-use crate::{screen, upstream};
 use crate::wire::Outcome;
+use crate::{screen, upstream};
 
 pub type Answer = Response<Either<Full<Bytes>, upstream::Answer>>;
 
@@ -20,14 +20,22 @@ const ACTION: HeaderName = HeaderName::from_static("x-countersign-action");
 const UNTRUSTED: HeaderName = HeaderName::from_static("x-countersign-untrusted");
 
 impl Gateway {
-    pub(super) async fn answer(&self, proposal: &Proposal, unscreen: bool, received: Received) -> Result<Answer, Refusal> {
+    pub(super) async fn answer(
+        &self,
+        proposal: &Proposal,
+        unscreen: bool,
+        received: Received,
+    ) -> Result<Answer, Refusal> {
         let is_change = proposal.classes.is_change();
         let notice = |code, reason| Refusal::Recorded(Notice { code, action: proposal.id, reason });
         match received {
             Received::Whole(answer, outcome) => {
                 let answer = self.screened(proposal, unscreen, answer, &outcome).await.map_err(|why| {
                     let is_done = is_change && matches!(outcome, Outcome::Succeeded { .. });
-                    notice(if is_done { Code::AlreadyDone } else { Code::Denied }, format!("AWS's answer is withheld: {why}"))
+                    notice(
+                        if is_done { Code::AlreadyDone } else { Code::Denied },
+                        format!("AWS's answer is withheld: {why}"),
+                    )
                 })?;
                 let answer = relayed(answer, proposal.id);
                 if is_change && proposal.invocation.is_some() {
@@ -51,11 +59,14 @@ impl Gateway {
     ) -> Result<Response<Bytes>, String> {
         let Proposal { call, protocol, identity, .. } = proposal;
         match outcome {
-            Outcome::Succeeded { .. } if stand_in::applies(call.op) => return Box::pin(self.stand_in(proposal, answer)).await,
+            Outcome::Succeeded { .. } if stand_in::applies(call.op) => {
+                return Box::pin(self.stand_in(proposal, answer)).await;
+            }
             Outcome::Succeeded { .. } => {
                 let host = proposal.host.as_ref().and_then(|host| host.to_str().ok()).unwrap_or_default();
                 let body = std::mem::take(answer.body_mut());
-                *answer.body_mut() = upstream::keep_discovery_at_gateway(call.op, *protocol, answer.headers_mut(), body, host)?;
+                *answer.body_mut() =
+                    upstream::keep_discovery_at_gateway(call.op, *protocol, answer.headers_mut(), body, host)?;
                 if unscreen || screen::delivers_secrets(proposal.classes) {
                     return Ok(answer);
                 }

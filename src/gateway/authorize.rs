@@ -54,12 +54,14 @@ impl Gateway {
                 return Err(Refusal::Recorded(Refusal::CLOSING.notice(proposal.id)));
             }
             let (unscreen, grants) = (judged.case.decision.unscreen, judged.grants.clone());
-            let conditions = judged.case.facts.as_ref().map(|facts| facts::conditions(&proposal.call, facts, &judged.case.account));
+            let conditions =
+                judged.case.facts.as_ref().map(|facts| facts::conditions(&proposal.call, facts, &judged.case.account));
             let conditions = conditions.unwrap_or_default();
             match self.submit(proposal, judged, joined, conditions.clone()).await? {
                 (_ticket, Step::Send(released, sending)) => {
-                    let unscreen = unscreen || grants.iter().any(|it| it.unscreens && sending.authority == Authority::Grant(it.id));
-return Ok(Authorized::Released(released, Release { sending, unscreen, conditions, _ticket }));
+                    let unscreen = unscreen
+                        || grants.iter().any(|it| it.unscreens && sending.authority == Authority::Grant(it.id));
+                    return Ok(Authorized::Released(released, Release { sending, unscreen, conditions, _ticket }));
                 }
                 (_, Step::Tell(notice)) => {
                     self.waiters.wake(&proposal.fingerprint);
@@ -131,14 +133,16 @@ return Ok(Authorized::Released(released, Release { sending, unscreen, conditions
         poll: bool,
     ) -> Result<(), Refusal> {
         let cap = self.settings.hold_wait.filter(|_| notice.code == Code::Held);
-        let give_up = proposal.patience.into_iter().chain(cap).min().and_then(|wait| proposal.arrived.checked_add(wait));
+        let give_up =
+            proposal.patience.into_iter().chain(cap).min().and_then(|wait| proposal.arrived.checked_add(wait));
         let left = expires.map(|time| time.duration_since(self.clock.now()).try_into().unwrap_or_default());
-        let ask_again = left.into_iter().chain(poll.then_some(POLL)).min().and_then(|wait| Instant::now().checked_add(wait));
+        let ask_again =
+            left.into_iter().chain(poll.then_some(POLL)).min().and_then(|wait| Instant::now().checked_add(wait));
         let (code, reason) = tokio::select! {
             biased;
             () = reply.closed() => (notice.code, notice.reason),
-            () = waiter.woken() => match self.gate.pass(proposal.agent(), || ()) {
-                Ok(_) => return Ok(()),
+            () = waiter.woken() => match self.gate.check(proposal.agent()) {
+                Ok(()) => return Ok(()),
                 Err(_) => (Code::Stopped, action::stop::REASON.into()),
             },
             () = until(give_up.map(Instant::from_std)) => (notice.code, notice.reason),

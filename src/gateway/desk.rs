@@ -108,7 +108,8 @@ impl Desk {
 
     pub async fn reject(&self, id: ActionId, reason: Option<String>) -> Result<Card, DeskError> {
         self.require(Role::Approve)?;
-        self.review(&self.open(id).await?, move |tx, operator| review::reject(tx, id, operator, reason.as_deref())).await
+        self.review(&self.open(id).await?, move |tx, operator| review::reject(tx, id, operator, reason.as_deref()))
+            .await
     }
 
     /// Settles an UNKNOWN on the operator's word.
@@ -166,7 +167,8 @@ impl Desk {
     /// Reads the rules again, and returns the set now in force.
     pub async fn reload(&self) -> Result<Arc<RuleSet>, DeskError> {
         self.require(Role::Admin)?;
-        let rules = Arc::new(self.gateway.settings.rules_path.as_deref().map_or_else(RuleSet::built_in, RuleSet::load)?);
+        let rules =
+            Arc::new(self.gateway.settings.rules_path.as_deref().map_or_else(RuleSet::built_in, RuleSet::load)?);
         let (gateway, loaded) = (self.gateway.clone(), rules.clone());
         let swap = self.transact(move |tx, operator| {
             tx.log(&upkeep::rules_loaded(&loaded).by(operator))?;

@@ -44,7 +44,9 @@ impl Gateway {
             }
         };
         let limit = if proposal.call.payload.is_some() { Duration::from_hours(24) } else { MAX_WAIT };
-        tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| Received::Lost("AWS did not answer in time".into()))
+        tokio::time::timeout(limit, exchange)
+            .await
+            .unwrap_or_else(|_| Received::Lost("AWS did not answer in time".into()))
     }
 }
 

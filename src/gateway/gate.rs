@@ -28,6 +28,11 @@ impl Gate {
         if inner.stops.covers(agent) { Err(Refusal::Stopped) } else { Ok((inner.ticket.clone(), queue())) }
     }
 
+    /// A stopped agent does not get the gateway to look things up for it either.
+    pub fn check(&self, agent: &str) -> Result<(), Refusal> {
+        self.pass(agent, || ()).map(drop)
+    }
+
     pub fn change(&self, change: impl FnOnce(&mut Stops)) {
         change(&mut self.0.write().stops);
     }

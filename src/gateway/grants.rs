@@ -106,7 +106,8 @@ impl Desk {
 
     fn offers_for(&self, action: &Action) -> Result<Vec<rules::Proposal>, DeskError> {
         // From the masked call, since a grant's text is shown and logged.
-        let call = action.case.call().ok_or_else(|| DeskError::Missing(format!("operation {}", action.case.operation)))?;
+        let call =
+            action.case.call().ok_or_else(|| DeskError::Missing(format!("operation {}", action.case.operation)))?;
         Ok(rules::propose(&action.case.question(&call), &action.case.decision))
     }
 }
@@ -119,7 +120,9 @@ impl Gateway {
         // The lock is held over the read, so that a new grant's `forget` cannot come between read and insert.
         let mut known = self.permits.0.write();
         let grants = self.store.view(|view| grant::unexpired(view, Some(agent)))?.into_iter();
-        let compiled = grants.filter_map(|Given { id, expires, permit, .. }| Some(Permit { id, expires, grant: Grant::compile(&permit).ok()? }));
+        let compiled = grants.filter_map(|Given { id, expires, permit, .. }| {
+            Some(Permit { id, expires, grant: Grant::compile(&permit).ok()? })
+        });
         Ok(known.entry(agent.to_owned()).or_insert(Arc::new(compiled.collect())).clone())
     }
 }

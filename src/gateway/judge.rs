@@ -64,7 +64,8 @@ impl Gateway {
         question.history = history.as_ref();
 
         let decision = rules.decide(&question);
-        let mut grants: Vec<Match> = permits().filter_map(|permit| permit.matches(&rules, &question, &decision)).collect();
+        let mut grants: Vec<Match> =
+            permits().filter_map(|permit| permit.matches(&rules, &question, &decision)).collect();
         grants.sort_by_key(|grant| !grant.unscreens);
 
         let mut params = call.masked(|secret| self.mask_value(secret));
@@ -94,7 +95,8 @@ impl Gateway {
             return Ok(None);
         }
         let is_long = |secret: &Value| secret.as_str().is_some_and(|text| text.len() > MAX_SEALED_VALUE);
-        let params = proposal.call.masked(|secret| if is_long(secret) { self.mask_value(secret) } else { secret.clone() });
+        let params =
+            proposal.call.masked(|secret| if is_long(secret) { self.mask_value(secret) } else { secret.clone() });
         Ok(Some(self.vault.seal(&proposal.fingerprint, &params)?))
     }
 
@@ -114,7 +116,15 @@ impl Gateway {
             Needs::Facts => {
                 let scope = Scope { account: identity.account(), principal: identity.principal() };
                 // Boxed, so that the calls that need no facts do not carry this large future around.
-                Some(Box::pin(self.facts.gather(&Lookups { upstream: &self.upstream, identity }, scope, call, freshness)).await)
+                Some(
+                    Box::pin(self.facts.gather(
+                        &Lookups { upstream: &self.upstream, identity },
+                        scope,
+                        call,
+                        freshness,
+                    ))
+                    .await,
+                )
             }
         }
     }

@@ -24,8 +24,12 @@ const HEADER_WAIT: Duration = Duration::from_secs(30);
 const DRAIN: Duration = Duration::from_secs(30);
 
 /// Serves until `closing`, and then until the requests that are under way have been answered.
-pub async fn listen<H, F, B>(listener: TcpListener, tls: Option<TlsAcceptor>, closing: impl Future<Output = ()>, handle: H)
-where
+pub async fn listen<H, F, B>(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    closing: impl Future<Output = ()>,
+    handle: H,
+) where
     H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
@@ -63,8 +67,11 @@ where
     drop(tokio::time::timeout(DRAIN, places.acquire_many(MAX_CONNECTIONS)).await);
 }
 
-async fn converse<H, F, B>(stream: impl AsyncRead + AsyncWrite + Unpin + 'static, mut open: watch::Receiver<()>, handle: H)
-where
+async fn converse<H, F, B>(
+    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    mut open: watch::Receiver<()>,
+    handle: H,
+) where
     H: Fn(Request<Incoming>) -> F,
     F: Future<Output = Response<B>>,
     B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,

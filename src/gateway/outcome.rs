@@ -53,7 +53,8 @@ impl Gateway {
         {
             *opens = self.opened(proposal, &received);
         }
-        let (is_unknown, had_no_effect) = (matches!(outcome, Outcome::Unknown(_)), matches!(outcome, Outcome::NoEffect(_)));
+        let (is_unknown, had_no_effect) =
+            (matches!(outcome, Outcome::Unknown(_)), matches!(outcome, Outcome::NoEffect(_)));
         if proposal.classes.is_change() {
             self.facts.forget(proposal.identity.account(), &proposal.call);
         }
@@ -96,14 +97,16 @@ impl Gateway {
     fn opened(&self, proposal: &Proposal, received: &Received) -> Option<String> {
         let Received::Whole(answer, _) = received else { return None };
         let op = Some(proposal.call.op).filter(|op| facts::opens(*op))?;
-        let results = wire::decode_answer(op, proposal.protocol, answer.status(), answer.headers(), answer.body()).ok()?;
+        let results =
+            wire::decode_answer(op, proposal.protocol, answer.status(), answer.headers(), answer.body()).ok()?;
         Some(self.opening_key(proposal, &facts::opened(&proposal.call, &results)?))
     }
 }
 
 /// AWS's error messages can quote the request, so only their codes are recorded.
 fn outcome(proposal: &Proposal, received: &Received) -> Outcome {
-    let succeeded = |status: http::StatusCode, remark| Outcome::Succeeded { status: status.as_u16(), remark, opens: None };
+    let succeeded =
+        |status: http::StatusCode, remark| Outcome::Succeeded { status: status.as_u16(), remark, opens: None };
     let lost = if proposal.classes.is_change() { Outcome::Unknown } else { Outcome::NoEffect };
     match received {
         Received::Streaming(answer) => succeeded(answer.status(), None),

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use http::{Request, header};
 use http::request::Parts;
+use http::{Request, header};
 use hyper::body::Incoming;
 use tokio::sync::oneshot;
 
 use super::Gateway;
 use super::answer::Answer;
-use super::exchange::Received;
 use super::authorize::{Authorized, Release};
+use super::exchange::Received;
 use super::judge::Judged;
 use super::proposal::Proposal;
 use super::refusal::{Known, Refusal};
@@ -44,6 +44,7 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     // Decode.
     let (decoded, upload) = Proposal::decode(authenticated, route?, parts, claim.region(), content)?;
     known.op = Some(decoded.call.op);
+    gateway.gate.check(&caller.key.agent)?;
     let identity = gateway.identity(&caller).await?;
     let mut proposal = Proposal::new(known.action, caller, identity, decoded, upload);
     proposal.host = parts.headers.get(header::HOST).cloned();

@@ -62,7 +62,13 @@ impl Proposal {
         Ok((decoded, upload))
     }
 
-    pub fn new(id: ActionId, caller: Arc<Caller>, identity: Identity, decoded: Decoded, upload: Option<Upload>) -> Self {
+    pub fn new(
+        id: ActionId,
+        caller: Arc<Caller>,
+        identity: Identity,
+        decoded: Decoded,
+        upload: Option<Upload>,
+    ) -> Self {
         let Decoded { call, protocol, outgoing } = decoded;
         let unhashed = upload.as_ref().is_some_and(|upload| upload.sha256().is_none());
         Self {
@@ -90,7 +96,10 @@ impl Proposal {
         let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
         Self {
             invocation: header("amz-sdk-invocation-id").filter(|id| (1..=128).contains(&id.len())).map(str::to_owned),
-            patience: patience::of(header("user-agent").unwrap_or_default(), header("amz-sdk-request").unwrap_or_default()),
+            patience: patience::of(
+                header("user-agent").unwrap_or_default(),
+                header("amz-sdk-request").unwrap_or_default(),
+            ),
             expects_continue: header("expect").is_some(),
             ..self
         }

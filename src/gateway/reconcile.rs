@@ -53,7 +53,8 @@ impl Gateway {
 
     async fn probe(&self, action: &Action) -> Probe {
         let now = self.clock.now();
-        let sent = action.flight.as_ref().map(|flight| flight.sent).filter(|sent| now.duration_since(*sent) < GIVE_UP_AFTER);
+        let sent =
+            action.flight.as_ref().map(|flight| flight.sent).filter(|sent| now.duration_since(*sent) < GIVE_UP_AFTER);
         let (Some(sent), Some(before), Ok(call)) = (sent, &action.case.facts, self.unseal(action)) else {
             return Probe::NoProbe;
         };

@@ -74,7 +74,9 @@ impl Gateway {
             _ if matches!(refusal, Refusal::Recorded(_) | Refusal::Upload(..)) => {}
             Some(caller) => self.record_refusal(&notice, (&caller.key.agent, known.op.map_or("unknown", Op::id))).await,
             // Anyone who can reach the port could fill the log with these.
-            None => tracing::debug!(action = %notice.action, "not authenticated: {}", crate::text::visible(&notice.reason)),
+            None => {
+                tracing::debug!(action = %notice.action, "not authenticated: {}", crate::text::visible(&notice.reason))
+            }
         }
         let dialect = Dialect::of(parts, signing_name);
         let ((status, code), message) = match &refusal {
@@ -89,7 +91,9 @@ impl Gateway {
     async fn record_refusal(&self, notice: &Notice, names: (&str, &str)) {
         let note = Note::because(&notice.reason);
         // If the store has failed, the agent is refused all the same.
-        if let Ok(commit) = self.store.append(&Record::brief(notice.action, &State::JUDGED, State::Blocked, names, &note)) {
+        if let Ok(commit) =
+            self.store.append(&Record::brief(notice.action, &State::JUDGED, State::Blocked, names, &note))
+        {
             drop(commit.await);
         }
     }
@@ -138,7 +142,11 @@ impl From<wire::Refusal> for Refusal {
 
 impl From<Unavailable> for Refusal {
     fn from(error: Unavailable) -> Self {
-        if error.is_agents_fault() { Self::Malformed(error.to_string()) } else { Self::Unavailable(error.to_string().into()) }
+        if error.is_agents_fault() {
+            Self::Malformed(error.to_string())
+        } else {
+            Self::Unavailable(error.to_string().into())
+        }
     }
 }
 

@@ -28,7 +28,8 @@ impl Replies {
         let mut copy = Response::new(Bytes::copy_from_slice(answer.body()));
         *copy.status_mut() = answer.status();
         let headers = answer.headers().iter();
-        copy.headers_mut().extend(headers.filter_map(|(name, value)| Some((name.clone(), value.as_bytes().try_into().ok()?))));
+        copy.headers_mut()
+            .extend(headers.filter_map(|(name, value)| Some((name.clone(), value.as_bytes().try_into().ok()?))));
 
         let mut kept = self.0.lock();
         kept.bytes += size(&copy);

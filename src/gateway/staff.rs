@@ -62,7 +62,9 @@ impl Desk {
         });
         let key = issue.await?.ok_or_else(|| DeskError::Missing("agent of that name".into()))?;
         let account = match lease {
-            Lease::Short => timeout(ACCOUNT_WAIT, self.gateway.upstream.identity(&key.agent)).await.ok().and_then(Result::ok),
+            Lease::Short => {
+                timeout(ACCOUNT_WAIT, self.gateway.upstream.identity(&key.agent)).await.ok().and_then(Result::ok)
+            }
             Lease::Permanent | Lease::Rotated => None,
         };
         let account = account.map(|identity| identity.account().to_owned());

@@ -18,9 +18,15 @@ pub fn applies(op: Op) -> bool {
 }
 
 impl Gateway {
-    pub(super) async fn stand_in(&self, proposal: &Proposal, answer: Response<Bytes>) -> Result<Response<Bytes>, String> {
+    pub(super) async fn stand_in(
+        &self,
+        proposal: &Proposal,
+        answer: Response<Bytes>,
+    ) -> Result<Response<Bytes>, String> {
         // A parser's complaint could quote the real keys.
-        self.swap_keys(proposal, answer).await.map_err(|_| "its credentials could not be replaced with stand-ins".into())
+        self.swap_keys(proposal, answer)
+            .await
+            .map_err(|_| "its credentials could not be replaced with stand-ins".into())
     }
 
     async fn swap_keys(
@@ -42,7 +48,11 @@ impl Gateway {
             ("SecretAccessKey", Some(key.secret(&self.vault))),
             ("SessionToken", key.session_token()),
         ];
-        results.get_mut("Credentials").and_then(Value::as_object_mut).ok_or("no credentials")?.extend(stand_ins.map(|(name, value)| (name.into(), value.into())));
+        results
+            .get_mut("Credentials")
+            .and_then(Value::as_object_mut)
+            .ok_or("no credentials")?
+            .extend(stand_ins.map(|(name, value)| (name.into(), value.into())));
         let body = wire::amend_answer(op, protocol, &mut head.headers, &body, &results)?;
 
         // If the agent's key was revoked meanwhile, its stand-in never comes to life.

@@ -35,8 +35,10 @@ async fn aws(effects: Effects, request: Request<Incoming>) -> Response<Full<Byte
     let operation = request.headers().get("x-amz-target").map(|target| target.to_str().unwrap().to_owned());
     let body = request.into_body().collect().await.unwrap().to_bytes();
     let answer = match operation.as_deref() {
-        None => "<GetCallerIdentityResponse><GetCallerIdentityResult><Account>111122223333</Account>\
-                 <Arn>arn:aws:iam::111122223333:user/gateway</Arn></GetCallerIdentityResult></GetCallerIdentityResponse>",
+        None => {
+            "<GetCallerIdentityResponse><GetCallerIdentityResult><Account>111122223333</Account>\
+                 <Arn>arn:aws:iam::111122223333:user/gateway</Arn></GetCallerIdentityResult></GetCallerIdentityResponse>"
+        }
         Some("AmazonSQS.SendMessage" | "AmazonSQS.PurgeQueue") => {
             let url = serde_json::from_slice::<Value>(&body).unwrap()["QueueUrl"].as_str().unwrap().to_owned();
             *effects.lock().entry(url).or_default() += 1;
@@ -88,10 +90,17 @@ impl Running {
         ];
         let identity = aws_credential_types::Credentials::new(&key.id, &key.secret, None, None, "test").into();
         let signing = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region("us-east-1").name("sqs");
-        let signing = signing.time(self.gateway.clock.now().try_into().unwrap()).settings(SigningSettings::default()).build().unwrap();
+        let signing = signing
+            .time(self.gateway.clock.now().try_into().unwrap())
+            .settings(SigningSettings::default())
+            .build()
+            .unwrap();
         let signable = SignableRequest::new("POST", "/", headers.into_iter(), SignableBody::Bytes(body.as_bytes()));
         let signed = sign(signable.unwrap(), &signing.into()).unwrap().into_parts().0;
-        let request = headers.into_iter().chain(signed.headers()).fold(Request::post("/"), |to, (name, value)| to.header(name, value));
+        let request = headers
+            .into_iter()
+            .chain(signed.headers())
+            .fold(Request::post("/"), |to, (name, value)| to.header(name, value));
 
         let stream = TokioIo::new(TcpStream::connect(self.address).await.unwrap());
         let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.unwrap();
@@ -106,7 +115,9 @@ impl Running {
             drop(self.desk().approve(card.id, Consent { digest: card.digest, ..Consent::default() }).await);
         }
         let mut answered = Vec::new();
-        for (operation, queue) in [("PurgeQueue", "approved"), ("SendMessage", "permitted"), ("GetQueueAttributes", "read")] {
+        for (operation, queue) in
+            [("PurgeQueue", "approved"), ("SendMessage", "permitted"), ("GetQueueAttributes", "read")]
+        {
             answered.extend(self.call(key, operation, queue).await.is_success().then_some(queue));
         }
         answered
@@ -137,7 +148,8 @@ async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice
 
         let second = Running::start(&disk.after_power_cut(), &upstream).await;
         let lines = export(&second.gateway.store);
-        let is_recorded = |url: &String| lines.iter().any(|line| line.contains(r#""state":"EXECUTING""#) && line.contains(url));
+        let is_recorded =
+            |url: &String| lines.iter().any(|line| line.contains(r#""state":"EXECUTING""#) && line.contains(url));
         assert!(effects.lock().keys().all(is_recorded), "an effect has no record after {allowed} writes");
         assert!(answered.iter().map(|queue| url(queue)).all(|url| is_recorded(&url)), "an answer has no record");
 

@@ -80,7 +80,8 @@ pub fn all(view: &View<'_>) -> Result<Vec<Key>, StoreError> {
 
 pub fn issue(tx: &mut Tx<'_>, key: &Key, operator: Option<&str>) -> Result<(), StoreError> {
     let role = key.stands_for.as_ref().map(|session| &session.role);
-    let event = Event::new("key-issued", json!({ "key": key.id, "agent": key.agent, "expires": key.expires, "role": role }));
+    let event =
+        Event::new("key-issued", json!({ "key": key.id, "agent": key.agent, "expires": key.expires, "role": role }));
     tx.log(&match operator {
         Some(operator) => event.by(operator),
         None => event,
