@@ -109,10 +109,11 @@ pub fn advance(
     let judged: &[State] = if from == State::Evaluated { &State::JUDGED } else { &[] };
     let via = [judged, path.split_last().map_or(&[], |(_, via)| via)].concat();
     let names = (action.case.agent.as_str(), action.case.operation.as_ref());
-    tx.log(&match detail {
+    let record = match detail {
         Detail::Full => Record::full(action.id, &via, action.state, &action.case, note),
         Detail::Brief => Record::brief(action.id, &via, action.state, names, note),
-    })?;
+    };
+    tx.log(&record.with_fingerprint(&action.fingerprint))?;
 
     renew(tx, action, note)?;
     count_holds(tx, action, from)?;

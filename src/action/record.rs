@@ -17,6 +17,8 @@ pub struct Record<'a> {
     pub via: &'a [State],
     #[serde(flatten)]
     about: About<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fingerprint: Option<&'a str>,
     #[serde(flatten)]
     pub note: &'a Note,
 }
@@ -51,8 +53,8 @@ pub struct Note {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
     /// On the success of a change that must not be repeated by accident.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fingerprint: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub once_only: bool,
     /// No further line follows unless it fails.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub plain_read: bool,
@@ -82,6 +84,8 @@ pub struct Line {
     pub state: Option<State>,
     #[serde(default)]
     pub via: Vec<State>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
     #[serde(flatten)]
     pub note: Note,
 }
@@ -96,12 +100,27 @@ enum About<'a> {
 impl<'a> Record<'a> {
     /// A line that carries the whole case.
     pub fn full(action: ActionId, via: &'a [State], state: State, case: &'a Case, note: &'a Note) -> Self {
-        Self { action, state, via, about: About::Case(case), note }
+        Self { action, state, via, about: About::Case(case), fingerprint: None, note }
     }
 
     /// A line that only names the agent and the operation.
     pub fn brief(action: ActionId, via: &'a [State], state: State, names: (&'a str, &'a str), note: &'a Note) -> Self {
-        Self { action, state, via, about: About::Names { agent: names.0, operation: names.1 }, note }
+        Self { action, state, via, about: About::Names { agent: names.0, operation: names.1 }, fingerprint: None, note }
+    }
+
+    pub fn with_fingerprint(self, fingerprint: &'a str) -> Self {
+        Self { fingerprint: Some(fingerprint), ..self }
+    }
+}
+
+impl Line {
+    /// Tells most lines from the rest without parsing them.
+    pub fn is_plain_read(text: &[u8]) -> bool {
+        text.ends_with(br#","plain_read":true}"#)
+    }
+
+    pub fn is_from(text: &[u8], node: &str) -> bool {
+        text.strip_prefix(br#"{"node":""#).is_some_and(|rest| rest.starts_with(node.as_bytes()))
     }
 }
 

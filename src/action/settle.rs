@@ -2,7 +2,8 @@
 
 use jiff::SignedDuration;
 
-use super::ledger::{self, ATTEMPTS, Detail, ECHO_LIFETIME, ECHOES, Echo, OPENINGS, Opening};
+pub use super::ledger::ECHO_LIFETIME;
+use super::ledger::{self, ATTEMPTS, Detail, ECHOES, Echo, OPENINGS, Opening};
 use super::review::{self, Reviewed};
 use super::{Action, ActionId, Code, Line, Note, Notice, State, Terms, budget, grant, stop};
 use crate::clock::later;
@@ -31,8 +32,11 @@ const RETRY_WINDOW: SignedDuration = SignedDuration::from_mins(5);
 const OPENING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 pub fn settle(tx: &mut Tx<'_>, terms: &Terms, id: ActionId, outcome: Outcome) -> Result<(), StoreError> {
-    let Ok(mut action) = review::open(tx, id, &[State::Executing])? else { return Ok(()) };
+    // It is UNKNOWN if this node was taken for dead while the call was out.
+    let Ok(mut action) = review::open(tx, id, &[State::Executing, State::Unknown])? else { return Ok(()) };
     match outcome {
+        Outcome::Unknown(_) if action.state == State::Unknown => Ok(()),
+        Outcome::NoEffect(reason) if action.state == State::Unknown => fail(tx, &mut action, &Note::because(reason)),
         Outcome::Succeeded { status, remark, opens } => {
             if let Some(key) = opens {
                 let opening = Opening { action: id, decision: (*action.case.decision).clone() };
@@ -43,8 +47,7 @@ pub fn settle(tx: &mut Tx<'_>, terms: &Terms, id: ActionId, outcome: Outcome) ->
                 let notice = action.notice(Code::AlreadyDone, "it succeeded after its client had hung up");
                 tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: true }, ECHO_LIFETIME)?;
             }
-            let fingerprint = matters.then(|| action.fingerprint.clone());
-            let note = Note { status: Some(status), reason: remark, fingerprint, ..Note::default() };
+            let note = Note { status: Some(status), reason: remark, once_only: matters, ..Note::default() };
             succeed(tx, &mut action, &note, "an identical request was sent, and succeeded").map(drop)
         }
         Outcome::Failed { status, reason } => {
@@ -86,7 +89,9 @@ pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) ->
 /// `last_lines` are its last moments' lines. A success among them may never have reached its agent.
 pub fn recover(tx: &mut Tx<'_>, terms: &Terms, node: &str, last_lines: &[Line]) -> Result<(), StoreError> {
     for line in last_lines {
-        let (Some(action), Some(fingerprint)) = (line.action, &line.note.fingerprint) else { continue };
+        let (Some(action), Some(fingerprint), true) = (line.action, &line.fingerprint, line.note.once_only) else {
+            continue;
+        };
         let reason = "it succeeded just before the gateway went down, so its answer may have been lost".into();
         let echo = Echo { notice: Notice { code: Code::AlreadyDone, action, reason }, until_collected: true };
         tx.keep(&ECHOES, fingerprint, echo, later(line.time, ECHO_LIFETIME).duration_since(tx.now()))?;

@@ -111,6 +111,7 @@ impl Source {
                 Err(error) if error.is::<NotRunning>() || error.is::<hyper::Error>() => {}
                 page => return page,
             }
+            ensure!(!self.client.folder.is_shared(), "the log is in PostgreSQL, and is read through a running gateway");
             let path = self.client.folder.database();
             ensure!(
                 path.exists(),

@@ -14,6 +14,7 @@ mod routes;
 mod rules;
 mod serve;
 mod staff;
+mod store;
 mod tail;
 
 use std::ffi::OsString;
@@ -58,6 +59,9 @@ enum Command {
     /// Check or reload the rules
     #[command(subcommand)]
     Rules(rules::Rules),
+    /// Move to PostgreSQL, or add a replica
+    #[command(subcommand)]
+    Store(store::Store),
     /// Show what is reviewed, guessed or missing for each AWS operation
     Coverage(coverage::Coverage),
     /// List the ways to reach AWS from here without the gateway. Exits with 1 if there are any
@@ -102,6 +106,7 @@ impl Cli {
             Command::Staff(staff) => block_on(staff.run(&Client::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),
+            Command::Store(store) => store.run(Client::new(&folder()?)?).map(done),
             Command::Coverage(coverage) => coverage.run().map(done),
             Command::Doctor => block_on(doctor::run()),
             Command::Iam => say(iam::template()).map(done),

@@ -18,7 +18,7 @@ use tower_service::Service;
 
 use crate::clock::Clock;
 use crate::gateway::{self, Gateway, Settings, listener};
-use crate::store::{Addresses, Embedded, Folder, Store, StoreError};
+use crate::store::{Addresses, Backend, Embedded, Folder, Postgres, Store, StoreError};
 use crate::upstream::{self, Upstream};
 use crate::{console, tls};
 
@@ -52,6 +52,9 @@ struct Options {
     /// How long a hold waits for a person, and an approval for its call [default: 1h]
     #[arg(long, value_name = "DURATION")]
     hold_expiry: Option<Span>,
+    /// Keep state and log in PostgreSQL, to share them with other replicas [default: a file in the state folder]
+    #[arg(long, value_name = "postgres://...")]
+    store: Option<String>,
     /// Give each agent its own session of this role
     #[arg(long, value_name = "ARN")]
     role: Option<String>,
@@ -105,7 +108,7 @@ impl Serve {
             rustix::process::Rlimit { current: files.maximum, ..files },
         );
         let mut runtime = match std::thread::available_parallelism().map_or(1, usize::from) {
-            1 => tokio::runtime::Builder::new_current_thread(),
+            1 if options.store.is_none() => tokio::runtime::Builder::new_current_thread(),
             _ => tokio::runtime::Builder::new_multi_thread(),
         };
         runtime.enable_all().build()?.block_on(serve(options, self.config, folder))
@@ -125,7 +128,7 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
     })
     .await?;
     folder.prepare()?;
-    let store = Store::open(Arc::new(open_store(folder).await?), folder.signer()?, clock.clone())?;
+    let store = Store::open(open_store(folder, options.store.as_deref()).await?, folder.signer()?, clock.clone())?;
 
     let source = options.certificate(folder)?;
     let tls = source.as_ref().map(|source| tls::acceptor(source, clock.now())).transpose()?;
@@ -178,7 +181,15 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
     }
 }
 
-async fn open_store(folder: &Folder) -> Result<Embedded> {
+/// Starting a second store beside the first would fork the log, and forget every stop.
+async fn open_store(folder: &Folder, url: Option<&str>) -> Result<Arc<dyn Backend>> {
+    if let Some(url) = url {
+        ensure!(!folder.database().exists(), "this gateway has a store already: `countersign store move` moves it");
+        let backend = Postgres::connect(url)?;
+        folder.mark_shared()?;
+        return Ok(Arc::new(backend));
+    }
+    ensure!(!folder.is_shared(), "this gateway's store is in PostgreSQL: give --store");
     let started = Instant::now();
     loop {
         match Embedded::open(&folder.database()) {
@@ -188,7 +199,7 @@ async fn open_store(folder: &Folder) -> Result<Embedded> {
                 }
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
-            opened => return opened.with_context(|| folder.database().display().to_string()),
+            opened => return Ok(Arc::new(opened.with_context(|| folder.database().display().to_string())?)),
         }
     }
 }
@@ -229,6 +240,7 @@ impl Options {
             upstream: self.upstream.or(file.upstream),
             hold_wait: self.hold_wait.or(file.hold_wait),
             hold_expiry: self.hold_expiry.or(file.hold_expiry),
+            store: self.store.or(file.store),
             role: self.role.or(file.role),
             upstream_ca: self.upstream_ca.or(file.upstream_ca),
             tls: self.tls || file.tls,

@@ -49,7 +49,10 @@ impl Gateway {
     }
 
     pub(super) fn holder_of(&self, key_id: &str) -> Result<Option<Arc<Caller>>, Refusal> {
-        if let Some(caller) = self.callers.0.read().get(key_id) {
+        // Another replica may have renewed a key that has expired here.
+        if let Some(caller) =
+            self.callers.0.read().get(key_id).filter(|caller| !caller.key.has_expired(self.clock.now()))
+        {
             return Ok(Some(caller.clone()));
         }
         // The lock is held over the read, so that a revocation's `forget` cannot come between read and insert.

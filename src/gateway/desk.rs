@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Gateway, upkeep};
+use super::{Gateway, replicas};
 use crate::action::review::{self, Consent, Declined, Reviewed};
 use crate::action::stop::{self, Stops};
 use crate::action::{self, Action, ActionId, Card, Event, Line, Note, State, Story, settle};
@@ -149,6 +149,10 @@ impl Desk {
         let voided = voided.await?;
         self.gateway.permits.forget();
         self.gateway.waiters.wake_all();
+        if self.gateway.store.is_shared() {
+            // Other replicas check the store before any change, and hear of the stop for their reads a moment later.
+            tokio::time::sleep(3 * replicas::FOLLOW).await;
+        }
         Ok(Halted { voided, unanswered: self.gateway.gate.settle(STOP_WAIT).await })
     }
 
@@ -158,8 +162,7 @@ impl Desk {
         let gateway = self.gateway.clone();
         let resume = self.transact(move |tx, operator| {
             let remaining = stop::resume(tx, agent.as_deref(), operator)?;
-            gateway.gate.change(|stops| stops.clone_from(&remaining));
-            Ok(remaining)
+            gateway.adopt_stops(&tx.view()).map(|()| remaining)
         });
         resume.await
     }
@@ -167,17 +170,7 @@ impl Desk {
     /// Reads the rules again, and returns the set now in force.
     pub async fn reload(&self) -> Result<Arc<RuleSet>, DeskError> {
         self.require(Role::Admin)?;
-        let rules =
-            Arc::new(self.gateway.settings.rules_path.as_deref().map_or_else(RuleSet::built_in, RuleSet::load)?);
-        let (gateway, loaded) = (self.gateway.clone(), rules.clone());
-        let swap = self.transact(move |tx, operator| {
-            tx.log(&upkeep::rules_loaded(&loaded).by(operator))?;
-            *gateway.rules.write() = loaded;
-            Ok(())
-        });
-        swap.await?;
-        self.gateway.waiters.wake_all();
-        Ok(rules)
+        self.gateway.reload_rules(Some(self.operator.name.clone())).await
     }
 
     pub(super) fn require(&self, role: Role) -> Result<(), DeskError> {

@@ -15,6 +15,7 @@ mod pipeline;
 mod proposal;
 mod reconcile;
 mod refusal;
+mod replicas;
 mod replies;
 mod staff;
 mod stand_in;
@@ -110,7 +111,6 @@ impl Gateway {
             upstream,
         });
         gateway.take_over().await?;
-        tokio::spawn(gateway.clone().keep_up());
         Ok(gateway)
     }
 

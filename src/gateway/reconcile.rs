@@ -1,19 +1,25 @@
 //! Probing an UNKNOWN until it settles.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::SignedDuration;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::Gateway;
 use super::judge::Lookups;
 use crate::action::{self, Action, ActionId, Note, State, settle};
 use crate::facts::{self, Probe};
+use crate::store::StoreError;
 use crate::upstream::Identity;
 
-/// Keeps a crash with many calls in flight from becoming a burst of Describe calls.
-pub struct Probes(Semaphore);
+pub struct Probes {
+    /// Keeps a crash with many calls in flight from becoming a burst of Describe calls.
+    turns: Semaphore,
+    under_way: Mutex<HashSet<ActionId>>,
+}
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -22,13 +28,27 @@ const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(24);
 
 impl Default for Probes {
     fn default() -> Self {
-        Self(Semaphore::new(8))
+        Self { turns: Semaphore::new(8), under_way: Mutex::default() }
     }
 }
 
 impl Gateway {
+    pub(super) fn reconcile_all(self: &Arc<Self>) -> Result<(), StoreError> {
+        for action in self.store.view(action::live)?.iter().filter(|action| action.state == State::Unknown) {
+            tokio::spawn(self.clone().reconcile(action.id));
+        }
+        Ok(())
+    }
+
     /// Ends when the action is settled, or when only a person can settle it.
     pub(super) async fn reconcile(self: Arc<Self>, id: ActionId) {
+        if self.probes.under_way.lock().insert(id) {
+            self.probe_with_backoff(id).await;
+            self.probes.under_way.lock().remove(&id);
+        }
+    }
+
+    async fn probe_with_backoff(&self, id: ActionId) {
         let mut pause = FIRST_PAUSE;
         while let Ok(Some(action)) = self.store.view(|view| action::find(view, id))
             && action.state == State::Unknown
@@ -58,7 +78,7 @@ impl Gateway {
         let (Some(sent), Some(before), Ok(call)) = (sent, &action.case.facts, self.unseal(action)) else {
             return Probe::NoProbe;
         };
-        let _turn = self.probes.0.acquire().await;
+        let _turn = self.probes.turns.acquire().await;
         let Some(identity) = self.identity_for(action).await else { return Probe::NotYet };
         let lookups = Lookups { upstream: &self.upstream, identity: &identity };
         facts::probe(&lookups, &call, &action.case.account, before, sent, now).await

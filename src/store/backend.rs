@@ -7,6 +7,11 @@ pub trait Backend: Send + Sync {
     fn write(&self, work: &mut dyn FnMut(&mut dyn RowsMut) -> Result<(), StoreError>) -> Result<(), StoreError>;
 
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError>;
+
+    /// Other gateways may be writing to it too.
+    fn is_shared(&self) -> bool {
+        false
+    }
 }
 
 pub trait Rows {
@@ -50,8 +55,38 @@ pub enum StoreError {
     Damaged(String),
     #[error("the store failed: {0}")]
     Failed(String),
+    /// Unlike any other failure, this one may pass. A commit that ended so may have landed.
+    #[error("the database cannot be used: {0}")]
+    Unreachable(String),
     #[error("the store is closed")]
     Closed,
+}
+
+/// Copies every row into an empty backend, all or nothing. Returns how many there were.
+pub fn copy(from: &dyn Backend, to: &dyn Backend) -> Result<u64, StoreError> {
+    let (source, mut copied) = (from.snapshot()?, 0);
+    to.write(&mut |target| {
+        for space in [Space::State, Space::Log] {
+            if !target.scan(space, Span::onward(&[], 1))?.is_empty() {
+                return Err(StoreError::Failed("the database already holds a store".into()));
+            }
+            let mut rows = source.scan(space, Span::onward(&[], 256))?;
+            while let Some((last, _)) = rows.last() {
+                rows.iter().try_for_each(|(key, value)| target.put(space, key, value))?;
+                copied += rows.len() as u64;
+                rows = source.scan(space, Span::onward(&[last.as_slice(), &[0]].concat(), 256))?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(copied)
+}
+
+impl<'a> Span<'a> {
+    /// No key starts with the byte 255: rows' keys are text, and there are fewer than 2⁵⁶ commits.
+    pub fn onward(from: &'a [u8], limit: usize) -> Self {
+        Self { keys: from..&[u8::MAX], backwards: false, limit }
+    }
 }
 
 impl From<serde_json::Error> for StoreError {

@@ -67,11 +67,18 @@ impl Head {
 
 impl Chain {
     pub fn new(signer: Signer, last_line: Option<&[u8]>) -> Result<Self, StoreError> {
-        let head = match last_line {
+        let mut chain = Self { signer, head: Head::START, lines: Vec::new(), time: String::new() };
+        chain.continue_from(last_line).map(|()| chain)
+    }
+
+    /// Drops any lines that are not sealed, and goes on after `last_line`.
+    pub fn continue_from(&mut self, last_line: Option<&[u8]>) -> Result<(), StoreError> {
+        self.lines.clear();
+        self.head = match last_line {
             Some(line) => Head::of(serde_json::from_slice::<Link<'_>>(line)?.seq, line),
             None => Head::START,
         };
-        Ok(Self { signer, head, lines: Vec::new(), time: String::new() })
+        Ok(())
     }
 
     pub fn node(&self) -> &str {

@@ -39,6 +39,8 @@ const MASTER_KEY: &str = "master.key";
 const SIGNING_KEY: &str = "signing.key";
 const NODE: &str = "node";
 const OPERATOR_TOKEN: &str = "operator.token";
+/// Present once the store is in PostgreSQL.
+const SHARED: &str = "store.shared";
 const ADDRESSES: &str = "gateway.json";
 
 impl Folder {
@@ -61,7 +63,7 @@ impl Folder {
             .and_then(|()| fs::set_permissions(&self.0, PermissionsExt::from_mode(0o700)))
             .map_err(self.at_fault(""))?;
         // A key that is missing beside an existing store is an error to report, since a new one would not fit.
-        if self.database().exists() {
+        if self.database().exists() || self.is_shared() {
             return Ok(());
         }
         for (name, length) in [(MASTER_KEY, 32), (SIGNING_KEY, 32), (OPERATOR_TOKEN, 32), (NODE, 4)] {
@@ -71,6 +73,23 @@ impl Folder {
             }
         }
         Ok(())
+    }
+
+    /// Makes `other` a folder for another node of the same shared store.
+    pub fn replicate(&self, other: &Self) -> Result<(), FolderError> {
+        let copies = [MASTER_KEY, SIGNING_KEY, OPERATOR_TOKEN].map(|name| self.read(name).map(|text| (name, text)));
+        let copies = copies.into_iter().collect::<Result<Vec<_>, _>>()?;
+        other.prepare()?;
+        copies.iter().try_for_each(|(name, text)| other.write(name, text))?;
+        other.mark_shared()
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.0.join(SHARED).exists()
+    }
+
+    pub fn mark_shared(&self) -> Result<(), FolderError> {
+        self.write(SHARED, "This gateway's store is in PostgreSQL.")
     }
 
     pub fn vault(&self) -> Result<Vault, FolderError> {

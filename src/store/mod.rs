@@ -4,6 +4,7 @@ mod backend;
 mod chain;
 mod embedded;
 mod folder;
+mod postgres;
 mod reader;
 mod table;
 mod verify;
@@ -16,10 +17,11 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use backend::{Backend, Entry, Rows, RowsMut, Space, Span, StoreError};
+pub use backend::{Backend, Entry, Rows, RowsMut, Space, Span, StoreError, copy};
 pub use chain::Signer;
 pub use embedded::Embedded;
 pub use folder::{Addresses, Folder, FolderError};
+pub use postgres::Postgres;
 pub use reader::{Cursor, Log, Page};
 pub use table::{Lapsing, Table, Tx, View, sortable};
 use tokio::sync::watch;
@@ -35,13 +37,15 @@ pub struct Store {
     backend: Arc<dyn Backend>,
     queue: Arc<Queue>,
     clock: Clock,
+    node: Arc<str>,
 }
 
 impl Store {
     /// Checks the store's format, finds the head of this node's chain, and starts the writer.
     pub fn open(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<Self, StoreError> {
+        let node = signer.node.as_str().into();
         let queue = writer::start(backend.clone(), signer, clock.clone())?;
-        Ok(Self { backend, queue, clock })
+        Ok(Self { backend, queue, clock, node })
     }
 
     /// Runs `work` alone against the current state. It is queued at once, whether or not the result is awaited.
@@ -73,7 +77,25 @@ impl Store {
         self.queue.commits()
     }
 
-    /// A write has failed, and nothing more will be written.
+    /// Tells those who watch [`Self::commits`] of another gateway's.
+    pub fn announce_commit(&self) {
+        self.queue.announce_commit();
+    }
+
+    pub fn node(&self) -> &str {
+        &self.node
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.backend.is_shared()
+    }
+
+    /// How many commits have failed because the database was out of reach.
+    pub fn outages(&self) -> u64 {
+        self.queue.outages()
+    }
+
+    /// The last write failed. Unless the database was merely out of reach, nothing more will be written.
     pub fn is_shut(&self) -> bool {
         self.queue.is_shut()
     }

@@ -27,6 +27,8 @@ pub struct Queue {
 /// The version of the rows' layout.
 const FORMAT: u32 = 1;
 const META: Table<u32> = Table::new("meta");
+/// By node, in a shared store: its last line. A commit that seemed to fail may have landed, so only the store knows.
+const HEADS: Table<String> = Table::new("heads");
 
 /// How long a group may keep growing while work keeps arriving.
 const MAX_GATHER: Duration = Duration::from_millis(2);
@@ -35,6 +37,9 @@ const MAX_GATHER: Duration = Duration::from_millis(2);
 struct Pending {
     jobs: Vec<Job>,
     shut: Option<StoreError>,
+    /// Why the last commit failed, if the next may succeed.
+    outage: Option<StoreError>,
+    outages: u64,
 }
 
 enum Job {
@@ -57,6 +62,8 @@ struct Work<F, T> {
 struct Writer {
     backend: Arc<dyn Backend>,
     chain: Chain,
+    /// The node's last line when the store was opened.
+    opened_at: Option<Vec<u8>>,
     clock: Clock,
     compressor: zstd::bulk::Compressor<'static>,
 }
@@ -78,7 +85,7 @@ pub fn start(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<
     if format.is_none() {
         drop(queue.transact(|tx| tx.put(&META, "format", &FORMAT)));
     }
-    tokio::spawn(queue.clone().pump(Box::new(Writer { backend, chain, clock, compressor })));
+    tokio::spawn(queue.clone().pump(Box::new(Writer { backend, chain, opened_at: last_line, clock, compressor })));
     Ok(queue)
 }
 
@@ -105,8 +112,17 @@ impl Queue {
         self.committed.subscribe()
     }
 
+    pub fn announce_commit(&self) {
+        self.committed.send_replace(());
+    }
+
     pub fn is_shut(&self) -> bool {
-        self.pending.lock().shut.is_some()
+        let pending = self.pending.lock();
+        pending.shut.is_some() || pending.outage.is_some()
+    }
+
+    pub fn outages(&self) -> u64 {
+        self.pending.lock().outages
     }
 
     pub async fn close(&self) {
@@ -117,7 +133,9 @@ impl Queue {
 
     fn push(&self, job: Job) -> Result<(), StoreError> {
         let mut pending = self.pending.lock();
-        if let Some(error) = &pending.shut {
+        // A read is sent as soon as its record is queued, so during an outage only transactions get to try.
+        let outage = pending.outage.as_ref().filter(|_| matches!(job, Job::Append(..)));
+        if let Some(error) = pending.shut.as_ref().or(outage) {
             job.finish(Err(error.clone()));
             return Err(error.clone());
         }
@@ -134,7 +152,7 @@ impl Queue {
             tracing::error!("{error}; no call will be sent until the gateway is restarted");
         }
         let left =
-            std::mem::replace(&mut *self.pending.lock(), Pending { jobs: Vec::new(), shut: Some(error.clone()) });
+            std::mem::replace(&mut *self.pending.lock(), Pending { shut: Some(error.clone()), ..Pending::default() });
         left.jobs.into_iter().for_each(|job| job.finish(Err(error.clone())));
         self.stopped.send_replace(true);
     }
@@ -149,13 +167,11 @@ impl Queue {
             let committing = tokio::task::spawn_blocking(move || (writer.commit(&mut jobs), writer, jobs));
             let Ok((committed, returned, jobs)) = committing.await else { return StoreError::Closed };
             writer = returned;
-            if let Err(error) = &committed {
-                // Shut before anyone hears of the failure, so that nothing slips in behind it.
-                self.pending.lock().shut = Some(error.clone());
-            }
+            // Before anyone hears of a failure, so that nothing slips in behind it.
+            let fatal = self.pending.lock().note(&committed);
             jobs.into_iter().for_each(|job| job.finish(committed.clone()));
-            self.committed.send_replace(());
-            if let Err(error) = committed {
+            self.announce_commit();
+            if let Some(error) = fatal {
                 return error;
             }
         }
@@ -183,6 +199,24 @@ impl Queue {
     }
 }
 
+impl Pending {
+    /// Returns the error if it shuts the store.
+    fn note(&mut self, committed: &Result<(), StoreError>) -> Option<StoreError> {
+        match committed {
+            Ok(()) if self.outage.take().is_some() => tracing::info!("the database is back"),
+            Ok(()) => {}
+            Err(error @ StoreError::Unreachable(_)) => {
+                self.outages += 1;
+                if self.outage.replace(error.clone()).is_none() {
+                    tracing::error!("{error}; no call will be sent until it is back");
+                }
+            }
+            Err(error) => return Some(self.shut.insert(error.clone()).clone()),
+        }
+        None
+    }
+}
+
 impl Writer {
     fn commit(&mut self, jobs: &mut [Job]) -> Result<(), StoreError> {
         self.backend.clone().write(&mut |rows| self.apply(rows, jobs))
@@ -190,6 +224,11 @@ impl Writer {
 
     fn apply(&mut self, rows: &mut dyn RowsMut, jobs: &mut [Job]) -> Result<(), StoreError> {
         let now = self.clock.now();
+        let node = self.backend.is_shared().then(|| self.chain.node().to_owned());
+        if let Some(node) = &node {
+            let stored = View::new(rows, now).get(&HEADS, node)?;
+            self.chain.continue_from(stored.as_deref().map(str::as_bytes).or(self.opened_at.as_deref()))?;
+        }
         self.chain.begin(now);
         for job in jobs {
             match job {
@@ -198,6 +237,10 @@ impl Writer {
             }
         }
         let Some(lines) = self.chain.seal() else { return Ok(()) };
+        if let Some(node) = &node {
+            let seal = String::from_utf8_lossy(lines.rsplit(|byte| *byte == b'\n').nth(1).unwrap_or_default());
+            Tx { rows, chain: &mut self.chain, now }.put(&HEADS, node, &seal.into_owned())?;
+        }
         let block = self.compressor.compress(&lines).map_err(|error| StoreError::Failed(error.to_string()))?;
         rows.put(Space::Log, &reader::end(rows)?.key(), &block)
     }
