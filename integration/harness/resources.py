@@ -1,6 +1,7 @@
 """Things to make, and effects to count, directly at an emulator."""
 
 import io
+import json
 import zipfile
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,14 @@ from typing import Any
 Direct = Callable[..., Any]
 
 PROTECT = {"Key": "countersign", "Value": "protect"}
-TRUST_ANYONE = '{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":{"AWS":"*"},"Action":"sts:*"}]}'
+TRUST_ANYONE = json.dumps(
+    {
+        "Version": "2012-10-17",
+        "Statement": [
+            {"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": ["sts:AssumeRole", "sts:SetSourceIdentity"]}
+        ],
+    }
+)
 ALLOW_ALL = '{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"*","Resource":"*"}]}'
 
 

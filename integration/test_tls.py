@@ -1,0 +1,116 @@
+"""TLS on both listeners and towards the upstream, and an outbound proxy."""
+
+import socket
+import socketserver
+import ssl
+import threading
+from contextlib import suppress
+from urllib.request import urlopen
+
+import pytest
+
+from harness.processes import clean_env, run
+from harness.relay import Relay
+from harness.resources import objects
+from harness.rules import EVERYTHING
+from harness.sdk import client, expect
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """A private authority's certificate, and a server's certificate and key for 127.0.0.1."""
+    ca, ca_key, cert, key = (tmp_path / name for name in ["ca.pem", "ca.key", "cert.pem", "cert.key"])
+    new = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    run(
+        [*new, "-subj", "/CN=ca", "-addext", "keyUsage=keyCertSign", "-keyout", ca_key, "-out", ca], clean_env(tmp_path)
+    )
+    leaf = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    run(
+        [*new, "-subj", "/CN=server", *leaf, "-CA", ca, "-CAkey", ca_key, "-keyout", key, "-out", cert],
+        clean_env(tmp_path),
+    )
+    return ca, cert, key
+
+
+@pytest.fixture
+def private_upstream(upstream, certificate):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(*certificate[1:])
+    relay = Relay(upstream.port, context)
+    yield relay
+    relay.close()
+
+
+@pytest.fixture
+def proxy(private_upstream):
+    """An outbound proxy that leads only to the private upstream: its URL, and the tunnels asked of it."""
+    tunnels = []
+
+    def pump(source, sink):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+
+    def tunnel(near, *_):
+        tunnels.append(near.recv(4096).split()[1].decode())
+        with socket.create_connection(("127.0.0.1", private_upstream.port)) as far:
+            near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            threading.Thread(target=pump, args=(far, near), daemon=True).start()
+            pump(near, far)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), tunnel) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_address[1]}", tunnels
+        server.shutdown()
+
+
+def test_a_generated_authority_serves_agents_and_operators_across_restarts(serve, relay, name):
+    gateway = serve(None, "--tls")
+    assert [url[:6] for url in [gateway.env()["AWS_ENDPOINT_URL"], gateway.console]] == ["https:", "https:"]
+    trust = ssl.create_default_context(cafile=gateway.env()["AWS_CA_BUNDLE"])
+    expect("CountersignHeld", client(gateway.env(), "sqs").create_queue, QueueName=name)
+    gateway.restart()
+    gateway.approve()
+    expect("OK", client(gateway.env(), "sqs").create_queue, QueueName=name)
+    assert (urlopen(f"{gateway.console}/healthz", context=trust).status, relay.changes()) == (200, ["CreateQueue"])
+
+
+def test_supplied_files(serve, certificate):
+    ca, cert, key = certificate
+    gateway = serve(None, "--tls-cert", cert, "--tls-key", key, "--tls-ca", ca)
+    expect("OK", client(gateway.env(), "sqs").list_queues)
+    assert urlopen(f"{gateway.console}/healthz", context=ssl.create_default_context(cafile=ca)).status == 200
+
+
+def test_an_upload_over_https_keeps_its_checksum(serve, direct, bucket):
+    gateway = serve(EVERYTHING, "--tls")
+    (gateway.home / "file").write_bytes(b"123456789")
+    gateway.agent_shell("aws", "s3", "cp", "--checksum-algorithm", "CRC32", "file", f"s3://{bucket}/k")
+    assert objects(direct, bucket) == {"k": b"123456789"}
+    assert direct("s3").head_object(Bucket=bucket, Key="k", ChecksumMode="ENABLED")["ChecksumCRC32"] == "y/Q5Jg=="
+
+
+@pytest.mark.parametrize("listener", ["--listen", "--console"])
+def test_listening_beyond_loopback_needs_tls(gateway, relay, tmp_path, listener):
+    # No interface has an address from the range kept for documentation, so nothing is exposed if this guard fails.
+    addresses = {"--listen": "127.0.0.1:0", "--console": "127.0.0.1:0", listener: "192.0.2.1:0"}
+    flags = [f"{flag}={address}" for flag, address in addresses.items()]
+    refused = gateway.command("serve", "--state", tmp_path / "state", "--upstream", relay.url, *flags, check=False)
+    assert (refused.returncode != 0, "--tls" in refused.stderr) == (True, True)
+
+
+def test_an_upstream_is_trusted_only_through_the_given_authority(serve, upstream, private_upstream, certificate, name):
+    untrusting = serve(EVERYTHING, upstream=private_upstream.url)
+    expect("CountersignUnavailable", client(untrusting.env(), "sqs").create_queue, QueueName=name)
+    assert private_upstream.count() == 0
+    settings = {**upstream.credentials, "AWS_CA_BUNDLE": str(certificate[0])}
+    trusting = serve(EVERYTHING, upstream=private_upstream.url, credentials=settings)
+    expect("OK", client(trusting.env(), "sqs").create_queue, QueueName=name)
+
+
+def test_an_outbound_proxy_carries_the_calls(serve, upstream, private_upstream, certificate, proxy):
+    url, tunnels = proxy
+    settings = {**upstream.credentials, "AWS_CA_BUNDLE": str(certificate[0]), "HTTPS_PROXY": url}
+    expect("OK", client(serve(upstream=private_upstream.url, credentials=settings).env(), "sqs").list_queues)
+    assert set(tunnels) == {f"127.0.0.1:{private_upstream.port}"}
