@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal::*;
-use nix::sys::signal::{SigSet, Signal, kill, killpg, raise};
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
@@ -93,7 +93,9 @@ impl Job {
         self.wants_terminal |= needs_terminal;
         if !(needs_terminal && self.lend_terminal()) {
             self.reclaim_terminal();
-            raise(SIGTSTP)?;
+            // A shell waits for the whole of a pipeline to stop. A group that we do not lead may hold the gateway.
+            let stopping = if getpgrp() == Pid::this() { Pid::from_raw(0) } else { Pid::this() };
+            kill(stopping, SIGTSTP)?;
             SigSet::from(SIGTSTP).thread_unblock()?;
             SigSet::from(SIGTSTP).thread_block()?;
             // Where no shell could continue us the kernel does not stop us, and this must not spin.
