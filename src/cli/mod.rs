@@ -3,12 +3,14 @@
 mod agent;
 mod card;
 mod client;
+mod cloudtrail;
 mod confine;
 mod coverage;
 mod doctor;
 mod grant;
 mod iam;
 mod log;
+mod replay;
 mod review;
 mod routes;
 mod rules;
@@ -56,7 +58,7 @@ enum Command {
     /// Watch, export or verify the log
     #[command(subcommand)]
     Log(log::Log),
-    /// Check or reload the rules
+    /// Check, test, replay or reload the rules
     #[command(subcommand)]
     Rules(rules::Rules),
     /// Move to PostgreSQL, or add a replica

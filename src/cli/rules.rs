@@ -5,22 +5,33 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use clap::Subcommand;
-use miette::{GraphicalReportHandler, GraphicalTheme};
+use miette::{Diagnostic, GraphicalReportHandler, GraphicalTheme};
 
 use super::client::Client;
+use super::replay::Replay;
 use super::say;
 use crate::console::api::Loaded;
-use crate::rules::RuleSet;
+use crate::rules::{RuleSet, run_tests};
 use crate::store::Folder;
 
 #[derive(Subcommand)]
 pub enum Rules {
-    /// Validate rules without loading them
+    /// Validate rules without loading them, and print them in plain English
     Check {
         /// [default: the built-in set]
         #[arg(value_name = "FILE|DIR")]
         rules: Option<PathBuf>,
     },
+    /// Decide example calls offline. Exits with 1 if any gets another verdict than it expects
+    Test {
+        #[arg(value_name = "FILE|DIR")]
+        rules: PathBuf,
+        /// A TOML file of examples, or a folder of them [default: those in DIR, or FILE's name with .toml]
+        #[arg(value_name = "EXAMPLES")]
+        examples: Option<PathBuf>,
+    },
+    /// List the recorded calls that draft rules would decide differently
+    Replay(Replay),
     /// Have the running gateway read its rules again. If they do not load, the old ones stay
     Reload,
 }
@@ -30,8 +41,16 @@ impl Rules {
         match self {
             Self::Check { rules } => {
                 let rules = load(rules.as_deref())?;
+                say(rules.explain())?;
                 say(format_args!("{} rules are valid. Digest {}.", rules.len(), rules.digest()))?;
             }
+            Self::Test { rules, examples } => {
+                let beside = || if rules.is_dir() { rules.clone() } else { rules.with_extension("toml") };
+                let report = run_tests(&load(Some(&rules))?, &examples.unwrap_or_else(beside))?;
+                say(&report)?;
+                return Ok(if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            }
+            Self::Replay(replay) => replay.run(folder).await?,
             Self::Reload => {
                 let Loaded { count, digest } = Client::new(&folder()?)?.post("/rules/reload", &()).await?;
                 say(format_args!("{count} rules are now in force. Digest {digest}."))?;
@@ -46,7 +65,9 @@ pub fn load(path: Option<&Path>) -> Result<RuleSet> {
     path.map_or_else(RuleSet::built_in, RuleSet::load).map_err(|error| {
         let mut report = String::new();
         let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor()).with_wrap_lines(false);
-        let _ = handler.render_report(&mut report, &error);
+        for problem in error.related().into_iter().flatten() {
+            let _ = handler.render_report(&mut report, problem);
+        }
         anyhow!("the rules do not load\n{}", report.trim_end())
     })
 }

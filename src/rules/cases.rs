@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::condition::{Gap, Truth};
 use super::inputs::Input;
+use super::load::PROTECTION;
 use super::rule::Rule;
 use super::scene::{Scene, Setting, Values};
 use super::slice::Slice;
@@ -32,7 +33,7 @@ pub(super) fn of<'a>(
     values: Values,
 ) -> Vec<Case<'a>> {
     let setting = Setting::new(slice, question, findings, values);
-    let mut matcher = Matcher { slice, setting, candidates: HashMap::new(), seen: HashMap::new() };
+    let mut matcher = Matcher { slice, setting, values, candidates: HashMap::new(), seen: HashMap::new() };
     let mut cases = Vec::new();
     let mut add = |classes: Classes, target, is_source, view: View<'a>| {
         let case = |class| Case { class, target, is_source, matches: matcher.matches(class, &view) };
@@ -64,6 +65,7 @@ fn source_classes(call: Classes, source: &Target) -> Classes {
 struct Matcher<'a> {
     slice: &'a Slice,
     setting: Setting<'a>,
+    values: Values,
     /// The rules that the call itself does not rule out.
     candidates: HashMap<Class, Vec<(&'a Rule, Truth)>>,
     seen: HashMap<(Class, View<'a>), Matches<'a>>,
@@ -71,7 +73,7 @@ struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     fn matches(&mut self, class: Class, view: &View<'a>) -> Matches<'a> {
-        let Self { slice, setting, candidates, seen } = self;
+        let Self { slice, setting, values, candidates, seen } = self;
         let may_match = |(_, truth): &(&Rule, Truth)| *truth != Truth::No;
         let candidates = candidates.entry(class).or_insert_with(|| {
             let any_target = View::unknown(Gap::Unread);
@@ -85,8 +87,10 @@ impl<'a> Matcher<'a> {
             // What is guessed can make a rule bite, and can never excuse the call from it.
             let bites =
                 |rule: &Rule| rule.restricts() && believed.as_ref().is_some_and(|it| it.truth(rule) == Truth::Yes);
-            let for_target = |rule| match scene.truth(rule) {
+            let for_target = |rule: &Rule| match scene.truth(rule) {
                 Truth::Unknown(Gap::Unchecked | Gap::Failed) if bites(rule) => Truth::Yes,
+                // Before there was a gateway, nothing was tagged for its protection.
+                Truth::Unknown(Gap::Unread) if *values == Values::Partial && rule.id == PROTECTION => Truth::No,
                 truth => truth,
             };
             let settle = |&(rule, truth): &(&'a Rule, Truth)| {

@@ -13,7 +13,7 @@ pub struct LoadError {
 }
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
-#[error("{message}")]
+#[error("{place}: {message}")]
 pub(super) struct Problem {
     /// `file:line`, or only the file.
     place: String,
@@ -78,9 +78,9 @@ impl LoadError {
 
 impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Problem { place, message, help, .. }) in self.problems.iter().enumerate() {
-            write!(f, "{}{place}: {message}", if index == 0 { "" } else { "\n" })?;
-            if let Some(help) = help {
+        for (index, problem) in self.problems.iter().enumerate() {
+            write!(f, "{}{problem}", if index == 0 { "" } else { "\n" })?;
+            if let Some(help) = &problem.help {
                 write!(f, " ({help})")?;
             }
         }

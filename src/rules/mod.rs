@@ -18,6 +18,7 @@ mod kinds;
 mod ledger;
 mod load;
 mod params;
+mod replay;
 mod rule;
 mod scene;
 mod schema;
@@ -36,6 +37,7 @@ pub use examples::{TestReport, run_tests};
 pub use findings::{Finding, Risk, policy_findings};
 pub use grant::{Allowance, Grant, Proposal, Reach, Terms, propose};
 pub use history::History;
+pub use replay::{Replay, Witness};
 
 use crate::catalog::Classes;
 use crate::facts::Dossier;
@@ -81,7 +83,7 @@ pub enum Needs {
 
 /// A recorded call lacks something that a rule reads.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("rule `{rule}` reads a masked value, or a fact that was not recorded")]
+#[error("the rule `{rule}` reads something that the record masks or lacks")]
 pub struct CannotEvaluate {
     pub rule: String,
 }
@@ -122,10 +124,10 @@ impl RuleSet {
         }
     }
 
-    /// Decides a call rebuilt from the log, whose secret parameters are masked.
-    pub fn replay(&self, question: &Question) -> Result<Decision, CannotEvaluate> {
+    /// Decides a call rebuilt from a record, which lacks some of its values.
+    fn redecide(&self, question: &Question, values: Values) -> Result<Decision, CannotEvaluate> {
         let slice = self.slice(question.agent, question.call, question.classes);
-        let judged = weigh::judge(self, &slice, question, Values::Masked);
+        let judged = weigh::judge(self, &slice, question, values);
         judged.unread.map_or(Ok(judged.decision), |rule| Err(CannotEvaluate { rule }))
     }
 

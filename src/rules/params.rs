@@ -22,8 +22,14 @@ const VALUES: &str = "*values";
 #[derive(Debug, Default)]
 pub(super) struct Wanted(BTreeMap<String, Wanted>);
 
-/// The paths whose value Cedar cannot be given, and what a test that reads one comes to.
-pub(super) type Unreadable = Vec<(Vec<String>, Truth)>;
+/// A value that Cedar cannot be given.
+pub(super) struct Unreadable {
+    pub path: Vec<String>,
+    /// What a test that reads it comes to.
+    pub truth: Truth,
+    /// Whether `has` can still be answered.
+    pub is_there: bool,
+}
 
 impl Wanted {
     pub fn of<'a>(inputs: impl IntoIterator<Item = &'a Input>) -> Self {
@@ -40,7 +46,7 @@ impl Wanted {
         self.record_type(op.service, member, false)
     }
 
-    pub fn values(&self, call: &Call, values: Values) -> (RestrictedExpression, Unreadable) {
+    pub fn values(&self, call: &Call, values: Values) -> (RestrictedExpression, Vec<Unreadable>) {
         let mut builder = Builder { service: call.op.service, values, path: Vec::new(), unreadable: Vec::new() };
         let fields = self.0.iter().filter_map(|(name, wanted)| {
             let member = call.op.input().iter().find(|member| member.name == *name)?;
@@ -131,7 +137,7 @@ struct Builder {
     service: &'static Service,
     values: Values,
     path: Vec<String>,
-    unreadable: Unreadable,
+    unreadable: Vec<Unreadable>,
 }
 
 impl Builder {
@@ -144,8 +150,9 @@ impl Builder {
         many: bool,
     ) -> Option<(String, RestrictedExpression)> {
         self.path.push(name.to_owned());
+        let is_there = !found.is_empty();
         let value = self.value(member, found, wanted, many).unwrap_or_else(|truth| {
-            self.unreadable.push((self.path.clone(), truth));
+            self.unreadable.push(Unreadable { path: self.path.clone(), truth, is_there });
             // `has` still sees it. No test that reads its value is evaluated.
             Some(RestrictedExpression::new_bool(true))
         });
@@ -162,10 +169,10 @@ impl Builder {
     ) -> Result<Option<RestrictedExpression>, Truth> {
         found.retain(|value| !value.is_null());
         if found.is_empty() {
-            return Ok(None);
+            return if self.values == Values::Partial { Err(Truth::Unknown(Gap::Unread)) } else { Ok(None) };
         }
         let shape = self.service.shape(member.shape);
-        if self.values == Values::Masked && (member.secret || matches!(shape, Shape::Blob)) {
+        if self.values != Values::Clear && (member.secret || matches!(shape, Shape::Blob)) {
             return Err(Truth::Unknown(Gap::Unread));
         }
         match shape {

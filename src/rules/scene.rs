@@ -20,11 +20,14 @@ use crate::catalog::{Class, Op};
 static TYPES: LazyLock<Option<[EntityTypeName; 3]>> =
     LazyLock::new(|| Some(["Agent".parse().ok()?, "Action".parse().ok()?, "Resource".parse().ok()?]));
 
-/// Whether a call's secret parameters hold their real values.
+/// How much of a call's parameters is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Values {
     Clear,
+    /// From the log: secrets and blobs are hashes.
     Masked,
+    /// From CloudTrail: a parameter that is absent may have been sent.
+    Partial,
 }
 
 /// What is the same for every class and target of a call.
@@ -32,7 +35,7 @@ pub(super) struct Setting<'a> {
     question: &'a Question<'a>,
     context: Option<Context>,
     since: RestrictedExpression,
-    unreadable: Unreadable,
+    unreadable: Vec<Unreadable>,
 }
 
 /// One class and one target.
@@ -62,13 +65,15 @@ impl<'a> Setting<'a> {
     }
 
     fn doubt(&self, input: &Input) -> Option<Truth> {
-        let path = match input {
+        let (path, only_presence) = match input {
             Input::AgentHistory(_) if self.question.history.is_none() => return Some(Truth::Unknown(Gap::Unread)),
-            Input::Param(path) => path.as_slice(),
-            Input::HasParam(path) => path.split_last()?.1,
+            Input::Param(path) => (path, false),
+            Input::HasParam(path) => (path, true),
             _ => return None,
         };
-        self.unreadable.iter().find(|(unreadable, _)| path.starts_with(unreadable)).map(|(_, truth)| *truth)
+        let hides =
+            |it: &&Unreadable| path.starts_with(&it.path) && !(only_presence && it.is_there && *path == it.path);
+        self.unreadable.iter().find(hides).map(|unreadable| unreadable.truth)
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) fn judge(rules: &RuleSet, slice: &Slice, question: &Question, values:
     let (mut findings, masked) = findings::of(question, &rules.enforced, values);
     let mut cases = cases::of(slice, question, &findings, values);
     let mut tally = Tally::of(&cases, None);
-    if tally.gaps.contains_key(&Gap::Unchecked) && slice.inputs.contains(&Input::Findings) {
+    if tally.gaps.contains(&Gap::Unchecked) && slice.inputs.contains(&Input::Findings) {
         findings.push(findings::unchecked_target(question));
         cases = cases::of(slice, question, &findings, values);
         tally = Tally::of(&cases, None);
@@ -46,7 +46,8 @@ pub(super) fn judge(rules: &RuleSet, slice: &Slice, question: &Question, values:
         return Judged { decision, unread: None };
     }
     ledger::add(&mut decision, &cases, question);
-    let unread = tally.gaps.get(&Gap::Unread).map(|rule| rule.id.clone());
+    let unread = tally.unread(&decision.findings).map(|rule| rule.id.clone());
+    let masked = masked && (decision.verdict == Verdict::Permit || slice.inputs.contains(&Input::Findings));
     Judged { decision, unread: unread.or_else(|| masked.then(|| "built-in findings".to_owned())) }
 }
 
@@ -61,8 +62,9 @@ struct Tally<'a> {
     unpermitted: Option<&'a Case<'a>>,
     /// A case that only an unknown fact could allow.
     doubtful: bool,
-    /// Each kind of gap that matters, with a rule that it matters to.
-    gaps: BTreeMap<Gap, &'a Rule>,
+    /// The kinds of gap that matter to some rule.
+    gaps: BTreeSet<Gap>,
+    unread: BTreeMap<&'a str, &'a Rule>,
     unchecked: BTreeSet<&'a str>,
     awaits_facts: bool,
     held: Classes,
@@ -115,7 +117,8 @@ impl<'a> Tally<'a> {
             }
             allowed |= rule.effect != Effect::Forbid;
             if let Truth::Unknown(gap) = truth {
-                self.gaps.entry(gap).or_insert(rule);
+                self.gaps.insert(gap);
+                self.unread.extend((gap == Gap::Unread).then_some((rule.id.as_str(), rule)));
                 self.doubtful |= !rule.restricts();
             }
         }
@@ -135,7 +138,7 @@ impl<'a> Tally<'a> {
     }
 
     fn decision(&self, question: &Question, mut findings: Vec<Finding>) -> Decision {
-        if self.gaps.contains_key(&Gap::Unchecked) && !findings.iter().any(|found| found.is(Risk::UncheckedTarget)) {
+        if self.gaps.contains(&Gap::Unchecked) && !findings.iter().any(|found| found.is(Risk::UncheckedTarget)) {
             findings.push(findings::unchecked_target(question));
         }
         for finding in &mut findings {
@@ -143,6 +146,14 @@ impl<'a> Tally<'a> {
         }
         let decision = self.denial(question, &findings).unwrap_or_else(|| self.allowance(question, &findings));
         Decision { findings, ..decision }
+    }
+
+    /// One more hold changes nothing for a call that is held for certain.
+    fn unread(&self, findings: &[Finding]) -> Option<&'a Rule> {
+        let is_certain = |bite: &Bite| !matches!(bite.truth, Truth::Unknown(_));
+        let is_held = self.holds.values().chain(self.otherwise.values()).any(is_certain)
+            || findings.iter().any(|finding| !finding.accepted);
+        self.unread.values().copied().find(|rule| rule.effect != Effect::Hold || !is_held)
     }
 
     fn denial(&self, question: &Question, findings: &[Finding]) -> Option<Decision> {
@@ -162,7 +173,7 @@ impl<'a> Tally<'a> {
     fn allowance(&self, question: &Question, findings: &[Finding]) -> Decision {
         let holds = || self.holds.values().chain(self.otherwise.values());
         let risks: BTreeSet<_> = findings.iter().filter(|it| !it.accepted).map(|it| it.name.as_str()).collect();
-        let failed = self.gaps.keys().any(|gap| *gap != Gap::Unchecked);
+        let failed = self.gaps.iter().any(|gap| *gap != Gap::Unchecked);
         let mut why: Vec<_> = failed.then(|| failure(question)).into_iter().collect();
         if !risks.is_empty() {
             why.push(format!("It carries a risk that no rule accepts: {}.", Vec::from_iter(risks).join(", ")));

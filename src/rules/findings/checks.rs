@@ -138,7 +138,7 @@ impl Search<'_> {
     }
 
     fn read(&mut self, reading: &Reading, value: &Value, secret: bool) {
-        if secret && self.values == Values::Masked {
+        if secret && self.values != Values::Clear {
             self.masked = true;
             return;
         }

@@ -72,11 +72,12 @@ fn a_call_meets_only_the_rules_that_apply_and_like_targets_are_evaluated_once() 
                when {{ resource.hasTag("team") && resource.getTag("team") == "team-{n}" }};"#
         )
     };
-    let rules = rules(&[ALL, &(0..1000).map(rule).collect::<String>()]);
+    let text: String = (0..1000).map(rule).chain([ALL.to_owned()]).collect();
+    let rules = Loader::default().load([&error::Source::new("t", &text)]).unwrap();
     let instance = |n: usize| tagged(&[("Name", &n.to_string()), ("team", if n == 999 { "team-7" } else { "web" })]);
     let asked = terminate((0..1000).map(instance));
     let (question, slice) = (asked.question(), rules.slice("", &asked.call, asked.classes));
-    assert_eq!(slice.rules(Class::Destroy).len(), 12);
+    assert_eq!(slice.rules(Class::Destroy).len(), 11);
     let cases = cases::of(&slice, &question, &[], Values::Clear);
     assert!(std::rc::Rc::ptr_eq(&cases[0].matches, &cases[998].matches));
     assert_eq!(asked.decide(&rules).reason, "The rule `7` forbids it, for ec2:instance \"i-1000\".");

@@ -1,0 +1,241 @@
+//! `countersign rules replay`: what draft rules would have said about calls already made.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::cloudtrail::{self, Event};
+use super::log::Source;
+use super::{say, say_json};
+use crate::action::{ActionId, Case, Line, State};
+use crate::facts::{self, Review, Role};
+use crate::rules::{self, Decision, Question, Verdict, Witness};
+use crate::store::Folder;
+use crate::text::visible;
+
+#[derive(Args)]
+pub struct Replay {
+    /// The draft rules [default: the built-in set]
+    #[arg(value_name = "FILE|DIR")]
+    rules: Option<PathBuf>,
+    /// A file from `log export` [default: the stored log]
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// CloudTrail files (.json or .json.gz), or folders of them, instead of the log
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with = "log")]
+    cloudtrail: Vec<PathBuf>,
+    /// Only CloudTrail calls by an identity whose ARN holds this text
+    #[arg(long, value_name = "TEXT", requires = "cloudtrail")]
+    principal: Option<String>,
+    /// The agent to take CloudTrail calls as coming from [default: agent]
+    #[arg(long, value_name = "NAME", requires = "cloudtrail")]
+    agent: Option<String>,
+    /// From this time, or from this long ago: 2026-01-31T09:00:00Z, 15m, 2d
+    #[arg(long, value_name = "TIME", value_parser = super::tail::moment)]
+    since: Option<Timestamp>,
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    calls: u64,
+    changed: Vec<Row>,
+    cannot_evaluate: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    time: Timestamp,
+    /// The action's id, or CloudTrail's event id.
+    id: String,
+    agent: String,
+    operation: String,
+    targets: Vec<String>,
+    was: Verdict,
+    now: Option<Verdict>,
+    rules: Vec<String>,
+    reason: String,
+}
+
+struct Run<'a> {
+    replay: rules::Replay<'a>,
+    since: Option<Timestamp>,
+    report: Report,
+    /// The actions that have more lines to come, each with its draft decision and whether it has been sent.
+    open: HashMap<ActionId, (Option<Decision>, bool)>,
+}
+
+impl Replay {
+    pub async fn run(self, folder: impl Fn() -> Result<Folder>) -> Result<()> {
+        let rules = super::rules::load(self.rules.as_deref())?;
+        let replay = rules::Replay::new(&rules);
+        let mut run = Run { replay, since: self.since, report: Report::default(), open: HashMap::new() };
+        if !self.cloudtrail.is_empty() {
+            self.events()?.values().for_each(|event| run.event(event, self.agent.as_deref().unwrap_or("agent")));
+        } else if let Some(file) = &self.log {
+            run.file(file).with_context(|| file.display().to_string())?;
+        } else {
+            let source = Source::new(&folder()?)?;
+            source.each_page(self.since, |page| page.lines().try_for_each(|line| run.line(line))).await?;
+        }
+        if self.json { say_json(&run.report) } else { run.report.print() }
+    }
+
+    /// In order of time, and once each: two trails may deliver the same event.
+    fn events(&self) -> Result<BTreeMap<(Timestamp, String, usize), Event>> {
+        let mut events = BTreeMap::new();
+        let mut keep = |event: Event| {
+            let by_principal = self.principal.as_ref().is_none_or(|text| event.user_identity.arn.contains(text));
+            if event.is_direct_call() && by_principal && self.since.is_none_or(|since| event.event_time >= since) {
+                let nameless = if event.id.is_empty() { events.len() } else { 0 };
+                events.insert((event.event_time, event.id.clone(), nameless), event);
+            }
+        };
+        self.cloudtrail.iter().try_for_each(|path| cloudtrail::each_event(path, &mut keep))?;
+        Ok(events)
+    }
+}
+
+impl Run<'_> {
+    fn file(&mut self, file: &Path) -> Result<()> {
+        for (line, number) in BufReader::new(File::open(file)?).lines().zip(1_u64..) {
+            let line = line?;
+            let line = line.trim_start_matches('\u{feff}').trim();
+            if !line.is_empty() {
+                self.line(line.as_bytes()).with_context(|| format!("line {number} is not from `log export`"))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn line(&mut self, text: &[u8]) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Detail {
+            decision: Option<IgnoredAny>,
+        }
+        let line: Line = serde_json::from_slice(text)?;
+        let (Some(id), Some(state)) = (line.action, line.state) else { return Ok(()) };
+        if self.since.is_some_and(|since| line.time < since) {
+            return Ok(());
+        }
+        let (decision, mut sent) = match self.open.remove(&id) {
+            Some(open) => open,
+            None if serde_json::from_slice::<Detail>(text)?.decision.is_none() => return Ok(()),
+            None => (self.case(&serde_json::from_slice(text)?, id, line.time), false),
+        };
+        if let Some(decision) = &decision {
+            if !sent && (state == State::Executing || line.via.contains(&State::Executing)) {
+                self.replay.released(decision, line.time);
+                sent = true;
+            }
+            if state == State::Succeeded || line.note.plain_read {
+                self.replay.succeeded(decision, line.time);
+            }
+        }
+        if !state.is_final() && !line.note.plain_read {
+            self.open.insert(id, (decision, sent));
+        }
+        Ok(())
+    }
+
+    fn case(&mut self, case: &Case, id: ActionId, time: Timestamp) -> Option<Decision> {
+        let row = Row::new(time, id.to_string(), &case.agent, &case.operation, case.decision.verdict);
+        let Some(call) = case.call() else { return self.unknown_operation(row) };
+        // Even where nothing was looked up, the call names its targets.
+        let named = case.facts.is_none().then(|| facts::targets(&call, &case.account));
+        self.decide(
+            row,
+            &Question { dossier: case.facts.as_ref().or(named.as_ref()), ..case.question(&call) },
+            Witness::Gateway,
+        )
+    }
+
+    fn event(&mut self, event: &Event, agent: &str) {
+        let (time, account) = (event.event_time, event.account());
+        let row = |operation: &str| Row::new(time, event.id.clone(), agent, operation, Verdict::Permit);
+        let Some(call) = event.call() else {
+            self.unknown_operation(row(&format!("{} {}", event.event_source, event.event_name)));
+            return;
+        };
+        // Where a reviewed recipe finds no subject, CloudTrail left it out.
+        let named = facts::targets(&call, account);
+        let dossier = (!named.guessed || facts::coverage(call.op).targets != Review::Reviewed).then_some(&named);
+        let classes = call.op.classes(&call.params);
+        let question = Question { agent, account, call: &call, classes, dossier, history: None };
+        if let Some(decision) = self.decide(row(call.op.id()), &question, Witness::CloudTrail) {
+            self.replay.released(&decision, time);
+            if event.error_code.is_none() {
+                self.replay.succeeded(&decision, time);
+            }
+        }
+    }
+
+    fn decide(&mut self, mut row: Row, question: &Question, witness: Witness) -> Option<Decision> {
+        self.report.calls += 1;
+        let targets = question.dossier.iter().flat_map(|dossier| &dossier.targets);
+        row.targets = targets.filter(|it| it.role == Role::Subject).map(|target| target.name.clone()).collect();
+        match self.replay.decide(question, witness, row.time) {
+            Ok(decision) => {
+                if decision.verdict != row.was {
+                    let (rules, reason) = (decision.rules.clone(), decision.reason.clone());
+                    self.report.changed.push(Row { now: Some(decision.verdict), rules, reason, ..row });
+                }
+                Some(decision)
+            }
+            Err(error) => {
+                self.report.cannot_evaluate.push(Row { reason: error.to_string(), rules: vec![error.rule], ..row });
+                None
+            }
+        }
+    }
+
+    fn unknown_operation(&mut self, row: Row) -> Option<Decision> {
+        self.report.calls += 1;
+        self.report.cannot_evaluate.push(Row { reason: "the catalog has no such operation".to_owned(), ..row });
+        None
+    }
+}
+
+impl Row {
+    fn new(time: Timestamp, id: String, agent: &str, operation: &str, was: Verdict) -> Self {
+        let (agent, operation) = (agent.to_owned(), operation.to_owned());
+        Self {
+            time,
+            id,
+            agent,
+            operation,
+            was,
+            now: None,
+            targets: Vec::new(),
+            rules: Vec::new(),
+            reason: String::new(),
+        }
+    }
+}
+
+impl Report {
+    fn print(&self) -> Result<()> {
+        for Row { time, id, agent, operation, targets, was, now, rules, reason } in
+            self.changed.iter().chain(&self.cannot_evaluate)
+        {
+            let aim = match targets.as_slice() {
+                [] => String::new(),
+                [only] => format!(" {only}"),
+                [first, rest @ ..] => format!(" {first} and {} more", rest.len()),
+            };
+            let change = format!("{} -> {}", was.name(), now.map_or("?", Verdict::name));
+            let why = if reason.is_empty() { format!("By {}.", rules.join(", ")) } else { reason.clone() };
+            say(visible(&format!("{change:<14}  {time:.0}  {id}  {agent}  {operation}{aim}  {why}")))?;
+        }
+        let (calls, changed, open) = (self.calls, self.changed.len(), self.cannot_evaluate.len());
+        say(format_args!("{calls} calls replayed: {changed} would change, {open} cannot be evaluated."))
+    }
+}
