@@ -25,7 +25,7 @@ pub enum Received {
 
 /// An answer is held in memory to be screened. AWS pages its own at a few megabytes.
 const MAX_ANSWER: usize = 64 << 20;
-/// A Lambda function may run for 15 minutes. An upload has no such limit.
+/// For the body. S3 sends a 200 at once, and then takes minutes to complete a large copy.
 const MAX_WAIT: Duration = Duration::from_mins(16);
 
 impl Gateway {
@@ -35,18 +35,12 @@ impl Gateway {
     }
 
     pub(super) async fn exchange(&self, released: Released, prepared: Prepared, proposal: &Proposal) -> Received {
-        let exchange = async {
-            match self.upstream.send(released, prepared).await {
-                Ok(response) => receive(proposal, response).await,
-                Err(SendError::Unsent(why)) => Received::Unsent(Refusal::Unavailable(why.into())),
-                Err(SendError::Upload(error)) => Received::Unsent(Refusal::Signature(error)),
-                Err(SendError::PossiblySent(why)) => Received::Lost(why),
-            }
-        };
-        let limit = if proposal.call.payload.is_some() { Duration::from_hours(24) } else { MAX_WAIT };
-        tokio::time::timeout(limit, exchange)
-            .await
-            .unwrap_or_else(|_| Received::Lost("AWS did not answer in time".into()))
+        match self.upstream.send(released, prepared).await {
+            Ok(response) => receive(proposal, response).await,
+            Err(SendError::Unsent(why)) => Received::Unsent(Refusal::Unavailable(why.into())),
+            Err(SendError::Upload(error)) => Received::Unsent(Refusal::Signature(error)),
+            Err(SendError::PossiblySent(why)) => Received::Lost(why),
+        }
     }
 }
 
@@ -56,12 +50,13 @@ async fn receive(proposal: &Proposal, response: Response<upstream::Answer>) -> R
         return Received::Streaming(response);
     }
     let (head, body) = response.into_parts();
-    match Limited::new(body, MAX_ANSWER).collect().await {
-        Ok(body) => {
+    match tokio::time::timeout(MAX_WAIT, Limited::new(body, MAX_ANSWER).collect()).await {
+        Ok(Ok(body)) => {
             let body = body.to_bytes();
             let outcome = wire::outcome(op, proposal.protocol, head.status, &head.headers, &body);
             Received::Whole(Response::from_parts(head, body), outcome)
         }
-        Err(error) => Received::Lost(format!("the answer could not be read to its end: {error}")),
+        Ok(Err(error)) => Received::Lost(format!("the answer could not be read to its end: {error}")),
+        Err(_) => Received::Lost("the answer did not end in time".into()),
     }
 }
