@@ -34,12 +34,6 @@ impl Dossier {
     }
 }
 
-impl Target {
-    pub(super) fn title(&self) -> String {
-        format!("{} {}", self.kind, self.name)
-    }
-}
-
 fn titles(dossier: &Dossier) -> BTreeSet<String> {
     dossier.targets.iter().map(Target::title).collect()
 }
@@ -75,17 +69,6 @@ fn compare_resources(title: &str, other_arn: bool, now: &Resource, then: &Resour
         return Comparison::Same;
     }
     Comparison::Changed(format!("{title} has changed: {}", Vec::from_iter(changed).join(", ")))
-}
-
-impl Resource {
-    /// Only a field that both have can tell them apart.
-    pub(super) fn is_other_than(&self, other: &Self) -> bool {
-        self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))
-    }
-
-    pub(super) fn field(&self, label: &str) -> Option<serde_json::Value> {
-        self.state.get(label).or(self.identity.get(label)).cloned()
-    }
 }
 
 fn differing<'a>(one: &'a Params, other: &'a Params) -> impl Iterator<Item = &'a String> {

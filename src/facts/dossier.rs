@@ -80,6 +80,33 @@ pub enum TagChange {
     All,
 }
 
+impl Target {
+    pub(super) fn title(&self) -> String {
+        format!("{} {}", self.kind, self.name)
+    }
+}
+
+impl Fact {
+    /// What was found, whether by a reviewed recipe or a guess.
+    pub fn resource(&self) -> Option<&Resource> {
+        match self {
+            Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
+            _ => None,
+        }
+    }
+}
+
+impl Resource {
+    /// Only a field that both have can tell them apart.
+    pub(super) fn is_other_than(&self, other: &Self) -> bool {
+        self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))
+    }
+
+    pub(super) fn field(&self, label: &str) -> Option<serde_json::Value> {
+        self.state.get(label).or(self.identity.get(label)).cloned()
+    }
+}
+
 impl TagChange {
     pub fn is_none(&self) -> bool {
         *self == Self::None

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use futures_util::future::{BoxFuture, join_all};
 
 use super::dossier::{Dossier, Fact, Resource, Role, Target};
-use super::lookup::{Depth, Item, Lookups, Seen, mark_unread};
+use super::lookup::{Depth, Item, Lookups, PATIENCE, Seen, mark_unread};
 use super::name::{Named, Place};
 use super::plan::Mode;
 use super::recent::{Key, Recent};
@@ -56,7 +56,7 @@ impl Facts {
         let plan = book::plan(call.op);
         let follows_links = |calls: &&Calls| calls.also_if.as_ref().is_none_or(|guard| guard.holds(&call.params));
         let search = Search {
-            lookups: Lookups::new(reader),
+            lookups: Lookups::new(reader, PATIENCE),
             home: Place::new(&call.region, scope.account),
             recent: (freshness == Freshness::Recent).then_some((&self.recent, scope.principal)),
             changes: call.op.classes(&call.params).is_change(),
@@ -91,7 +91,7 @@ impl Facts {
 
 /// The targets as they are now, in full detail and without following links.
 pub async fn look_again(reader: &impl Reader, home: Place, wants: &[Want]) -> Vec<Target> {
-    let search = Search { lookups: Lookups::new(reader), home, recent: None, changes: true, links: &[], abroad: false };
+    let search = Search { lookups: Lookups::new(reader, PATIENCE), home, recent: None, changes: true, links: &[], abroad: false };
     search.resolve(wants, 0).await.into_iter().map(|(target, _)| target).collect()
 }
 

@@ -10,8 +10,9 @@ use tokio::time::{Instant, timeout_at};
 use super::aim::text_at;
 use super::book::COMMON;
 use super::dossier::Resource;
+use super::field::fields;
 use super::name::Named;
-use super::recipe::{Field, Kind, Read};
+use super::recipe::{Kind, Read};
 use super::tags::tags_at;
 use super::{ReadError, Reader, template};
 use crate::catalog::{self, Member, Op};
@@ -21,7 +22,7 @@ use crate::wire::Params;
 pub const UNREAD: &str = "unread";
 
 /// All the lookups for one call end within this time.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 16;
 const MAX_PAGES: usize = 50;
 
@@ -60,8 +61,8 @@ pub struct Item {
 type Answer = Result<Option<Vec<Params>>, String>;
 
 impl<'a, R: Reader> Lookups<'a, R> {
-    pub fn new(reader: &'a R) -> Self {
-        Self { reader, deadline: Instant::now() + PATIENCE, turns: Semaphore::new(AT_ONCE) }
+    pub fn new(reader: &'a R, patience: Duration) -> Self {
+        Self { reader, deadline: Instant::now() + patience, turns: Semaphore::new(AT_ONCE) }
     }
 
     /// One result for each of `batch`, which are of one type and in one place.
@@ -183,28 +184,6 @@ impl Item {
 pub fn mark_unread(resource: &mut Resource, read: &Read) {
     if let Value::Array(calls) = resource.state.entry(UNREAD).or_insert_with(|| Value::Array(Vec::new())) {
         calls.push(read.call.as_str().into());
-    }
-}
-
-pub fn fields(fields: &[Field], items: &[&Params]) -> Params {
-    let value = |field: &Field| {
-        let mut values: Vec<_> = items.iter().flat_map(|item| field.path.values(item)).cloned().collect();
-        let mut value = if field.many || values.len() > 1 { Value::Array(values) } else { values.pop()? };
-        sort(&mut value);
-        (value.as_array().is_none_or(|values| !values.is_empty())).then(|| (field.label.clone(), value))
-    };
-    fields.iter().filter_map(value).collect()
-}
-
-/// AWS lists attachments and rules in no fixed order, which must not look like a change.
-fn sort(value: &mut Value) {
-    match value {
-        Value::Array(items) => {
-            items.iter_mut().for_each(sort);
-            items.sort_by_cached_key(Value::to_string);
-        }
-        Value::Object(members) => members.values_mut().for_each(sort),
-        _ => {}
     }
 }
 

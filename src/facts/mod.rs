@@ -7,7 +7,9 @@ mod aim;
 mod book;
 mod compare;
 mod conditions;
+mod difference;
 mod dossier;
+mod field;
 mod gather;
 mod guess;
 mod lookup;
@@ -26,6 +28,7 @@ mod upload;
 
 pub use compare::Comparison;
 pub use conditions::conditions;
+pub use difference::{Difference, differences};
 pub use dossier::{Dossier, Fact, Resource, Role, TagChange, Target};
 pub use gather::{Facts, Freshness, Scope};
 pub use plan::{Coverage, Review, coverage};

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::dossier::{Dossier, Fact, Role, Target};
 use super::gather::{EXISTS, look_again};
-use super::lookup::{Lookups, UNREAD, fields};
+use super::lookup::{Lookups, PATIENCE, UNREAD};
+use super::field::fields;
 use super::name::Place;
 use super::plan::Mode;
 use super::recipe::{Check, Kind, Read, Test, path_of};
@@ -94,7 +95,7 @@ async fn search(reader: &impl Reader, call: &Call, read: &Read, test: &Test) -> 
     if params.len() < read.with.len() || template::passes(test, &|_| None, &|path| parameter(call, path)).is_none() {
         return (Sign::Unknowable, String::new());
     }
-    let Ok(items) = Lookups::new(reader).ask(read, &call.region, params).await else {
+    let Ok(items) = Lookups::new(reader, PATIENCE).ask(read, &call.region, params).await else {
         return (Sign::Unread, String::new());
     };
     let items = items.unwrap_or_default();

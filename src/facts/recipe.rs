@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::aim::{Aim, Guard};
+use super::field::Field;
 use super::name::{Arn, Form};
 use super::tags::TagEffect;
 use crate::catalog::{self, Op, Path};
@@ -101,15 +102,6 @@ pub struct Read {
     pub links: BTreeMap<String, Vec<Aim>>,
 }
 
-/// `Path`, or `Label=Path`. The label is by default the path without its wildcards.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Field {
-    pub label: String,
-    pub path: Path,
-    pub many: bool,
-}
-
 /// For each field's label, the values that pass, as templates.
 pub type Test = BTreeMap<String, Vec<String>>;
 
@@ -135,6 +127,8 @@ pub struct Calls {
     /// AWS itself acts in the account that the ARN names, so a target there is unchecked instead of unreadable.
     pub abroad: bool,
     pub tags: Option<TagEffect>,
+    /// The parameters that set fields of the first target's state, under those fields' labels.
+    pub sets: Vec<Field>,
     pub probe: Option<Check>,
     /// Parameters with which the probe would mislead.
     pub unprobed: Vec<Guard>,
@@ -232,15 +226,6 @@ impl Read {
         self.op = Some(catalog::operation(&id).ok_or_else(|| format!("there is no operation {id}"))?);
         self.listed |= self.batch.is_some();
         Ok(())
-    }
-}
-
-impl TryFrom<String> for Field {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let (label, path) = text.split_once('=').unwrap_or((&text, &text));
-        Ok(Self { label: label.replace(".*", ""), path: path_of(path)?, many: path.contains('*') })
     }
 }
 

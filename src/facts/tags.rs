@@ -23,34 +23,24 @@ pub struct TagEffect {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verb {
-    /// Sets or removes these keys.
-    Change,
+    /// Sets these tags. A key given alone is removed.
+    Set,
+    Remove,
     /// Removes these keys, or all if the call gives none.
     RemoveOrClear,
     /// Leaves only these tags, if the call has the member. Without a path, leaves none.
     Replace,
-    /// The copy gets these tags. Without a path, it gets those of the whole that it is put in.
+    /// The copy gets these tags. Without a path, it gets those of the resource that it is put in.
     Copy,
     /// There is no telling from the request.
     Unknown,
 }
 
-/// Tags from maps, from lists of key and value, or from lists of keys.
+/// The new value of each key, or `None` to remove it.
+type Edits = BTreeMap<String, Option<String>>;
+
 pub fn tags_at(path: &Path, params: &Params) -> Tags {
-    let mut tags = Tags::new();
-    for value in path.values(params) {
-        match value {
-            Value::Object(map) => tags.extend(map.iter().map(|(key, value)| (key.clone(), text(Some(value))))),
-            Value::Array(items) => tags.extend(items.iter().map(|item| match item {
-                Value::Object(tag) => {
-                    (field(tag, ["Key", "key", "TagKey"]), field(tag, ["Value", "value", "TagValue"]))
-                }
-                key => (text(Some(key)), String::new()),
-            })),
-            _ => {}
-        }
-    }
-    tags
+    edits_at(path, params).into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect()
 }
 
 impl TagEffect {
@@ -63,26 +53,48 @@ impl TagEffect {
         }
     }
 
+    /// What the call does to a resource that now has the tags `before`.
+    pub fn edits(&self, params: &Params, before: &Tags) -> Edits {
+        let given = self.given(params);
+        match self.verb {
+            Verb::Set => given,
+            Verb::Copy | Verb::Unknown => Edits::new(),
+            _ if self.replaces_all(params) => replacing(before, given),
+            _ => given.into_keys().map(|key| (key, None)).collect(),
+        }
+    }
+
     /// `None` where the keys depend on tags that have not been read.
     fn keys(&self, params: &Params, named: &[(Mode, &Target)]) -> Option<BTreeSet<String>> {
-        let given: Tags = self.paths.iter().flat_map(|path| tags_at(path, params)).collect();
-        let left_out = self.paths.iter().any(|path| path.first(params).is_none());
         let now = |wanted| named.iter().filter(move |(mode, _)| *mode == wanted).map(|(_, target)| tags_of(target));
-        let (before, after) = match self.verb {
+        let (changed, after) = match self.verb {
             Verb::Unknown => return None,
-            Verb::Change => return Some(given.into_keys().collect()),
-            Verb::RemoveOrClear if !given.is_empty() => return Some(given.into_keys().collect()),
-            Verb::Replace if left_out => return Some(BTreeSet::new()),
-            Verb::RemoveOrClear | Verb::Replace => (Mode::On, &given),
-            Verb::Copy if !self.paths.is_empty() => (Mode::Copies, &given),
-            Verb::Copy => (Mode::Copies, now(Mode::On).chain(now(Mode::Inside)).next().unwrap_or(Some(&NO_TAGS))?),
+            Verb::Copy if self.paths.is_empty() => {
+                let destination = now(Mode::On).chain(now(Mode::Inside)).next().unwrap_or(Some(&NO_TAGS))?;
+                (Mode::Copies, destination.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect())
+            }
+            Verb::Copy => (Mode::Copies, self.given(params)),
+            _ if self.replaces_all(params) => (Mode::On, self.given(params)),
+            _ => return Some(self.given(params).into_keys().collect()),
         };
         let mut keys = BTreeSet::new();
-        for before in now(before) {
-            let before = before?;
-            keys.extend(before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key)).cloned());
+        for before in now(changed) {
+            keys.extend(replacing(before?, after.clone()).into_keys());
         }
         Some(keys)
+    }
+
+    fn given(&self, params: &Params) -> Edits {
+        self.paths.iter().flat_map(|path| edits_at(path, params)).collect()
+    }
+
+    fn replaces_all(&self, params: &Params) -> bool {
+        let has_member = |path: &Path| path.steps().next().is_some_and(|member| params.contains_key(member));
+        match self.verb {
+            Verb::RemoveOrClear => self.given(params).keys().all(String::is_empty),
+            Verb::Replace => self.paths.iter().all(has_member),
+            _ => false,
+        }
     }
 }
 
@@ -94,7 +106,8 @@ impl TryFrom<String> for TagEffect {
         let verb = words.next().unwrap_or_default();
         let paths = words.map(path_of).collect::<Result<Vec<_>, _>>()?;
         let verb = match (verb, paths.first()) {
-            ("set" | "remove", Some(_)) => Verb::Change,
+            ("set", Some(_)) => Verb::Set,
+("remove", Some(_)) => Verb::Remove,
             ("remove-or-clear", Some(_)) => Verb::RemoveOrClear,
             ("replace", Some(_)) | ("clear", None) => Verb::Replace,
             ("copy", _) => Verb::Copy,
@@ -106,6 +119,30 @@ impl TryFrom<String> for TagEffect {
 }
 
 static NO_TAGS: Tags = Tags::new();
+
+/// From maps, from lists of key and value, or from lists of keys.
+fn edits_at(path: &Path, params: &Params) -> Edits {
+    let mut edits = Edits::new();
+    for value in path.values(params) {
+        match value {
+            Value::Object(map) => edits.extend(map.iter().map(|(key, value)| (key.clone(), Some(text(Some(value)))))),
+            Value::Array(items) => edits.extend(items.iter().map(|item| match item {
+                Value::Object(tag) => (field(tag, ["Key", "key", "TagKey"]), Some(field(tag, ["Value", "value", "TagValue"]))),
+                key => (text(Some(key)), None),
+            })),
+            _ => {}
+        }
+    }
+    edits
+}
+
+/// The fewest edits that turn `before` into `after`.
+fn replacing(before: &Tags, after: Edits) -> Edits {
+    let removed = before.keys().map(|key| (key.clone(), None));
+    let mut edits: Edits = removed.chain(after).collect();
+    edits.retain(|key, value| before.get(key) != value.as_ref());
+    edits
+}
 
 fn tags_of(target: &Target) -> Option<&Tags> {
     match &target.fact {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::book;
-use super::dossier::{Dossier, Fact, Resource, Role, Target};
+use super::dossier::{Dossier, Fact, Role, Target};
 use super::name::{Named, Place};
 use super::plan::{Mode, Plan};
 use crate::wire::Call;
@@ -78,11 +78,3 @@ impl Want {
     }
 }
 
-impl Fact {
-    pub fn resource(&self) -> Option<&Resource> {
-        match self {
-            Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
-            _ => None,
-        }
-    }
-}

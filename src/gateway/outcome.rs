@@ -56,7 +56,7 @@ impl Gateway {
         let (is_unknown, had_no_effect) =
             (matches!(outcome, Outcome::Unknown(_)), matches!(outcome, Outcome::NoEffect(_)));
         if proposal.classes.is_change() {
-            self.facts.forget(proposal.identity.account(), &proposal.call);
+            self.facts.forget(&proposal.call);
         }
         // AWS's own 5xx has the SDK try again, which is right only if that does no harm.
         let received = match (received, &outcome) {
