@@ -67,7 +67,7 @@ impl Facts {
         let (mut targets, others): (Vec<_>, Vec<_>) = search.resolve(&wants, 0).await.into_iter().unzip();
         let mut others: Vec<_> = others.into_iter().flatten().collect();
         others.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
-        let identify = |target: &Target| (target.kind.clone(), target.name.clone(), target.arn.clone());
+        let identify = |target: &Target| (target.title(), target.arn.clone(), matches!(target.fact, Fact::Failed(_)));
         let mut listed: HashSet<_> =
             targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
         targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
@@ -78,7 +78,7 @@ impl Facts {
     ///
     /// A resource has many names and may be seen from several accounts, so all is forgotten unless the call can only
     /// have changed parts.
-    pub fn forget(&self, _account: &str, call: &Call) {
+    pub fn forget(&self,  call: &Call) {
         let plan = book::plan(call.op);
         let mut acted_on = plan.aims.iter().filter(|(mode, _)| *mode == Mode::On);
         let only_parts =
