@@ -2,17 +2,22 @@
 
 import math
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cache
 from string import Template
 from typing import Any
 
 import jmespath
 import pytest
 
+from harness.emulators import Emulator
 from harness.gateway import Gateway
-from harness.relay import READS, Exchange, Relay, Reply, drop_after, drop_before
+from harness.marks import on_localstack
+from harness.relay import READS, Fault, Relay, drop_after, drop_before
 from harness.sdk import Outcome, attempt, client
-from recipe_cases import CASES, Case, Step
+from recipe_cases import CASES, IMAGE, INSTANCE, TAGS, Case, Step, step
 
 # `unchecked-target` is not accepted, so a call is permitted only if the facts of its targets were read.
 RULES = """
@@ -23,22 +28,61 @@ permit (principal, action, resource);
 permit (principal == Agent::"asker", action in Action::"change", resource);
 """
 
-each_case = pytest.mark.parametrize(
-    ("upstream", "case"),
-    [pytest.param(emulator, case, id=f"{case.type}-{emulator}") for case in CASES for emulator in case.emulators],
-    indirect=["upstream"],
-)
+
+def each(cases: list[Case]) -> pytest.MarkDecorator:
+    runs = [pytest.param(name, case, id=f"{case.type}-{name}") for case in cases for name in case.emulators]
+    return pytest.mark.parametrize(("upstream", "case"), runs, indirect=["upstream"])
+
+
+@dataclass(frozen=True)
+class Bench:
+    """`aws(who, service)` is a client for an agent, or for None one that goes around the gateway."""
+
+    gateway: Gateway
+    relay: Relay
+    aws: Callable[[str | None, str], Any]
+
+    def on_changes(self, fault: Fault) -> None:
+        self.relay.heal()
+        self.relay.on("*", lambda call: call.forward() if READS.match(call.arrival.call) else fault(call), math.inf)
+
+
+@pytest.fixture(scope="module")
+def bench_for(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[[Emulator], Bench]]:
+    """One gateway for each emulator, since there are hundreds of runs."""
+    benches: dict[int, Bench] = {}
+
+    def start(upstream: Emulator) -> Bench:
+        if upstream.port not in benches:
+            relay = cleanup.enter_context(closing(Relay(upstream.port)))
+            folder = tmp_path_factory.mktemp("recipes")
+            gateway = Gateway(folder, relay.url, "--hold-wait", "0s", credentials=upstream.credentials, rules=RULES)
+            cleanup.callback(gateway.close)
+            aws = cache(lambda who, service: client(gateway.env(who) if who else upstream.env, service))
+            benches[upstream.port] = Bench(gateway, relay, aws)
+        return benches[upstream.port]
+
+    with ExitStack() as cleanup:
+        yield start
+
+
+@pytest.fixture
+def bench(bench_for: Callable[[Emulator], Bench], upstream: Emulator) -> Bench:
+    bench = bench_for(upstream)
+    bench.relay.heal()
+    bench.relay.arrivals.clear()
+    return bench
 
 
 class Resource:
     """The variables of one run through a case's steps."""
 
-    def __init__(self, direct: Callable[..., Any], steps: list[Step]) -> None:
-        self.direct = direct
+    def __init__(self, bench: Bench, steps: list[Step]) -> None:
+        self.aws = bench.aws
         self.variables: dict[str, str] = {}
         self.keep("name", f"t{uuid.uuid4().hex[:12]}")
-        for step in steps:
-            self.directly(step)
+        for each_step in steps:
+            self.directly(each_step)
 
     def keep(self, variable: str, value: str) -> None:
         self.variables |= {variable: value, variable.upper(): value.upper()}
@@ -52,70 +96,62 @@ class Resource:
 
     def directly(self, step: Step) -> None:
         service, method = step.call.split(".")
-        aws = self.direct(service)
+        aws = self.aws(None, service)
         call = aws.get_waiter(method.removeprefix("wait ")).wait if method.startswith("wait ") else getattr(aws, method)
         answer = call(**self.fill(step.params))
         for variable, path in step.keep.items():
             self.keep(variable, jmespath.search(path, answer))
 
-    def through(self, gateway: Gateway, step: Step, agent: str = "agent") -> Outcome:
+    def through(self, step: Step, agent: str = "agent") -> Outcome:
         service, method = step.call.split(".")
-        return attempt(getattr(client(gateway.env(agent), service), method), **self.fill(step.params))
+        return attempt(getattr(self.aws(agent, service), method), **self.fill(step.params))
 
 
-def on_changes(relay: Relay, fault: Callable[[Exchange], Reply | None]) -> None:
-    relay.on("*", lambda exchange: exchange.forward() if READS.match(exchange.arrival.call) else fault(exchange), math.inf)
+@each(CASES)
+def test_a_protected_resource_is_denied_under_every_name(case, bench):
+    protected = Resource(bench, [*case.make, case.protect])
+    for change in [*case.changes, case.delete]:
+        outcome = protected.through(change)
+        assert (outcome.code, "protect" in outcome.message) == ("CountersignDenied", True), (change.call, outcome)
+    assert bench.relay.changes() == []
 
 
-@each_case
-def test_a_protected_resource_is_denied_under_every_name(case, direct, relay, serve):
-    gateway = serve(RULES)
-    protected = Resource(direct, [*case.make, case.protect])
-    for step in [*case.changes, case.delete]:
-        outcome = protected.through(gateway, step)
-        assert (outcome.code, "protect" in outcome.message) == ("CountersignDenied", True), (step, outcome)
-    assert relay.changes() == []
+@each(CASES)
+def test_an_untagged_one_is_changed_and_its_deletion_is_rechecked_and_probed(case, bench):
+    resource = Resource(bench, case.make)
+    for sent, change in enumerate(case.changes, start=1):
+        outcome = resource.through(change)
+        assert len(bench.relay.changes()) == sent, (change.call, outcome)
 
-
-@each_case
-def test_an_untagged_one_is_changed_and_its_deletion_is_rechecked_and_probed(case, direct, relay, serve):
-    gateway = serve(RULES)
-    resource = Resource(direct, case.make)
-    for sent, step in enumerate(case.changes, start=1):
-        outcome = resource.through(gateway, step)
-        assert len(relay.changes()) == sent, (step, outcome)
-
-    held = resource.through(gateway, case.delete, "asker")
-    assert held.code == "CountersignHeld"
-    (hold,) = [hold for hold in gateway.holds() if hold["id"] == held.action]
-    assert "unread" not in str(hold["targets"])
-    gateway.approve(hold)
+    held = resource.through(case.delete, "asker")
+    assert held.code == "CountersignHeld", held
+    (hold,) = [hold for hold in bench.gateway.holds() if hold["id"] == held.action]
+    assert "'unread'" not in str(hold["targets"]), hold["targets"]
+    bench.gateway.approve(hold)
     if case.delete_is_probed:
-        on_changes(relay, drop_after)
-    released = resource.through(gateway, case.delete, "asker")
-    assert len(relay.changes()) == len(case.changes) + 1, released
-    gateway.await_state(held.action, "SUCCEEDED")
+        bench.on_changes(drop_after)
+    released = resource.through(case.delete, "asker")
+    assert len(bench.relay.changes()) == len(case.changes) + 1, released
+    bench.gateway.await_state(held.action, "SUCCEEDED")
 
 
-@pytest.mark.parametrize(
-    ("upstream", "case"),
-    [
-        pytest.param(emulator, case, id=f"{case.type}-{emulator}")
-        for case in CASES
-        for emulator in case.emulators
-        if case.create_is_probed
-    ],
-    indirect=["upstream"],
-)
-def test_a_create_whose_answer_is_lost_succeeds_only_if_it_arrived(case, direct, relay, serve):
-    gateway = serve(RULES)
+@each([case for case in CASES if case.create_is_probed])
+def test_a_create_whose_answer_is_lost_succeeds_only_if_it_arrived(case, bench):
     actions = []
     for fault in (drop_before, drop_after):
-        resource = Resource(direct, case.make[:-1])
-        relay.heal()
-        on_changes(relay, fault)
-        actions.append(resource.through(gateway, case.make[-1]).action)
+        bench.on_changes(fault)
+        actions.append(Resource(bench, case.make[:-1]).through(case.make[-1]).action)
     lost, arrived = actions
-    gateway.await_state(arrived, "SUCCEEDED")
-    assert gateway.state_of(lost) == "UNKNOWN"
-    assert len(relay.changes()) == 2
+    bench.gateway.await_state(arrived, "SUCCEEDED")
+    assert bench.gateway.state_of(lost) == "UNKNOWN"
+    assert len(bench.relay.changes()) == 2
+
+
+@on_localstack
+def test_an_instance_is_not_terminated_while_that_would_delete_a_protected_volume(bench):
+    volume = "Reservations[0].Instances[0].BlockDeviceMappings[0].Ebs.VolumeId"
+    find = step("ec2.describe_instances", {"volume": volume}, InstanceIds=["$instance"])
+    resource = Resource(bench, [IMAGE, INSTANCE, find, step("ec2.create_tags", Resources=["$volume"], Tags=TAGS)])
+    assert resource.through(step("ec2.terminate_instances", InstanceIds=["$instance"])).code == "CountersignDenied"
+    assert resource.through(step("ec2.stop_instances", InstanceIds=["$instance"])).code == "OK"
+    assert bench.relay.changes() == ["StopInstances"]

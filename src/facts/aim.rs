@@ -173,10 +173,10 @@ fn names_in(value: &Value) -> Vec<&str> {
 fn kind_of(home: &str, given: &str) -> &'static Kind {
     let arn = Arn::parse(given);
     let recipes: Vec<_> = match &arn {
-        Some(arn) => match book::recipe(arn.service) {
-            Some(recipe) => vec![recipe],
-            None => catalog::signed_as(arn.service).filter_map(|service| book::recipe(&service.name)).collect(),
-        },
+        Some(arn) => {
+            let signers = catalog::signed_as(arn.service).filter_map(|service| book::recipe(&service.name));
+            book::recipe(arn.service).into_iter().chain(signers).collect()
+        }
         None => book::recipe(home).into_iter().collect(),
     };
     let fits = |kind: &&Kind| match &arn {

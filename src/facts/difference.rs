@@ -41,8 +41,15 @@ pub fn differences(call: &Call, dossier: &Dossier) -> Vec<Difference> {
             (format!("tag {key}"), resource.tags.get(&key).map(|value| value.as_str().into()), value.map(Value::from))
         });
         let fields = calls.sets.iter().filter(|_| at == 0).flat_map(|field| changes(field, &call.params, resource));
-        let real = tags.chain(fields).filter(|(_, current, requested)| current.as_ref().map(plain) != requested.as_ref().map(plain));
-        differences.extend(real.map(|(field, current, requested)| Difference { target: target.name.clone(), field, current, requested }));
+        let real = tags
+            .chain(fields)
+            .filter(|(_, current, requested)| current.as_ref().map(plain) != requested.as_ref().map(plain));
+        differences.extend(real.map(|(field, current, requested)| Difference {
+            target: target.name.clone(),
+            field,
+            current,
+            requested,
+        }));
     }
     differences.sort_by_key(|difference| difference.requested.is_some());
     differences
@@ -57,7 +64,8 @@ fn changes(field: &Field, params: &Params, resource: &Resource) -> Vec<Change> {
     match (resource.field(&field.label), field.value(&[params])) {
         _ if !is_given => Vec::new(),
         (current, requested) if [&current, &requested].into_iter().flatten().all(Value::is_array) => {
-            let [old, new] = [current, requested].map(|list| if let Some(Value::Array(items)) = list { items } else { Vec::new() });
+            let [old, new] =
+                [current, requested].map(|list| if let Some(Value::Array(items)) = list { items } else { Vec::new() });
             let removed = old.iter().filter(|item| !new.contains(item)).map(|item| (Some(item.clone()), None));
             let added = new.iter().filter(|item| !old.contains(item)).map(|item| (None, Some(item.clone())));
             removed.chain(added).map(|(current, requested)| (field.label.clone(), current, requested)).collect()

@@ -78,7 +78,7 @@ impl Facts {
     ///
     /// A resource has many names and may be seen from several accounts, so all is forgotten unless the call can only
     /// have changed parts.
-    pub fn forget(&self,  call: &Call) {
+    pub fn forget(&self, call: &Call) {
         let plan = book::plan(call.op);
         let mut acted_on = plan.aims.iter().filter(|(mode, _)| *mode == Mode::On);
         let only_parts =
@@ -91,7 +91,14 @@ impl Facts {
 
 /// The targets as they are now, in full detail and without following links.
 pub async fn look_again(reader: &impl Reader, home: Place, wants: &[Want]) -> Vec<Target> {
-    let search = Search { lookups: Lookups::new(reader, PATIENCE), home, recent: None, changes: true, links: &[], abroad: false };
+    let search = Search {
+        lookups: Lookups::new(reader, PATIENCE),
+        home,
+        recent: None,
+        changes: true,
+        links: &[],
+        abroad: false,
+    };
     search.resolve(wants, 0).await.into_iter().map(|(target, _)| target).collect()
 }
 

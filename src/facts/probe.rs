@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::dossier::{Dossier, Fact, Role, Target};
+use super::field::fields;
 use super::gather::{EXISTS, look_again};
 use super::lookup::{Lookups, PATIENCE, UNREAD};
-use super::field::fields;
 use super::name::Place;
 use super::plan::Mode;
 use super::recipe::{Check, Kind, Read, Test, path_of};

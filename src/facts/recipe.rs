@@ -196,8 +196,16 @@ impl Kind {
         self.id.split(':').next().unwrap_or_default()
     }
 
+    /// Whether the ARN is of this type's service, and as bare of region and account as its own are. An access point's
+    /// ARN must not pass for a bucket's.
     pub fn takes(&self, arn: &Arn<'_>) -> bool {
-        self.arn.split(':').next() == Some(arn.service)
+        let mut own = self.arn.split(':');
+        own.next() == Some(arn.service)
+            && match (own.next(), own.next()) {
+                (Some(""), Some("")) => arn.region.is_empty() && arn.account.is_empty(),
+                (Some(""), _) => arn.region.is_empty(),
+                _ => true,
+            }
     }
 
     /// It has no tags of its own, and carries those of its whole.

@@ -107,7 +107,7 @@ impl TryFrom<String> for TagEffect {
         let paths = words.map(path_of).collect::<Result<Vec<_>, _>>()?;
         let verb = match (verb, paths.first()) {
             ("set", Some(_)) => Verb::Set,
-("remove", Some(_)) => Verb::Remove,
+            ("remove", Some(_)) => Verb::Remove,
             ("remove-or-clear", Some(_)) => Verb::RemoveOrClear,
             ("replace", Some(_)) | ("clear", None) => Verb::Replace,
             ("copy", _) => Verb::Copy,
@@ -127,7 +127,9 @@ fn edits_at(path: &Path, params: &Params) -> Edits {
         match value {
             Value::Object(map) => edits.extend(map.iter().map(|(key, value)| (key.clone(), Some(text(Some(value)))))),
             Value::Array(items) => edits.extend(items.iter().map(|item| match item {
-                Value::Object(tag) => (field(tag, ["Key", "key", "TagKey"]), Some(field(tag, ["Value", "value", "TagValue"]))),
+                Value::Object(tag) => {
+                    (field(tag, ["Key", "key", "TagKey"]), Some(field(tag, ["Value", "value", "TagValue"])))
+                }
                 key => (text(Some(key)), None),
             })),
             _ => {}

@@ -40,7 +40,9 @@ async fn a_recheck_sees_tags_attachments_and_replacement_but_not_noise() {
 #[tokio::test]
 async fn a_new_victim_or_an_unread_attachment_stops_a_release() {
     let terminate = call("ec2:TerminateInstances", json!({"InstanceIds": ["i-0000000a"]}));
-    let with = |doomed| instance(json!({"BlockDeviceMappings": [{"Ebs": {"VolumeId": "vol-0000000a", "DeleteOnTermination": doomed}}]}));
+    let with = |doomed| {
+        instance(json!({"BlockDeviceMappings": [{"Ebs": {"VolumeId": "vol-0000000a", "DeleteOnTermination": doomed}}]}))
+    };
     let expected = Comparison::Changed("the call now reaches ec2:volume vol-0000000a".into());
     assert_eq!(compare(&terminate, with(false), with(true)).await, expected);
 
@@ -76,7 +78,11 @@ async fn tag_changes_name_the_keys_that_would_differ() {
         ("s3:DeleteBucketTagging", json!({"Bucket": "b"}), keys(&["env", "team"])),
         ("s3:CopyObject", json!({"Bucket": "b", "Key": "k", "CopySource": "b/j"}), TagChange::None),
         ("s3:CopyObject", json!({"Bucket": "other", "Key": "k", "CopySource": "b/j"}), keys(&["env", "team"])),
-        ("ec2:CopySnapshot", json!({"SourceSnapshotId": "snap-0000000a", "TagSpecifications": [{"Tags": some}]}), keys(&["new", "team"])),
+        (
+            "ec2:CopySnapshot",
+            json!({"SourceSnapshotId": "snap-0000000a", "TagSpecifications": [{"Tags": some}]}),
+            keys(&["new", "team"]),
+        ),
         ("route53:ChangeTagsForResource", json!({"AddTags": some, "RemoveTagKeys": ["x"]}), keys(&["env", "new", "x"])),
         ("kms:TagResource", json!({"KeyId": "k", "Tags": [{"TagKey": "x", "TagValue": ""}]}), keys(&["x"])),
         ("cloudformation:UpdateStack", json!({"StackName": "s"}), TagChange::None),
@@ -89,15 +95,21 @@ async fn tag_changes_name_the_keys_that_would_differ() {
 
 #[tokio::test]
 async fn conditions_come_only_from_fresh_facts_and_yield_to_the_agents_own() {
-    let added = async |aws: &Aws, call: Call, freshness| Value::from(conditions(&call, &aws.gather(&call, freshness).await, ACCOUNT));
-    let own = Aws::with(json!({"ListBuckets": {"Buckets": [{"Name": "b", "CreationDate": "1"}]}, "HeadObject": {"ETag": "e"}}));
+    let added = async |aws: &Aws, call: Call, freshness| {
+        Value::from(conditions(&call, &aws.gather(&call, freshness).await, ACCOUNT))
+    };
+    let own = Aws::with(
+        json!({"ListBuckets": {"Buckets": [{"Name": "b", "CreationDate": "1"}]}, "HeadObject": {"ETag": "e"}}),
+    );
     let put = || call("s3:PutObject", json!({"Bucket": "b", "Key": "k"}));
     assert_eq!(added(&own, put(), Fresh).await, json!({"ExpectedBucketOwner": ACCOUNT, "IfMatch": "e"}));
     assert_eq!(added(&own, put(), Recent).await, json!({}));
-    let careful = call("s3:PutObject", json!({"Bucket": "b", "Key": "k", "IfNoneMatch": "*", "ExpectedBucketOwner": "2"}));
+    let careful =
+        call("s3:PutObject", json!({"Bucket": "b", "Key": "k", "IfNoneMatch": "*", "ExpectedBucketOwner": "2"}));
     assert_eq!(added(&own, careful, Fresh).await, json!({}));
 
-    let foreign = Aws::with(json!({"ListBuckets": {"Buckets": [{"Name": "b2", "CreationDate": "1"}]}, "HeadObject": "404"}));
+    let foreign =
+        Aws::with(json!({"ListBuckets": {"Buckets": [{"Name": "b2", "CreationDate": "1"}]}, "HeadObject": "404"}));
     assert_eq!(added(&foreign, put(), Fresh).await, json!({"IfNoneMatch": "*"}));
     assert_eq!(added(&Aws::with(json!({"HeadObject": "403"})), put(), Fresh).await, json!({}));
 
@@ -111,10 +123,15 @@ async fn differences_put_removals_first_and_hold_no_secret() {
     let listed = async |aws: Aws, call: Call| {
         let dossier = aws.gather(&call, Fresh).await;
         assert!(!format!("{dossier:?}").contains("hunter2"));
-        Value::from_iter(differences(&call, &dossier).into_iter().map(|one| json!([one.field, one.current, one.requested])))
+        Value::from_iter(
+            differences(&call, &dossier).into_iter().map(|one| json!([one.field, one.current, one.requested])),
+        )
     };
     let update = |environment| {
-        call("lambda:UpdateFunctionConfiguration", json!({"FunctionName": "f", "MemorySize": 256, "Timeout": 3, "Environment": environment}))
+        call(
+            "lambda:UpdateFunctionConfiguration",
+            json!({"FunctionName": "f", "MemorySize": 256, "Timeout": 3, "Environment": environment}),
+        )
     };
     assert_eq!(
         listed(function("Successful"), update(json!({"Variables": {"MODE": "b", "NEW": "c"}}))).await,
@@ -124,7 +141,9 @@ async fn differences_put_removals_first_and_hold_no_secret() {
         listed(function("Successful"), update(json!({}))).await,
         json!([["Variables", "MODE", null], ["Variables", "PASSWORD", null], ["MemorySize", 128, 256]]),
     );
-    let bucket = Aws::with(json!({"GetBucketTagging": {"TagSet": [{"Key": "a", "Value": "1"}, {"Key": "z", "Value": "1"}]}}));
-    let retag = call("s3:PutBucketTagging", json!({"Bucket": "b", "Tagging": {"TagSet": [{"Key": "a", "Value": "2"}]}}));
+    let bucket =
+        Aws::with(json!({"GetBucketTagging": {"TagSet": [{"Key": "a", "Value": "1"}, {"Key": "z", "Value": "1"}]}}));
+    let retag =
+        call("s3:PutBucketTagging", json!({"Bucket": "b", "Tagging": {"TagSet": [{"Key": "a", "Value": "2"}]}}));
     assert_eq!(listed(bucket, retag).await, json!([["tag z", "1", null], ["tag a", "1", "2"]]));
 }

@@ -98,7 +98,9 @@ async fn tags_are_read_to_the_last_page_or_not_at_all() {
 #[tokio::test]
 async fn a_search_by_prefix_takes_only_the_exact_name_and_stops_there() {
     let aws = Aws::new(|op, params| match (op, params["nextToken"].as_str()) {
-        ("DescribeLogGroups", None) => json!({"logGroups": [{"logGroupName": "g2", "creationTime": 2}], "nextToken": "1"}),
+        ("DescribeLogGroups", None) => {
+            json!({"logGroups": [{"logGroupName": "g2", "creationTime": 2}], "nextToken": "1"})
+        }
         ("DescribeLogGroups", _) => json!({"logGroups": [{"logGroupName": "g", "creationTime": 1}], "nextToken": "2"}),
         _ => Value::Null,
     });

@@ -5,22 +5,50 @@ use crate::facts::{Fact, Role, continues, opened, opens, targets};
 fn each_way_of_writing_a_name_gives_the_same_target() {
     let arn = |rest: &str| format!("arn:aws:{}", rest.replace("HERE", "eu-west-1:111111111111"));
     for (op, member, title, spellings) in [
-        ("lambda:DeleteFunction", "FunctionName", "lambda:function f", vec![
-            "f".into(), "f:prod".into(), "f:$LATEST".into(), "111111111111:function:f".into(), "function:f:7".into(),
-            arn("lambda:HERE:function:f"), arn("lambda:HERE:function:f:prod"),
-        ]),
+        (
+            "lambda:DeleteFunction",
+            "FunctionName",
+            "lambda:function f",
+            vec![
+                "f".into(),
+                "f:prod".into(),
+                "f:$LATEST".into(),
+                "111111111111:function:f".into(),
+                "function:f:7".into(),
+                arn("lambda:HERE:function:f"),
+                arn("lambda:HERE:function:f:prod"),
+            ],
+        ),
         ("rds:DeleteDBInstance", "DBInstanceIdentifier", "rds:instance db", vec!["DB".into(), arn("rds:HERE:db:Db")]),
         ("rds:AddTagsToResource", "ResourceName", "rds:cluster c", vec![arn("rds:HERE:cluster:C")]),
-        ("sqs:DeleteQueue", "QueueUrl", "sqs:queue q.fifo", vec![
-            "https://sqs.eu-west-1.amazonaws.com/111111111111/q.fifo".into(), "http://x/queue/r/111111111111/q.fifo/".into(),
-        ]),
+        (
+            "sqs:DeleteQueue",
+            "QueueUrl",
+            "sqs:queue q.fifo",
+            vec![
+                "https://sqs.eu-west-1.amazonaws.com/111111111111/q.fifo".into(),
+                "http://x/queue/r/111111111111/q.fifo/".into(),
+            ],
+        ),
         ("route53:DeleteHostedZone", "Id", "route53:hosted-zone Z1", vec!["Z1".into(), "/hostedzone/Z1".into()]),
         ("logs:TagResource", "resourceArn", "logs:log-group /a/b", vec![arn("logs:HERE:log-group:/a/b:*")]),
         ("dynamodb:DeleteBackup", "BackupArn", "dynamodb:table t", vec![arn("dynamodb:HERE:table/t/backup/01")]),
-        ("dynamodb:ExecuteStatement", "Statement", "dynamodb:table t", vec![
-            "DELETE FROM t WHERE a = 1".into(), " update \"t\"\nSET a=1".into(), "SELECT a, b FROM \"t\".\"index\"".into(),
-        ]),
-        ("stepfunctions:StartExecution", "stateMachineArn", "stepfunctions:state-machine m", vec![arn("states:HERE:stateMachine:m:3")]),
+        (
+            "dynamodb:ExecuteStatement",
+            "Statement",
+            "dynamodb:table t",
+            vec![
+                "DELETE FROM t WHERE a = 1".into(),
+                " update \"t\"\nSET a=1".into(),
+                "SELECT a, b FROM \"t\".\"index\"".into(),
+            ],
+        ),
+        (
+            "stepfunctions:StartExecution",
+            "stateMachineArn",
+            "stepfunctions:state-machine m",
+            vec![arn("states:HERE:stateMachine:m:3")],
+        ),
         ("sns:Unsubscribe", "SubscriptionArn", "sns:subscription t/1", vec![arn("sns:HERE:t:1")]),
     ] {
         for spelling in spellings {
@@ -38,8 +66,9 @@ fn an_id_or_an_arn_says_what_it_names() {
     let arns = json!({"ResourceARNList": [
         "arn:aws:s3:::b", "arn:aws:iam::111111111111:role/path/r", "arn:aws:sqs:eu-west-1:111111111111:q",
         "arn:aws:elasticloadbalancing:eu-west-1:111111111111:targetgroup/g/1",
+        "arn:aws:s3:eu-west-1:111111111111:accesspoint/p",
     ]});
-    let expected = ["s3:bucket b", "iam:role r", "sqs:queue q", "elbv2:target-group g"];
+    let expected = ["s3:bucket b", "iam:role r", "sqs:queue q", "elbv2:target-group g", "s3control:access-point p"];
     assert_eq!(titles(&targets(&call("resourcegroupstaggingapi:UntagResources", arns), ACCOUNT)), expected);
 }
 

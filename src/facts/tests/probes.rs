@@ -14,12 +14,14 @@ async fn verdicts_from(call: &Call, before: &Dossier, after: Value) -> Vec<&'sta
     let (aws, sent) = (Aws::with(after), Timestamp::UNIX_EPOCH);
     let mut verdicts = Vec::new();
     for seconds in [299, 300, 3600] {
-        verdicts.push(match probe(&aws, call, ACCOUNT, before, sent, sent + SignedDuration::from_secs(seconds)).await {
-            Probe::Succeeded(_) => "succeeded",
-            Probe::Failed(_) => "failed",
-            Probe::NotYet => "wait",
-            Probe::NoProbe => "none",
-        });
+        verdicts.push(
+            match probe(&aws, call, ACCOUNT, before, sent, sent + SignedDuration::from_secs(seconds)).await {
+                Probe::Succeeded(_) => "succeeded",
+                Probe::Failed(_) => "failed",
+                Probe::NotYet => "wait",
+                Probe::NoProbe => "none",
+            },
+        );
     }
     verdicts
 }
@@ -54,16 +56,15 @@ async fn a_delete_has_failed_only_if_the_same_resource_is_there_as_it_was() {
     assert_eq!(verdicts(&delete, active(), table("2", "ACTIVE")).await, UNCLEAR);
     assert_eq!(verdicts(&delete, no_table(), no_table()).await, UNKNOWABLE);
 
-    let stack = |status| json!({"DescribeStacks": {"Stacks": [{"StackName": "s", "StackId": "arn:s", "StackStatus": status}]}});
+    let stack =
+        |status| json!({"DescribeStacks": {"Stacks": [{"StackName": "s", "StackId": "arn:s", "StackStatus": status}]}});
     let delete = call("cloudformation:DeleteStack", json!({"StackName": "s"}));
     assert_eq!(verdicts(&delete, stack("CREATE_COMPLETE"), stack("DELETE_FAILED")).await, UNCLEAR);
 }
 
 #[tokio::test]
 async fn a_batch_that_is_half_done_is_left_to_a_person() {
-    let alarms = |names: &[&str]| {
-        json!({"DescribeAlarms": {"MetricAlarms": Vec::from_iter(names.iter().map(|name| json!({"AlarmName": name})))}})
-    };
+    let alarms = |names: &[&str]| json!({"DescribeAlarms": {"MetricAlarms": Vec::from_iter(names.iter().map(|name| json!({"AlarmName": name})))}});
     let delete = call("cloudwatch:DeleteAlarms", json!({"AlarmNames": ["a", "b"]}));
     assert_eq!(verdicts(&delete, alarms(&["a", "b"]), alarms(&["b"])).await, UNCLEAR);
     assert_eq!(verdicts(&delete, alarms(&["a", "b"]), alarms(&[])).await, SUCCEEDED);

@@ -67,8 +67,9 @@ fn read_faults(read: &Read, whole: Option<&Aim>) -> Vec<String> {
     let fields = read.identity.iter().chain(&read.state).map(|field| &field.path);
     let paths = [&read.name, &read.arn, &read.tags].into_iter().flatten().chain(fields).map(Path::to_string);
     let answered = paths.chain(read.links.values().flatten().chain(whole).flat_map(aim_paths));
-    let keys_only: Vec<_> = read.state.iter().filter(|field| field.reading == Reading::Keys).map(|field| field.path.to_string()).collect();
-let mut faults = Vec::new();
+    let keys_only: Vec<_> =
+        read.state.iter().filter(|field| field.reading == Reading::Keys).map(|field| field.path.to_string()).collect();
+    let mut faults = Vec::new();
     for path in answered {
         match member_at(op, op.output(), read.item.as_ref(), &path) {
             None => faults.push(format!("the answer has no {path}")),
@@ -173,7 +174,10 @@ fn every_path_of_an_entry_is_in_each_of_its_operations() {
     assert_none(entries().flat_map(|(op, calls)| {
         let aims = [&calls.on, &calls.inside, &calls.copies, &calls.from].into_iter().flatten();
         let guards = calls.unprobed.iter().chain(&calls.also_if).map(|guard| &guard.path);
-        let others = guards.chain(calls.sets.iter().map(|field| &field.path)).chain(calls.tags.iter().flat_map(|effect| &effect.paths)).map(Path::to_string);
+        let others = guards
+            .chain(calls.sets.iter().map(|field| &field.path))
+            .chain(calls.tags.iter().flat_map(|effect| &effect.paths))
+            .map(Path::to_string);
         let paths = aims.flat_map(aim_paths).chain(others).chain(calls.continues.iter().cloned());
         let missing = paths.filter(move |path| member_at(op, op.input(), None, path).is_none());
         let unlinked = calls.also.iter().filter(|link| !links.iter().any(|read| read.links.contains_key(*link)));
@@ -205,10 +209,14 @@ fn probes_conditions_and_differences_use_fields_that_are_read() {
         })
     });
     let of_sets = entries().flat_map(|(op, calls)| {
-let is_read = move |label: &str| labels(real_kind(&op.service.name, &calls.on[0])).contains(&label);
-calls.sets.iter().filter(move |field| !is_read(&field.label)).map(move |field| format!("{op:?}: {}", field.label))
-});
-assert_none(of_probes.chain(of_conditions).chain(of_sets));
+        let is_read = move |label: &str| labels(real_kind(&op.service.name, &calls.on[0])).contains(&label);
+        calls
+            .sets
+            .iter()
+            .filter(move |field| !is_read(&field.label))
+            .map(move |field| format!("{op:?}: {}", field.label))
+    });
+    assert_none(of_probes.chain(of_conditions).chain(of_sets));
 }
 
 #[test]
