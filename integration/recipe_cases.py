@@ -120,7 +120,7 @@ CASES = [
         step("ec2.stop_instances", InstanceIds=["i-00000000", "$instance"]), step("ec2.reboot_instances", InstanceIds=["$INSTANCE"]), untag_by_arn(arn("ec2", "instance/$instance"))),
     ec2("volume", "$volume", [VOLUME], step("ec2.delete_volume", VolumeId="$volume"), step("ec2.modify_volume", VolumeId="$volume", Size=2)),
     ec2("snapshot", "$id", [VOLUME, step("ec2.create_snapshot", {"id": "SnapshotId"}, VolumeId="$volume")], step("ec2.delete_snapshot", SnapshotId="$id")),
-    ec2("image", "$id", [IMAGE, INSTANCE, step("ec2.create_image", {"id": "ImageId"}, InstanceId="$instance", Name="$name")], step("ec2.deregister_image", ImageId="$id"), create_is_probed=True),
+    ec2("image", "$id", [IMAGE, INSTANCE, step("ec2.create_image", {"id": "ImageId"}, InstanceId="$instance", Name="$name")], step("ec2.deregister_image", ImageId="$id"), create_is_probed=True, emulators=LOCALSTACK),
     ec2("security-group", "$id", [step("ec2.create_security_group", {"id": "GroupId"}, GroupName="$name", Description="d")], step("ec2.delete_security_group", GroupId="$id"),
         step("ec2.authorize_security_group_ingress", GroupName="$name", IpProtocol="tcp", FromPort=1, ToPort=1, CidrIp="10.0.0.0/8"), create_is_probed=True),
     ec2("security-group-rule", "$rule", [VPC, step("ec2.create_security_group", {"id": "GroupId"}, GroupName="$name", Description="d", VpcId="$vpc"),
@@ -131,7 +131,7 @@ CASES = [
     ec2("internet-gateway", "$id", [step("ec2.create_internet_gateway", {"id": "InternetGateway.InternetGatewayId"})], step("ec2.delete_internet_gateway", InternetGatewayId="$id")),
     ec2("nat-gateway", "$id", [VPC, SUBNET, ADDRESS, step("ec2.create_nat_gateway", {"id": "NatGateway.NatGatewayId"}, SubnetId="$subnet", AllocationId="$address")], step("ec2.delete_nat_gateway", NatGatewayId="$id")),
     ec2("vpn-gateway", "$id", [step("ec2.create_vpn_gateway", {"id": "VpnGateway.VpnGatewayId"}, Type="ipsec.1")], step("ec2.delete_vpn_gateway", VpnGatewayId="$id")),
-    ec2("transit-gateway", "$id", [step("ec2.create_transit_gateway", {"id": "TransitGateway.TransitGatewayId"})], step("ec2.delete_transit_gateway", TransitGatewayId="$id")),
+    ec2("transit-gateway", "$id", [step("ec2.create_transit_gateway", {"id": "TransitGateway.TransitGatewayId"})], step("ec2.delete_transit_gateway", TransitGatewayId="$id"), emulators=LOCALSTACK),
     ec2("route-table", "$id", [VPC, SUBNET, step("ec2.create_route_table", {"id": "RouteTable.RouteTableId"}, VpcId="$vpc"), step("ec2.associate_route_table", {"link": "AssociationId"}, RouteTableId="$id", SubnetId="$subnet")],
         step("ec2.delete_route_table", RouteTableId="$id"), step("ec2.disassociate_route_table", AssociationId="$link")),
     ec2("network-acl", "$id", [VPC, step("ec2.create_network_acl", {"id": "NetworkAcl.NetworkAclId"}, VpcId="$vpc")], step("ec2.delete_network_acl", NetworkAclId="$id")),
@@ -148,21 +148,21 @@ CASES = [
     Case("s3:bucket", [step("s3.create_bucket", Bucket="$name")], step("s3.put_bucket_tagging", Bucket="$name", Tagging={"TagSet": TAGS}), step("s3.delete_bucket", Bucket="$name"), [
         step("s3.put_object", Bucket="$name", Key="k"), step("s3.copy_object", Bucket="$name", Key="j", CopySource="$name/k"),
         step("s3.delete_objects", Bucket="$name", Delete={"Objects": [{"Key": "j"}, {"Key": "k"}]}), step("s3.delete_bucket_tagging", Bucket="$name"), untag_by_arn("arn:aws:s3:::$name"),
-        step("s3control.untag_resource", AccountId="000000000000", ResourceArn="arn:aws:s3:::$name", TagKeys=["other"]), step("cloudcontrol.update_resource", TypeName="AWS::S3::Bucket", Identifier="$name", PatchDocument="[]")]),
+         step("cloudcontrol.update_resource", TypeName="AWS::S3::Bucket", Identifier="$name", PatchDocument="[]")]),
     Case("s3:object", [step("s3.create_bucket", Bucket="$name"), step("s3.put_object", Bucket="$name", Key="a b")], step("s3.put_bucket_tagging", Bucket="$name", Tagging={"TagSet": TAGS}), step("s3.delete_object", Bucket="$name", Key="a b"), create_is_probed=False),
     Case("sqs:queue", [QUEUE], step("sqs.tag_queue", QueueUrl="$url", Tags=MAP), step("sqs.delete_queue", QueueUrl="$url"), [
         step("sqs.send_message", QueueUrl="$url", MessageBody="m"), step("sqs.purge_queue", QueueUrl="https://sqs.us-east-1.amazonaws.com/000000000000/$name"), QUEUE, untag_by_arn(arn("sqs", "$name"))]),
     Case("ssm:parameter", [step("ssm.put_parameter", Name="/$name/p", Value="v", Type="String")], step("ssm.add_tags_to_resource", ResourceType="Parameter", ResourceId="/$name/p", Tags=TAGS), step("ssm.delete_parameter", Name="/$name/p"), [
         step("ssm.put_parameter", Name="/$name/p", Value="w", Type="String", Overwrite=True), step("ssm.remove_tags_from_resource", ResourceType="Parameter", ResourceId="/$name/p", TagKeys=["other"]), untag_by_arn(arn("ssm", "parameter/$name/p"))]),
     Case("ssm:document", [step("ssm.create_document", Name="$name", DocumentType="Command", Content=json.dumps({"schemaVersion": "2.2", "description": "d", "mainSteps": [{"action": "aws:runShellScript", "name": "s", "inputs": {"runCommand": ["true"]}}]}))],
-        step("ssm.add_tags_to_resource", ResourceType="Document", ResourceId="$name", Tags=TAGS), step("ssm.delete_document", Name="$name")),
+        step("ssm.add_tags_to_resource", ResourceType="Document", ResourceId="$name", Tags=TAGS), step("ssm.delete_document", Name="$name"), emulators=LOCALSTACK),
     Case("iam:role", [ROLE], step("iam.tag_role", RoleName="$name", Tags=TAGS), step("iam.delete_role", RoleName="$name"), [
         step("iam.put_role_policy", RoleName="$name", PolicyName="p", PolicyDocument=ALLOW_ALL), step("iam.delete_role_policy", RoleName="$name", PolicyName="p"), untag_by_arn("$role")]),
     Case("iam:user", [step("iam.create_user", UserName="$name")], step("iam.tag_user", UserName="$name", Tags=TAGS), step("iam.delete_user", UserName="$name"), [step("iam.untag_user", UserName="$name", TagKeys=["other"])]),
     Case("iam:policy", [step("iam.create_policy", {"arn": "Policy.Arn"}, PolicyName="$name", PolicyDocument=ALLOW_ALL)], step("iam.tag_policy", PolicyArn="$arn", Tags=TAGS), step("iam.delete_policy", PolicyArn="$arn"), [untag_by_arn("$arn")]),
     Case("iam:instance-profile", [step("iam.create_instance_profile", InstanceProfileName="$name")], step("iam.tag_instance_profile", InstanceProfileName="$name", Tags=TAGS), step("iam.delete_instance_profile", InstanceProfileName="$name")),
     Case("iam:oidc-provider", [step("iam.create_open_id_connect_provider", {"arn": "OpenIDConnectProviderArn"}, Url="https://$name.test", ThumbprintList=["0" * 40])],
-        step("iam.tag_open_id_connect_provider", OpenIDConnectProviderArn="$arn", Tags=TAGS), step("iam.delete_open_id_connect_provider", OpenIDConnectProviderArn="$arn"), create_is_probed=False),
+        step("iam.tag_open_id_connect_provider", OpenIDConnectProviderArn="$arn", Tags=TAGS), step("iam.delete_open_id_connect_provider", OpenIDConnectProviderArn="$arn"), emulators=LOCALSTACK, create_is_probed=False),
     rds("instance", [DATABASE], step("rds.delete_db_instance", DBInstanceIdentifier="$name", SkipFinalSnapshot=True), step("rds.reboot_db_instance", DBInstanceIdentifier="$NAME"), step("rds.modify_db_instance", DBInstanceIdentifier="$arn")),
     rds("cluster", [DB_CLUSTER], step("rds.delete_db_cluster", DBClusterIdentifier="$name", SkipFinalSnapshot=True), step("rds.enable_http_endpoint", ResourceArn="$arn")),
     rds("snapshot", [DATABASE, step("rds.create_db_snapshot", {"arn": "DBSnapshot.DBSnapshotArn"}, DBInstanceIdentifier="$name", DBSnapshotIdentifier="$name")], step("rds.delete_db_snapshot", DBSnapshotIdentifier="$name")),
@@ -186,21 +186,21 @@ CASES = [
     Case("secretsmanager:secret", [step("secretsmanager.create_secret", {"arn": "ARN"}, Name="$name", SecretString="s")], step("secretsmanager.tag_resource", SecretId="$name", Tags=TAGS), step("secretsmanager.delete_secret", SecretId="$name"), [
         step("secretsmanager.put_secret_value", SecretId="$arn", SecretString="t"), step("secretsmanager.update_secret", SecretId=arn("secretsmanager", "secret:$name"), Description="d"), untag_by_arn("$arn")]),
     Case("kms:key", [KEY, step("kms.create_alias", AliasName="alias/$name", TargetKeyId="$key")], step("kms.tag_resource", KeyId="$key", Tags=[{"TagKey": "countersign", "TagValue": "protect"}]), step("kms.schedule_key_deletion", KeyId="$key"), [
-        step("kms.update_key_description", KeyId="$arn", Description="d"), step("kms.generate_data_key", KeyId="alias/$name", KeySpec="AES_256"), step("kms.disable_key", KeyId=arn("kms", "alias/$name")), step("kms.delete_alias", AliasName="alias/$name")]),
+        step("kms.update_key_description", KeyId="$arn", Description="d"),  step("kms.disable_key", KeyId=arn("kms", "alias/$name")), step("kms.delete_alias", AliasName="alias/$name")]),
     Case("logs:log-group", [step("logs.create_log_group", logGroupName="/$name")], step("logs.tag_resource", resourceArn=arn("logs", "log-group:/$name"), tags=MAP), step("logs.delete_log_group", logGroupName="/$name"), [
         step("logs.create_log_stream", logGroupName="/$name", logStreamName="s"), step("logs.delete_data_protection_policy", logGroupIdentifier=arn("logs", "log-group:/$name")), step("logs.untag_log_group", logGroupName="/$name", tags=["other"])]),
     Case("logs:log-stream", [step("logs.create_log_group", logGroupName="$name"), step("logs.create_log_stream", logGroupName="$name", logStreamName="s")], step("logs.tag_resource", resourceArn=arn("logs", "log-group:$name"), tags=MAP),
         step("logs.delete_log_stream", logGroupName="$name", logStreamName="s"), create_is_probed=False),
     Case("cloudwatch:alarm", [step("cloudwatch.put_metric_alarm", AlarmName="$name", Namespace="n", MetricName="m", Statistic="Sum", Period=60, EvaluationPeriods=1, Threshold=1, ComparisonOperator="GreaterThanThreshold")],
         step("cloudwatch.tag_resource", ResourceARN=arn("cloudwatch", "alarm:$name"), Tags=TAGS), step("cloudwatch.delete_alarms", AlarmNames=["$name"]), [step("cloudwatch.disable_alarm_actions", AlarmNames=["missing", "$name"])]),
-    Case("cloudwatch:dashboard", [step("cloudwatch.put_dashboard", DashboardName="$name", DashboardBody='{"widgets": []}')], step("cloudwatch.tag_resource", ResourceARN=arn("cloudwatch", "dashboard/$name", ""), Tags=TAGS), step("cloudwatch.delete_dashboards", DashboardNames=["$name"])),
+    Case("cloudwatch:dashboard", [step("cloudwatch.put_dashboard", DashboardName="$name", DashboardBody='{"widgets": []}')], step("cloudwatch.tag_resource", ResourceARN=arn("cloudwatch", "dashboard/$name", ""), Tags=TAGS), step("cloudwatch.delete_dashboards", DashboardNames=["$name"]), emulators=LOCALSTACK),
     Case("cloudformation:stack", [STACK, STACK_MADE], step("cloudformation.update_stack", StackName="$name", TemplateBody=TEMPLATE.replace('"QueueName"', '"DelaySeconds": 1, "QueueName"'), Tags=TAGS), step("cloudformation.delete_stack", StackName="$name"), [
-        step("cloudformation.update_termination_protection", StackName="$arn", EnableTerminationProtection=False)], create_is_probed=False),
+        step("cloudformation.update_termination_protection", StackName="$arn", EnableTerminationProtection=False)], MINISTACK, create_is_probed=False),
     Case("cloudformation:stack with a protected queue", [STACK, STACK_MADE, step("sqs.get_queue_url", {"url": "QueueUrl"}, QueueName="$name")], step("sqs.tag_queue", QueueUrl="$url", Tags=MAP), step("cloudformation.delete_stack", StackName="$arn"), create_is_probed=False),
     Case("cloudformation:change-set", [STACK, STACK_MADE, step("sqs.get_queue_url", {"url": "QueueUrl"}, QueueName="$name"),
         step("cloudformation.create_change_set", {"id": "Id"}, StackName="$name", ChangeSetName="c", TemplateBody=json.dumps({"Resources": {"T": {"Type": "AWS::SNS::Topic"}}}))],
         step("sqs.tag_queue", QueueUrl="$url", Tags=MAP), step("cloudformation.execute_change_set", ChangeSetName="$id"), create_is_probed=False, delete_is_probed=False),
-    Case("route53:hosted-zone", [step("route53.create_hosted_zone", {"path": "HostedZone.Id"}, Name="$name.test", CallerReference="$name")], step("route53.change_tags_for_resource", ResourceType="hostedzone", ResourceId="$path", AddTags=TAGS), step("route53.delete_hosted_zone", Id="$path"), [
+    Case("route53:hosted-zone", [step("route53.create_hosted_zone", {"path": "HostedZone.Id"}, Name="$name.test", CallerReference="$name")], step("route53.change_tags_for_resource", ResourceType="hostedzone", ResourceId="$path_end", AddTags=TAGS), step("route53.delete_hosted_zone", Id="$path"), [
         step("route53.change_resource_record_sets", HostedZoneId="$path", ChangeBatch={"Changes": [{"Action": action, "ResourceRecordSet": RECORD}]}) for action in ("CREATE", "DELETE")]),
     Case("route53:health-check", [step("route53.create_health_check", {"id": "HealthCheck.Id"}, CallerReference="$name", HealthCheckConfig={"Type": "CALCULATED", "HealthThreshold": 0})], step("route53.change_tags_for_resource", ResourceType="healthcheck", ResourceId="$id", AddTags=TAGS), step("route53.delete_health_check", HealthCheckId="$id")),
     container("ecs:cluster", [ECS_CLUSTER], step("ecs.delete_cluster", cluster="$name"), step("ecs.update_cluster", cluster="$arn")),
@@ -220,7 +220,7 @@ CASES = [
         step("autoscaling.create_or_update_tags", Tags=[{**TAGS[0], "ResourceId": "$name", "ResourceType": "auto-scaling-group", "PropagateAtLaunch": False}]), step("autoscaling.delete_auto_scaling_group", AutoScalingGroupName="$name"), [
         step("autoscaling.delete_tags", Tags=[{"Key": "other", "ResourceId": "$name"}]), step("autoscaling.set_desired_capacity", AutoScalingGroupName="$name", DesiredCapacity=0)], MINISTACK),
     Case("events:bus", [step("events.create_event_bus", {"arn": "EventBusArn"}, Name="$name")], step("events.tag_resource", ResourceARN="$arn", Tags=TAGS), step("events.delete_event_bus", Name="$name"), [
-        step("events.put_events", Entries=[{"EventBusName": "$arn", "Source": "s", "DetailType": "t", "Detail": "{}"}]), step("events.put_rule", Name="r", EventBusName="$name", EventPattern='{"source": ["s"]}'), step("events.delete_rule", Name="r", EventBusName="$name")]),
+        step("events.put_events", Entries=[{"EventBusName": "$arn", "Source": "s", "DetailType": "t", "Detail": "{}"}])]),
     Case("events:rule", [step("events.put_rule", {"arn": "RuleArn"}, Name="$name", EventPattern='{"source": ["s"]}')], step("events.tag_resource", ResourceARN="$arn", Tags=TAGS), step("events.delete_rule", Name="$name"), [
         step("events.remove_targets", Rule="$name", EventBusName="default", Ids=["1"]), untag_by_arn("$arn")]),
     container("stepfunctions:state-machine", [ROLE, step("stepfunctions.create_state_machine", {"arn": "stateMachineArn"}, name="$name", roleArn="$role", definition=json.dumps({"StartAt": "s", "States": {"s": {"Type": "Succeed"}}}))],

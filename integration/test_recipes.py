@@ -42,6 +42,9 @@ class Bench:
     relay: Relay
     aws: Callable[[str | None, str], Any]
 
+    def explain(self, outcome: Outcome) -> str:
+        return f"{outcome}: {self.gateway.json('show', outcome.action).get('targets')}"
+
     def on_changes(self, fault: Fault) -> None:
         self.relay.heal()
         self.relay.on("*", lambda call: call.forward() if READS.match(call.arrival.call) else fault(call), math.inf)
@@ -85,7 +88,7 @@ class Resource:
             self.directly(each_step)
 
     def keep(self, variable: str, value: str) -> None:
-        self.variables |= {variable: value, variable.upper(): value.upper()}
+        self.variables |= {variable: value, variable.upper(): value.upper(), f"{variable}_end": value.rpartition("/")[2]}
 
     def fill(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -112,7 +115,7 @@ def test_a_protected_resource_is_denied_under_every_name(case, bench):
     protected = Resource(bench, [*case.make, case.protect])
     for change in [*case.changes, case.delete]:
         outcome = protected.through(change)
-        assert (outcome.code, "protect" in outcome.message) == ("CountersignDenied", True), (change.call, outcome)
+        assert (outcome.code, "protect" in outcome.message) == ("CountersignDenied", True), bench.explain(outcome)
     assert bench.relay.changes() == []
 
 
@@ -121,7 +124,7 @@ def test_an_untagged_one_is_changed_and_its_deletion_is_rechecked_and_probed(cas
     resource = Resource(bench, case.make)
     for sent, change in enumerate(case.changes, start=1):
         outcome = resource.through(change)
-        assert len(bench.relay.changes()) == sent, (change.call, outcome)
+        assert len(bench.relay.changes()) == sent, bench.explain(outcome)
 
     held = resource.through(case.delete, "asker")
     assert held.code == "CountersignHeld", held
