@@ -138,9 +138,9 @@ CASES = [
     ec2("network-interface", "$id", [VPC, SUBNET, step("ec2.create_network_interface", {"id": "NetworkInterface.NetworkInterfaceId"}, SubnetId="$subnet")], step("ec2.delete_network_interface", NetworkInterfaceId="$id")),
     ec2("address", "$address", [IMAGE, INSTANCE, ADDRESS, step("ec2.associate_address", {"link": "AssociationId"}, AllocationId="$address", InstanceId="$instance")], step("ec2.release_address", AllocationId="$address"),
         step("ec2.disassociate_address", AssociationId="$link"), step("ec2.disassociate_address", PublicIp="$ip")),
-    ec2("key-pair", "$id", [step("ec2.create_key_pair", {"id": "KeyPairId"}, KeyName="$name")], step("ec2.delete_key_pair", KeyName="$name"), create_is_probed=True),
+    ec2("key-pair", "$id", [step("ec2.create_key_pair", {"id": "KeyPairId"}, KeyName="$name")], step("ec2.delete_key_pair", KeyName="$name"), create_is_probed=True, emulators=LOCALSTACK),
     ec2("launch-template", "$id", [step("ec2.create_launch_template", {"id": "LaunchTemplate.LaunchTemplateId"}, LaunchTemplateName="$name", LaunchTemplateData={"InstanceType": "t3.micro"})],
-        step("ec2.delete_launch_template", LaunchTemplateName="$name"), step("ec2.modify_launch_template", LaunchTemplateId="$id", DefaultVersion="1"), create_is_probed=True),
+        step("ec2.delete_launch_template", LaunchTemplateName="$name"), step("ec2.modify_launch_template", LaunchTemplateId="$id", DefaultVersion="1"), create_is_probed=True, emulators=MINISTACK),
     ec2("vpc-endpoint", "$id", [VPC, step("ec2.create_vpc_endpoint", {"id": "VpcEndpoint.VpcEndpointId"}, VpcId="$vpc", ServiceName="com.amazonaws.us-east-1.s3")], step("ec2.delete_vpc_endpoints", VpcEndpointIds=["$id"])),
     ec2("vpc-peering-connection", "$id", [VPC, step("ec2.create_vpc", {"peer": "Vpc.VpcId"}, CidrBlock="10.1.0.0/16"), step("ec2.create_vpc_peering_connection", {"id": "VpcPeeringConnection.VpcPeeringConnectionId"}, VpcId="$vpc", PeerVpcId="$peer")],
         step("ec2.delete_vpc_peering_connection", VpcPeeringConnectionId="$id")),
@@ -187,9 +187,9 @@ CASES = [
         step("secretsmanager.put_secret_value", SecretId="$arn", SecretString="t"), step("secretsmanager.update_secret", SecretId=arn("secretsmanager", "secret:$name"), Description="d"), untag_by_arn("$arn")]),
     Case("kms:key", [KEY, step("kms.create_alias", AliasName="alias/$name", TargetKeyId="$key")], step("kms.tag_resource", KeyId="$key", Tags=[{"TagKey": "countersign", "TagValue": "protect"}]), step("kms.schedule_key_deletion", KeyId="$key"), [
         step("kms.update_key_description", KeyId="$arn", Description="d"),  step("kms.disable_key", KeyId=arn("kms", "alias/$name")), step("kms.delete_alias", AliasName="alias/$name")]),
-    Case("logs:log-group", [step("logs.create_log_group", logGroupName="/$name")], step("logs.tag_resource", resourceArn=arn("logs", "log-group:/$name"), tags=MAP), step("logs.delete_log_group", logGroupName="/$name"), [
+    Case("logs:log-group", [step("logs.create_log_group", logGroupName="/$name")], step("logs.tag_log_group", logGroupName="/$name", tags=MAP), step("logs.delete_log_group", logGroupName="/$name"), [
         step("logs.create_log_stream", logGroupName="/$name", logStreamName="s"), step("logs.delete_data_protection_policy", logGroupIdentifier=arn("logs", "log-group:/$name")), step("logs.untag_log_group", logGroupName="/$name", tags=["other"])]),
-    Case("logs:log-stream", [step("logs.create_log_group", logGroupName="$name"), step("logs.create_log_stream", logGroupName="$name", logStreamName="s")], step("logs.tag_resource", resourceArn=arn("logs", "log-group:$name"), tags=MAP),
+    Case("logs:log-stream", [step("logs.create_log_group", logGroupName="$name"), step("logs.create_log_stream", logGroupName="$name", logStreamName="s")], step("logs.tag_log_group", logGroupName="$name", tags=MAP),
         step("logs.delete_log_stream", logGroupName="$name", logStreamName="s"), create_is_probed=False),
     Case("cloudwatch:alarm", [step("cloudwatch.put_metric_alarm", AlarmName="$name", Namespace="n", MetricName="m", Statistic="Sum", Period=60, EvaluationPeriods=1, Threshold=1, ComparisonOperator="GreaterThanThreshold")],
         step("cloudwatch.tag_resource", ResourceARN=arn("cloudwatch", "alarm:$name"), Tags=TAGS), step("cloudwatch.delete_alarms", AlarmNames=["$name"]), [step("cloudwatch.disable_alarm_actions", AlarmNames=["missing", "$name"])]),
