@@ -17,7 +17,8 @@ from harness.gateway import Gateway
 from harness.marks import on_localstack
 from harness.relay import READS, Fault, Relay, drop_after, drop_before
 from harness.sdk import Outcome, attempt, client
-from recipe_cases import CASES, IMAGE, INSTANCE, TAGS, Case, Step, step
+from recipe_cases import CASES
+from recipe_cases.steps import IMAGE, INSTANCE, TAGS, Case, Step, step
 
 # `unchecked-target` is not accepted, so a call is permitted only if the facts of its targets were read.
 RULES = """
@@ -88,7 +89,11 @@ class Resource:
             self.directly(each_step)
 
     def keep(self, variable: str, value: str) -> None:
-        self.variables |= {variable: value, variable.upper(): value.upper(), f"{variable}_end": value.rpartition("/")[2]}
+        self.variables |= {
+            variable: value,
+            variable.upper(): value.upper(),
+            f"{variable}_end": value.rpartition("/")[2],
+        }
 
     def fill(self, value: Any) -> Any:
         if isinstance(value, dict):
