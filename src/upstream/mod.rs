@@ -8,6 +8,7 @@ mod identity;
 mod look_up;
 mod payload;
 mod pool;
+mod post;
 mod prepare;
 mod send;
 mod session;
@@ -22,6 +23,7 @@ pub use error::{LookUpError, SendError, SetupError, Unavailable};
 pub use identity::{Identity, protect_policy};
 use parking_lot::{Mutex, RwLock};
 pub use pool::Answer;
+pub use post::{NotAPostUrl, PostUrl, Poster};
 pub use prepare::Prepared;
 pub use session::Keys;
 
