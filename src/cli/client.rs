@@ -37,6 +37,14 @@ impl Client {
         self.folder.addresses().ok_or_else(|| self.not_running())
     }
 
+    /// The console's address, and the CA to trust there.
+    pub fn console(&self) -> Result<(String, Option<std::path::PathBuf>), NotRunning> {
+        match std::env::var("COUNTERSIGN_CONSOLE") {
+            Ok(console) => Ok((console, std::env::var_os("COUNTERSIGN_CA").map(Into::into))),
+            Err(_) => self.addresses().map(|addresses| (addresses.console, addresses.ca_bundle)),
+        }
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         parse(self.request(Method::GET, path, Vec::new()).await?)
     }
@@ -51,10 +59,7 @@ impl Client {
 
     /// `path` is under `/api`. Any answer but a success is an error.
     pub async fn request(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Response<Bytes>> {
-        let (console, ca) = match std::env::var("COUNTERSIGN_CONSOLE") {
-            Ok(console) => (console, std::env::var_os("COUNTERSIGN_CA").map(Into::into)),
-            Err(_) => self.addresses().map(|addresses| (addresses.console, addresses.ca_bundle))?,
-        };
+        let (console, ca) = self.console()?;
         let console: Uri = console.parse().context("the console's address is not a URL")?;
         let (is_tls, host) = (console.scheme_str() == Some("https"), console.host().unwrap_or_default());
         let host = host.trim_matches(['[', ']']);

@@ -11,6 +11,7 @@ mod grant;
 mod iam;
 mod log;
 mod replay;
+mod report;
 mod review;
 mod routes;
 mod rules;
@@ -58,6 +59,10 @@ enum Command {
     /// Watch, export or verify the log
     #[command(subcommand)]
     Log(log::Log),
+    /// Print a link that signs you in to the web console, once
+    Console,
+    /// Show how often, and how fast, holds are approved, by rule and by approver
+    Report(report::Report),
     /// Check, test, replay or reload the rules
     #[command(subcommand)]
     Rules(rules::Rules),
@@ -106,6 +111,8 @@ impl Cli {
             Command::Review(review) => block_on(review.run(&Client::new(&folder()?)?)).map(done),
             Command::Grant(grant) => block_on(grant.run(&Client::new(&folder()?)?)).map(done),
             Command::Staff(staff) => block_on(staff.run(&Client::new(&folder()?)?)).map(done),
+            Command::Console => block_on(sign_in_link(&Client::new(&folder()?)?)).and_then(say).map(done),
+            Command::Report(report) => block_on(report.run(log::Source::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),
             Command::Store(store) => store.run(Client::new(&folder()?)?).map(done),
@@ -115,6 +122,11 @@ impl Cli {
             Command::Enter { command } => Ok(confine::enter(&command)),
         }
     }
+}
+
+async fn sign_in_link(client: &Client) -> Result<String> {
+    let path: String = client.post("/sign-in-links", &()).await?;
+    Ok(client.console()?.0.trim_end_matches('/').to_owned() + &path)
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -1,5 +1,6 @@
 //! `countersign serve`: settings from flags and a config file, then both listeners until a signal.
 
+use std::io::IsTerminal;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -17,10 +18,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tower_service::Service;
 
 use crate::clock::Clock;
+use crate::console::Console;
+use crate::console::chat::{Chat, SlackSettings, WebhookSettings};
 use crate::gateway::{self, Gateway, Settings, listener};
 use crate::store::{Addresses, Backend, Embedded, Folder, Postgres, Store, StoreError};
+use crate::tls;
 use crate::upstream::{self, Upstream};
-use crate::{console, tls};
 
 #[derive(Args)]
 pub struct Serve {
@@ -76,6 +79,13 @@ struct Options {
     /// A name or address that agents reach the gateway by; `env` gives them the first. May be repeated
     #[arg(long, value_name = "NAME")]
     host: Vec<String>,
+    /// The console's address behind a proxy, for the links in notifications
+    #[arg(long, value_name = "URL")]
+    console_url: Option<String>,
+    #[arg(skip)]
+    slack: Option<SlackSettings>,
+    #[arg(skip)]
+    webhook: Option<WebhookSettings>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -115,7 +125,7 @@ impl Serve {
     }
 }
 
-async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Result<()> {
+async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -> Result<()> {
     let clock = Clock::default();
     let rules = super::rules::load(options.rules.as_deref())?;
     let summary = format!("{} rules, upstream {}", rules.len(), options.upstream.as_deref().unwrap_or("AWS"));
@@ -127,6 +137,9 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
         ..upstream::Settings::default()
     })
     .await?;
+    let secrets = options.secret_files().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+    let chat = Chat::new(options.slack.take(), options.webhook.take())?;
+    let public_name = options.console_url.as_deref().map(host_of).transpose()?;
     folder.prepare()?;
     let store = Store::open(open_store(folder, options.store.as_deref()).await?, folder.signer()?, clock.clone())?;
 
@@ -145,7 +158,7 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
             _ => options.tls_ca.as_ref().map(std::path::absolute).transpose()?,
         },
         read_only: absolute(&[&options.rules, &config, &options.tls_cert, &options.tls_ca, &options.upstream_ca]),
-        hidden: [absolute(&[&options.tls_key]), super::routes::files()].concat(),
+        hidden: [secrets, super::routes::files()].concat(),
     };
 
     let settings = Settings {
@@ -157,9 +170,13 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
         first_token: folder.operator_token()?,
     };
     ensure!(settings.hold_expiry.is_positive(), "--hold-expiry must be more than zero");
+    let (names, token) =
+        (settings.host_names.iter().cloned().chain(public_name).collect(), settings.first_token.clone());
     let gateway = Gateway::start(settings, rules, store, folder.vault()?, upstream, clock).await?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let (served, router) = (gateway.clone(), console::router(gateway.clone()));
+    let console = Console::new(gateway.clone(), names);
+    let callbacks = chat.start(&gateway, options.console_url.as_ref().unwrap_or(&addresses.console));
+    let (served, router) = (gateway.clone(), console.router(callbacks));
     let listeners = [
         tokio::spawn(listener::listen(agents, tls.clone(), gateway.closing(), move |request| {
             gateway::serve(served.clone(), request)
@@ -172,6 +189,11 @@ async fn serve(options: Options, config: Option<PathBuf>, folder: &Folder) -> Re
     super::say(format_args!("Countersign is serving, with {summary}."))?;
     super::say(format_args!("  agents    {}\n  console   {}", addresses.endpoint, addresses.console))?;
     super::say(format_args!("  state     {}", folder.path().display()))?;
+    // A file or a journal may be read by an agent.
+    match console.sign_in_path(&token)?.filter(|_| std::io::stdout().is_terminal()) {
+        Some(path) => super::say(format_args!("Sign in, once, at {}{path}", addresses.console))?,
+        None => super::say("`countersign console` prints a link to sign in with.")?,
+    }
 
     tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     folder.withdraw();
@@ -209,6 +231,11 @@ async fn bind(address: SocketAddr, is_tls: bool) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
+fn host_of(url: &str) -> Result<String> {
+    let url = url.parse::<http::Uri>().ok().filter(|url| url.scheme().is_some() && url.path() == "/");
+    Ok(url.as_ref().and_then(http::Uri::host).context("--console-url must be like https://HOST, with no path")?.into())
+}
+
 fn url(is_tls: bool, host: Option<&String>, mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -224,12 +251,25 @@ fn url(is_tls: bool, host: Option<&String>, mut address: SocketAddr) -> String {
 impl Options {
     /// Paths in the file are relative to it.
     fn read(path: &Path) -> Result<Self> {
-        let mut options: Self = toml::from_str(&std::fs::read_to_string(path)?)?;
-        let Self { rules, upstream_ca, tls_cert, tls_key, tls_ca, .. } = &mut options;
-        for file in [rules, upstream_ca, tls_cert, tls_key, tls_ca].into_iter().flatten() {
-            *file = path.parent().unwrap_or(path).join(&file);
-        }
+        let text = std::fs::read_to_string(path)?;
+        let mut options: Self = toml::from_str(&text).map_err(|error| {
+            // The error's own text quotes the line, which may hold a secret.
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            anyhow::anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        })?;
+        let beside = |file: &mut PathBuf| *file = path.parent().unwrap_or(path).join(&file);
+        options.secret_files().for_each(beside);
+        let Self { rules, upstream_ca, tls_cert, tls_ca, .. } = &mut options;
+        [rules, upstream_ca, tls_cert, tls_ca].into_iter().flatten().for_each(beside);
         Ok(options)
+    }
+
+    fn secret_files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let slack = self.slack.iter_mut().flat_map(|slack| [&mut slack.token_file, &mut slack.signing_secret_file]);
+        slack
+            .chain(self.webhook.iter_mut().map(|webhook| &mut webhook.secret_file))
+            .chain([&mut self.tls_key])
+            .flatten()
     }
 
     fn or(self, file: Self) -> Self {
@@ -248,6 +288,9 @@ impl Options {
             tls_key: self.tls_key.or(file.tls_key),
             tls_ca: self.tls_ca.or(file.tls_ca),
             host: if self.host.is_empty() { file.host } else { self.host },
+            console_url: self.console_url.or(file.console_url),
+            slack: file.slack,
+            webhook: file.webhook,
         }
     }
 

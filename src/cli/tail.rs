@@ -9,12 +9,13 @@ use jiff::Timestamp;
 use lru::LruCache;
 use serde_json::Value;
 
-use super::card::{BOLD, DIM, colour, local, remark};
+use super::card::{BOLD, DIM, colour, local};
 use super::log::Source;
 use super::say;
 use crate::action::{ActionId, Case, Line, State};
 use crate::clock::{Clock, later};
 use crate::console::api::PageQuery;
+use crate::console::sheet::{details, remark};
 use crate::store::Cursor;
 use crate::text::visible;
 
@@ -114,16 +115,9 @@ impl Tail {
         }
         let time = local(line.time);
         let (Some(id), Some(state)) = (line.action, line.state) else {
-            let mut details: serde_json::Map<String, Value> = serde_json::from_slice(text)?;
-            details.retain(|name, value| {
-                !["node", "seq", "prev", "time", "event"].contains(&name.as_str()) && !value.is_null()
-            });
-            let details: Vec<String> = details.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let details = details(text)?;
             let event = line.event.as_deref().unwrap_or_default();
-            return say(format_args!(
-                "{DIM}{time}{DIM:#}  {BOLD}{event}{BOLD:#} {DIM}{}{DIM:#}",
-                visible(&details.join(" "))
-            ));
+            return say(format_args!("{DIM}{time}{DIM:#}  {BOLD}{event}{BOLD:#} {DIM}{}{DIM:#}", visible(&details)));
         };
         let (label, remark) =
             if line.note.plain_read { ("read".into(), String::new()) } else { (state.to_string(), remark(line)) };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
@@ -231,15 +231,23 @@ impl FromRequestParts<Arc<Gateway>> for Desk {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
-        let token =
-            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        let token = credential(&parts.headers, "Bearer ");
         let desk = token.map(|token| gateway.desk_for_token(token)).transpose();
         let desk = desk.map_err(|error| DeskError::from(error).into_response())?.flatten();
-        desk.ok_or_else(|| failure(StatusCode::UNAUTHORIZED, "this needs an operator's token".into()))
+        desk.ok_or_else(no_token)
     }
 }
 
-pub fn status(error: &DeskError) -> StatusCode {
+/// What follows `scheme` in the `Authorization` header.
+pub(super) fn credential<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix(scheme)
+}
+
+pub(super) fn no_token() -> Response {
+    failure(StatusCode::UNAUTHORIZED, "this needs an operator's token".into())
+}
+
+fn status(error: &DeskError) -> StatusCode {
     match error {
         DeskError::Role(_) => StatusCode::FORBIDDEN,
         DeskError::Missing(_) => StatusCode::NOT_FOUND,
@@ -257,6 +265,6 @@ impl IntoResponse for DeskError {
     }
 }
 
-fn failure(status: StatusCode, error: String) -> Response {
+pub(super) fn failure(status: StatusCode, error: String) -> Response {
     (status, Json(json!({ "error": error }))).into_response()
 }

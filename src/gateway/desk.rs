@@ -211,7 +211,7 @@ impl Desk {
         Ok(reviewed?)
     }
 
-    fn card(&self, action: &Action) -> Card {
+    pub(super) fn card(&self, action: &Action) -> Card {
         Card::of(action, self.gateway.waiters.any(&action.fingerprint))
     }
 }

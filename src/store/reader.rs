@@ -23,9 +23,9 @@ pub struct Page {
     pub next: Cursor,
 }
 
-const COMMITS_A_PAGE: usize = 128;
-
 impl Log {
+    pub const COMMITS_A_PAGE: usize = 128;
+
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         Self(backend)
     }
@@ -35,13 +35,17 @@ impl Log {
     }
 
     pub fn after(&self, cursor: Cursor) -> Result<Page, StoreError> {
-        let blocks = blocks(&*self.0.snapshot()?, cursor..Cursor(u64::MAX), false, COMMITS_A_PAGE)?;
+        let blocks = blocks(&*self.0.snapshot()?, cursor..Cursor(u64::MAX), false, Self::COMMITS_A_PAGE)?;
         let next = blocks.last().map_or(Ok(cursor), |(key, _)| Cursor::of(key).map(Cursor::next))?;
         Ok(Page { lines: unpack(blocks.iter())?, next })
     }
 
     pub fn before(&self, cursor: Cursor) -> Result<Page, StoreError> {
-        let blocks = blocks(&*self.0.snapshot()?, Cursor(0)..cursor, true, COMMITS_A_PAGE)?;
+        self.some_before(cursor, Self::COMMITS_A_PAGE)
+    }
+
+    pub fn some_before(&self, cursor: Cursor, commits: usize) -> Result<Page, StoreError> {
+        let blocks = blocks(&*self.0.snapshot()?, Cursor(0)..cursor, true, commits)?;
         let next = blocks.last().map_or(Ok(cursor), |(key, _)| Cursor::of(key))?;
         Ok(Page { lines: unpack(blocks.iter().rev())?, next })
     }

@@ -1,0 +1,89 @@
+//! A card as a Slack message. Every word is `plain_text`, in which Slack obeys no markup and pings nobody.
+
+use serde_json::{Value, json};
+
+use super::courier::News;
+use crate::action::Card;
+use crate::console::sheet::{self, Section};
+use crate::text::visible;
+
+pub const APPROVE: &str = "approve";
+pub const REJECT: &str = "reject";
+/// The id of the input block for a typed name, and of its element.
+pub const CONFIRM: &str = "confirm";
+
+/// Slack takes 3,000 characters in a section and 50 blocks in a message, and refuses a long message outright.
+/// This budget keeps well inside all three, however it counts a character.
+const SECTION_BYTES: usize = 2900;
+const MESSAGE_BYTES: usize = 10_000;
+
+pub fn message(news: &News) -> Value {
+    let card = &news.card;
+    let title = match &news.ending {
+        Some(line) => sheet::label(line),
+        None => "held",
+    };
+    let title = format!("{}: {title}", card.operation);
+    let mut blocks = vec![json!({ "type": "header", "text": plain(&title) })];
+    let whole = whole(card);
+    let too_long = format!("This card from {} is too long for Slack. Read and approve it in the console.", card.agent);
+    blocks.extend(whole.as_deref().unwrap_or(&[too_long]).iter().flat_map(|text| sections(text)));
+    let mut buttons =
+        vec![json!({ "type": "button", "action_id": "open", "text": plain("Open in console"), "url": news.url })];
+    if let Some(line) = &news.ending {
+        blocks.extend(
+            sections(&visible(&format!("Settled: {} {}", sheet::label(line), sheet::remark(line)))).into_iter().take(1),
+        );
+    } else {
+        buttons.insert(0, button(card, REJECT, "Reject", "danger"));
+        if whole.is_some() {
+            blocks.extend(card.confirm.as_ref().map(|_| confirmation()));
+            buttons.insert(0, button(card, APPROVE, "Approve", "primary"));
+        }
+    }
+    blocks.push(json!({ "type": "actions", "elements": buttons }));
+    // `text` is for notifications, and is markup. The title has only the catalog's words.
+    json!({ "text": title, "blocks": blocks, "unfurl_links": false, "unfurl_media": false })
+}
+
+/// A reply to the one who pressed a button.
+pub fn aside(text: &str) -> Value {
+    json!({ "text": "That had no effect.", "blocks": sections(&visible(text)).first().as_slice() })
+}
+
+/// The card's paragraphs, if all of them fit.
+fn whole(card: &Card) -> Option<Vec<String>> {
+    let paragraph = |section: &Section| {
+        let rows = section.rows.iter().map(|row| format!("\n{}", visible(&row.to_string())));
+        section.label.to_uppercase() + &rows.collect::<String>()
+    };
+    let mut paragraphs = vec![visible(&card.summary).into_owned()];
+    paragraphs.extend(sheet::sections(card).iter().map(paragraph));
+    paragraphs.extend(card.expires.map(|time| format!("Action {} expires at {time:.0}.", card.id)));
+    paragraphs.extend(card.confirm.as_ref().map(|name| format!("To approve, type: {}", visible(name))));
+    Some(paragraphs).filter(|paragraphs| paragraphs.iter().map(String::len).sum::<usize>() <= MESSAGE_BYTES)
+}
+
+fn sections(mut text: &str) -> Vec<Value> {
+    let mut sections = Vec::new();
+    while !text.is_empty() {
+        let (part, rest) = text.split_at(text.floor_char_boundary(SECTION_BYTES));
+        sections.push(json!({ "type": "section", "text": plain(part) }));
+        text = rest;
+    }
+    sections
+}
+
+fn confirmation() -> Value {
+    let element = json!({ "type": "plain_text_input", "action_id": CONFIRM });
+    json!({ "type": "input", "block_id": CONFIRM, "label": plain("Confirm the name"), "element": element })
+}
+
+fn button(card: &Card, action: &str, label: &str, style: &str) -> Value {
+    let value = format!("{}:{}", card.id, card.digest);
+    json!({ "type": "button", "action_id": action, "text": plain(label), "style": style, "value": value })
+}
+
+fn plain(text: &str) -> Value {
+    json!({ "type": "plain_text", "text": text, "emoji": false })
+}

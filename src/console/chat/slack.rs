@@ -1,0 +1,158 @@
+//! Slack: one message for each hold, and the callback that its buttons make.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::Router;
+use axum::extract::State;
+use axum::routing::post;
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::blocks::{self, APPROVE, CONFIRM, REJECT};
+use super::courier::{self, Channel, Failure, News};
+use super::signing::SigningKey;
+use crate::action::review::Consent;
+use crate::console::sheet::Seen;
+use crate::gateway::Gateway;
+use crate::roster::Name;
+use crate::upstream::{PostUrl, Poster};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SlackSettings {
+    channel: String,
+    /// Operators, by Slack member id.
+    #[serde(default)]
+    users: HashMap<String, Name>,
+    pub token_file: Option<PathBuf>,
+    pub signing_secret_file: Option<PathBuf>,
+    api: Option<PostUrl>,
+}
+
+pub struct Slack {
+    channel: String,
+    users: HashMap<String, Name>,
+    api: PostUrl,
+    authorization: HeaderValue,
+    key: SigningKey,
+    poster: Poster,
+}
+
+/// A press of one of the two buttons.
+struct Press {
+    user: String,
+    approves: bool,
+    seen: Seen,
+    typed: Option<String>,
+}
+
+const API: &str = "https://slack.com/api";
+
+pub fn routes(slack: Arc<Slack>, gateway: Arc<Gateway>) -> Router {
+    Router::new().route("/slack", post(callback)).with_state((slack, gateway))
+}
+
+impl Slack {
+    pub fn new(settings: SlackSettings, poster: Poster) -> anyhow::Result<Self> {
+        let SlackSettings { channel, users, token_file, signing_secret_file, api } = settings;
+        let token = super::secret(token_file.as_ref(), "token-file", "COUNTERSIGN_SLACK_TOKEN")?;
+        let secret =
+            super::secret(signing_secret_file.as_ref(), "signing-secret-file", "COUNTERSIGN_SLACK_SIGNING_SECRET")?;
+        Ok(Self {
+            channel,
+            users,
+            api: api.map_or_else(|| API.to_owned().try_into(), Ok)?,
+            authorization: format!("Bearer {token}").try_into().context("the token is not one line of text")?,
+            key: SigningKey::new(&secret),
+            poster,
+        })
+    }
+
+    /// Sends the members of `address` and of `message`. Slack reports most errors with a 200.
+    async fn call(&self, method: &str, address: &Value, message: &Value) -> Result<Value, Failure> {
+        let members = [address, message].into_iter().filter_map(Value::as_object).flatten();
+        let body: Value = members.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let headers = HeaderMap::from_iter([(header::AUTHORIZATION, self.authorization.clone())]);
+        let answer =
+            self.poster.post(&self.api.join(method), headers, body.to_string().into(), courier::TIME_LIMIT).await;
+        let answer: Value = serde_json::from_slice(&courier::accepted(answer)?).unwrap_or_default();
+        match (answer.get("ok"), answer.get("error").and_then(Value::as_str)) {
+            (Some(Value::Bool(true)), _) => Ok(answer),
+            (_, error) => Err(error.unwrap_or("its answer is not Slack's").to_owned().into()),
+        }
+    }
+
+    async fn decide(&self, gateway: &Arc<Gateway>, press: &Press) -> anyhow::Result<()> {
+        let name = self.users.get(&press.user).context("your Slack account is not mapped to an operator")?;
+        let desk = gateway.desk_for_name(name)?.with_context(|| format!("there is no operator {}", &**name))?;
+        let Seen { id, digest } = press.seen.clone();
+        if press.approves {
+            desk.approve(id, Consent { digest, confirm: press.typed.clone(), emergency: None }).await?;
+        } else {
+            desk.reject(id, None).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Channel for Slack {
+    const NAME: &str = "slack";
+
+    async fn deliver(&self, news: &News, earlier: Option<Value>) -> Result<Value, Failure> {
+        let message = blocks::message(news);
+        if let Some(receipt) = earlier {
+            match self.call("chat.update", &receipt, &message).await {
+                // Someone deleted it, so it is posted again.
+                Err(failure) if failure.why == "message_not_found" => {}
+                updated => return updated.map(|_| receipt),
+            }
+        }
+        let posted = self.call("chat.postMessage", &json!({ "channel": self.channel }), &message).await?;
+        Ok(json!({ "channel": posted.get("channel"), "ts": posted.get("ts") }))
+    }
+}
+
+impl Press {
+    fn read(body: &[u8]) -> Option<Self> {
+        let (_, payload) = form_urlencoded::parse(body).find(|(name, _)| name == "payload")?;
+        let payload: Value = serde_json::from_str(&payload).ok()?;
+        let text = |pointer: &str| payload.pointer(pointer).and_then(Value::as_str);
+        let action = text("/actions/0/action_id").filter(|action| [APPROVE, REJECT].contains(action))?;
+        Some(Self {
+            user: text("/user/id")?.into(),
+            approves: action == APPROVE,
+            seen: text("/actions/0/value")?.to_owned().try_into().ok()?,
+            typed: text(&format!("/state/values/{CONFIRM}/{CONFIRM}/value")).map(|typed| typed.trim().into()),
+        })
+    }
+}
+
+async fn callback(
+    State((slack, gateway)): State<(Arc<Slack>, Arc<Gateway>)>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> StatusCode {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let (timestamp, signature) = (header("x-slack-request-timestamp"), header("x-slack-signature"));
+    if !slack.key.verifies(timestamp, &body, signature, gateway.observer().now()) {
+        return StatusCode::UNAUTHORIZED;
+    }
+    // Slack also calls back for the link button, and wants a 200 for it.
+    let Some(press) = Press::read(&body) else { return StatusCode::OK };
+    if let Err(error) = slack.decide(&gateway, &press).await {
+        // Slack gives a callback three seconds, so the reply goes separately.
+        tokio::spawn(async move {
+            let address = json!({ "channel": slack.channel, "user": press.user });
+            let reply = blocks::aside(&format!("That had no effect: {error}"));
+            if let Err(failure) = slack.call("chat.postEphemeral", &address, &reply).await {
+                tracing::warn!("slack was not told why a button had no effect: {}", crate::text::visible(&failure.why));
+            }
+        });
+    }
+    StatusCode::OK
+}

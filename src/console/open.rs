@@ -1,0 +1,70 @@
+//! The holds and UNKNOWNs, kept in step by following the log, so that nobody reads every card to learn what changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::records;
+use crate::action::{ActionId, Card, State};
+use crate::catalog::Class;
+use crate::gateway::{Desk, DeskError};
+use crate::store::Cursor;
+
+#[derive(Default)]
+pub struct Open {
+    cursor: Option<Cursor>,
+    pub holds: BTreeMap<ActionId, Kind>,
+    pub unknowns: BTreeSet<ActionId>,
+}
+
+/// What the holds of one group in the queue share.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+pub struct Kind {
+    pub agent: String,
+    pub operation: String,
+    pub destroys: bool,
+}
+
+/// Further behind than this many commits, it is quicker to read the cards than the log.
+const FAR_BEHIND: u64 = 4096;
+
+impl Open {
+    /// Returns the actions that may have become, changed as, or ceased to be holds or UNKNOWNs.
+    pub fn catch_up(&mut self, desk: &Desk) -> Result<BTreeSet<ActionId>, DeskError> {
+        let log = desk.log();
+        let end = log.end()?;
+        let Some(mut cursor) = self.cursor.take().filter(|cursor| end.0.saturating_sub(cursor.0) < FAR_BEHIND) else {
+            return self.start_at(end, desk);
+        };
+        let mut touched = BTreeSet::new();
+        records::follow(&log, &mut cursor, |page| {
+            let matter = records::steps(page).filter(|step| {
+                matches!(step.state, State::HeldForReview | State::Unknown)
+                    || self.holds.contains_key(&step.action)
+                    || self.unknowns.contains(&step.action)
+            });
+            touched.extend(matter.map(|step| step.action));
+        })?;
+        for id in &touched {
+            self.holds.remove(id);
+            self.unknowns.remove(id);
+            desk.open_card(*id)?.into_iter().for_each(|card| self.add(card));
+        }
+        self.cursor = Some(cursor);
+        Ok(touched)
+    }
+
+    fn start_at(&mut self, end: Cursor, desk: &Desk) -> Result<BTreeSet<ActionId>, DeskError> {
+        let cards = [desk.cards(State::HeldForReview)?, desk.cards(State::Unknown)?];
+        let before = std::mem::replace(self, Self { cursor: Some(end), ..Self::default() });
+        cards.into_iter().flatten().for_each(|card| self.add(card));
+        Ok(before.holds.keys().chain(self.holds.keys()).copied().collect())
+    }
+
+    fn add(&mut self, card: Card) {
+        if card.state == State::HeldForReview {
+            let destroys = card.classes.contains(Class::Destroy);
+            self.holds.insert(card.id, Kind { agent: card.agent, operation: card.operation, destroys });
+        } else if card.state == State::Unknown {
+            self.unknowns.insert(card.id);
+        }
+    }
+}

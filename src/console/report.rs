@@ -1,0 +1,148 @@
+//! The rubber-stamp report: per rule and approver, how often holds are approved and how fast.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::records::{self, Step};
+use crate::action::{ActionId, State};
+use crate::store::{Log, Page, StoreError};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub rules: Vec<Row>,
+    pub approvers: Vec<Row>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Row {
+    pub name: String,
+    /// For a rule, this includes the holds that expired, were granted, were voided or are still open.
+    pub holds: usize,
+    pub approved: usize,
+    pub rejected: usize,
+    /// Of those that were approved or rejected.
+    pub percent_approved: Option<usize>,
+    /// From when the card was made to its approval.
+    pub median_seconds: Option<i64>,
+    pub within_five_seconds: usize,
+    pub rubber_stamp: bool,
+}
+
+/// Takes the log's pages, oldest first. A hold counts if it began in them.
+#[derive(Default)]
+pub struct Counting {
+    held: HashMap<ActionId, Hold>,
+    rules: BTreeMap<String, Answers>,
+    approvers: BTreeMap<String, Answers>,
+}
+
+struct Hold {
+    rules: Vec<String>,
+    shown: Timestamp,
+}
+
+#[derive(Default)]
+struct Answers {
+    holds: usize,
+    rejected: usize,
+    /// The seconds that each approval took.
+    approvals: Vec<i64>,
+}
+
+const STAMP_ANSWERS: usize = 20;
+const STAMP_PERCENT: usize = 95;
+
+impl Report {
+    pub fn since(log: &Log, since: Timestamp) -> Result<Self, StoreError> {
+        let mut counting = Counting::default();
+        records::follow(log, &mut log.seek(since)?, |page| counting.add(page))?;
+        Ok(counting.report())
+    }
+
+    pub fn tables(&self) -> [(&'static str, &[Row]); 2] {
+        [("Rule", &self.rules), ("Approver", &self.approvers)]
+    }
+}
+
+impl Row {
+    pub const COLUMNS: [&str; 6] = ["Holds", "Approved", "Rejected", "Rate", "Median wait", "Within 5 s"];
+
+    pub fn cells(&self) -> [String; 6] {
+        let wait = |seconds| format!("{:#}", jiff::SignedDuration::from_secs(seconds));
+        [
+            self.holds.to_string(),
+            self.approved.to_string(),
+            self.rejected.to_string(),
+            self.percent_approved.map_or("-".into(), |percent| format!("{percent}%")),
+            self.median_seconds.map_or("-".into(), wait),
+            self.within_five_seconds.to_string(),
+        ]
+    }
+}
+
+impl Counting {
+    pub fn add(&mut self, page: &Page) {
+        records::steps(page).for_each(|step| self.step(step));
+    }
+
+    pub fn report(self) -> Report {
+        let rows = |answers: BTreeMap<String, Answers>| {
+            let mut rows: Vec<Row> = answers.into_iter().map(|(name, answers)| answers.row(name)).collect();
+            rows.sort_by_key(|row| std::cmp::Reverse(row.holds));
+            rows
+        };
+        Report { rules: rows(self.rules), approvers: rows(self.approvers) }
+    }
+
+    fn step(&mut self, step: Step) {
+        let before = self.held.remove(&step.action);
+        if let (State::HeldForReview, Some(decision)) = (step.state, step.decision) {
+            let rules = if decision.rules.is_empty() { vec!["(no rule)".into()] } else { decision.rules };
+            // A card that is renewed is still one hold.
+            for rule in rules.iter().filter(|rule| before.as_ref().is_none_or(|hold| !hold.rules.contains(rule))) {
+                self.rules.entry(rule.clone()).or_default().holds += 1;
+            }
+            self.held.insert(step.action, Hold { rules, shown: step.time });
+            return;
+        }
+        let (Some(hold), Some(operator)) = (before, step.operator) else { return };
+        let approval = match step.state {
+            State::HeldForReview | State::Authorized => Some(step.time.duration_since(hold.shown).as_secs().max(0)),
+            State::Rejected => None,
+            _ => return,
+        };
+        let approver = self.approvers.entry(operator).or_default();
+        approver.holds += 1;
+        approver.add(approval);
+        if step.state == State::HeldForReview {
+            self.held.insert(step.action, hold);
+        } else {
+            hold.rules.into_iter().for_each(|rule| self.rules.entry(rule).or_default().add(approval));
+        }
+    }
+}
+
+impl Answers {
+    fn add(&mut self, approval: Option<i64>) {
+        self.rejected += usize::from(approval.is_none());
+        self.approvals.extend(approval);
+    }
+
+    fn row(mut self, name: String) -> Row {
+        self.approvals.sort_unstable();
+        let (approved, answered) = (self.approvals.len(), self.approvals.len() + self.rejected);
+        let percent_approved = (approved * 100).checked_div(answered);
+        Row {
+            name,
+            holds: self.holds,
+            approved,
+            rejected: self.rejected,
+            percent_approved,
+            median_seconds: self.approvals.get(approved / 2).copied(),
+            within_five_seconds: self.approvals.partition_point(|seconds| *seconds < 5),
+            rubber_stamp: answered >= STAMP_ANSWERS && percent_approved >= Some(STAMP_PERCENT),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A card as labelled sections of text. The terminal, the web console and chat all draw these, so they cannot differ.
+//!
+//! The text is raw: whoever draws it passes it through `text::visible`.
+
+use std::fmt::{Display, Formatter};
+
+use serde_json::Value;
+
+use crate::action::{ActionId, Approval, Card, Earlier, Line, ShownTarget, State, leaves};
+use crate::facts::Role;
+use crate::wire::{Params, Payload};
+
+pub struct Section {
+    pub label: &'static str,
+    pub tone: Tone,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    /// Much the same for every call of a kind, so a list says it once.
+    Context,
+    Detail,
+    Warning,
+}
+
+#[derive(Default)]
+pub struct Row {
+    /// Empty where the value is a sentence.
+    pub key: String,
+    pub value: String,
+    /// It belongs to the last row that is not nested.
+    pub nested: bool,
+    pub link: Option<ActionId>,
+}
+
+/// A card as someone saw it, written `id:digest` in a button or a checkbox.
+#[derive(Clone, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Seen {
+    pub id: ActionId,
+    pub digest: String,
+}
+
+/// Everything on the card but its summary and its standing.
+pub fn sections(card: &Card) -> Vec<Section> {
+    use Tone::{Context, Detail, Warning};
+    let classes: Vec<&str> = card.classes.iter().map(|class| class.name()).collect();
+    let needed = (card.approvers > 1).then(|| format!("{} are needed", card.approvers));
+    let sections = [
+        section("operation", Context, [format!("{} ({})", card.operation, classes.join(", "))]),
+        section("where", Context, [format!("account {}, {}, as {}", card.account, card.region, card.principal)]),
+        section("why", Context, [card.reason.clone()]),
+        section("rules", Context, [card.rules.join(", ")]),
+        section("findings", Warning, card.findings.iter().map(|found| format!("{}: {}", found.name, found.detail))),
+        section("caution", Warning, card.cautions.iter().cloned()),
+        section("targets", Detail, card.targets.iter().flat_map(target)),
+        section("parameters", Detail, assignments(&card.params)),
+        section("body", Detail, card.payload.iter().map(body)),
+        section("earlier", Detail, card.earlier.iter().map(earlier)),
+        section("approvals", Detail, card.approvals.iter().map(approval).chain(needed)),
+        section("digest", Context, [card.digest.clone()]),
+    ];
+    sections.into_iter().filter(|section| !section.rows.is_empty()).collect()
+}
+
+pub fn assignments(params: &Params) -> Vec<Row> {
+    leaves(params).into_iter().map(|(key, value)| Row { key, value: literal(value), ..Row::default() }).collect()
+}
+
+/// What happened at a line, in a word.
+pub fn label(line: &Line) -> &str {
+    match line.state {
+        Some(_) if line.note.plain_read => "read",
+        Some(State::HeldForReview) if line.note.operator.is_some() => "signed",
+        Some(State::Authorized) if line.note.operator.is_some() => "approved",
+        Some(state) => word(state),
+        None => line.event.as_deref().unwrap_or_default(),
+    }
+}
+
+pub fn word(state: State) -> &'static str {
+    match state {
+        State::Proposed | State::ContextReady | State::Evaluated => "proposed",
+        State::Blocked => "blocked",
+        State::HeldForReview => "held",
+        State::Authorized => "authorized",
+        State::Rejected => "rejected",
+        State::Expired => "expired",
+        State::Executing => "sent",
+        State::Succeeded => "succeeded",
+        State::Failed => "failed",
+        State::Unknown => "unknown",
+    }
+}
+
+/// What a line about an action says besides the state.
+pub fn remark(line: &Line) -> String {
+    let note = &line.note;
+    let parts = [
+        note.plain_read.then(|| "a plain read: only a failure would add a line".into()),
+        note.operator.as_ref().map(|operator| format!("by {operator}")),
+        note.grant.map(|grant| format!("under grant {grant}")),
+        note.continues.map(|action| format!("continues {action}")),
+        note.reason.clone(),
+        note.evidence.clone(),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+/// What an event's line says besides its name.
+pub fn details(line: &[u8]) -> serde_json::Result<String> {
+    let mut details: Params = serde_json::from_slice(line)?;
+    details
+        .retain(|name, value| !["node", "seq", "prev", "time", "event"].contains(&name.as_str()) && !value.is_null());
+    Ok(details.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))
+}
+
+impl Section {
+    /// In bytes of text.
+    pub fn size(&self) -> usize {
+        self.rows.iter().map(|row| row.key.len() + row.value.len()).sum()
+    }
+}
+
+impl TryFrom<String> for Seen {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let seen =
+            text.split_once(':').and_then(|(id, digest)| Some(Self { id: id.parse().ok()?, digest: digest.into() }));
+        seen.ok_or("a card is named by its id and its digest")
+    }
+}
+
+impl From<String> for Row {
+    fn from(value: String) -> Self {
+        Self { value, ..Self::default() }
+    }
+}
+
+impl Display for Row {
+    fn fmt(&self, f: &mut Formatter<'_>) -> std::fmt::Result {
+        let (indent, equals) = (if self.nested { "  " } else { "" }, if self.key.is_empty() { "" } else { " = " });
+        write!(f, "{indent}{}{equals}{}", self.key, self.value)
+    }
+}
+
+fn section(label: &'static str, tone: Tone, rows: impl IntoIterator<Item = impl Into<Row>>) -> Section {
+    Section { label, tone, rows: rows.into_iter().map(Into::into).filter(|row| !row.value.is_empty()).collect() }
+}
+
+fn target(target: &ShownTarget) -> Vec<Row> {
+    let role = if target.role == Role::Source { ", only read" } else { "" };
+    let title = format!("{} {} ({}{role})", target.kind, target.name, target.status);
+    let tags = target.tags.iter().map(|(key, value)| (format!("tag {key}"), literal(&value.as_str().into())));
+    let facts = [("ARN".into(), target.arn.clone())].into_iter().chain(tags);
+    let facts = facts.map(|(key, value)| Row { key, value, ..Row::default() }).chain(assignments(&target.state));
+    std::iter::once(title.into()).chain(facts.map(|row| Row { nested: true, ..row })).collect()
+}
+
+fn body(payload: &Payload) -> String {
+    let length = payload.length.map_or("an unstated number of".into(), |length| length.to_string());
+    format!("{length} bytes, SHA-256 {}", payload.sha256.as_deref().unwrap_or("not stated"))
+}
+
+fn earlier(earlier: &Earlier) -> Row {
+    Row { link: Some(earlier.action), ..format!("{} {}", earlier.action, earlier.state).into() }
+}
+
+fn approval(approval: &Approval) -> String {
+    let how = if approval.emergency { ", breaking the glass" } else { "" };
+    format!("{} at {:.0}{how}", approval.operator, approval.time)
+}
+
+/// Text is quoted only where its ends would not show.
+fn literal(value: &Value) -> String {
+    match value {
+        Value::String(text) if !text.is_empty() && text.trim() == text => text.clone(),
+        other => other.to_string(),
+    }
+}

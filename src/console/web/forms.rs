@@ -1,0 +1,118 @@
+//! What the buttons do. Each answers with a sentence for the operator.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::routing::post;
+use axum::{Json, Router};
+use futures_util::future::join_all;
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+use super::{Visit, counted};
+use crate::action::review::{Consent, Declined};
+use crate::action::{ActionId, Card, State};
+use crate::console::Console;
+use crate::console::api::{Resolution, Whom};
+use crate::console::sheet::Seen;
+use crate::gateway::{DeskError, GrantRequest, Halted};
+
+#[derive(Deserialize)]
+struct Decision {
+    cards: Vec<Seen>,
+    confirm: Option<String>,
+    reason: Option<String>,
+    emergency: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Granting {
+    cards: [Seen; 1],
+    scope: String,
+    count: u32,
+    hours: u16,
+}
+
+type Said = Result<String, DeskError>;
+
+const MOST_AT_ONCE: usize = 1000;
+
+pub fn routes() -> Router<Arc<Console>> {
+    Router::new()
+        .route("/ui/approve", post(approve))
+        .route("/ui/reject", post(reject))
+        .route("/ui/grant", post(grant))
+        .route("/ui/grants/{id}/revoke", post(revoke))
+        .route("/ui/actions/{id}/resolve", post(resolve))
+        .route("/ui/stop", post(stop))
+        .route("/ui/resume", post(resume))
+}
+
+async fn approve(visit: Visit, Json(form): Json<Decision>) -> Said {
+    let approve = |Seen { id, digest }: Seen| {
+        visit.desk.approve(id, Consent { digest, confirm: form.confirm.clone(), emergency: form.emergency.clone() })
+    };
+    let cards = each("Approved", &form.cards, approve).await?;
+    let next = if cards.iter().any(|card| card.state == State::HeldForReview) {
+        " Another operator's approval is still needed."
+    } else if cards.iter().any(|card| !card.waiting) {
+        " It takes effect when the agent repeats the call."
+    } else {
+        ""
+    };
+    Ok(format!("Approved {}.{next}", counted(cards.len(), "call")))
+}
+
+async fn reject(visit: Visit, Json(form): Json<Decision>) -> Said {
+    let cards = each("Rejected", &form.cards, |seen| visit.desk.reject(seen.id, form.reason.clone())).await?;
+    Ok(format!("Rejected {}.", counted(cards.len(), "call")))
+}
+
+async fn grant(visit: Visit, Json(form): Json<Granting>) -> Said {
+    let Granting { cards: [Seen { id, digest }], scope, count, hours } = form;
+    let lifetime = Some(SignedDuration::from_hours(hours.into()));
+    let given = visit.desk.grant(id, GrantRequest { digest, scope: Some(scope), count: Some(count), lifetime }).await?;
+    Ok(format!("Granted to {}. It is listed under Agents.", given.agent))
+}
+
+async fn revoke(visit: Visit, Path(id): Path<ActionId>) -> Said {
+    visit.desk.revoke_grant(id).await.map(|()| "Revoked.".into())
+}
+
+async fn resolve(visit: Visit, Path(id): Path<ActionId>, Json(form): Json<Resolution>) -> Said {
+    visit.desk.resolve(id, form.succeeded).await.map(|card| format!("Recorded as {}.", card.state))
+}
+
+async fn stop(visit: Visit, Json(whom): Json<Whom>) -> Said {
+    let Halted { voided, unanswered } = visit.desk.stop(whom.agent).await?;
+    Ok(format!("Stopped. Holds and approvals voided: {voided}. Sent already, and not answered yet: {unanswered}."))
+}
+
+async fn resume(visit: Visit, Json(whom): Json<Whom>) -> Said {
+    let left = visit.desk.resume(whom.agent).await?;
+    Ok(if left.all { "All agents are still stopped." } else { "Resumed." }.into())
+}
+
+/// Each card is decided on its own, so one that has changed or ended fails alone.
+async fn each<F>(done: &str, cards: &[Seen], decide: impl Fn(Seen) -> F) -> Result<Vec<Card>, DeskError>
+where
+    F: Future<Output = Result<Card, DeskError>>,
+{
+    if !(1..=MOST_AT_ONCE).contains(&cards.len()) {
+        return Err(Declined::Invalid(format!("choose from 1 to {MOST_AT_ONCE} calls")).into());
+    }
+    let (mut decided, mut refusals) = (Vec::new(), BTreeSet::new());
+    for result in join_all(cards.iter().cloned().map(decide)).await {
+        match result {
+            Ok(card) => decided.push(card),
+            Err(error) if cards.len() == 1 => return Err(error),
+            Err(error) => drop(refusals.insert(error.to_string())),
+        }
+    }
+    if refusals.is_empty() {
+        return Ok(decided);
+    }
+    let why = refusals.into_iter().take(3).collect::<Vec<_>>().join("; ");
+    Err(Declined::Invalid(format!("{done} {} of {}. Of the rest: {why}", decided.len(), cards.len())).into())
+}

@@ -1,0 +1,56 @@
+//! The log: a search form, and its results a turn at a time.
+
+use askama::Template;
+use axum::extract::Query;
+use serde::Deserialize;
+
+use super::{Frame, View, Visit, render};
+use crate::action::State;
+use crate::action::review::Declined;
+use crate::console::api::blocking;
+use crate::console::search::{Found, Search};
+use crate::console::sheet;
+use crate::store::Cursor;
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    #[serde(default)]
+    words: String,
+    state: Option<State>,
+    /// Go on with an earlier search from here.
+    before: Option<Cursor>,
+    /// The browser has what comes before this.
+    after: Option<Cursor>,
+}
+
+#[derive(Template)]
+#[template(path = "log.html")]
+struct Form {
+    frame: Frame,
+}
+
+#[derive(Template)]
+#[template(path = "rows.html")]
+struct Rows {
+    found: Found,
+    start: Cursor,
+}
+
+const STATES: [State; 8] = {
+    use State::*;
+    [HeldForReview, Authorized, Rejected, Expired, Blocked, Succeeded, Failed, Unknown]
+};
+
+pub async fn log(visit: Visit) -> View {
+    visit.view("log", |_, frame| Ok(Form { frame })).await
+}
+
+pub async fn rows(visit: Visit, Query(wanted): Query<Wanted>) -> View {
+    let log = visit.desk.log();
+    let search = move || {
+        let search = Search::new(&wanted.words, wanted.state).map_err(|error| Declined::Invalid(error.to_string()))?;
+        let start = wanted.before.map_or_else(|| log.end(), Ok)?;
+        render(&Rows { found: search.run(&log, start, wanted.after.unwrap_or_default())?, start })
+    };
+    blocking(search).await
+}

@@ -1,0 +1,108 @@
+//! The holds, in groups, and the UNKNOWNs. Only the cards that are drawn are read.
+
+use std::collections::HashMap;
+
+use askama::Template;
+use axum::extract::Query;
+
+use super::{Frame, View, Visit};
+use crate::action::{ActionId, Card, State};
+use crate::console::Console;
+use crate::console::open::Kind;
+use crate::console::sheet::{self, Section, Tone};
+use crate::gateway::{Desk, DeskError};
+
+#[derive(Template)]
+#[template(path = "queue.html")]
+struct Queue {
+    frame: Frame,
+    groups: Vec<Group>,
+    more_groups: usize,
+    is_one_group: bool,
+}
+
+#[derive(Template)]
+#[template(path = "unknowns.html")]
+struct Unknowns {
+    frame: Frame,
+    cards: Vec<Card>,
+}
+
+struct Group {
+    kind: Kind,
+    count: usize,
+    items: Vec<Item>,
+}
+
+struct Item {
+    card: Card,
+    /// `None` if they are too long for a list.
+    details: Option<Vec<Section>>,
+}
+
+const GROUPS_SHOWN: usize = 40;
+const SHOWN_OF_EACH: usize = 5;
+const SHOWN_OF_ONE: usize = 250;
+const DETAIL_BYTES: usize = 1200;
+
+pub async fn queue(visit: Visit) -> View {
+    visit.view("queue", |console, frame| Queue::new(console, frame, None)).await
+}
+
+pub async fn group(visit: Visit, Query(kind): Query<Kind>) -> View {
+    visit.view("queue", move |console, frame| Queue::new(console, frame, Some(&kind))).await
+}
+
+pub async fn unknowns(visit: Visit) -> View {
+    let build = |console: &Console, frame: Frame| {
+        let ids: Vec<ActionId> = console.open.lock().unknowns.iter().copied().take(SHOWN_OF_ONE).collect();
+        Ok(Unknowns { cards: cards(&frame.desk, &ids, State::Unknown)?, frame })
+    };
+    visit.view("unknowns", build).await
+}
+
+impl Queue {
+    fn new(console: &Console, frame: Frame, only: Option<&Kind>) -> Result<Self, DeskError> {
+        let open = console.open.lock();
+        let mut kinds: HashMap<&Kind, Vec<ActionId>> = HashMap::new();
+        for (id, kind) in open.holds.iter().filter(|(_, kind)| only.is_none_or(|only| only == *kind)) {
+            kinds.entry(kind).or_default().push(*id);
+        }
+        let mut kinds: Vec<_> = kinds.into_iter().collect();
+        kinds.sort_by_key(|(kind, ids)| (!kind.destroys, ids.first().copied()));
+        let shown = if only.is_some() { SHOWN_OF_ONE } else { SHOWN_OF_EACH };
+        let group = |(kind, ids): &(&Kind, Vec<ActionId>)| {
+            let cards = cards(&frame.desk, ids.get(..shown).unwrap_or(ids), State::HeldForReview)?;
+            Ok(Group { kind: (*kind).clone(), count: ids.len(), items: cards.into_iter().map(Item::of).collect() })
+        };
+        let groups = kinds.iter().take(GROUPS_SHOWN).map(group).collect::<Result<Vec<_>, DeskError>>()?;
+        Ok(Self { more_groups: kinds.len() - groups.len(), groups, frame, is_one_group: only.is_some() })
+    }
+}
+
+impl Group {
+    fn query(&self) -> String {
+        let Kind { agent, operation, destroys } = &self.kind;
+        let pairs = [("agent", agent), ("operation", operation), ("destroys", &destroys.to_string())];
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+    }
+}
+
+impl Item {
+    fn of(card: Card) -> Self {
+        let mut details = sheet::sections(&card);
+        details.retain(|section| section.tone != Tone::Context);
+        let fits = details.iter().map(Section::size).sum::<usize>() <= DETAIL_BYTES;
+        Self { card, details: fits.then_some(details) }
+    }
+
+    /// The list does not show enough for an approval.
+    fn needs_its_card(&self) -> bool {
+        self.details.is_none() || self.card.confirm.is_some()
+    }
+}
+
+fn cards(desk: &Desk, ids: &[ActionId], state: State) -> Result<Vec<Card>, DeskError> {
+    let cards = ids.iter().filter_map(|id| desk.open_card(*id).transpose()).collect::<Result<Vec<_>, _>>()?;
+    Ok(cards.into_iter().filter(|card| card.state == state).collect())
+}
