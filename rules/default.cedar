@@ -17,7 +17,35 @@ when {
     (resource.hasTag("Env") && ["prod", "production", "Prod", "Production"].contains(resource.getTag("Env")))
 };
 
+// An estimate that failed or is partial is over any limit. No grant releases this.
+@id("fifty-dollars-a-month") @hold("This may cost more than $50 a month")
+permit (principal, action in Action::"change", resource)
+when { context.cost > 50 };
+
+// A change set changes nothing until it is executed, so `aws cloudformation deploy` needs one approval. One whose
+// template cannot be read or has a custom macro has the finding `uninspected`, and is held.
+@id("draft-change-sets")
+permit (principal, action == Action::"cloudformation:CreateChangeSet", resource);
+
+@id("limit-change-sets") @hold("That is a lot of change sets") @after("20/1h")
+permit (principal, action == Action::"cloudformation:CreateChangeSet", resource);
+
 // The audit trail.
+
+@id("keep-auditing-in-stacks")
+forbid (principal, action in [Action::"cloudformation:*", Action::"cloudcontrol:*"], resource)
+when {
+    [
+        "AWS::CloudTrail::Channel", "AWS::CloudTrail::EventDataStore", "AWS::CloudTrail::Trail",
+        "AWS::Config::ConfigurationRecorder", "AWS::Config::DeliveryChannel",
+        "AWS::GuardDuty::Detector", "AWS::GuardDuty::Master", "AWS::GuardDuty::Member"
+    ].containsAny(context.deletes) ||
+    // A change to one of these can switch it off.
+    [
+        "AWS::CloudTrail::EventDataStore", "AWS::CloudTrail::Trail", "AWS::Config::ConfigurationRecorder",
+        "AWS::GuardDuty::Detector"
+    ].containsAny(context.changes)
+};
 
 @id("keep-cloudtrail-on")
 forbid (

@@ -4,16 +4,19 @@
 //! gateway on the steps, and the steps on [`wire`] and [`catalog`]. Start reading at `gateway/pipeline.rs`.
 
 pub mod action;
+pub mod assessor;
 pub mod catalog;
 pub mod cli;
 pub mod clock;
 pub mod console;
+pub mod cost;
 pub mod facts;
 pub mod gateway;
 pub mod identity;
 pub mod roster;
 pub mod rules;
 pub mod screen;
+pub mod stacks;
 pub mod store;
 pub mod text;
 pub mod tls;

@@ -5,9 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
+use crate::assessor::Judgment;
 use crate::catalog::{self, Class, Classes};
+use crate::cost::Estimate;
 use crate::facts::{self, Fact, Role, Target};
 use crate::rules::Finding;
+use crate::stacks::Change;
 use crate::wire::{Params, Payload};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +34,10 @@ pub struct Card {
     pub reason: String,
     pub rules: Vec<String>,
     pub findings: Vec<Finding>,
+    /// What a stack or Cloud Control call would add, change, replace and delete.
+    pub changes: Vec<Change>,
+    pub cost: Option<Estimate>,
+    pub assessment: Option<Judgment>,
     /// What is not known, and what an approval would cover unseen.
     pub cautions: Vec<String>,
     pub confirm: Option<String>,
@@ -98,6 +105,9 @@ impl Card {
             reason: decision.reason.clone(),
             rules: decision.rules.clone(),
             findings: decision.findings.clone(),
+            changes: case.facts.iter().flat_map(|facts| &facts.inspection).flat_map(|it| it.changes.clone()).collect(),
+            cost: case.facts.as_ref().and_then(|facts| facts.cost.clone()),
+            assessment: case.assessment.clone(),
             cautions: cautions(case),
             confirm: decision.confirm.clone(),
             approvers: decision.approvers,

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{ActionId, State};
+use crate::assessor::Judgment;
 use crate::catalog::{self, Classes};
 use crate::facts::{Dossier, Fact, Role, Target};
 use crate::rules::{Decision, History, Question};
@@ -33,6 +34,8 @@ pub struct Case {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,
     pub decision: Arc<Decision>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assessment: Option<Judgment>,
     pub rules_digest: String,
     pub catalog: Cow<'static, str>,
 }

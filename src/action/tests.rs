@@ -203,6 +203,7 @@ impl Real {
         let target =
             Target { kind: "sqs:queue".into(), name: "q".into(), arn: String::new(), role: Role::Subject, fact };
         let case = Case {
+            assessment: None,
             agent: "agent".into(),
             operation: "sqs:PurgeQueue".into(),
             account: "111122223333".into(),

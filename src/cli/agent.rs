@@ -46,6 +46,9 @@ struct Agent {
     /// The agent's default region [default: yours, or us-east-1]
     #[arg(long)]
     region: Option<String>,
+    /// What you asked the agent to do. The assessor judges its calls against this
+    #[arg(long, value_name = "TEXT")]
+    task: Option<String>,
 }
 
 /// Left over in a shell, these would send an SDK to other credentials or past the gateway.
@@ -103,7 +106,8 @@ impl Agent {
     /// Returns a key, and the variables that make an SDK use it.
     async fn enrol(&self, client: &Client, lease: Lease) -> Result<(AgentKey, Vec<(String, String)>)> {
         let addresses = client.addresses()?;
-        let key: AgentKey = client.post("/keys", &KeyRequest { agent: self.agent.clone(), lease }).await?;
+        let key: AgentKey =
+            client.post("/keys", &KeyRequest { agent: self.agent.clone(), lease, task: self.task.clone() }).await?;
         let region = RegionProviderChain::first_try(self.region.clone().map(aws_config::Region::new))
             .or_else(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new());

@@ -15,6 +15,7 @@ use http::Method;
 use super::client::{Client, NotRunning};
 use super::say;
 use super::tail::Tail;
+use crate::assessor;
 use crate::console::api::{NEXT, PageQuery};
 use crate::store::{self, Broken, Cursor, Embedded, Folder, Intact, Page, StoreError, Verifier};
 
@@ -24,6 +25,11 @@ pub enum Log {
     Tail(Tail),
     /// Print every stored line, for an auditor or `verify`
     Export,
+    /// Compare the assessor's judgments with what people decided
+    Assessor {
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the public key that verifies the log
     Key,
     /// Check the hash chain and its signatures. Exits with 1 if the log is not intact
@@ -53,6 +59,11 @@ impl Log {
         match self {
             Self::Tail(tail) => tail.run(source()?).await?,
             Self::Export => source()?.each_page(None, |page| Ok(io::stdout().write_all(&page.lines)?)).await?,
+            Self::Assessor { json } => {
+                let mut report = assessor::Report::default();
+                source()?.each_page(None, |page| Ok(page.lines().try_for_each(|line| report.push(line))?)).await?;
+                if json { super::say_json(&report.summary())? } else { say(report.summary())? }
+            }
             Self::Key => say(hex::encode(own_key()?.as_bytes()))?,
             Self::Verify { file, key } => {
                 let mut verifier = Verifier::new(key.as_deref().map_or_else(own_key, public_key)?);

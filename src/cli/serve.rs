@@ -17,10 +17,12 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tower_service::Service;
 
+use crate::assessor::{self, Assessor};
 use crate::clock::Clock;
 use crate::console::Console;
 use crate::console::chat::{Chat, SlackSettings, WebhookSettings};
 use crate::gateway::{self, Gateway, Settings, listener};
+use crate::stacks::Guard;
 use crate::store::{Addresses, Backend, Embedded, Folder, Postgres, Store, StoreError};
 use crate::tls;
 use crate::upstream::{self, Upstream};
@@ -86,6 +88,10 @@ struct Options {
     slack: Option<SlackSettings>,
     #[arg(skip)]
     webhook: Option<WebhookSettings>,
+    #[arg(skip)]
+    guard: Option<Guard>,
+    #[arg(skip)]
+    assessor: assessor::Settings,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -150,6 +156,7 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
     let absolute = |paths: &[&Option<PathBuf>]| -> Vec<PathBuf> {
         paths.iter().filter_map(|path| std::path::absolute(path.as_ref()?).ok()).collect()
     };
+    let (guard, guard_rules) = options.guard.clone().map(|Guard { program, rules }| (program, rules)).unzip();
     let addresses = Addresses {
         endpoint: url(tls.is_some(), options.host.first(), agents.local_addr()?),
         console: url(tls.is_some(), options.tls_cert.as_ref().and(options.host.first()), operators.local_addr()?),
@@ -157,7 +164,15 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
             Some(tls::Source::Local { dir, .. }) => Some(tls::ca_path(dir)),
             _ => options.tls_ca.as_ref().map(std::path::absolute).transpose()?,
         },
-        read_only: absolute(&[&options.rules, &config, &options.tls_cert, &options.tls_ca, &options.upstream_ca]),
+        read_only: absolute(&[
+            &options.rules,
+            &config,
+            &options.tls_cert,
+            &options.tls_ca,
+            &options.upstream_ca,
+            &guard,
+            &guard_rules,
+        ]),
         hidden: [secrets, super::routes::files()].concat(),
     };
 
@@ -168,6 +183,8 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
         hold_expiry: options.hold_expiry.map_or(SignedDuration::from_hours(1), |Span(expiry)| expiry),
         host_names: options.host.iter().map(|host| host.to_ascii_lowercase()).chain(["localhost".into()]).collect(),
         first_token: folder.operator_token()?,
+        guard: options.guard,
+        assessor: Assessor::new(options.assessor, |name| std::env::var(name).ok())?,
     };
     ensure!(settings.hold_expiry.is_positive(), "--hold-expiry must be more than zero");
     let (names, token) =
@@ -261,6 +278,11 @@ impl Options {
         options.secret_files().for_each(beside);
         let Self { rules, upstream_ca, tls_cert, tls_ca, .. } = &mut options;
         [rules, upstream_ca, tls_cert, tls_ca].into_iter().flatten().for_each(beside);
+        for file in options.guard.iter_mut().flat_map(|Guard { program, rules }| [program, rules]) {
+            beside(file);
+            // So that a bare name is not looked for on a PATH.
+            *file = std::path::absolute(&file)?;
+        }
         Ok(options)
     }
 
@@ -291,6 +313,8 @@ impl Options {
             console_url: self.console_url.or(file.console_url),
             slack: file.slack,
             webhook: file.webhook,
+            guard: file.guard,
+            assessor: file.assessor,
         }
     }
 

@@ -58,8 +58,9 @@ impl Staff {
         match self {
             Self::Keys(Keys::List { json }) => list(client.get("/keys").await?, json, key),
             Self::Keys(Keys::Rotate { agent }) => {
-                let key: AgentKey =
-                    client.post("/keys", &KeyRequest { agent: agent.clone(), lease: Lease::Rotated }).await?;
+                let key: AgentKey = client
+                    .post("/keys", &KeyRequest { agent: agent.clone(), lease: Lease::Rotated, task: None })
+                    .await?;
                 say(format_args!("The new key is {}. `countersign env --agent {}` prints it.", key.id, &*agent))
             }
             Self::Keys(Keys::Revoke { key_id }) => {

@@ -63,6 +63,7 @@ pub struct Whom {
 pub struct KeyRequest {
     pub agent: Name,
     pub lease: Lease,
+    pub task: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -184,7 +185,7 @@ async fn keys(desk: Desk) -> Answer<Vec<Key>> {
 }
 
 async fn issue_key(desk: Desk, Json(request): Json<KeyRequest>) -> Answer<AgentKey> {
-    desk.issue_key(request.agent, request.lease).await.map(Json)
+    desk.issue_key(request.agent, request.lease, request.task).await.map(Json)
 }
 
 async fn renew_key(desk: Desk, Path(id): Path<String>) -> Answer<()> {

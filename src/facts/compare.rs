@@ -21,7 +21,8 @@ impl Dossier {
     /// Both dossiers must have been gathered `Fresh`, for the same call.
     pub fn compare(&self, approved: &Self) -> Comparison {
         let each = self.targets.iter().zip(&approved.targets).map(|(now, then)| compare_targets(now, then));
-        let gravest = each.max().unwrap_or(Comparison::Same);
+        let inspected = self.inspection.iter().zip(&approved.inspection).map(|(now, then)| now.compare(then));
+        let gravest = each.chain(inspected).max().unwrap_or(Comparison::Same);
         if matches!(gravest, Comparison::Replaced(_) | Comparison::Unread(_)) {
             return gravest;
         }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::cost::Estimate;
+use crate::stacks::Inspection;
 use crate::wire::Params;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +18,11 @@ pub struct Dossier {
     pub guessed: bool,
     #[serde(default, skip_serializing_if = "TagChange::is_none")]
     pub tag_change: TagChange,
+    /// What a CloudFormation or Cloud Control call would do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inspection: Option<Inspection>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Estimate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

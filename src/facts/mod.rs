@@ -36,7 +36,9 @@ pub use probe::{Probe, probe, probe_wants_facts};
 pub use targets::targets;
 pub use upload::{continues, opened, opens};
 
-use crate::catalog::Op;
+use serde_json::Value;
+
+use crate::catalog::{self, Op};
 use crate::wire::{AwsError, Params};
 
 /// Makes the gateway's own read calls, under the upstream identity of the call that they are for.
@@ -50,4 +52,27 @@ pub enum ReadError {
     Aws(#[from] AwsError),
     #[error("{0}")]
     Unanswered(String),
+}
+
+/// One read, by the operation's name. Null members of `params` are left out.
+pub async fn ask(reader: &impl Reader, operation: &str, region: &str, params: Value) -> Result<Value, ReadError> {
+    let op = catalog::operation(operation).ok_or_else(|| ReadError::Unanswered(format!("there is no {operation}")))?;
+    let mut params = if let Value::Object(params) = params { params } else { Params::new() };
+    params.retain(|_, value| !value.is_null());
+    reader.read(op, region, params).await.map(Value::from)
+}
+
+/// Whether a recipe reads the type that CloudFormation calls `name`.
+pub fn reads_cloudformation_type(name: &str) -> bool {
+    book::COMMON.cloudformation.contains_key(name)
+}
+
+impl ReadError {
+    /// Without AWS's message, which may quote a parameter.
+    pub fn code(&self) -> &str {
+        match self {
+            Self::Aws(error) => &error.code,
+            Self::Unanswered(_) => "no answer",
+        }
+    }
 }

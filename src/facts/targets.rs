@@ -54,7 +54,8 @@ pub fn dossier(plan: &Plan, call: &Call, wants: &[Want], mut targets: Vec<Target
     let tag_change = calls.tags.as_ref().map(|effect| {
         effect.change(&call.params, &wants.iter().map(|want| want.mode).zip(&targets).collect::<Vec<_>>())
     });
-    Dossier { targets, guessed: lacks_subject || !plan.is_reviewed(), tag_change: tag_change.unwrap_or_default() }
+    let guessed = lacks_subject || !plan.is_reviewed();
+    Dossier { targets, guessed, tag_change: tag_change.unwrap_or_default(), ..Dossier::default() }
 }
 
 impl Want {

@@ -49,6 +49,7 @@ impl Gateway {
         let mut waiter = self.waiters.join(&proposal.fingerprint);
         let mut joined = None;
         loop {
+            self.assess(proposal, &mut judged).await?;
             // Nothing executes without a live request.
             if judged.fresh && reply.is_closed() {
                 return Err(Refusal::Recorded(Refusal::CLOSING.notice(proposal.id)));

@@ -57,7 +57,8 @@ impl Gateway {
         let fresh = freshness == Freshness::Fresh;
         let needs = if fresh { Needs::Facts } else { rules.needs(agent, call, *classes) };
         let needs = permits().map(|permit| permit.needs(&rules, &question)).fold(needs, Needs::max);
-        let facts = self.gather(proposal, needs, freshness).await;
+        let mut facts = self.gather(proposal, needs, freshness).await;
+        question.classes = self.inspect(proposal, &rules, &mut facts, freshness).await;
         question.dossier = facts.as_ref();
         let keys = rules.history_keys(&question);
         let history = (!keys.is_empty()).then(|| self.store.view(|view| action::history(view, keys))).transpose()?;
@@ -76,13 +77,14 @@ impl Gateway {
             account: account.to_owned(),
             principal: identity.principal().to_owned(),
             region: call.region.clone(),
-            classes: *classes,
+            classes: question.classes,
             params,
             unknown_members: call.unknown.clone(),
             payload: call.payload.clone(),
             facts,
             history,
             decision,
+            assessment: None,
             rules_digest: rules.digest().to_owned(),
             catalog: catalog::version().into(),
         };

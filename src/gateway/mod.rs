@@ -7,6 +7,7 @@ mod desk;
 mod exchange;
 mod gate;
 mod grants;
+mod inspect;
 mod judge;
 pub mod listener;
 mod observer;
@@ -39,10 +40,13 @@ pub use staff::{AgentKey, Lease};
 use tokio::sync::watch;
 
 use crate::action::{Ids, Terms};
+use crate::assessor::Assessor;
 use crate::clock::Clock;
+use crate::cost::Prices;
 use crate::facts::Facts;
 use crate::rules::RuleSet;
 use crate::screen::Screen;
+use crate::stacks::Guard;
 use crate::store::Store;
 use crate::upstream::Upstream;
 use crate::vault::{Hasher, Vault};
@@ -57,6 +61,8 @@ pub struct Settings {
     pub host_names: Vec<String>,
     /// The token of the operator to create, if there is none yet.
     pub first_token: String,
+    pub guard: Option<Guard>,
+    pub assessor: Option<Assessor>,
 }
 
 pub struct Gateway {
@@ -70,6 +76,7 @@ pub struct Gateway {
     store: Store,
     rules: RwLock<Arc<RuleSet>>,
     facts: Facts,
+    prices: Prices,
     upstream: Upstream,
     screen: Screen,
     callers: callers::Callers,
@@ -98,6 +105,7 @@ impl Gateway {
             terms: Terms { hold_expiry: settings.hold_expiry, digests: vault.hasher("digest") },
             rules: RwLock::new(Arc::new(rules)),
             facts: Facts::new(clock.clone()),
+            prices: Prices::new(clock.clone()),
             callers: callers::Callers::default(),
             gate: gate::Gate::default(),
             waiters: waiters::Waiters::default(),

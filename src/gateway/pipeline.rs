@@ -76,7 +76,7 @@ async fn read(gateway: &Gateway, mut proposal: Proposal, judged: Judged) -> Resu
 
 /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.
 async fn act(gateway: Arc<Gateway>, mut proposal: Proposal, judged: Judged, mut reply: Reply) {
-    // Record, hold, release.
+    // Ask the assessor, record, hold, release.
     let answer = match gateway.authorize(&mut proposal, judged, &mut reply).await {
         Ok(Authorized::Released(released, release)) => {
             // Sign and send.

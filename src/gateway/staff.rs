@@ -45,19 +45,23 @@ impl Desk {
         Ok(keys.filter(|key| !key.has_expired(self.gateway.clock.now())).map(Key::listed).collect())
     }
 
-    pub async fn issue_key(&self, agent: Name, lease: Lease) -> Result<AgentKey, DeskError> {
+    pub async fn issue_key(&self, agent: Name, lease: Lease, task: Option<String>) -> Result<AgentKey, DeskError> {
         let issue = self.change_keys(move |tx, operator| {
             let mut own = keys::all(&tx.view())?.into_iter().filter(|key| key.agent == *agent);
             let expires = match lease {
                 Lease::Permanent => match own.find(Key::is_permanent) {
-                    Some(key) => return Ok(Some(key)),
+                    Some(key) if task.is_none() || task == key.task => return Ok(Some(key)),
+                    Some(key) => {
+                        let key = Key { task, ..key };
+                        return keys::issue(tx, &key, Some(operator)).map(|()| Some(key));
+                    }
                     None => None,
                 },
                 Lease::Rotated if keys::revoke(tx, operator, |key| key.agent == *agent)?.is_empty() => return Ok(None),
                 Lease::Rotated => None,
                 Lease::Short => Some(later(tx.now(), SHORT_LEASE)),
             };
-            let key = Key::new(&agent, tx.now(), expires)?;
+            let key = Key { task, ..Key::new(&agent, tx.now(), expires)? };
             keys::issue(tx, &key, Some(operator)).map(|()| Some(key))
         });
         let key = issue.await?.ok_or_else(|| DeskError::Missing("agent of that name".into()))?;

@@ -41,6 +41,7 @@ impl Gateway {
         let role = proposal.call.params.get("RoleArn").and_then(Value::as_str).ok_or("no role")?;
 
         let mut key = Key::new(proposal.agent(), self.clock.now(), Some(real.expires.ok_or("no expiry")?))?;
+        key.task.clone_from(&proposal.caller.key.task);
         let root = proposal.caller.key.root().to_owned();
         key.stands_for = Some(Session { role: role.into(), root, keys: Some(self.vault.seal(&key.id, &real)?) });
         let stand_ins = [

@@ -55,6 +55,8 @@ impl Running {
         let keys = Keys { id: "AKIDEXAMPLE".into(), secret: "secret".into(), token: None, expires: None };
         let upstream = upstream::Settings { url: Some(upstream.into()), keys: Some(keys), ..Default::default() };
         let settings = Settings {
+            guard: None,
+            assessor: None,
             rules_path: None,
             hold_wait: Some(Duration::ZERO),
             hold_expiry: SignedDuration::from_hours(1),
@@ -138,7 +140,7 @@ async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice
     for allowed in 0.. {
         let disk = Disk::default();
         let first = Running::start(&disk, &upstream).await;
-        let key = first.desk().issue_key("agent".parse().unwrap(), Lease::Permanent).await.unwrap();
+        let key = first.desk().issue_key("agent".parse().unwrap(), Lease::Permanent, None).await.unwrap();
         effects.lock().clear();
         disk.fail_after(allowed);
         let answered = first.work(&key).await;

@@ -17,6 +17,9 @@ pub struct Key {
     pub created: Timestamp,
     pub expires: Option<Timestamp>,
     pub stands_for: Option<Session>,
+    /// What the operator asked of the agent, for the assessor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
 }
 
 /// The real session behind a stand-in key.
@@ -38,7 +41,7 @@ const GRACE: SignedDuration = SignedDuration::from_hours(7 * 24);
 impl Key {
     pub fn new(agent: &str, created: Timestamp, expires: Option<Timestamp>) -> Result<Self, VaultError> {
         let id = format!("{AGENT_KEY_PREFIX}{}", hex::encode_upper(vault::random::<8>()?));
-        Ok(Self { id, agent: agent.into(), created, expires, stands_for: None })
+        Ok(Self { id, agent: agent.into(), created, expires, stands_for: None, task: None })
     }
 
     pub fn secret(&self, vault: &Vault) -> String {
@@ -80,8 +83,10 @@ pub fn all(view: &View<'_>) -> Result<Vec<Key>, StoreError> {
 
 pub fn issue(tx: &mut Tx<'_>, key: &Key, operator: Option<&str>) -> Result<(), StoreError> {
     let role = key.stands_for.as_ref().map(|session| &session.role);
-    let event =
-        Event::new("key-issued", json!({ "key": key.id, "agent": key.agent, "expires": key.expires, "role": role }));
+    let event = Event::new(
+        "key-issued",
+        json!({ "key": key.id, "agent": key.agent, "expires": key.expires, "role": role, "task": key.task }),
+    );
     tx.log(&match operator {
         Some(operator) => event.by(operator),
         None => event,

@@ -9,9 +9,10 @@ use serde::Deserialize;
 
 use super::inputs::Input;
 use super::{Decision, History, LoadError, Question, RuleSet, Verdict, history, load, params, rule};
+use crate::cost::Estimate;
 use crate::facts::{self, Dossier, Fact, Resource};
 use crate::wire::{Call, Params};
-use crate::{catalog, clock};
+use crate::{catalog, clock, stacks};
 
 #[derive(Debug)]
 pub struct TestReport {
@@ -81,6 +82,8 @@ struct Example {
     since: BTreeMap<String, String>,
     #[serde(default)]
     used: BTreeMap<String, u64>,
+    /// Dollars a month.
+    cost: Option<u32>,
     expect: Verdict,
     rule: Option<String>,
     findings: Option<BTreeSet<String>>,
@@ -149,6 +152,9 @@ impl Example {
                 Lookup::Failed => Fact::Failed("the example says so".to_owned()),
             };
         }
+        dossier.inspection = stacks::inspects(call.op).then(Default::default);
+        dossier.cost =
+            self.cost.map(|it| Estimate { lines: vec![(String::new(), u64::from(it) * 100)], gaps: Vec::new() });
         Ok(dossier)
     }
 

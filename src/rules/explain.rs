@@ -175,6 +175,8 @@ fn attribute(variable: &Var, names: &[&str]) -> Option<String> {
         (Var::Resource, ["since", rule]) => format!("the time since the target's last `{rule}`"),
         (Var::Resource, [name]) => format!("the target's {}", name.replace("arn", "ARN")),
         (Var::Context, ["params", path @ ..]) => format!("the parameter {}", path.join(".")),
+        (Var::Context, ["cost"]) => "the estimate in dollars a month".to_owned(),
+        (Var::Context, [verb @ ("adds" | "changes" | "deletes")]) => format!("the list of types that it {verb}"),
         (Var::Context, [name]) => format!("the {name}"),
         (Var::Action, []) => "the call".to_owned(),
         _ => return None,

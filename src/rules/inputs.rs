@@ -17,6 +17,9 @@ pub(super) enum Input {
     Account,
     Region,
     Findings,
+    Cost,
+    /// The types of resource that a stack call adds, changes or deletes.
+    Effects,
     /// The value at a path in `context.params`.
     Param(Vec<String>),
     /// Only whether there is one.
@@ -120,10 +123,16 @@ fn attribute(variable: &Var, names: &[&str], param: fn(Vec<String>) -> Input) ->
         (Var::Context, ["account"]) => Input::Account,
         (Var::Context, ["region"]) => Input::Region,
         (Var::Context, ["findings"]) => Input::Findings,
+        (Var::Context, ["cost"]) => Input::Cost,
+        (Var::Context, ["adds" | "changes" | "deletes"]) => Input::Effects,
         (Var::Context, ["params", path @ ..]) if !path.is_empty() => {
             param(path.iter().map(|name| (*name).to_owned()).collect())
         }
-        (Var::Context, _) => return unknown("`context` has `account`, `region`, `findings` and `params.Member`"),
+        (Var::Context, _) => {
+            return unknown(
+                "`context` has `account`, `region`, `findings`, `cost`, `adds`, `changes`, `deletes` and `params.Member`",
+            );
+        }
         (Var::Resource, ["type"]) => Input::Kind,
         (Var::Resource, ["name"]) => Input::Name,
         (Var::Resource, ["arn"]) => Input::Arn,

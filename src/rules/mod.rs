@@ -34,13 +34,15 @@ use std::sync::Arc;
 pub use decision::{Budget, Decision, Shadowed, Verdict};
 pub use error::LoadError;
 pub use examples::{TestReport, run_tests};
-pub use findings::{Finding, Risk, policy_findings};
+pub use findings::{Finding, Pattern, Reading, Risk, policy_findings};
 pub use grant::{Allowance, Grant, Proposal, Reach, Terms, propose};
 pub use history::History;
 pub use replay::{Replay, Witness};
 
 use crate::catalog::Classes;
+use crate::cost::Estimate;
 use crate::facts::Dossier;
+use crate::stacks::Inspection;
 use crate::wire::Call;
 use inputs::Input;
 use rule::Rule;
@@ -88,6 +90,16 @@ pub struct CannotEvaluate {
     pub rule: String,
 }
 
+impl<'a> Question<'a> {
+    fn inspection(&self) -> Option<&'a Inspection> {
+        self.dossier?.inspection.as_ref()
+    }
+
+    fn estimate(&self) -> Option<&'a Estimate> {
+        self.dossier?.cost.as_ref()
+    }
+}
+
 impl RuleSet {
     /// SHA-256 of the rules, in hex. Layout, comments and line endings do not change it.
     pub fn digest(&self) -> &str {
@@ -105,6 +117,11 @@ impl RuleSet {
 
     pub fn needs(&self, agent: &str, call: &Call, classes: Classes) -> Needs {
         self.slice(agent, call, classes).needs
+    }
+
+    /// Whether the dossier needs a cost estimate.
+    pub fn reads_cost(&self, agent: &str, call: &Call, classes: Classes) -> bool {
+        self.slice(agent, call, classes).inputs.contains(&Input::Cost)
     }
 
     /// The keys whose last times belong in [`Question::history`]. Ask once the dossier is gathered.

@@ -16,9 +16,16 @@ use super::slice::Slice;
 use super::view::View;
 use super::{Finding, Question, history};
 use crate::catalog::{Class, Op};
+use crate::cost::{self, Estimate};
+use crate::stacks::{self, Effect};
 
 static TYPES: LazyLock<Option<[EntityTypeName; 3]>> =
     LazyLock::new(|| Some(["Agent".parse().ok()?, "Action".parse().ok()?, "Resource".parse().ok()?]));
+
+type Wanted = fn(Effect) -> bool;
+
+const EFFECTS: [(&str, Wanted); 3] =
+    [("adds", Effect::may_create), ("changes", Effect::may_change), ("deletes", Effect::may_destroy)];
 
 /// How much of a call's parameters is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,12 +58,17 @@ pub(super) struct Scene<'a> {
 impl<'a> Setting<'a> {
     pub fn new(slice: &Slice, question: &'a Question<'a>, findings: &[Finding], values: Values) -> Self {
         let (params, unreadable) = slice.wanted.values(question.call, values);
-        let context = Context::from_pairs([
+        let effects = EFFECTS.iter().filter(|_| slice.inputs.contains(&Input::Effects)).map(|(name, wanted)| {
+            let types = question.inspection().into_iter().flat_map(|inspection| inspection.types(*wanted));
+            ((*name).to_owned(), RestrictedExpression::new_set(types.map(text)))
+        });
+        let context = Context::from_pairs(effects.chain([
             ("account".to_owned(), text(question.account)),
             ("region".to_owned(), text(&question.call.region)),
             ("findings".to_owned(), RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))),
+            ("cost".to_owned(), RestrictedExpression::new_long(question.estimate().map_or(0, Estimate::dollars))),
             ("params".to_owned(), params),
-        ]);
+        ]));
         let since = slice.inputs.iter().filter_map(|input| {
             let Input::AgentHistory(rule) = input else { return None };
             Some((rule.as_str(), question.history?.millis_since(&history::agent_key(rule, question))?))
@@ -65,7 +77,13 @@ impl<'a> Setting<'a> {
     }
 
     fn doubt(&self, input: &Input) -> Option<Truth> {
+        let call = self.question.call;
+        let lacks_inspection = || self.question.inspection().is_none() && stacks::inspects(call.op);
         let (path, only_presence) = match input {
+            Input::Cost if self.question.estimate().is_none() && (cost::is_costly(call) || lacks_inspection()) => {
+                return Some(Truth::Unknown(Gap::Unread));
+            }
+            Input::Effects if lacks_inspection() => return Some(Truth::Unknown(Gap::Unread)),
             Input::AgentHistory(_) if self.question.history.is_none() => return Some(Truth::Unknown(Gap::Unread)),
             Input::Param(path) => (path, false),
             Input::HasParam(path) => (path, true),

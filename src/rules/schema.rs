@@ -134,8 +134,11 @@ fn schema(rule: &Rule, selectors: &BTreeSet<&Selector>, ops: &[Op]) -> Value {
 
 fn action<'a>(groups: impl IntoIterator<Item = &'a str>, params: &Value) -> Value {
     let text = json!({ "type": "String" });
-    let findings = json!({ "type": "Set", "element": text });
-    let attributes = json!({ "account": text, "region": text, "findings": findings, "params": params });
+    let set = json!({ "type": "Set", "element": text });
+    let attributes = json!({
+        "account": text, "region": text, "findings": set, "params": params,
+        "cost": { "type": "Long" }, "adds": set, "changes": set, "deletes": set,
+    });
     let context = json!({ "type": "Record", "attributes": attributes });
     json!({
         "memberOf": parents(groups),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Response;
 use http_body_util::{BodyExt, Limited};
@@ -45,7 +46,11 @@ impl Upstream {
         }
         let protocol =
             op.service.protocols.first().ok_or_else(|| LookUpError::failed("the service has no protocol"))?;
-        Ok(wire::decode_answer(op, *protocol, response.status(), response.headers(), response.body())?)
+        let mut results = wire::decode_answer(op, *protocol, response.status(), response.headers(), response.body())?;
+        // A lookup's answer is read whole, so a body that an agent would get as a stream is one more blob.
+        let streamed = op.output().iter().filter(|member| member.streaming);
+        results.extend(streamed.map(|member| (member.name.clone(), BASE64_STANDARD.encode(response.body()).into())));
+        Ok(results)
     }
 
     async fn fetch(

@@ -38,4 +38,5 @@ pub use index::alias_of;
 pub use outcome::{Outcome, outcome};
 pub use refusal::Refusal;
 pub use route::{Route, route};
+pub use syntax::json::read_document;
 pub use unsupported::unsupported;

@@ -41,9 +41,10 @@ pub(super) struct Check {
     unless: Option<(String, String)>,
 }
 
+/// How a value is read for risks.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Reading {
+pub enum Reading {
     Policy,
     MaybePolicy,
     Range,
@@ -55,13 +56,14 @@ enum Reading {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Sign {
+pub struct Sign {
     risk: Risk,
     pattern: Pattern,
     says: String,
 }
 
-struct Pattern(Regex);
+/// A regular expression in a data file.
+pub struct Pattern(Regex);
 
 /// The findings, and whether a value that a check reads is masked.
 pub(super) fn run(call: &Call, account: &str, values: Values) -> (Vec<Finding>, bool) {
@@ -143,29 +145,41 @@ impl Search<'_> {
             return;
         }
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let found = match reading {
-            // An empty policy removes the one that is there.
-            Reading::Policy if text.is_empty() => Vec::new(),
-            Reading::Policy => policy::policy_findings(&text, self.account),
-            Reading::MaybePolicy => policy::findings_if_policy(&text, self.account),
-            Reading::Range if is_narrow(&text) => Vec::new(),
-            Reading::Range => {
-                vec![Finding::new(Risk::OpenToWorld, format!("it lets in traffic from {}", quoted(&text)))]
-            }
-            Reading::Principal => policy::principal_finding(&text, self.account).into_iter().collect(),
-            Reading::RoleArn if text.trim_start().starts_with("arn:") && text.contains(":role/") => {
-                vec![Finding::new(Risk::PassesRole, format!("it hands a role to a service: {}", quoted(&text)))]
-            }
-            Reading::Is(sign) if !sign.pattern.0.is_match(&text) => Vec::new(),
-            Reading::IsNot(sign) if sign.pattern.0.is_match(&text) => Vec::new(),
-            Reading::Is(Sign { risk, says, .. }) | Reading::IsNot(Sign { risk, says, .. }) => {
-                vec![Finding::new(*risk, format!("it {says}: {}", quoted(&text)))]
-            }
-            Reading::RoleArn => Vec::new(),
-        };
+        let found = reading.findings(&text, self.account);
         // Details go to the log, where a secret must not.
         let hide = |finding| Finding { detail: "in a secret parameter".to_owned(), ..finding };
         self.findings.extend(found.into_iter().map(|finding| if secret { hide(finding) } else { finding }));
+    }
+}
+
+impl Reading {
+    pub fn findings(&self, text: &str, account: &str) -> Vec<Finding> {
+        match self {
+            // An empty policy removes the one that is there.
+            Self::Policy if text.is_empty() => Vec::new(),
+            Self::Policy => policy::policy_findings(text, account),
+            Self::MaybePolicy => policy::findings_if_policy(text, account),
+            Self::Range if is_narrow(text) => Vec::new(),
+            Self::Range => {
+                vec![Finding::new(Risk::OpenToWorld, format!("it lets in traffic from {}", quoted(text)))]
+            }
+            Self::Principal => policy::principal_finding(text, account).into_iter().collect(),
+            Self::RoleArn if text.trim_start().starts_with("arn:") && text.contains(":role/") => {
+                vec![Finding::new(Risk::PassesRole, format!("it hands a role to a service: {}", quoted(text)))]
+            }
+            Self::Is(sign) if !sign.pattern.is_match(text) => Vec::new(),
+            Self::IsNot(sign) if sign.pattern.is_match(text) => Vec::new(),
+            Self::Is(Sign { risk, says, .. }) | Self::IsNot(Sign { risk, says, .. }) => {
+                vec![Finding::new(*risk, format!("it {says}: {}", quoted(text)))]
+            }
+            Self::RoleArn => Vec::new(),
+        }
+    }
+}
+
+impl Pattern {
+    pub fn is_match(&self, text: &str) -> bool {
+        self.0.is_match(text)
     }
 }
 

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+pub use checks::{Pattern, Reading};
 pub use policy::policy_findings;
 
 use super::Question;
@@ -18,6 +19,7 @@ use super::inputs::Input;
 use super::scene::Values;
 use crate::catalog::Class;
 use crate::facts::{Fact, TagChange};
+use crate::stacks;
 
 /// A card lists this many findings of one kind, and counts the rest.
 const MAX_OF_A_KIND: usize = 10;
@@ -38,6 +40,7 @@ pub struct Finding {
 #[serde(rename_all = "kebab-case")]
 pub enum Risk {
     AdminAccess,
+    BreaksGuardRule,
     ChangesRuleTag,
     ExternalTrust,
     MintsCredentials,
@@ -45,6 +48,7 @@ pub enum Risk {
     PassesRole,
     PublicAccess,
     UncheckedTarget,
+    Uninspected,
     UnknownMember,
     UnreadablePolicy,
 }
@@ -60,8 +64,9 @@ impl Finding {
 }
 
 impl Risk {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::AdminAccess,
+        Self::BreaksGuardRule,
         Self::ChangesRuleTag,
         Self::ExternalTrust,
         Self::MintsCredentials,
@@ -69,6 +74,7 @@ impl Risk {
         Self::PassesRole,
         Self::PublicAccess,
         Self::UncheckedTarget,
+        Self::Uninspected,
         Self::UnknownMember,
         Self::UnreadablePolicy,
     ];
@@ -77,6 +83,7 @@ impl Risk {
     pub fn name(self) -> &'static str {
         match self {
             Self::AdminAccess => "admin-access",
+            Self::BreaksGuardRule => "breaks-guard-rule",
             Self::ChangesRuleTag => "changes-rule-tag",
             Self::ExternalTrust => "external-trust",
             Self::MintsCredentials => "mints-credentials",
@@ -84,6 +91,7 @@ impl Risk {
             Self::PassesRole => "passes-role",
             Self::PublicAccess => "public-access",
             Self::UncheckedTarget => "unchecked-target",
+            Self::Uninspected => "uninspected",
             Self::UnknownMember => "unknown-member",
             Self::UnreadablePolicy => "unreadable-policy",
         }
@@ -113,6 +121,11 @@ pub(super) fn of(question: &Question, enforced: &BTreeSet<Input>, values: Values
     findings.extend(call.unknown.iter().map(|path| Finding::new(Risk::UnknownMember, unknown(path))));
     if let Some(dossier) = question.dossier {
         findings.extend(rule_tags(&dossier.tag_change, enforced).map(|it| Finding::new(Risk::ChangesRuleTag, it)));
+    }
+    match question.inspection() {
+        Some(inspection) => findings.extend(inspection.findings.iter().cloned()),
+        None if stacks::inspects(call.op) => findings.push(Finding::new(Risk::Uninspected, "it was not inspected")),
+        None => {}
     }
     (shortened(findings), masked)
 }

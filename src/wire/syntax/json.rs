@@ -1,11 +1,12 @@
 //! JSON.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
-use serde_json::Number;
+use serde_json::{Number, Value};
 
 use super::{Budget, Node, Side};
 use crate::wire::Refusal;
@@ -16,6 +17,25 @@ pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, Refusal> {
         .deserialize(&mut reader)
         .and_then(|node| reader.end().map(|()| node))
         .map_err(|error| Refusal::new(format_args!("unreadable JSON: {error}")))
+}
+
+/// JSON that travels inside a parameter, such as a template. As in a request, a repeated key is refused.
+pub fn read_document(text: &[u8]) -> Result<Value, Refusal> {
+    fn repeats(node: &Node) -> bool {
+        match node {
+            Node::List(items) => items.iter().any(repeats),
+            Node::Fields(fields) => {
+                let mut seen = HashSet::new();
+                fields.iter().any(|(key, node)| !seen.insert(key) || repeats(node))
+            }
+            _ => false,
+        }
+    }
+    let document = read(text, Side::Request)?;
+    if repeats(&document) {
+        return Err(Refusal::new("a key is repeated"));
+    }
+    serde_json::to_value(document).map_err(Refusal::new)
 }
 
 pub fn write(node: &Node) -> Result<Vec<u8>, Refusal> {

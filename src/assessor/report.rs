@@ -1,0 +1,131 @@
+//! The assessor's judgments beside what people decided, from the log.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Judgment, Status};
+use crate::action::{ActionId, State};
+use crate::rules::Verdict;
+use crate::text::visible;
+
+/// Fed the log's lines in order.
+#[derive(Default)]
+pub struct Report {
+    actions: BTreeMap<ActionId, Judged>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    flagged: Row,
+    cleared: Row,
+    no_judgment: Row,
+    /// Flagged and approved, or cleared and rejected.
+    disagreements: Vec<Disagreement>,
+}
+
+#[derive(Default, Serialize)]
+struct Row {
+    approved: u64,
+    rejected: u64,
+    /// A rule or a grant released it, and no person looked.
+    released_unasked: u64,
+    undecided: u64,
+}
+
+#[derive(Serialize)]
+struct Disagreement {
+    action: ActionId,
+    operation: String,
+    assessor: Verdict,
+}
+
+struct Judged {
+    operation: String,
+    /// `None` where the model gave no answer.
+    recommendation: Option<Verdict>,
+    fate: Fate,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Approved,
+    Rejected,
+    ReleasedUnasked,
+    Undecided,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    action: Option<ActionId>,
+    operation: Option<String>,
+    state: Option<State>,
+    operator: Option<String>,
+    assessment: Option<Judgment>,
+}
+
+impl Report {
+    pub fn push(&mut self, line: &[u8]) -> Result<(), serde_json::Error> {
+        let line: Line = serde_json::from_slice(line)?;
+        let Some(id) = line.action else { return Ok(()) };
+        if let Some((judgment, operation)) = line.assessment.zip(line.operation) {
+            let answered = matches!(judgment.status, Status::Decided | Status::Inconclusive);
+            let judged =
+                self.actions.entry(id).or_insert(Judged { operation, recommendation: None, fate: Fate::Undecided });
+            // What counts is the judgment that stood when a person decided.
+            if judged.fate == Fate::Undecided {
+                judged.recommendation = answered.then_some(judgment.recommendation);
+            }
+        }
+        if let Some(judged) = self.actions.get_mut(&id) {
+            judged.fate = match (line.state, line.operator.is_some(), judged.fate) {
+                (Some(State::Authorized), true, _) => Fate::Approved,
+                (Some(State::Rejected), ..) | (Some(State::Blocked), true, Fate::Approved) => Fate::Rejected,
+                (Some(State::Executing), _, Fate::Undecided) => Fate::ReleasedUnasked,
+                (.., fate) => fate,
+            };
+        }
+        Ok(())
+    }
+
+    pub fn summary(self) -> Summary {
+        let mut summary = Summary::default();
+        for (action, Judged { operation, recommendation, fate }) in self.actions {
+            let row = match recommendation {
+                Some(Verdict::Permit) => &mut summary.cleared,
+                Some(_) => &mut summary.flagged,
+                None => &mut summary.no_judgment,
+            };
+            *match fate {
+                Fate::Approved => &mut row.approved,
+                Fate::Rejected => &mut row.rejected,
+                Fate::ReleasedUnasked => &mut row.released_unasked,
+                Fate::Undecided => &mut row.undecided,
+            } += 1;
+            if let (Some(assessor @ Verdict::Hold), Fate::Approved)
+            | (Some(assessor @ Verdict::Permit), Fate::Rejected) = (recommendation, fate)
+            {
+                summary.disagreements.push(Disagreement { action, operation, assessor });
+            }
+        }
+        summary
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "assessor      approved  rejected  released unasked  undecided")?;
+        for (name, row) in [("flagged", &self.flagged), ("cleared", &self.cleared), ("no judgment", &self.no_judgment)]
+        {
+            let Row { approved, rejected, released_unasked, undecided } = row;
+            write!(f, "\n{name:<12}{approved:>10}{rejected:>10}{released_unasked:>18}{undecided:>11}")?;
+        }
+        let extra = self.flagged.released_unasked + self.no_judgment.released_unasked;
+        write!(f, "\n\nEnforcing would have asked a person about {extra} more.")?;
+        self.disagreements.iter().try_for_each(|Disagreement { action, operation, assessor }| {
+            let how = if *assessor == Verdict::Permit { "cleared, and rejected" } else { "flagged, and approved" };
+            write!(f, "\n{action}  {how}  {}", visible(operation))
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! A monthly estimate of what a call would start paying for, at on-demand list prices.
+
+mod prices;
+mod recipe;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use prices::Prices;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::catalog;
+use crate::facts::{self, Reader};
+use crate::stacks::Outcome;
+use crate::wire::{Call, Params};
+use prices::Query;
+use recipe::{Charge, RECIPES, Recipes, Term};
+
+/// The figure that AWS's own calculator uses.
+const HOURS_A_MONTH: f64 = 730.0;
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+const MAX_LINES: usize = 500;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Estimate {
+    /// What is paid for, and its US cents a month.
+    pub lines: Vec<(String, u64)>,
+    /// What could not be priced, and why.
+    pub gaps: Vec<String>,
+}
+
+/// Whether the call itself may start a charge that estimates cover.
+pub fn is_costly(call: &Call) -> bool {
+    let name = call.op.id();
+    RECIPES.as_ref().is_none_or(|all| all.charges(name).next().is_some() || all.is_unpriced(name, &call.params))
+}
+
+impl Prices {
+    /// Of the stack that the call would leave, if there is one, and else of the call. `None` if nothing is costly.
+    pub async fn estimate(&self, reader: &impl Reader, call: &Call, stack: Option<&Outcome>) -> Option<Estimate> {
+        let Some(recipes) = RECIPES.as_ref() else { return Some(Estimate::failed("the recipes are broken")) };
+        let mut estimate = Estimate::default();
+        let pricer = Pricer { prices: self, reader, recipes, region: &call.region };
+        let work = async {
+            pricer.add(&mut estimate, "", call.op.id(), &call.params).await;
+            for (path, resource) in stack.into_iter().flat_map(|stack| &stack.resources) {
+                pricer.add(&mut estimate, &format!("{path}: "), &resource.kind, &resource.properties).await;
+            }
+        };
+        if tokio::time::timeout(TIME_LIMIT, work).await.is_err() {
+            estimate.gaps.push(format!("the estimate took over {TIME_LIMIT:?}"));
+        }
+        if stack.is_some_and(|stack| stack.incomplete) {
+            estimate.gaps.push("not all that it deploys could be inspected".into());
+        }
+        (is_costly(call) || estimate != Estimate::default()).then_some(estimate)
+    }
+}
+
+impl Estimate {
+    pub fn failed(why: &str) -> Self {
+        Self { gaps: vec![why.to_owned()], ..Self::default() }
+    }
+
+    /// What rules read: whole dollars, rounded up. A partial estimate is over every limit.
+    pub fn dollars(&self) -> i64 {
+        let dollars = self.gaps.is_empty().then(|| self.cents().div_ceil(100).try_into().ok());
+        dollars.flatten().unwrap_or(i64::MAX)
+    }
+
+    /// For a card: the total, and then its parts.
+    pub fn rows(&self) -> Vec<String> {
+        let money = |cents: u64| format!("${}.{:02}", cents / 100, cents % 100);
+        let total = match (self.gaps.is_empty(), self.cents()) {
+            (true, cents) => format!("about {} a month at list prices, without usage charges", money(cents)),
+            (false, 0) => "not known".to_owned(),
+            (false, cents) => format!("not known, and at least {} a month", money(cents)),
+        };
+        let lines = self.lines.iter().map(|(what, cents)| format!("{what}: {}", money(*cents)));
+        std::iter::once(total).chain(lines).chain(self.gaps.iter().cloned()).collect()
+    }
+
+    fn cents(&self) -> u64 {
+        self.lines.iter().fold(0, |sum, (_, cents)| cents.saturating_add(sum))
+    }
+
+    fn is_full(&self) -> bool {
+        self.lines.len() + self.gaps.len() > MAX_LINES
+    }
+}
+
+struct Pricer<'a, R> {
+    prices: &'a Prices,
+    reader: &'a R,
+    recipes: &'static Recipes,
+    region: &'a str,
+}
+
+impl<R: Reader> Pricer<'_, R> {
+    /// `name` is an operation or a CloudFormation type.
+    async fn add(&self, estimate: &mut Estimate, label: &str, name: &str, params: &Params) {
+        if self.recipes.is_unpriced(name, params) {
+            estimate.gaps.push(format!("{label}{name} can be costly, and has no estimate"));
+        }
+        for charge in self.recipes.charge.iter().filter(|charge| charge.of.contains(name)) {
+            let what = format!("{label}{}", charge.what);
+            let unseen = charge.unpriced.iter().filter(|member| params.contains_key(*member));
+            estimate.gaps.extend(unseen.map(|member| format!("{what}: {member} has no estimate")));
+            let Some(parts) = charge.parts(params) else {
+                estimate.gaps.push(format!("{what}: not known until it is deployed"));
+                continue;
+            };
+            for part in parts {
+                if estimate.is_full() {
+                    estimate.gaps.truncate(MAX_LINES);
+                    return estimate.gaps.push("there is too much to price".into());
+                }
+                match self.dollars(charge, [part, params]).await {
+                    Ok(0.0) => {}
+                    // Rounding first keeps a product such as 0.08 × 625 from going over by a float's last digit.
+                    Ok(dollars) => estimate.lines.push((what.clone(), ((dollars * 1e6).round() / 1e4).ceil() as u64)),
+                    Err(why) => estimate.gaps.push(format!("{what}: {why}")),
+                }
+            }
+        }
+    }
+
+    async fn dollars(&self, charge: &'static Charge, scopes: [&Params; 2]) -> Result<f64, String> {
+        for member in &charge.when {
+            if !member.is.contains(&member.value(scopes)?.to_lowercase()) {
+                return Ok(0.0);
+            }
+        }
+        let mut units = if self.recipes.hourly.contains(&charge.unit) { HOURS_A_MONTH } else { 1.0 };
+        for term in &charge.times {
+            let amount = self.value(term, scopes).await?.parse().ok().filter(|it: &f64| (0.0..1e12).contains(it));
+            let free = if let Term::Member(member) = term { member.free } else { 0.0 };
+            units *= (amount.ok_or("an amount is not a number")? - free).max(0.0);
+        }
+        if units == 0.0 {
+            return Ok(0.0);
+        }
+        let endpoint = catalog::partition(self.region).and_then(|it| self.recipes.regions.get(&it.name));
+        let endpoint = endpoint.ok_or("this partition has no Price List in US dollars")?;
+        let mut query = Query { endpoint, service: &charge.service, filters: Default::default(), unit: &charge.unit };
+        query.filters.insert("regionCode", self.region.to_owned());
+        for (attribute, term) in &charge.filters {
+            query.filters.insert(attribute, self.value(term, scopes).await?);
+        }
+        Ok(units * self.prices.get(self.reader, query).await?)
+    }
+
+    async fn value(&self, term: &Term, scopes: [&Params; 2]) -> Result<String, String> {
+        let member = match term {
+            Term::Constant(text) => return Ok(text.clone()),
+            Term::Member(member) => member,
+        };
+        let value = member.value(scopes)?;
+        if let Some(names) = &member.names {
+            let named = self.recipes.names.get(names).and_then(|names| names.get(&value.to_lowercase()));
+            return named.cloned().ok_or_else(|| member.problem("of a kind that has no estimate"));
+        }
+        let Some(read) = member.read.as_ref().and_then(|read| self.recipes.reads.get(read)) else { return Ok(value) };
+        let answer = facts::ask(self.reader, &read.call, self.region, json!({ &read.list: [value] })).await;
+        let answer = answer.map_err(|error| format!("{} failed: {}", read.call, error.code()))?;
+        let found = read.found.values_in(&answer).first().and_then(|found| found.as_str()).map(str::to_owned);
+        found.ok_or_else(|| member.problem("not found"))
+    }
+}

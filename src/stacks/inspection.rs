@@ -1,0 +1,99 @@
+//! What an inspection found, as rules, cards and the log see it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::types::TYPES;
+use crate::catalog::{Class, Classes};
+use crate::facts::Comparison;
+use crate::rules::Finding;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inspection {
+    pub changes: Vec<Change>,
+    /// The SHA-256 of each template that would be deployed, by its nested stack's path. The outermost has none.
+    pub templates: BTreeMap<String, String>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub effect: Effect,
+    /// The logical id, after those of the nested stacks that it is in: `Network/Vpc`.
+    pub resource: String,
+    /// Such as `AWS::EC2::VPC`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The names of the properties that differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub properties: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    Add,
+    Import,
+    Change,
+    /// Only a change set can rule a replacement out.
+    ChangeOrReplace,
+    Replace,
+    Delete,
+}
+
+impl Inspection {
+    /// `classes`, with those that the changes would have as calls of their own.
+    pub fn classes(&self, classes: Classes) -> Classes {
+        self.changes.iter().fold(classes, |classes, change| {
+            let classes = if change.effect.may_destroy() { classes.with(Class::Destroy) } else { classes };
+            if TYPES.is_about_permissions(&change.kind) { classes.with(Class::Permissions) } else { classes }
+        })
+    }
+
+    /// The types of the resources whose effect is wanted.
+    pub fn types(&self, wanted: fn(Effect) -> bool) -> BTreeSet<&str> {
+        self.changes.iter().filter(|change| wanted(change.effect)).map(|change| change.kind.as_str()).collect()
+    }
+
+    pub fn compare(&self, approved: &Self) -> Comparison {
+        if self.templates != approved.templates {
+            Comparison::Changed("a template's content has changed".into())
+        } else if self.changes != approved.changes {
+            Comparison::Changed("it would now change other resources, or in other ways".into())
+        } else {
+            Comparison::Same
+        }
+    }
+}
+
+impl Effect {
+    pub fn may_create(self) -> bool {
+        matches!(self, Self::Add | Self::ChangeOrReplace | Self::Replace)
+    }
+
+    pub fn may_change(self) -> bool {
+        matches!(self, Self::Import | Self::Change | Self::ChangeOrReplace | Self::Replace)
+    }
+
+    pub fn may_destroy(self) -> bool {
+        matches!(self, Self::ChangeOrReplace | Self::Replace | Self::Delete)
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let effect = match self.effect {
+            Effect::Add => "add",
+            Effect::Import => "import",
+            Effect::Change => "change",
+            Effect::ChangeOrReplace => "change or REPLACE",
+            Effect::Replace => "REPLACE",
+            Effect::Delete => "DELETE",
+        };
+        write!(f, "{effect} {} ({})", self.resource, self.kind)?;
+        if self.properties.is_empty() { Ok(()) } else { write!(f, ": {}", self.properties.join(", ")) }
+    }
+}

@@ -1,0 +1,145 @@
+//! What a CloudFormation or Cloud Control call would do to the resources behind it.
+//!
+//! [`walk`] compares a stack with its new template, which [`parse`] reads and [`resolve`] works out. The resources
+//! that a stack already holds become targets through the recipes in [`crate::facts`]; those that a template attaches
+//! something to are added here.
+
+mod control;
+mod guard;
+mod inspection;
+mod parse;
+mod report;
+mod resolve;
+mod risks;
+mod source;
+#[cfg(test)]
+mod tests;
+mod types;
+mod walk;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+pub use guard::Guard;
+pub use inspection::{Change, Effect, Inspection};
+pub use resolve::{Resource, is_unknown};
+use serde_json::Value;
+
+use crate::catalog::{self, Op};
+use crate::facts::{Dossier, Facts, Freshness, Reader, Role, Scope, TagChange};
+use crate::wire::{Call, Params};
+use report::Report;
+use source::{Source, text};
+use types::TYPES;
+use walk::{Future, Walk};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// The most resources outside the stack that one call may attach things to.
+const MAX_REACHED: usize = 200;
+const LOOKUPS_AT_ONCE: usize = 8;
+
+/// One inspection's means.
+pub struct Inspector<'a, R> {
+    pub reader: &'a R,
+    pub facts: &'a Facts,
+    pub scope: Scope<'a>,
+    pub guard: Option<&'a Guard>,
+}
+
+/// What would exist after the call, for the cost estimate.
+pub struct Outcome {
+    /// By path.
+    pub resources: Vec<(String, Resource)>,
+    /// There may be more.
+    pub incomplete: bool,
+}
+
+pub fn inspects(op: Op) -> bool {
+    Job::of(op).is_some()
+}
+
+impl<R: Reader> Inspector<'_, R> {
+    /// Adds the inspection to `dossier`. Never fails: what cannot be read becomes the finding `uninspected`.
+    pub async fn inspect(&self, call: &Call, dossier: &mut Dossier, freshness: Freshness) -> Option<Outcome> {
+        let job = Job::of(call.op)?;
+        let site = resolve::Site { account: self.scope.account, region: &call.region };
+        let (source, preview) = (Source { reader: self.reader, site }, job == Job::Preview);
+        let mut walk = Walk { source, guard: self.guard, preview, stacks: 0, report: Report::default() };
+        if tokio::time::timeout(TIME_LIMIT, job.run(&mut walk, call.params.clone().into())).await.is_err() {
+            walk.report.gap("", format!("the inspection took over {TIME_LIMIT:?}"));
+        }
+        let mut report = walk.report;
+        if report.reached.len() > MAX_REACHED {
+            report.gap("", format!("it attaches things to more than {MAX_REACHED} resources"));
+        }
+        self.add_targets(&report, &call.region, dossier, freshness).await;
+        dossier.guessed |= report.guessed;
+        if report.retags {
+            dossier.tag_change = TagChange::All;
+        }
+        dossier.inspection = Some(report.inspection);
+        Some(Outcome { resources: report.resources, incomplete: report.incomplete })
+    }
+
+    /// Cloud Control's recipe finds a resource by CloudFormation's name for its type.
+    async fn add_targets(&self, report: &Report, region: &str, dossier: &mut Dossier, freshness: Freshness) {
+        let Some(op) = catalog::operation("cloudcontrol:UpdateResource") else { return };
+        let mut lookups = Vec::new();
+        for (kind, name) in report.reached.iter().take(MAX_REACHED) {
+            let params = Params::from_iter(
+                [("TypeName", kind), ("Identifier", name)].map(|(key, value)| (key.into(), value.as_str().into())),
+            );
+            let call = Call { op, region: region.to_owned(), params, unknown: Vec::new(), payload: None };
+            lookups.push(async move { self.facts.gather(self.reader, self.scope, &call, freshness).await.targets });
+        }
+        let found = futures_util::stream::iter(lookups).buffered(LOOKUPS_AT_ONCE).concat().await;
+        let subjects = dossier.targets.iter().filter(|target| target.role == Role::Subject);
+        let mut listed: HashSet<_> = subjects.map(|it| (it.kind.clone(), it.name.clone(), it.arn.clone())).collect();
+        let is_new = |it: &crate::facts::Target| listed.insert((it.kind.clone(), it.name.clone(), it.arn.clone()));
+        dossier.targets.extend(found.into_iter().filter(is_new));
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Job {
+    Create,
+    Update,
+    Delete,
+    Preview,
+    Execute,
+    Resource(Effect),
+    Uninspectable(&'static str),
+}
+
+impl Job {
+    fn of(op: Op) -> Option<Self> {
+        Some(match op.id() {
+            "cloudformation:CreateStack" => Self::Create,
+            "cloudformation:UpdateStack" => Self::Update,
+            "cloudformation:DeleteStack" => Self::Delete,
+            "cloudformation:CreateChangeSet" => Self::Preview,
+            "cloudformation:ExecuteChangeSet" => Self::Execute,
+            "cloudcontrol:CreateResource" => Self::Resource(Effect::Add),
+            // Cloud Control refuses a change that would need a replacement.
+            "cloudcontrol:UpdateResource" => Self::Resource(Effect::Change),
+            "cloudcontrol:DeleteResource" => Self::Resource(Effect::Delete),
+            other => Self::Uninspectable(TYPES.uninspectable.get(other)?),
+        })
+    }
+
+    async fn run(self, walk: &mut Walk<'_, impl Reader>, request: Value) {
+        let stack = request.get("StackName").and_then(Value::as_str);
+        match self {
+            Self::Create => walk.stack("", None, Future::Template(request.clone())).await,
+            Self::Update | Self::Preview => walk.stack("", stack, Future::Template(request.clone())).await,
+            Self::Delete => walk.stack("", stack, Future::Gone).await,
+            Self::Execute => {
+                let (name, stack) = (text(&request, "ChangeSetName").to_owned(), stack.map(str::to_owned));
+                walk.stack("", None, Future::ChangeSet { name, stack }).await;
+            }
+            Self::Resource(effect) => walk.resource(effect, &request).await,
+            Self::Uninspectable(why) => walk.report.gap("", why),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What an inspection collects on its way.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::inspection::{Change, Effect, Inspection};
+use super::resolve::{Resource, Resources, is_unknown, own_resource, text_of};
+use super::risks;
+use super::source::Member;
+use super::types::TYPES;
+use crate::rules::{Finding, Risk};
+
+#[derive(Default)]
+pub struct Report {
+    pub inspection: Inspection,
+    /// The type and identifier of each existing resource that another is attached to, or taken off.
+    pub reached: BTreeSet<(String, String)>,
+    /// `reached` may leave one out.
+    pub guessed: bool,
+    /// The tags of an existing resource change.
+    pub retags: bool,
+    /// By path, everything that would exist afterwards.
+    pub resources: Vec<(String, Resource)>,
+    /// Part of what would be deployed could not be read.
+    pub incomplete: bool,
+}
+
+impl Report {
+    /// Notes that something at `path` could not be inspected.
+    pub fn gap(&mut self, path: &str, why: impl Into<String>) {
+        self.incomplete = true;
+        self.find(path, Finding::new(Risk::Uninspected, why));
+    }
+
+    pub fn find(&mut self, path: &str, finding: Finding) {
+        let detail = if path.is_empty() { finding.detail } else { format!("{path}: {}", finding.detail) };
+        self.inspection.findings.push(Finding { detail, ..finding });
+    }
+
+    /// A finding quotes a value only if it is also in `blind`, which is the resource without its parameters' values.
+    pub fn check(&mut self, path: &str, resource: &Resource, blind: Option<&Resource>, account: &str) {
+        let quotable: BTreeSet<_> = blind.into_iter().flat_map(|blind| risks::of(blind, account)).collect();
+        for mut finding in risks::of(resource, account) {
+            if !quotable.contains(&finding) && !finding.is(Risk::Uninspected) {
+                finding.detail = "through a value that is kept out of the log".into();
+            }
+            self.find(path, finding);
+        }
+        self.resources.push((path.to_owned(), resource.clone()));
+    }
+
+    pub fn change(&mut self, effect: Effect, path: &str, kind: &str, versions: [Option<&Resource>; 2]) {
+        let mut properties = BTreeSet::new();
+        if let [Some(Resource { properties: old, .. }), Some(Resource { properties: new, .. })] = versions {
+            properties.extend(old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).cloned());
+        }
+        self.retags |= properties.iter().any(|name| name.ends_with("Tags"));
+        if TYPES.runs_code(kind) {
+            self.gap(path, "what a resource of this type does is up to code that the gateway cannot see");
+        }
+        self.guessed |= !TYPES.is_reviewed(kind);
+        let (resource, kind, properties) = (path.to_owned(), kind.to_owned(), Vec::from_iter(properties));
+        self.inspection.changes.push(Change { effect, resource, kind, properties });
+    }
+
+    /// Notes the existing resources that `resource` changes by being attached to them.
+    pub fn reach(&mut self, path: &str, resource: &Resource, beside: &Resources, members: &BTreeMap<String, Member>) {
+        for (property, kind) in TYPES.attaches.get(&resource.kind).into_iter().flatten() {
+            let names = resource.properties.get(property).map_or(&[][..], |value| match value {
+                Value::Array(names) => names,
+                name => std::slice::from_ref(name),
+            });
+            for name in names.iter().map(text_of) {
+                let is_own = |id: &&str| beside.get(*id).is_some_and(|own| own.kind == *kind);
+                let existing = match own_resource(&name).filter(is_own) {
+                    Some(id) => members.get(id).map(|member| member.physical_id.clone()),
+                    None if is_unknown(&name) || name.contains('‹') => {
+                        let why =
+                            format!("the resource that it changes, {property:?}, is not known until it is deployed");
+                        self.find(path, Finding::new(Risk::Uninspected, why));
+                        None
+                    }
+                    None => Some(name),
+                };
+                self.reached.extend(existing.map(|name| (kind.clone(), name)));
+            }
+        }
+    }
+}

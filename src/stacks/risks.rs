@@ -1,0 +1,88 @@
+//! Findings in a resource's properties, as the checks in `catalog/stacks.toml` describe them.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::resolve::{Resource, UNKNOWN, is_unknown, text_of};
+use super::types::TYPES;
+use crate::rules::{Finding, Pattern, Reading, Risk};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Check {
+    /// Without one, the value only has to be known.
+    read: Option<Reading>,
+    types: Option<Pattern>,
+    except: Option<Pattern>,
+    /// Matched against the dotted names that lead to a value, list positions left out.
+    at: Pattern,
+    /// The finding does not depend on the value, so an unknown one hides nothing.
+    #[serde(default)]
+    any_value: bool,
+}
+
+/// In these parts of a policy a wildcard is the worst case, so it can stand for an unknown value.
+const WIDENABLE: [&str; 3] = ["Resource", "Condition", "Sid"];
+
+pub fn of(resource: &Resource, account: &str) -> Vec<Finding> {
+    let is_among = |types: &Pattern| types.is_match(&resource.kind);
+    let applies = |it: &&Check| it.types.as_ref().is_none_or(is_among) && !it.except.as_ref().is_some_and(is_among);
+    let mut search = Search { checks: TYPES.check.iter().filter(applies).collect(), account, findings: Vec::new() };
+    search.visit("", &resource.properties.clone().into());
+    if resource.vague {
+        search.findings.push(Finding::new(Risk::Uninspected, "parts of it are not known until it is deployed"));
+    }
+    search.findings
+}
+
+struct Search<'a> {
+    checks: Vec<&'static Check>,
+    account: &'a str,
+    findings: Vec<Finding>,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, path: &str, value: &Value) {
+        if let Value::Array(items) = value {
+            return items.iter().for_each(|item| self.visit(path, item));
+        }
+        let checks = self.checks.iter().filter(|check| check.at.is_match(path));
+        self.findings.extend(checks.flat_map(|check| check.findings(path, value, self.account)));
+        for (name, member) in value.as_object().into_iter().flatten() {
+            // No property's name is this long, and the keys of free-form maps would make paths grow without bound.
+            let name = name.get(..64).unwrap_or(name);
+            self.visit(&if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }, member);
+        }
+    }
+}
+
+impl Check {
+    fn findings(&self, path: &str, value: &Value, account: &str) -> Vec<Finding> {
+        let text = match value {
+            Value::Object(_) if self.read.is_none() => return Vec::new(),
+            Value::Object(map) if matches!(self.read, Some(Reading::MaybePolicy)) => {
+                if !map.keys().any(|key| key.eq_ignore_ascii_case("Statement")) {
+                    return Vec::new();
+                }
+                widened(value, false).to_string()
+            }
+            other => text_of(other),
+        };
+        if is_unknown(&text) && !self.any_value {
+            return vec![Finding::new(Risk::Uninspected, format!("{path:?} is not known until it is deployed"))];
+        }
+        self.read.iter().flat_map(|read| read.findings(&text, account)).collect()
+    }
+}
+
+fn widened(policy: &Value, within: bool) -> Value {
+    match policy {
+        Value::String(text) if within => text.replace(UNKNOWN, "*").replace('«', "*").into(),
+        Value::Array(items) => items.iter().map(|item| widened(item, within)).collect(),
+        Value::Object(map) => {
+            let widen = |key: &str, item| widened(item, within || WIDENABLE.contains(&key));
+            map.iter().map(|(key, item)| (key.clone(), widen(key, item))).collect()
+        }
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,56 @@
+//! What is known about CloudFormation's resource types, from `catalog/stacks.toml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::risks::Check;
+use crate::facts;
+use crate::rules::Pattern;
+
+/// A test shows that the file parses. Without it, every type would count as one that runs code.
+pub static TYPES: LazyLock<Types> = LazyLock::new(|| toml::from_str(FILE).unwrap_or_default());
+
+pub const FILE: &str = include_str!("../../catalog/stacks.toml");
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Types {
+    /// For each operation whose effects cannot be inspected, why.
+    pub uninspectable: BTreeMap<String, String>,
+    pub aws_transforms: BTreeSet<String>,
+    native: Option<Pattern>,
+    runs_code: BTreeSet<String>,
+    permissions: Option<Pattern>,
+    named_by_arn: BTreeSet<String>,
+    own_name: BTreeMap<String, String>,
+    standalone: BTreeSet<String>,
+    /// For each type, the properties that name another resource which it changes, and that resource's type.
+    pub attaches: BTreeMap<String, BTreeMap<String, String>>,
+    pub check: Vec<Check>,
+}
+
+impl Types {
+    /// A custom resource, module or third party's type: what it does is up to code that the gateway cannot see.
+    pub fn runs_code(&self, kind: &str) -> bool {
+        self.runs_code.contains(kind) || !self.native.as_ref().is_some_and(|native| native.is_match(kind))
+    }
+
+    pub fn is_about_permissions(&self, kind: &str) -> bool {
+        self.permissions.as_ref().is_none_or(|pattern| pattern.is_match(kind))
+    }
+
+    pub fn is_named_by_arn(&self, kind: &str) -> bool {
+        self.named_by_arn.contains(kind)
+    }
+
+    pub fn names_itself(&self, kind: &str, attribute: &str) -> bool {
+        self.own_name.get(kind).is_some_and(|own| own == attribute)
+    }
+
+    /// Whether `attaches` is the whole list of the other resources that one of this type changes.
+    pub fn is_reviewed(&self, kind: &str) -> bool {
+        self.attaches.contains_key(kind) || self.standalone.contains(kind) || facts::reads_cloudformation_type(kind)
+    }
+}
