@@ -85,6 +85,13 @@ class Gateway:
             console.request(method, path, json.dumps(body) if body else None, headers)
             return console.getresponse().status
 
+    def metrics(self) -> dict[str, float]:
+        token = (self.state / "operator.token").read_text().strip()
+        with closing(http.client.HTTPConnection(urlsplit(self.console).netloc, timeout=60)) as console:
+            console.request("GET", "/metrics", headers={"authorization": f"Bearer {token}"})
+            lines = console.getresponse().read().decode().splitlines()
+        return {name: float(value) for name, value in (line.split() for line in lines if not line.startswith("#"))}
+
     def reload(self, rules: str) -> None:
         self.rules.write_text(rules)
         self.command("rules", "reload")

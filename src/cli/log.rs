@@ -1,30 +1,35 @@
 //! `countersign log`: reading the log through the gateway while it runs, and from the store when it does not.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::Subcommand;
-use ed25519_dalek::VerifyingKey;
+use clap::{Subcommand, ValueEnum};
 use http::Method;
 
 use super::client::{Client, NotRunning};
 use super::say;
 use super::tail::Tail;
+use super::verify::Verify;
 use crate::assessor;
 use crate::console::api::{NEXT, PageQuery};
-use crate::store::{self, Broken, Cursor, Embedded, Folder, Intact, Page, StoreError, Verifier};
+use crate::evidence::ocsf::Translator;
+use crate::store::{self, Cursor, Embedded, Folder, Page, Seal, Snapshot, StoreError};
 
 #[derive(Subcommand)]
 pub enum Log {
     /// Show the latest actions, one a line
     Tail(Tail),
-    /// Print every stored line, for an auditor or `verify`
-    Export,
+    /// Print every stored line, for an auditor or a SIEM
+    Export {
+        #[arg(long, default_value = "native")]
+        format: Format,
+        /// From this time, or from this long ago. Such a part cannot be verified
+        #[arg(long, value_name = "TIME", value_parser = super::tail::moment)]
+        since: Option<jiff::Timestamp>,
+    },
     /// Compare the assessor's judgments with what people decided
     Assessor {
         #[arg(long)]
@@ -32,19 +37,23 @@ pub enum Log {
     },
     /// Print the public key that verifies the log
     Key,
+    /// Replace this node's signing key. The key that `log key` prints stays the same
+    RotateKey,
     /// Check the hash chain and its signatures. Exits with 1 if the log is not intact
-    Verify {
-        /// An exported log [default: the stored one]
-        file: Option<PathBuf>,
-        /// The key that `log key` printed, or a file that holds it [default: this state folder's]
-        #[arg(long)]
-        key: Option<String>,
-    },
+    Verify(Verify),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// The stored lines, which `verify` reads
+    Native,
+    /// OCSF API Activity events
+    Ocsf,
 }
 
 /// Wherever the log can be read right now.
 pub struct Source {
-    client: Client,
+    pub client: Client,
     /// While this is open no gateway can start, so it is not kept while idle.
     opened: Option<store::Log>,
 }
@@ -55,31 +64,30 @@ const HANDOVER_WAIT: Duration = Duration::from_secs(40);
 impl Log {
     pub async fn run(self, folder: impl Fn() -> Result<Folder>) -> Result<ExitCode> {
         let source = || Source::new(&folder()?);
-        let own_key = || Ok::<_, anyhow::Error>(source()?.client.folder.signer()?.key.verifying_key());
         match self {
             Self::Tail(tail) => tail.run(source()?).await?,
-            Self::Export => source()?.each_page(None, |page| Ok(io::stdout().write_all(&page.lines)?)).await?,
             Self::Assessor { json } => {
                 let mut report = assessor::Report::default();
                 source()?.each_page(None, |page| Ok(page.lines().try_for_each(|line| report.push(line))?)).await?;
                 if json { super::say_json(&report.summary())? } else { say(report.summary())? }
             }
-            Self::Key => say(hex::encode(own_key()?.as_bytes()))?,
-            Self::Verify { file, key } => {
-                let mut verifier = Verifier::new(key.as_deref().map_or_else(own_key, public_key)?);
-                let read = match &file {
-                    Some(file) => feed(file, &mut verifier).with_context(|| file.display().to_string()),
-                    None => {
-                        source()?
-                            .each_page(None, |page| Ok(page.lines().try_for_each(|line| verifier.push(line))?))
-                            .await
-                    }
+            Self::Export { format, since } => {
+                let mut translator = Translator::default();
+                let print = |page: &Page| match format {
+                    Format::Native => Ok(io::stdout().write_all(&page.lines)?),
+                    Format::Ocsf => page.lines().try_for_each(|line| match translator.event(line)? {
+                        Some(event) => Ok(writeln!(io::stdout(), "{event}")?),
+                        None => Ok(()),
+                    }),
                 };
-                return match read.and_then(|()| Ok(verifier.finish()?)).map_err(anyhow::Error::downcast::<Broken>) {
-                    Ok(intact) => report(&intact).map(|()| ExitCode::SUCCESS),
-                    Err(broken) => say(format_args!("NOT INTACT: {}", broken?)).map(|()| ExitCode::FAILURE),
-                };
+                source()?.each_page(since, print).await?;
             }
+            Self::Key => say(hex::encode(source()?.client.folder.log_key()?))?,
+            Self::RotateKey => {
+                let key: String = source()?.client.post("/log/rotate-key", &()).await?;
+                say(format_args!("This node now signs with {key}. Auditors keep the key that they have."))?;
+            }
+            Self::Verify(verify) => return verify.run(source).await,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -94,17 +102,30 @@ impl Source {
     pub async fn each_page(
         mut self,
         since: Option<jiff::Timestamp>,
-        mut visit: impl FnMut(&Page) -> Result<()>,
+        visit: impl FnMut(&Page) -> Result<()>,
     ) -> Result<()> {
         let end = self.end().await?;
-        let mut query = PageQuery { after: since.is_none().then_some(Cursor(0)), since, ..PageQuery::default() };
+        self.each_page_before(end, since, visit).await
+    }
+
+    pub async fn each_page_before(
+        mut self,
+        end: Cursor,
+        since: Option<jiff::Timestamp>,
+        mut visit: impl FnMut(&Page) -> Result<()>,
+    ) -> Result<()> {
+        let from = |cursor| PageQuery { after: Some(cursor), before: Some(end), ..PageQuery::default() };
+        let mut page =
+            self.page(since.map_or(from(Cursor(0)), |_| PageQuery { since, ..PageQuery::default() })).await?;
         loop {
-            let page = self.page(query).await?;
             visit(&page)?;
-            if page.next >= end || page.lines.is_empty() {
+            if page.next >= end {
                 return Ok(());
             }
-            query = PageQuery { after: Some(page.next), ..PageQuery::default() };
+            page = self.page(from(page.next)).await?;
+            // Only the start of the log begins with a seal.
+            let goes_on = page.lines().next().is_some_and(|line| Seal::parse(line).is_err());
+            ensure!(goes_on, "lines were archived while they were being read: run the command again");
         }
     }
 
@@ -113,14 +134,26 @@ impl Source {
     }
 
     pub async fn page(&mut self, query: PageQuery) -> Result<Page> {
+        self.read(async |source| source.ask_gateway(query).await, |log| query.read(log)).await
+    }
+
+    pub async fn snapshot(&mut self) -> Result<Snapshot> {
+        self.read(async |source| source.client.get("/snapshot").await, store::Log::snapshot).await
+    }
+
+    async fn read<T>(
+        &mut self,
+        from_gateway: impl AsyncFn(&Self) -> Result<T>,
+        from_store: impl Fn(&store::Log) -> Result<T, StoreError>,
+    ) -> Result<T> {
         let started = Instant::now();
         loop {
             if let Some(log) = &self.opened {
-                return Ok(query.read(log)?);
+                return Ok(from_store(log)?);
             }
-            match self.ask_gateway(query).await {
+            match from_gateway(self).await {
                 Err(error) if error.is::<NotRunning>() || error.is::<hyper::Error>() => {}
-                page => return page,
+                read => return read,
             }
             ensure!(!self.client.folder.is_shared(), "the log is in PostgreSQL, and is read through a running gateway");
             let path = self.client.folder.database();
@@ -160,27 +193,4 @@ impl Source {
         let next = response.headers().get(NEXT).context("the gateway's answer has no cursor")?.to_str()?.parse()?;
         Ok(Page { lines: response.into_body().into(), next: Cursor(next) })
     }
-}
-
-/// An export that went through a Windows editor or shell has the same lines with other endings.
-fn feed(file: &Path, verifier: &mut Verifier) -> Result<()> {
-    for (at, line) in BufReader::with_capacity(1 << 20, File::open(file)?).split(b'\n').enumerate() {
-        let line = line?;
-        let line = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| at == 0).unwrap_or(&line);
-        verifier.push(line.strip_suffix(b"\r").unwrap_or(line))?;
-    }
-    Ok(())
-}
-
-fn public_key(key: &str) -> Result<VerifyingKey> {
-    let text = if Path::new(key).exists() { std::fs::read_to_string(key)? } else { key.to_owned() };
-    let mut bytes = [0; 32];
-    hex::decode_to_slice(text.trim_start_matches('\u{feff}').trim(), &mut bytes)
-        .context("--key is neither the 64 hex digits that `log key` prints, nor a file that holds them")?;
-    VerifyingKey::from_bytes(&bytes).context("--key is not an Ed25519 public key")
-}
-
-fn report(Intact { lines, nodes }: &Intact) -> Result<()> {
-    say(format_args!("Intact: {lines} lines from {nodes} node(s), chained and signed by this key."))?;
-    say("Not established: that no whole commits were removed from the end.")
 }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod agent;
+mod backup;
 mod card;
 mod client;
 mod cloudtrail;
@@ -19,6 +20,7 @@ mod serve;
 mod staff;
 mod store;
 mod tail;
+mod verify;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -26,7 +28,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::store::Folder;
 use client::Client;
@@ -50,6 +52,10 @@ enum Command {
     Run(agent::Run),
     /// Print the AWS_* variables for an agent in a container or on another host
     Env(agent::Env),
+    /// Offer AWS to an agent as MCP tools, on standard input and output, with the AWS_* variables that `env` gives
+    Mcp,
+    #[command(flatten)]
+    Backup(backup::Backup),
     #[command(flatten)]
     Review(review::Review),
     #[command(flatten)]
@@ -75,6 +81,8 @@ enum Command {
     Doctor,
     /// Print a CloudFormation template for the gateway's role
     Iam,
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// What `run` starts inside its sandbox
     #[command(name = confine::ENTER, hide = true)]
     Enter { command: Vec<OsString> },
@@ -108,6 +116,8 @@ impl Cli {
             Command::Serve(serve) => serve.run(&folder()?).map(done),
             Command::Run(run) => run.run(Client::new(&folder()?)?),
             Command::Env(env) => block_on(env.run(&Client::new(&folder()?)?)).map(done),
+            Command::Mcp => block_on(crate::mcp::serve()).map(done),
+            Command::Backup(backup) => block_on(backup.run(&Client::new(&folder()?)?)).map(done),
             Command::Review(review) => block_on(review.run(&Client::new(&folder()?)?)).map(done),
             Command::Grant(grant) => block_on(grant.run(&Client::new(&folder()?)?)).map(done),
             Command::Staff(staff) => block_on(staff.run(&Client::new(&folder()?)?)).map(done),
@@ -119,6 +129,11 @@ impl Cli {
             Command::Coverage(coverage) => coverage.run().map(done),
             Command::Doctor => block_on(doctor::run()),
             Command::Iam => say(iam::template()).map(done),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "countersign", &mut script);
+                Ok(io::stdout().write_all(&script).map(done)?)
+            }
             Command::Enter { command } => Ok(confine::enter(&command)),
         }
     }

@@ -19,11 +19,12 @@ use tower_service::Service;
 
 use crate::assessor::{self, Assessor};
 use crate::clock::Clock;
-use crate::console::Console;
 use crate::console::chat::{Chat, SlackSettings, WebhookSettings};
+use crate::console::{Console, service};
+use crate::evidence::{self, Destination, Keeper};
 use crate::gateway::{self, Gateway, Settings, listener};
 use crate::stacks::Guard;
-use crate::store::{Addresses, Backend, Embedded, Folder, Postgres, Store, StoreError};
+use crate::store::{Addresses, Backend, Embedded, Folder, Log, Postgres, Store, StoreError};
 use crate::tls;
 use crate::upstream::{self, Upstream};
 
@@ -92,6 +93,31 @@ struct Options {
     guard: Option<Guard>,
     #[arg(skip)]
     assessor: assessor::Settings,
+    /// The form of the gateway's own messages [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+    /// How often the log gets a checkpoint, also while idle [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    checkpoint_every: Option<Span>,
+    /// Copy each checkpoint to this folder, or to a bucket that has Object Lock
+    #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX")]
+    anchor: Option<PathBuf>,
+    /// How long nobody can delete an anchor from the bucket [default: 365d]
+    #[arg(long, value_name = "DURATION")]
+    anchor_lock: Option<Span>,
+    /// Move old lines of the log to files in this folder
+    #[arg(long, value_name = "DIR")]
+    archive: Option<PathBuf>,
+    /// How long lines stay in the store before they are archived [default: 30d]
+    #[arg(long, value_name = "DURATION")]
+    archive_after: Option<Span>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -116,7 +142,13 @@ impl Serve {
             leading_back.iter().fold(&mut again, Command::env_remove);
             return Err(again.args(std::env::args_os().skip(1)).exec().into());
         }
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+        // A message that a full disk refuses is dropped. Reporting that on the same stream would panic.
+        let messages =
+            tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+        match options.log_format {
+            Some(LogFormat::Json) => messages.json().flatten_event(true).init(),
+            _ => messages.init(),
+        }
         // Each waiting hold is an open socket, and the usual soft limit is 1,024.
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
         let _ = rustix::process::setrlimit(
@@ -147,7 +179,10 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
     let chat = Chat::new(options.slack.take(), options.webhook.take())?;
     let public_name = options.console_url.as_deref().map(host_of).transpose()?;
     folder.prepare()?;
-    let store = Store::open(open_store(folder, options.store.as_deref()).await?, folder.signer()?, clock.clone())?;
+    let backend = open_store(folder, options.store.as_deref()).await?;
+    let store = Store::open(backend.clone(), folder.settled_signer(&Log::new(backend))?, clock.clone())?;
+    let keeper =
+        Keeper::start(options.evidence()?, store.clone(), folder.clone(), upstream.clone(), clock.clone()).await?;
 
     let source = options.certificate(folder)?;
     let tls = source.as_ref().map(|source| tls::acceptor(source, clock.now())).transpose()?;
@@ -157,6 +192,10 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
         paths.iter().filter_map(|path| std::path::absolute(path.as_ref()?).ok()).collect()
     };
     let (guard, guard_rules) = options.guard.clone().map(|Guard { program, rules }| (program, rules)).unzip();
+    // A folder must exist for `run` to keep agents out of it. One that cannot be made is reported when it is needed.
+    let made = |place: &Option<PathBuf>| {
+        place.clone().filter(|it| !it.starts_with("s3:") && std::fs::create_dir_all(it).is_ok())
+    };
     let addresses = Addresses {
         endpoint: url(tls.is_some(), options.host.first(), agents.local_addr()?),
         console: url(tls.is_some(), options.tls_cert.as_ref().and(options.host.first()), operators.local_addr()?),
@@ -172,6 +211,8 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
             &options.upstream_ca,
             &guard,
             &guard_rules,
+            &made(&options.anchor),
+            &made(&options.archive),
         ]),
         hidden: [secrets, super::routes::files()].concat(),
     };
@@ -194,6 +235,8 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
     let console = Console::new(gateway.clone(), names);
     let callbacks = chat.start(&gateway, options.console_url.as_ref().unwrap_or(&addresses.console));
     let (served, router) = (gateway.clone(), console.router(callbacks));
+    let router = router.merge(service::routes(gateway.clone(), keeper.clone()));
+    tokio::spawn(keeper.clone().keep(gateway.closing()));
     let listeners = [
         tokio::spawn(listener::listen(agents, tls.clone(), gateway.closing(), move |request| {
             gateway::serve(served.clone(), request)
@@ -203,19 +246,23 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
         })),
     ];
     folder.publish(&addresses)?;
-    super::say(format_args!("Countersign is serving, with {summary}."))?;
-    super::say(format_args!("  agents    {}\n  console   {}", addresses.endpoint, addresses.console))?;
-    super::say(format_args!("  state     {}", folder.path().display()))?;
-    // A file or a journal may be read by an agent.
-    match console.sign_in_path(&token)?.filter(|_| std::io::stdout().is_terminal()) {
-        Some(path) => super::say(format_args!("Sign in, once, at {}{path}", addresses.console))?,
-        None => super::say("`countersign console` prints a link to sign in with.")?,
+    if options.log_format == Some(LogFormat::Json) {
+        tracing::info!(agents = addresses.endpoint, console = addresses.console, "serving, with {summary}");
+    } else {
+        super::say(format_args!("Countersign is serving, with {summary}."))?;
+        super::say(format_args!("  agents    {}\n  console   {}", addresses.endpoint, addresses.console))?;
+        super::say(format_args!("  state     {}", folder.path().display()))?;
+        // A file or a journal may be read by an agent.
+        match console.sign_in_path(&token)?.filter(|_| std::io::stdout().is_terminal()) {
+            Some(path) => super::say(format_args!("Sign in, once, at {}{path}", addresses.console))?,
+            None => super::say("`countersign console` prints a link to sign in with.")?,
+        }
     }
 
     tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     folder.withdraw();
     tokio::select! {
-        _ = async { tokio::join!(gateway.shut_down(), futures_util::future::join_all(listeners)) } => Ok(()),
+        _ = async { tokio::join!(keeper.finish(gateway.shut_down()), futures_util::future::join_all(listeners)) } => Ok(()),
         _ = interrupt.recv() => bail!("stopped without waiting: the next start reconciles the calls that were out"),
     }
 }
@@ -276,8 +323,9 @@ impl Options {
         })?;
         let beside = |file: &mut PathBuf| *file = path.parent().unwrap_or(path).join(&file);
         options.secret_files().for_each(beside);
-        let Self { rules, upstream_ca, tls_cert, tls_ca, .. } = &mut options;
-        [rules, upstream_ca, tls_cert, tls_ca].into_iter().flatten().for_each(beside);
+        let Self { rules, upstream_ca, tls_cert, tls_ca, archive, anchor, .. } = &mut options;
+        let anchor = anchor.as_mut().filter(|place| !place.to_string_lossy().contains("://"));
+        [rules, upstream_ca, tls_cert, tls_ca, archive].into_iter().flatten().chain(anchor).for_each(beside);
         for file in options.guard.iter_mut().flat_map(|Guard { program, rules }| [program, rules]) {
             beside(file);
             // So that a bare name is not looked for on a PATH.
@@ -315,7 +363,29 @@ impl Options {
             webhook: file.webhook,
             guard: file.guard,
             assessor: file.assessor,
+            log_format: self.log_format.or(file.log_format),
+            checkpoint_every: self.checkpoint_every.or(file.checkpoint_every),
+            anchor: self.anchor.or(file.anchor),
+            anchor_lock: self.anchor_lock.or(file.anchor_lock),
+            archive: self.archive.or(file.archive),
+            archive_after: self.archive_after.or(file.archive_after),
         }
+    }
+
+    fn evidence(&self) -> Result<evidence::Settings> {
+        let span = |flag, given: Option<Span>, minutes| {
+            let span = given.map_or(SignedDuration::from_mins(minutes), |Span(span)| span);
+            ensure!(span.as_secs() >= 1, "--{flag} must be at least 1s");
+            Ok(span)
+        };
+        ensure!(self.archive.is_some() || self.archive_after.is_none(), "--archive-after needs --archive");
+        Ok(evidence::Settings {
+            checkpoint_every: span("checkpoint-every", self.checkpoint_every, 5)?.unsigned_abs(),
+            anchor: self.anchor.as_deref().map(Destination::new).transpose()?,
+            anchor_lock: span("anchor-lock", self.anchor_lock, 365 * 24 * 60)?,
+            archive: self.archive.clone(),
+            archive_after: span("archive-after", self.archive_after, 30 * 24 * 60)?,
+        })
     }
 
     fn certificate(&self, folder: &Folder) -> Result<Option<tls::Source>> {

@@ -111,6 +111,7 @@ pub fn routes() -> Router<Arc<Gateway>> {
 impl PageQuery {
     pub fn read(self, log: &Log) -> Result<Page, StoreError> {
         match self {
+            Self { after: Some(cursor), before: Some(end), .. } => log.between(cursor, end),
             Self { after: Some(cursor), .. } => log.after(cursor),
             Self { since: Some(time), .. } => log.after(log.seek(time)?),
             Self { before, .. } => log.before(before.map_or_else(|| log.end(), Ok)?),

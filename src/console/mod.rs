@@ -8,6 +8,7 @@ mod open;
 mod records;
 pub mod report;
 mod search;
+pub mod service;
 mod sessions;
 pub mod sheet;
 mod web;

@@ -80,7 +80,11 @@ impl Desk {
     /// Reads the log, so call it where blocking is allowed.
     pub fn show(&self, id: ActionId) -> Result<Shown, DeskError> {
         let open = self.gateway.store.view(|view| action::find(view, id))?;
-        let story = Story::find(&self.log(), id)?.ok_or_else(|| DeskError::Missing(format!("action {id}")))?;
+        // An action may stay open for longer than its lines stay in the store.
+        let archived = || open.is_some().then(|| Story { case: None, lines: Vec::new() });
+        let story = Story::find(&self.log(), id)?
+            .or_else(archived)
+            .ok_or_else(|| DeskError::Missing(format!("action {id}")))?;
         let card = open.map(|action| self.card(&action)).or_else(|| Card::recalled(id, &story));
         Ok(Shown { card, history: story.lines })
     }
@@ -173,7 +177,7 @@ impl Desk {
         self.gateway.reload_rules(Some(self.operator.name.clone())).await
     }
 
-    pub(super) fn require(&self, role: Role) -> Result<(), DeskError> {
+    pub fn require(&self, role: Role) -> Result<(), DeskError> {
         if self.operator.may(role) { Ok(()) } else { Err(DeskError::Role(role)) }
     }
 

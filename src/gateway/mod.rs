@@ -24,6 +24,7 @@ mod stand_in;
 #[cfg(test)]
 mod tests;
 mod upkeep;
+mod vitals;
 mod waiters;
 
 use std::path::PathBuf;
@@ -83,6 +84,7 @@ pub struct Gateway {
     gate: gate::Gate,
     waiters: waiters::Waiters,
     replies: replies::Replies,
+    requests: vitals::Requests,
     permits: grants::Permits,
     probes: reconcile::Probes,
     closing: watch::Sender<bool>,
@@ -110,6 +112,7 @@ impl Gateway {
             gate: gate::Gate::default(),
             waiters: waiters::Waiters::default(),
             replies: replies::Replies::default(),
+            requests: vitals::Requests::default(),
             permits: grants::Permits::default(),
             screen: Screen::new(&vault)?,
             probes: reconcile::Probes::default(),

@@ -23,7 +23,9 @@ use crate::wire;
 pub async fn serve(gateway: Arc<Gateway>, request: Request<Incoming>) -> Answer {
     let (parts, body) = request.into_parts();
     let mut known = Known::new(gateway.ids.next(gateway.clock.now()));
-    match call(&gateway, &parts, body, &mut known).await {
+    let answer = call(&gateway, &parts, body, &mut known).await;
+    gateway.requests.count(answer.as_ref().err().map(|refusal| refusal.notice(known.action).code));
+    match answer {
         Ok(answer) => answer,
         Err(refusal) => gateway.refuse(refusal, &parts, &known).await,
     }

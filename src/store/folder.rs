@@ -1,14 +1,13 @@
 //! The state folder: keys, the embedded store, and where to find the running gateway.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use ed25519_dalek::SigningKey;
 use serde::{Deserialize, Serialize};
 
-use super::Signer;
 use crate::vault::{self, Vault};
 
 #[derive(Clone, Debug)]
@@ -36,8 +35,8 @@ pub struct FolderError {
 }
 
 const MASTER_KEY: &str = "master.key";
-const SIGNING_KEY: &str = "signing.key";
-const NODE: &str = "node";
+pub(super) const SIGNING_KEY: &str = "signing.key";
+pub(super) const NODE: &str = "node";
 const OPERATOR_TOKEN: &str = "operator.token";
 /// Present once the store is in PostgreSQL.
 const SHARED: &str = "store.shared";
@@ -96,9 +95,13 @@ impl Folder {
         Ok(Vault::new(&self.key(MASTER_KEY)?))
     }
 
-    pub fn signer(&self) -> Result<Signer, FolderError> {
-        let node = hex::encode(self.key::<4>(NODE)?);
-        Ok(Signer { node, key: SigningKey::from_bytes(&self.key(SIGNING_KEY)?) })
+    /// The keys that a backup must hold, by file name.
+    pub fn secrets(&self) -> Result<BTreeMap<String, String>, FolderError> {
+        [MASTER_KEY, SIGNING_KEY].into_iter().map(|name| Ok((name.into(), self.read(name)?))).collect()
+    }
+
+    pub fn adopt_secrets(&self, secrets: &BTreeMap<String, String>) -> Result<(), FolderError> {
+        [MASTER_KEY, SIGNING_KEY].iter().try_for_each(|name| self.write(name, secrets.get(*name).map_or("", |it| it)))
     }
 
     /// The token of the operator that the first start created.
@@ -120,30 +123,35 @@ impl Folder {
         let _ = fs::remove_file(self.0.join(ADDRESSES));
     }
 
-    fn key<const N: usize>(&self, name: &str) -> Result<[u8; N], FolderError> {
+    pub(super) fn key<const N: usize>(&self, name: &str) -> Result<[u8; N], FolderError> {
         let mut key = [0; N];
         hex::decode_to_slice(self.read(name)?, &mut key).map_err(io::Error::other).map_err(self.at_fault(name))?;
         Ok(key)
     }
 
-    fn read(&self, name: &str) -> Result<String, FolderError> {
+    pub(super) fn read(&self, name: &str) -> Result<String, FolderError> {
         Ok(fs::read_to_string(self.0.join(name)).map_err(self.at_fault(name))?.trim().to_owned())
     }
 
     /// Whole or not at all, and durable.
-    fn write(&self, name: &str, text: &str) -> Result<(), FolderError> {
-        let draft = self.0.join(format!("{name}.{}.new", std::process::id()));
+    pub(super) fn write(&self, name: &str, text: &str) -> Result<(), FolderError> {
+        let draft = format!("{name}.{}.new", std::process::id());
         let write = || {
-            let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+            let mut file =
+                OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(self.0.join(&draft))?;
             writeln!(file, "{text}")?;
-            file.sync_all()?;
-            fs::rename(&draft, self.0.join(name))?;
-            fs::File::open(&self.0)?.sync_all()
+            file.sync_all()
         };
-        write().map_err(self.at_fault(name))
+        write().map_err(self.at_fault(name))?;
+        self.rename(&draft, name)
     }
 
-    fn at_fault(&self, name: &str) -> impl FnOnce(io::Error) -> FolderError {
+    pub(super) fn rename(&self, from: &str, to: &str) -> Result<(), FolderError> {
+        let renamed = fs::rename(self.0.join(from), self.0.join(to));
+        renamed.and_then(|()| fs::File::open(&self.0)?.sync_all()).map_err(self.at_fault(to))
+    }
+
+    pub(super) fn at_fault(&self, name: &str) -> impl FnOnce(io::Error) -> FolderError {
         let path = self.0.join(name);
         |cause| FolderError { path, cause }
     }

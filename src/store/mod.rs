@@ -1,9 +1,11 @@
 //! The durable state and the signed log. A transaction changes both or neither.
 
 mod backend;
+mod bulk;
 mod chain;
 mod embedded;
 mod folder;
+mod keys;
 mod postgres;
 mod reader;
 mod table;
@@ -18,14 +20,15 @@ mod tests;
 use std::sync::Arc;
 
 pub use backend::{Backend, Entry, Rows, RowsMut, Space, Span, StoreError, copy};
-pub use chain::Signer;
+pub use bulk::{Loader, Snapshot};
+pub use chain::{Seal, Signer};
 pub use embedded::Embedded;
 pub use folder::{Addresses, Folder, FolderError};
 pub use postgres::Postgres;
 pub use reader::{Cursor, Log, Page};
 pub use table::{Lapsing, Table, Tx, View, sortable};
 use tokio::sync::watch;
-pub use verify::{Broken, Intact, Verifier};
+pub use verify::{Broken, Intact, Seqs, Verifier, public_key};
 pub use writer::Commit;
 use writer::Queue;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::chain::Link;
-use super::{Backend, Entry, Rows, Space, Span, StoreError};
+use super::chain::{Link, Seal};
+use super::{Backend, Entry, Rows, Snapshot, Space, Span, StoreError};
 
 #[derive(Clone)]
 pub struct Log(Arc<dyn Backend>);
@@ -30,14 +30,55 @@ impl Log {
         Self(backend)
     }
 
+    /// Past zero once commits have been archived.
+    pub fn start(&self) -> Result<Cursor, StoreError> {
+        start(&*self.0.snapshot()?)
+    }
+
     pub fn end(&self) -> Result<Cursor, StoreError> {
         end(&*self.0.snapshot()?)
     }
 
     pub fn after(&self, cursor: Cursor) -> Result<Page, StoreError> {
-        let blocks = blocks(&*self.0.snapshot()?, cursor..Cursor(u64::MAX), false, Self::COMMITS_A_PAGE)?;
+        self.between(cursor, Cursor(u64::MAX))
+    }
+
+    pub fn between(&self, cursor: Cursor, end: Cursor) -> Result<Page, StoreError> {
+        let blocks = blocks(&*self.0.snapshot()?, cursor..end.max(cursor), false, Self::COMMITS_A_PAGE)?;
         let next = blocks.last().map_or(Ok(cursor), |(key, _)| Cursor::of(key).map(Cursor::next))?;
         Ok(Page { lines: unpack(blocks.iter())?, next })
+    }
+
+    /// Where the log starts, and its commits from there until they reach `end` or fill `bytes`.
+    pub fn oldest(&self, end: Cursor, bytes: usize) -> Result<(Cursor, Page), StoreError> {
+        let rows = self.0.snapshot()?;
+        let start = start(&*rows)?;
+        let mut page = Page { lines: Vec::new(), next: start };
+        loop {
+            let blocks = blocks(&*rows, page.next..end.max(page.next), false, Self::COMMITS_A_PAGE)?;
+            for block in &blocks {
+                page.lines.extend(unpack([block].into_iter())?);
+                page.next = Cursor::of(&block.0)?.next();
+                // The first block may hold only seals, and is not enough by itself.
+                if page.lines.len() >= bytes && page.next > start.next() {
+                    return Ok((start, page));
+                }
+            }
+            if blocks.is_empty() {
+                return Ok((start, page));
+            }
+        }
+    }
+
+    /// The state that goes with the log as it is now.
+    pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        if !self.0.is_shared() {
+            return Snapshot::of(&*self.0.snapshot()?);
+        }
+        // In a shared store, two reads are of one moment only while no other node can write.
+        let mut snapshot = None;
+        self.0.write(&mut |rows| Snapshot::of(rows).map(|taken| snapshot = Some(taken)))?;
+        snapshot.ok_or(StoreError::Closed)
     }
 
     pub fn before(&self, cursor: Cursor) -> Result<Page, StoreError> {
@@ -53,7 +94,7 @@ impl Log {
     /// The place before the first commit made at or after `time`.
     pub fn seek(&self, time: Timestamp) -> Result<Cursor, StoreError> {
         let rows = self.0.snapshot()?;
-        let (mut low, mut high) = (Cursor(0), end(&*rows)?);
+        let (mut low, mut high) = (start(&*rows)?, end(&*rows)?);
         while low < high {
             let middle = Cursor(low.0.midpoint(high.0));
             let lines = unpack(blocks(&*rows, middle..high, false, 1)?.iter())?;
@@ -64,15 +105,19 @@ impl Log {
         Ok(low)
     }
 
-    pub(super) fn last_line_of(&self, node: &str) -> Result<Option<Vec<u8>>, StoreError> {
+    pub fn last_line_of(&self, node: &str) -> Result<Option<Vec<u8>>, StoreError> {
         let rows = self.0.snapshot()?;
         let mut cursor = end(&*rows)?;
         while let Some(block) = blocks(&*rows, Cursor(0)..cursor, true, 1)?.pop() {
             cursor = Cursor::of(&block.0)?;
             let page = Page { lines: unpack([&block].into_iter())?, next: cursor };
-            let last = page.lines().next_back().unwrap_or_default();
-            if serde_json::from_slice::<Link<'_>>(last)?.node == node {
-                return Ok(Some(last.to_vec()));
+            // A block is one node's commit, unless it is the seals that an archive left.
+            let seals = page.lines().rev().map(Seal::parse).enumerate().take_while(|(at, it)| *at == 0 || it.is_ok());
+            for (_, seal) in seals {
+                let seal = seal?;
+                if seal.node == node {
+                    return Ok(Some(seal.line.to_vec()));
+                }
             }
         }
         Ok(None)
@@ -98,6 +143,11 @@ impl Cursor {
     fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }
+}
+
+pub fn start(rows: &dyn Rows) -> Result<Cursor, StoreError> {
+    let first = blocks(rows, Cursor(0)..Cursor(u64::MAX), false, 1)?.pop();
+    first.map_or(Ok(Cursor(0)), |(key, _)| Cursor::of(&key))
 }
 
 pub fn end(rows: &dyn Rows) -> Result<Cursor, StoreError> {

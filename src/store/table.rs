@@ -169,6 +169,11 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// Makes `next` the key that signs this node's later commits. The transaction must also log a line.
+    pub fn hand_over(&mut self, next: ed25519_dalek::SigningKey) {
+        self.chain.hand_over(next);
+    }
+
     /// Adds a line to the log. `record` must serialize as an object with at least one field.
     pub fn log(&mut self, record: &impl Serialize) -> Result<(), StoreError> {
         self.chain.push(&serde_json::to_vec(record)?);

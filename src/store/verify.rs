@@ -1,25 +1,46 @@
-//! Checking an exported log with nothing but a public key.
+//! Checking an exported log with nothing but a public key. `docs/log.md` gives the rules.
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use ed25519_dalek::{Signature, VerifyingKey};
+use ed25519_dalek::VerifyingKey;
 use serde::Deserialize;
 
-use super::chain::{FORMAT, Head, Link, SIGNATURE_FIELD};
+use super::chain::{FORMAT, Head, Link, Seal};
 
 /// Takes the lines in order.
 pub struct Verifier {
-    key: VerifyingKey,
+    /// The first key, and then each that a seal has named.
+    keys: Vec<VerifyingKey>,
     lines: u64,
     chains: BTreeMap<String, Progress>,
+    /// Nothing but seals has come since a file began.
+    at_top: bool,
+    /// The last archived line of each node, where the log does not begin at its beginning.
+    begins_after: Seqs,
+    /// An `archived` line agrees with `begins_after`.
+    is_vouched: bool,
+    /// The seals that named a next key.
+    handovers: Vec<Vec<u8>>,
+    /// By node and `seq`: those that no line has matched yet.
+    anchors: BTreeMap<String, BTreeMap<u64, Vec<u8>>>,
+    anchored: usize,
 }
 
-#[derive(Debug, PartialEq)]
+/// A `seq` for each node.
+pub type Seqs = BTreeMap<String, u64>;
+
+#[derive(Debug, Default, PartialEq)]
 pub struct Intact {
     pub lines: u64,
     pub nodes: usize,
+    pub rotations: usize,
+    /// The earlier lines, which were archived and not given.
+    pub archived: u64,
+    /// The anchors that matched, and those that are of archived lines.
+    pub anchored: usize,
+    pub anchors_unchecked: usize,
+    /// The lines that no anchor follows in their chain.
+    pub unanchored: u64,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -36,16 +57,20 @@ const SEALS_A_CHECK: usize = 4096;
 struct Progress {
     head: Head,
     head_line: u64,
+    /// Known from the first seal on.
+    key: Option<VerifyingKey>,
     /// The first line that no seal follows yet.
     unsealed: Option<u64>,
-    unchecked: Vec<Seal>,
+    unchecked: Vec<Commit>,
+    last_checked: Vec<u8>,
+    unanchored: u64,
 }
 
-struct Seal {
-    /// The line numbers of its commit.
+struct Commit {
+    /// Line numbers.
     first: u64,
     last: u64,
-    line: Vec<u8>,
+    seal: Vec<u8>,
 }
 
 #[derive(Deserialize)]
@@ -56,11 +81,37 @@ struct Fields<'a> {
     time: &'a str,
     event: Option<&'a str>,
     format: Option<u32>,
+    next_key: Option<&'a str>,
+    through: Option<Seqs>,
 }
 
 impl Verifier {
     pub fn new(key: VerifyingKey) -> Self {
-        Self { key, lines: 0, chains: BTreeMap::new() }
+        Self {
+            keys: vec![key],
+            lines: 0,
+            chains: BTreeMap::new(),
+            at_top: true,
+            begins_after: Seqs::new(),
+            is_vouched: false,
+            handovers: Vec::new(),
+            anchors: BTreeMap::new(),
+            anchored: 0,
+        }
+    }
+
+    /// Requires the log to hold this seal. Says whether it is one, and the only one for its place.
+    pub fn anchor(&mut self, line: &[u8]) -> bool {
+        Seal::parse(line).is_ok_and(|seal| {
+            let other = self.anchors.entry(seal.node.into()).or_default().insert(seal.seq, line.to_vec());
+            other.is_none_or(|other| other == line)
+        })
+    }
+
+    /// The next line is the first of another archive, or of the export that follows them.
+    pub fn next_file(&mut self) -> Result<(), Broken> {
+        self.at_top = true;
+        self.check_seals()
     }
 
     /// `line` is without its line ending.
@@ -70,54 +121,123 @@ impl Verifier {
         self.follow(line).map_err(|broken| self.check_seals().err().filter(|e| e.line < broken.line).unwrap_or(broken))
     }
 
+    /// How far each chain has come, and the seals from which a verifier could go on without the lines so far.
+    pub fn carry(&mut self) -> Result<(Seqs, Vec<Vec<u8>>), Broken> {
+        self.check_sealed()?;
+        let heads = self.chains.values().map(|chain| &chain.last_checked).filter(|seal| !self.handovers.contains(seal));
+        let seqs = self.chains.iter().map(|(node, chain)| (node.clone(), chain.head.seq));
+        Ok((seqs.collect(), self.handovers.iter().chain(heads).cloned().collect()))
+    }
+
     pub fn finish(mut self) -> Result<Intact, Broken> {
-        self.check_seals()?;
-        if let Some(line) = self.chains.values().filter_map(|chain| chain.unsealed).min() {
-            return Err(Broken { line, fault: "no seal follows it: the log was cut short or added to".into() });
-        }
+        self.check_sealed()?;
+        let broken = |line, fault: &str| Err(Broken { line, fault: fault.into() });
         if self.lines == 0 {
-            return Err(Broken { line: 1, fault: "the log is empty, and a real one never is".into() });
+            return broken(1, "the log is empty, and a real one never is");
         }
-        Ok(Intact { lines: self.lines, nodes: self.chains.len() })
+        if !self.begins_after.is_empty() && !self.is_vouched {
+            return broken(1, "earlier lines are missing, and no line says that they were archived");
+        }
+        for (node, anchors) in &self.anchors {
+            let begin = self.begins_after.get(node).copied().unwrap_or(0);
+            if let Some((seq, _)) = anchors.last_key_value().filter(|(seq, _)| **seq > begin) {
+                return broken(self.lines + 1, &format!("the log ends here, but node {node} anchored its seq {seq}"));
+            }
+        }
+        if !self.anchors.is_empty() && self.anchored == 0 {
+            return broken(self.lines + 1, "every anchor is of an archived line, so none vouches for these");
+        }
+        Ok(Intact {
+            lines: self.lines,
+            nodes: self.chains.len(),
+            rotations: self.handovers.len(),
+            archived: self.begins_after.values().fold(0, |sum, seq| sum.saturating_add(*seq)),
+            anchored: self.anchored,
+            anchors_unchecked: self.anchors.values().map(BTreeMap::len).sum(),
+            unanchored: self.chains.values().map(|chain| chain.unanchored).sum(),
+        })
     }
 
     fn follow(&mut self, line: &[u8]) -> Result<(), Broken> {
         let number = self.lines;
         let broken = |fault| Broken { line: number, fault };
-        let Fields { node, seq, prev, time, event, format } =
+        let Fields { node, seq, prev, time, event, format, next_key, through } =
             serde_json::from_slice(line).map_err(|error| broken(format!("it is not a log line: {error}")))?;
+        let is_seal = event == Some("seal");
+        // A commit never begins with its seal, so these were carried over from an archive.
+        self.at_top &= is_seal;
+        let is_first_file = || self.chains.iter().all(|(node, it)| self.begins_after.get(node) == Some(&it.head.seq));
+        if self.at_top && !is_first_file() {
+            let known =
+                self.chains.values().map(|chain| &chain.last_checked).chain(&self.handovers).any(|it| it == line);
+            return if known { Ok(()) } else { Err(broken("this file does not go on from the one before".into())) };
+        }
         let chain = match self.chains.get_mut(node) {
             Some(chain) => chain,
             None => self.chains.entry(node.to_owned()).or_insert_with(Progress::new),
         };
-        chain.link(&Link { node, seq, prev, time }, line, number)?;
+        if self.at_top && seq > chain.head.seq {
+            self.begins_after.insert(node.to_owned(), seq);
+        } else {
+            chain.check_link(&Link { seq, prev, time }, number)?;
+        }
+        (chain.head, chain.head_line) = (Head::of(seq, line), number);
+        chain.unanchored += 1;
+        self.is_vouched |= event == Some("archived") && through.as_ref() == Some(&self.begins_after);
+        if let Some(anchor) = self.anchors.get_mut(node).and_then(|anchors| anchors.remove(&seq)) {
+            if anchor != line {
+                return Err(broken(format!("it is not the line that node {node} anchored: the chain was rewritten")));
+            }
+            (self.anchored, chain.unanchored) = (self.anchored + 1, 0);
+        }
         let first = *chain.unsealed.get_or_insert(number);
-        if event == Some("seal") {
-            if format != Some(FORMAT) {
-                return Err(broken(format!("it is not in format {FORMAT}, the one that this version reads")));
-            }
-            chain.unsealed = None;
-            chain.unchecked.push(Seal { first, last: number, line: line.to_vec() });
-            if chain.unchecked.len() == SEALS_A_CHECK {
-                chain.check_seals(&self.key)?;
-            }
+        if !is_seal {
+            return Ok(());
+        }
+        if format != Some(FORMAT) {
+            return Err(broken(format!("it is not in format {FORMAT}, the one that this version reads")));
+        }
+        let commit = Commit { first, last: number, seal: line.to_vec() };
+        let signer = || self.keys.iter().find(|key| commit.is_signed_by(key)).or(self.keys.first()).copied();
+        (chain.key, chain.unsealed) = (chain.key.or_else(signer), None);
+        chain.unchecked.push(commit);
+        if chain.unchecked.len() == SEALS_A_CHECK || next_key.is_some() || self.at_top {
+            chain.check_seals()?;
+        }
+        if let Some(next) = next_key {
+            chain.key = Some(public_key(next).ok_or_else(|| broken("its `next_key` is not a key".into()))?);
+            self.keys.extend(chain.key);
+            self.handovers.push(line.to_vec());
         }
         Ok(())
     }
 
+    fn check_sealed(&mut self) -> Result<(), Broken> {
+        self.check_seals()?;
+        let unsealed = self.chains.values().filter_map(|chain| chain.unsealed).min();
+        let fault = "no seal follows it: the log was cut short or added to".into();
+        unsealed.map_or(Ok(()), |line| Err(Broken { line, fault }))
+    }
+
     fn check_seals(&mut self) -> Result<(), Broken> {
-        let faults = self.chains.values_mut().filter_map(|chain| chain.check_seals(&self.key).err());
+        let faults = self.chains.values_mut().filter_map(|chain| chain.check_seals().err());
         faults.min_by_key(|broken| broken.line).map_or(Ok(()), Err)
     }
 }
 
+/// From 64 hex digits.
+pub fn public_key(text: &str) -> Option<VerifyingKey> {
+    VerifyingKey::try_from(hex::decode(text).ok()?.as_slice()).ok()
+}
+
 impl Progress {
     fn new() -> Self {
-        Self { head: Head::START, head_line: 0, unsealed: None, unchecked: Vec::new() }
+        let (unchecked, last_checked) = (Vec::new(), Vec::new());
+        Self { head: Head::START, head_line: 0, key: None, unsealed: None, unchecked, last_checked, unanchored: 0 }
     }
 
-    fn link(&mut self, link: &Link<'_>, line: &[u8], number: u64) -> Result<(), Broken> {
-        let expected = self.head.seq + 1;
+    fn check_link(&self, link: &Link<'_>, number: u64) -> Result<(), Broken> {
+        let expected = self.head.seq.saturating_add(1);
         if link.seq != expected {
             let fault = format!("it has seq {} where {expected} is due: a line was dropped, added or moved", link.seq);
             return Err(Broken { line: number, fault });
@@ -126,31 +246,26 @@ impl Progress {
             let fault = format!("its hash is not the `prev` of line {number}: one of the two was changed");
             return Err(Broken { line: self.head_line.max(1), fault });
         }
-        (self.head, self.head_line) = (Head::of(link.seq, line), number);
         Ok(())
     }
 
-    fn check_seals(&mut self, key: &VerifyingKey) -> Result<(), Broken> {
-        let seals = std::mem::take(&mut self.unchecked);
-        if seals.last().is_none_or(|seal| seal.is_signed_by(key)) {
+    fn check_seals(&mut self) -> Result<(), Broken> {
+        let mut commits = std::mem::take(&mut self.unchecked);
+        let (Some(key), Some(newest)) = (&self.key, commits.pop()) else { return Ok(()) };
+        if newest.is_signed_by(key) {
+            self.last_checked = newest.seal;
             return Ok(());
         }
         // Whoever rewrites the chain from some line on spoils every seal from there on.
-        let forged = seals.get(seals.partition_point(|seal| seal.is_signed_by(key)));
-        let (first, last) = forged.map_or((1, self.head_line), |seal| (seal.first, seal.last));
+        let Commit { first, last, .. } =
+            commits.get(commits.partition_point(|it| it.is_signed_by(key))).unwrap_or(&newest);
         let fault = format!("the seal on line {last} is not this key's: the commit was changed, or the key is another");
-        Err(Broken { line: first, fault })
+        Err(Broken { line: *first, fault })
     }
 }
 
-impl Seal {
+impl Commit {
     fn is_signed_by(&self, key: &VerifyingKey) -> bool {
-        self.parts().is_some_and(|(signed, signature)| key.verify_strict(signed.as_bytes(), &signature).is_ok())
-    }
-
-    fn parts(&self) -> Option<(&str, Signature)> {
-        let (signed, rest) = str::from_utf8(&self.line).ok()?.split_once(SIGNATURE_FIELD)?;
-        let signature = STANDARD.decode(rest.strip_suffix("\"}")?).ok()?;
-        Some((signed, Signature::from_slice(&signature).ok()?))
+        Seal::parse(&self.seal).is_ok_and(|seal| seal.is_signed_by(key))
     }
 }

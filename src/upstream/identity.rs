@@ -84,7 +84,12 @@ impl Upstream {
         Ok(session.signing.clone())
     }
 
-    async fn own_session(&self) -> Result<Arc<Session>, Unavailable> {
+    /// Whether the gateway has credentials, and has learned whose they are.
+    pub async fn knows_itself(&self) -> bool {
+        self.own_session().await.is_ok()
+    }
+
+    pub(super) async fn own_session(&self) -> Result<Arc<Session>, Unavailable> {
         self.0.own.get(&self.0.clock, |last| self.renew_own(last)).await
     }
 

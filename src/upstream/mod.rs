@@ -1,5 +1,6 @@
 //! Signing with real credentials, and sending.
 
+mod anchor;
 mod chain;
 mod connect;
 mod destination;

@@ -1,0 +1,100 @@
+//! The log as OCSF 1.3 API Activity events, for a SIEM.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::action::{ActionId, Case, Line, State};
+use crate::catalog::Class;
+
+/// Takes the lines in order.
+#[derive(Default)]
+pub struct Translator {
+    /// Only an action's first lines say where it is aimed.
+    open: HashMap<ActionId, Case>,
+}
+
+const API_ACTIVITY: u32 = 6003;
+
+impl Translator {
+    /// A seal has no event.
+    pub fn event(&mut self, text: &[u8]) -> serde_json::Result<Option<Value>> {
+        let line: Line = serde_json::from_slice(text)?;
+        if line.event.as_deref() == Some("seal") {
+            return Ok(None);
+        }
+        let earlier = line.action.and_then(|id| self.open.remove(&id));
+        let case = serde_json::from_slice::<Case>(text).ok().or(earlier);
+        let event = describe(&line, case.as_ref(), serde_json::from_slice(text)?);
+        if !line.note.plain_read && line.state.is_some_and(|state| !state.is_final()) {
+            self.open.extend(line.action.zip(case));
+        }
+        Ok(Some(event))
+    }
+}
+
+fn describe(line: &Line, case: Option<&Case>, whole: Value) -> Value {
+    let operation = line.operation.as_deref().or(line.event.as_deref()).unwrap_or_default();
+    let (service, name) = operation.split_once(':').unwrap_or(("countersign", operation));
+    let (activity_id, activity) = match case.map(|case| case.classes) {
+        None => (99, name),
+        Some(classes) if !classes.is_change() => (2, "Read"),
+        Some(classes) if classes.contains(Class::Destroy) => (4, "Delete"),
+        Some(_) if name.starts_with("Create") => (1, "Create"),
+        Some(_) => (3, "Update"),
+    };
+    let state = line.state.map(|state| state.to_string());
+    let (status_id, status, severity_id) = match line.state {
+        None if name.ends_with("-failed") => (2, "Failure", 3),
+        None | Some(State::Succeeded) => (1, "Success", 1),
+        Some(State::Failed | State::Expired) => (2, "Failure", 2),
+        Some(State::Blocked | State::Rejected) => (2, "Failure", 3),
+        Some(State::Unknown) => (0, "Unknown", 3),
+        Some(_) => (99, state.as_deref().unwrap_or_default(), 1),
+    };
+    let actor = line.note.operator.as_ref().or(line.agent.as_ref()).unwrap_or(&line.node);
+    let resources = case.iter().flat_map(|case| case.targets());
+    let resources = resources.map(|target| json!({ "uid": target.arn, "name": target.name, "type": target.kind }));
+    let mut event = json!({
+        "category_uid": 6,
+        "category_name": "Application Activity",
+        "class_uid": API_ACTIVITY,
+        "class_name": "API Activity",
+        "activity_id": activity_id,
+        "activity_name": activity,
+        "type_uid": API_ACTIVITY * 100 + activity_id,
+        "time": line.time.as_millisecond(),
+        "severity_id": severity_id,
+        "status_id": status_id,
+        "status": status,
+        "status_code": state,
+        "status_detail": line.note.reason.as_ref().or(case.map(|case| &case.decision.reason)),
+        "metadata": {
+            "version": "1.3.0",
+            "profiles": ["cloud"],
+            "product": { "name": "Countersign", "vendor_name": "Countersign" },
+            "uid": format!("{}-{}", line.node, line.seq),
+            "correlation_uid": line.action,
+        },
+        "actor": { "user": { "name": actor } },
+        "src_endpoint": { "name": actor },
+        "api": { "operation": name, "service": { "name": service } },
+        "cloud": {
+            "provider": "AWS",
+            "region": case.map(|case| &case.region),
+            "account": case.map(|case| json!({ "uid": case.account })),
+        },
+        "resources": resources.collect::<Vec<_>>(),
+        "unmapped": whole,
+    });
+    drop_absent(&mut event);
+    event
+}
+
+/// OCSF has no null.
+fn drop_absent(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_absent);
+    }
+}

@@ -1,0 +1,191 @@
+//! Calling the gateway as an SDK would.
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use http::{HeaderName, Uri, header};
+use http_body_util::{BodyExt, Full};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
+
+use crate::action::ActionId;
+use crate::catalog::{self, Location, Op, Shape};
+use crate::clock::Clock;
+use crate::identity::AGENT_KEY_PREFIX;
+use crate::wire::sigv4::{self, Canonical, Hex, Secret};
+use crate::wire::{self, AwsError, Outgoing, Params};
+use crate::{tls, vault};
+
+pub struct Client {
+    http: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    gateway: Uri,
+    key_id: String,
+    secret: Secret,
+    token: Option<String>,
+    region: String,
+}
+
+/// A call, which is the same each time that it is sent.
+#[derive(Clone)]
+pub struct Request {
+    op: Op,
+    endpoint: std::sync::Arc<catalog::Endpoint>,
+    outgoing: Outgoing,
+    /// Tells the gateway that a repeat is not a second call.
+    invocation: String,
+}
+
+/// Whether the gateway should keep a held request waiting. `catalog/clients.toml` says for how long.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    None,
+    Some,
+}
+
+pub struct Reply {
+    pub action: Option<ActionId>,
+    pub results: Result<Params, AwsError>,
+    /// Only the start of a stream was read.
+    pub is_partial: bool,
+    is_from_aws: bool,
+}
+
+const MAX_ANSWER: usize = 64 << 20;
+/// A model could not take in more.
+const MAX_STREAM: usize = 32 << 10;
+
+impl Client {
+    pub fn from_environment() -> Result<Self> {
+        let optional = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let required = |name| optional(name).with_context(|| format!("{name} is not set: `countersign env` prints it"));
+        let key_id = required("AWS_ACCESS_KEY_ID")?;
+        ensure!(
+            key_id.starts_with(AGENT_KEY_PREFIX),
+            "AWS_ACCESS_KEY_ID is not an agent key: `countersign env` prints one"
+        );
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        let tls = tls::client_config(optional("AWS_CA_BUNDLE").as_deref().map(std::path::Path::new))?;
+        Ok(Self {
+            // With no idle connection, none can turn out to be dead after a change was written to it.
+            http: legacy::Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build((tcp, tls).into()),
+            gateway: required("AWS_ENDPOINT_URL")?.parse().context("AWS_ENDPOINT_URL is not a URL")?,
+            secret: Secret::new(required("AWS_SECRET_ACCESS_KEY")?),
+            token: optional("AWS_SESSION_TOKEN"),
+            region: optional("AWS_REGION").or_else(|| optional("AWS_DEFAULT_REGION")).unwrap_or("us-east-1".into()),
+            key_id,
+        })
+    }
+
+    pub fn prepare(&self, op: Op, mut params: Params, region: Option<String>, body: Option<String>) -> Result<Request> {
+        let invocation = hex::encode(vault::random::<18>()?);
+        for member in op.input().iter().filter(|member| member.idempotency_token) {
+            params.entry(&member.name).or_insert(invocation.as_str().into());
+        }
+        if let Some(text) = body {
+            let mut payloads = op.input().iter().filter(|member| member.location == Location::Payload);
+            let blob = payloads.find(|member| matches!(op.service.shape(member.shape), Shape::Blob));
+            let name = &blob.with_context(|| format!("{} takes no `body`: use `params`", op.id()))?.name;
+            ensure!(
+                params.insert(name.clone(), STANDARD.encode(text).into()).is_none(),
+                "give `body` or {name}, not both"
+            );
+        }
+        let outgoing = wire::encode(op, &params)?;
+        let endpoint = catalog::endpoint(op, region.as_ref().unwrap_or(&self.region), &params)?;
+        Ok(Request { op, endpoint, outgoing, invocation })
+    }
+
+    pub async fn send(&self, request: &Request, patience: Patience) -> Result<Reply> {
+        const LOST: &str = "the gateway's answer was lost, so the call may have taken effect. Check with a read";
+        let (head, mut stream) = match self.http.request(self.sign(request, patience)?).await {
+            Err(error) if error.is_connect() => {
+                return Err(error).context("the gateway cannot be reached. Nothing was sent");
+            }
+            response => response.context(LOST)?.into_parts(),
+        };
+        let op = request.op;
+        let is_stream = head.status.is_success() && wire::streams_answer(op);
+        let (mut body, limit) = (Vec::new(), if is_stream { MAX_STREAM } else { MAX_ANSWER });
+        while body.len() <= limit
+            && let Some(frame) = stream.frame().await
+        {
+            body.extend(frame.context(LOST)?.into_data().unwrap_or_default());
+        }
+        let protocol = op.service.protocols.first().context("the service has no protocol")?;
+        let mut results = wire::decode_answer(op, *protocol, head.status, &head.headers, &body);
+        let is_partial = body.len() > limit;
+        if let (Ok(results), true) = (&mut results, is_stream) {
+            body.truncate(limit);
+            results.extend([stream_as_member(&body, is_partial)]);
+        }
+        let action = head.headers.get("x-countersign-action").and_then(|id| id.to_str().ok()?.parse().ok());
+        Ok(Reply { action, results, is_partial, is_from_aws: head.headers.contains_key("x-countersign-untrusted") })
+    }
+
+    fn sign(&self, request: &Request, patience: Patience) -> Result<http::Request<Full<Bytes>>> {
+        let Request { endpoint, outgoing, invocation, .. } = request;
+        let Outgoing { method, path, query, mut headers, body } = outgoing.clone();
+        let signer = self.secret.signer(Clock::default().now(), &endpoint.signing_region, &endpoint.signing_name);
+        let host = self.gateway.authority().context("AWS_ENDPOINT_URL has no host")?.as_str();
+        let payload = Hex::sha256(&body);
+        let user_agent = match patience {
+            Patience::None => "countersign-mcp/call",
+            Patience::Some => "countersign-mcp/wait",
+        };
+        let own = [
+            ("host", host),
+            ("user-agent", user_agent),
+            ("amz-sdk-invocation-id", invocation),
+            ("x-amz-date", signer.stamp()),
+            ("x-amz-content-sha256", payload.as_str()),
+        ];
+        for (name, value) in own.into_iter().chain(self.token.as_deref().map(|token| ("x-amz-security-token", token))) {
+            headers.insert(name, value.parse()?);
+        }
+        let mut names: Vec<_> = headers.keys().map(HeaderName::as_str).collect();
+        names.sort_unstable();
+        let signed = names.join(";");
+        let signature = signer.request(&Canonical {
+            method: method.as_str(),
+            path: &sigv4::canonical_path(&path, &endpoint.signing_name),
+            query: &query,
+            headers: &headers,
+            signed_headers: &signed,
+            payload: payload.as_str(),
+        });
+        let (algorithm, id, scope, signature) = (sigv4::ALGORITHM, &self.key_id, signer.scope(), signature.as_str());
+        let proof = format!("{algorithm} Credential={id}/{scope}, SignedHeaders={signed}, Signature={signature}");
+        headers.insert(header::AUTHORIZATION, proof.parse()?);
+        let (scheme, mark) = (self.gateway.scheme_str().unwrap_or("http"), if query.is_empty() { "" } else { "?" });
+        let mut sent = http::Request::builder()
+            .method(method)
+            .uri(format!("{scheme}://{host}{path}{mark}{query}"))
+            .body(body.into())?;
+        *sent.headers_mut() = headers;
+        Ok(sent)
+    }
+}
+
+impl Reply {
+    /// The code of an error that the gateway wrote. Whatever answers at AWS cannot pass for one.
+    pub fn own_code(&self) -> Option<&str> {
+        self.results.as_ref().err().filter(|_| !self.is_from_aws).map(|error| error.code.as_str())
+    }
+
+    pub fn hold(&self) -> Option<ActionId> {
+        self.action.filter(|_| self.own_code() == Some("CountersignHeld"))
+    }
+}
+
+fn stream_as_member(bytes: &[u8], is_partial: bool) -> (String, serde_json::Value) {
+    // The cut may fall inside a character.
+    let is_text = str::from_utf8(bytes).err().is_none_or(|error| is_partial && error.error_len().is_none());
+    if is_text {
+        ("body".into(), String::from_utf8_lossy(bytes).into())
+    } else {
+        ("body_base64".into(), STANDARD.encode(bytes).into())
+    }
+}
