@@ -131,6 +131,8 @@ def test_an_untagged_one_is_changed_and_its_deletion_is_rechecked_and_probed(cas
         outcome = resource.through(change)
         assert len(bench.relay.changes()) == sent, bench.explain(outcome)
 
+    for wait in case.settle:
+        resource.directly(wait)
     held = resource.through(case.delete, "asker")
     assert held.code == "CountersignHeld", held
     (hold,) = [hold for hold in bench.gateway.holds() if hold["id"] == held.action]

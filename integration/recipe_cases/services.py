@@ -33,6 +33,7 @@ CASES = [
             step("lambda.untag_resource", Resource="$arn", TagKeys=["other"]),
         ],
         MINISTACK,
+        settle=[step("lambda.wait function_updated", FunctionName="$name", WaiterConfig={"Delay": 1})],
     ),
     Case(
         "lambda:event-source-mapping",
@@ -102,7 +103,7 @@ CASES = [
     ),
     Case(
         "logs:log-group",
-        [step("logs.create_log_group", logGroupName="/$name")],
+        [step("logs.create_log_group", logGroupName="/$name", tags={"a": "1"})],
         step("logs.tag_log_group", logGroupName="/$name", tags=MAP),
         step("logs.delete_log_group", logGroupName="/$name"),
         [
@@ -114,7 +115,7 @@ CASES = [
     Case(
         "logs:log-stream",
         [
-            step("logs.create_log_group", logGroupName="$name"),
+            step("logs.create_log_group", logGroupName="$name", tags={"a": "1"}),
             step("logs.create_log_stream", logGroupName="$name", logStreamName="s"),
         ],
         step("logs.tag_log_group", logGroupName="$name", tags=MAP),
@@ -147,6 +148,9 @@ CASES = [
         step("cloudwatch.tag_resource", ResourceARN=arn("cloudwatch", "dashboard/$name", ""), Tags=TAGS),
         step("cloudwatch.delete_dashboards", DashboardNames=["$name"]),
         emulators=LOCALSTACK,
+        # LocalStack reports a missing dashboard as an invalid parameter.
+        create_is_probed=False,
+        delete_is_probed=False,
     ),
     Case(
         "cloudformation:stack",
@@ -209,7 +213,7 @@ CASES = [
                 "route53.create_health_check",
                 {"id": "HealthCheck.Id"},
                 CallerReference="$name",
-                HealthCheckConfig={"Type": "CALCULATED", "HealthThreshold": 0},
+                HealthCheckConfig={"Type": "HTTP", "FullyQualifiedDomainName": "$name.test", "Disabled": True},
             )
         ],
         step("route53.change_tags_for_resource", ResourceType="healthcheck", ResourceId="$id", AddTags=TAGS),

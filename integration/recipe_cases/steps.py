@@ -29,6 +29,8 @@ class Case:
     emulators: tuple[str, ...] = ("ministack", "localstack")
     create_is_probed: bool = True
     delete_is_probed: bool = True
+    # Waits for `changes` to finish, since a state that moves after an approval holds the deletion again.
+    settle: list[Step] = field(default_factory=list)
 
 
 def step(call: str, keep: dict[str, str] | None = None, /, **params: Any) -> Step:
