@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness.marks import on_both, on_localstack
+from harness.marks import on_localstack
 from harness.processes import TOOLS, eventually
 from harness.resources import PROTECT, queues
 from harness.rules import EVERYTHING, forbid
@@ -59,7 +59,7 @@ def effects(card):
     return {change["resource"]: change["effect"] for change in card["changes"]}
 
 
-@on_both
+# LocalStack's GetTemplate does not give a change set's template, so there the card could only say `uninspected`.
 def test_deploy_needs_one_late_approval_each_time(serve, direct, relay, name, background):
     gateway = serve(wait=None)
     file = gateway.home / "stack.json"

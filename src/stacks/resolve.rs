@@ -92,7 +92,7 @@ fn parameter(name: &str, declared: &Value, given: Option<&[Value]>) -> Value {
         Some(given) => given.get("ParameterValue"),
         None => declared.get("Default"),
     };
-    match value.filter(|value| !value.is_array() && !value.is_object()).map(text_of).filter(|text| is_exact(text)) {
+    match value.filter(|value| !value.is_null()).and_then(exact) {
         Some(text) if kind.contains("List") => text.split(',').map(str::trim).collect(),
         Some(text) => text.into(),
         None => UNKNOWN.into(),
@@ -105,6 +105,14 @@ fn is_exact(text: &str) -> bool {
 
 fn exact(value: &Value) -> Option<String> {
     Some(text_of(value)).filter(|text| !value.is_array() && !value.is_object() && is_exact(text))
+}
+
+/// YAML 1.1 has many spellings of one number (`0x10`, `1_6`, `020`), so only the usual one is compared.
+fn comparable(value: &Value) -> Option<String> {
+    let text = exact(value).filter(|_| !value.is_null())?;
+    let is_numeral = text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first))
+        && text.chars().all(|letter| letter.is_ascii_hexdigit() || "+-._:xo".contains(letter));
+    (!is_numeral || text.parse::<i64>().is_ok_and(|number| number.to_string() == text)).then_some(text)
 }
 
 /// CloudFormation fills in dynamic references last, so one may have been put together from pieces.
@@ -269,7 +277,7 @@ impl<'a> Resolver<'a> {
             ("Condition", _) => this.condition(argument),
             ("Fn::Not", Some([test])) => Ok(this.test(test)?.map(|holds| !holds)),
             ("Fn::Equals", Some([one, other])) => {
-                Ok(exact(&this.value(one)?).zip(exact(&this.value(other)?)).map(|(one, other)| one == other))
+                Ok(comparable(&this.value(one)?).zip(comparable(&this.value(other)?)).map(|(one, other)| one == other))
             }
             ("Fn::And" | "Fn::Or", Some(tests)) => {
                 let decisive = name == "Fn::Or";

@@ -52,6 +52,7 @@ fn around(kind: &str, properties: &str) -> String {
 Mappings: {{Nets: {{us-east-1: {{All: 0.0.0.0/0}}}}}}
 Conditions:
   Here: !And [!Equals [!Ref 'AWS::Region', us-east-1], !Not [!Equals [a, b]]]
+  Spelt: !Equals [0x10, 16]
   Perhaps: !Equals [!Ref Stored, x]
 Resources:
   Bucket: {{Type: 'AWS::S3::Bucket'}}
@@ -120,6 +121,7 @@ async fn a_range_is_found_through_every_function_or_else_is_uninspected() {
         ("!If [Here, 0.0.0.0/0, 10.0.0.0/8]", "open-to-world"),
         ("!If [Here, !Ref 'AWS::NoValue', 0.0.0.0/0]", ""),
         ("!If [Perhaps, 10.0.0.0/8, 0.0.0.0/0]", "uninspected"),
+        ("!If [Spelt, 0.0.0.0/0, 10.0.0.0/8]", "uninspected"),
         ("!Ref Hidden", "uninspected"),
         ("!Ref Stored", "uninspected"),
         ("!Ref Bucket", "uninspected"),
