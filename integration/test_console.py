@@ -12,11 +12,13 @@ import pytest
 from playwright.sync_api import expect as see
 from playwright.sync_api import sync_playwright
 
+from harness.gateway import BINARY
 from harness.people import TWO_PEOPLE, Operator
 from harness.processes import TOOLS
 from harness.relay import drop_after
 from harness.resources import messages, objects
 from harness.sdk import client, expect
+from harness.terminal import Terminal
 
 see.set_options(timeout=30_000)
 
@@ -76,6 +78,20 @@ def test_a_link_works_once_and_a_session_dies_with_its_token(gateway, visit):
     button(page, "Sign out").click()
     see(page.get_by_role("heading", name="Sign in")).to_be_visible()
     assert ask(gateway, "GET", "/ui/queue", authorization=session) == 401
+
+
+def test_serve_prints_a_link_to_a_terminal(gateway, browser):
+    gateway.close()
+    listeners = ["--listen", "127.0.0.1:0", "--console", "127.0.0.1:0"]
+    terminal = Terminal([BINARY, "serve", *listeners, *gateway.flags], {**gateway.operator_env, **gateway.credentials})
+    try:
+        terminal.wait_for("#/sign-in/")
+        with closing(browser.new_page()) as page:
+            page.goto(terminal.screen.split()[-1])
+            see(page.get_by_text("Nothing is waiting")).to_be_visible()
+    finally:
+        terminal.type("\x03")
+    assert terminal.finish() == 0
 
 
 def test_other_sites_ports_and_names_get_nothing(gateway, visit):
@@ -201,6 +217,17 @@ def test_an_agents_text_is_shown_whole_and_secrets_only_on_request(gateway, visi
         tab.click()
         see(tab).to_have_attribute("aria-current", "page")
         assert page.evaluate("document.documentElement.scrollWidth") == 375, page.url
+
+
+def test_a_card_sets_current_against_requested(gateway, visit, direct, bucket, queue, name):
+    direct("sqs").tag_queue(QueueUrl=queue, Tags={"team": "web"})
+    expect("CountersignHeld", client(gateway.env(), "sqs").tag_queue, QueueUrl=queue, Tags={"team": "data"})
+    change = f"{name}: changes tag team from web to data"
+    assert change in gateway.command("show", gateway.hold()["id"]).stdout
+    expect("CountersignHeld", client(gateway.env(), "s3").put_object, Bucket=bucket, Key="new", Body=b"x")
+    page = visit(gateway)
+    see(page.get_by_text(change)).to_be_visible()
+    see(page.get_by_text(f"{bucket}/new (does not exist)")).to_be_visible()
 
 
 def test_a_grant_is_given_from_a_card_and_revoked_and_an_agent_stopped(gateway, visit, direct, bucket):

@@ -8,7 +8,7 @@ use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
 use crate::assessor::Judgment;
 use crate::catalog::{self, Class, Classes};
 use crate::cost::Estimate;
-use crate::facts::{self, Fact, Role, Target};
+use crate::facts::{self, Difference, Fact, Role, Target};
 use crate::rules::Finding;
 use crate::stacks::Change;
 use crate::wire::{Params, Payload};
@@ -30,6 +30,8 @@ pub struct Card {
     pub params: Params,
     pub payload: Option<Payload>,
     pub targets: Vec<ShownTarget>,
+    /// Current against requested values, removals first.
+    pub differences: Vec<Difference>,
     /// Why it was held or denied.
     pub reason: String,
     pub rules: Vec<String>,
@@ -102,6 +104,7 @@ impl Card {
             params: case.params.clone(),
             payload: case.payload.clone(),
             targets: case.targets().iter().map(ShownTarget::of).collect(),
+            differences: differences(case).unwrap_or_default(),
             reason: decision.reason.clone(),
             rules: decision.rules.clone(),
             findings: decision.findings.clone(),
@@ -123,7 +126,9 @@ impl Card {
 
 impl ShownTarget {
     fn of(target: &Target) -> Self {
-        let status = match target.fact {
+        let status = match &target.fact {
+            // A part, such as an object, is found through its whole.
+            Fact::Found(part) if part.state.get(facts::EXISTS) == Some(&Value::Bool(false)) => "does not exist",
             Fact::Found(_) => "exists",
             Fact::Absent => "does not exist",
             Fact::Failed(_) => "lookup failed",
@@ -189,6 +194,10 @@ fn words(name: &str) -> String {
         words.push(if starts_word { letter.to_ascii_lowercase() } else { *letter });
     }
     words
+}
+
+fn differences(case: &Case) -> Option<Vec<Difference>> {
+    Some(facts::differences(&case.call()?, case.facts.as_ref()?))
 }
 
 fn cautions(case: &Case) -> Vec<String> {

@@ -58,7 +58,7 @@ impl Search {
             if hits.len() >= ENOUGH || started.elapsed() > TURN {
                 return Ok(Found { hits, next: Some(cursor) });
             }
-            let mut commits = Log::COMMITS_A_PAGE;
+            let mut commits = Log::COMMITS_A_PAGE.min((cursor.0 - floor.0) as usize);
             let (page, count) = loop {
                 let page = log.some_before(cursor, commits)?;
                 match self.matches(&page).take(MOST).count() {

@@ -7,7 +7,7 @@ use std::fmt::{Display, Formatter};
 use serde_json::Value;
 
 use crate::action::{ActionId, Approval, Card, Earlier, Line, ShownTarget, State, leaves};
-use crate::facts::Role;
+use crate::facts::{Difference, Role};
 use crate::wire::{Params, Payload};
 
 pub struct Section {
@@ -57,6 +57,7 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("resources", Detail, card.changes.iter().map(ToString::to_string)),
         section("cost", Detail, card.cost.iter().flat_map(|cost| cost.rows())),
         section("assessor", Detail, card.assessment.iter().flat_map(|judgment| judgment.rows())),
+        section("changes", Detail, card.differences.iter().map(difference)),
         section("targets", Detail, card.targets.iter().flat_map(target)),
         section("parameters", Detail, assignments(&card.params)),
         section("body", Detail, card.payload.iter().map(body)),
@@ -151,6 +152,15 @@ impl Display for Row {
 
 fn section(label: &'static str, tone: Tone, rows: impl IntoIterator<Item = impl Into<Row>>) -> Section {
     Section { label, tone, rows: rows.into_iter().map(Into::into).filter(|row| !row.value.is_empty()).collect() }
+}
+
+fn difference(difference: &Difference) -> String {
+    let Difference { target, field, current, requested } = difference;
+    match (current.as_ref().map(literal), requested.as_ref().map(literal)) {
+        (Some(current), Some(requested)) => format!("{target}: changes {field} from {current} to {requested}"),
+        (None, Some(requested)) => format!("{target}: adds {field} = {requested}"),
+        (current, None) => format!("{target}: removes {field} = {}", current.unwrap_or_default()),
+    }
 }
 
 fn target(target: &ShownTarget) -> Vec<Row> {

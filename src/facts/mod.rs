@@ -30,7 +30,7 @@ pub use compare::Comparison;
 pub use conditions::conditions;
 pub use difference::{Difference, differences};
 pub use dossier::{Dossier, Fact, Resource, Role, TagChange, Target};
-pub use gather::{Facts, Freshness, Scope};
+pub use gather::{EXISTS, Facts, Freshness, Scope};
 pub use plan::{Coverage, Review, coverage};
 pub use probe::{Probe, probe, probe_wants_facts};
 pub use targets::targets;
