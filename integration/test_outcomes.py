@@ -83,6 +83,16 @@ def test_throttling_passes_through_and_uses_up_no_approval(gateway, relay, direc
     assert (relay.count("SendMessage"), messages(direct, queue)) == (3, 1)
 
 
+def test_expired_credentials_are_blamed_on_the_gateway_and_use_up_no_approval(gateway, relay, direct, queue):
+    expect("CountersignHeld", sender(gateway, queue))
+    gateway.approve()
+    relay.on("SendMessage", answer(400, '{"__type": "ExpiredTokenException", "message": "token real-token"}'), 1)
+    refused = expect("CountersignUnavailable", sender(gateway, queue))
+    assert ("gateway's own credentials" in refused.message, "real-token" in refused.message) == (True, False)
+    expect("OK", sender(gateway, queue))
+    assert messages(direct, queue) == 1
+
+
 def test_an_unreachable_upstream_uses_up_no_approval(gateway, relay, direct, name):
     create = partial(client(gateway.env(), "ec2").create_vpc, CidrBlock="10.0.0.0/16")
     expect("CountersignHeld", create)

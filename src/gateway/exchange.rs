@@ -53,8 +53,13 @@ async fn receive(proposal: &Proposal, response: Response<upstream::Answer>) -> R
     match tokio::time::timeout(MAX_WAIT, Limited::new(body, MAX_ANSWER).collect()).await {
         Ok(Ok(body)) => {
             let body = body.to_bytes();
-            let outcome = wire::outcome(op, proposal.protocol, head.status, &head.headers, &body);
-            Received::Whole(Response::from_parts(head, body), outcome)
+            match wire::outcome(op, proposal.protocol, head.status, &head.headers, &body) {
+                Outcome::Refused(error) if error.is_about_credentials() => {
+                    let why = format!("AWS does not accept the gateway's own credentials ({})", error.code);
+                    Received::Unsent(Refusal::Unavailable(why.into()))
+                }
+                outcome => Received::Whole(Response::from_parts(head, body), outcome),
+            }
         }
         Ok(Err(error)) => Received::Lost(format!("the answer could not be read to its end: {error}")),
         Err(_) => Received::Lost("the answer did not end in time".into()),

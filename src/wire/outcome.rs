@@ -44,6 +44,13 @@ pub fn outcome(op: Op, protocol: Protocol, status: StatusCode, headers: &HeaderM
     }
 }
 
+impl AwsError {
+    /// AWS did not accept the keys or the signature.
+    pub fn is_about_credentials(&self) -> bool {
+        QUIRKS.bad_credentials.has(&self.code)
+    }
+}
+
 /// The error in an answer. One that gives no code, as for a HEAD, is named after its status: `NotFound`.
 pub(super) fn error(protocol: Protocol, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> AwsError {
     let root = Tree::read(protocol, body, Side::Answer).map(|tree| tree.root).unwrap_or_default();

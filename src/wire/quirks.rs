@@ -16,6 +16,7 @@ pub static QUIRKS: LazyLock<Quirks> =
 pub struct Quirks {
     pub throttling: Names,
     pub server_faults: Names,
+    pub bad_credentials: Names,
     pub answered_early: Names,
     pub failure_lists: Vec<String>,
     pub failure_counts: Names,
