@@ -1,5 +1,7 @@
 //! What an approver is shown. The terminal, the console and chat all draw this one structure.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -151,7 +153,13 @@ impl ShownTarget {
 /// Every value in `params` with its dotted path, none left out.
 pub fn leaves(params: &Params) -> Vec<(String, &Value)> {
     fn walk<'a>(path: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
+        /// Stands for the rest of a value whose path is too long to repeat on each line.
+        static BELOW: LazyLock<Value> = LazyLock::new(|| "(the lines below that start with …)".into());
         match value {
+            Value::Object(_) | Value::Array(_) if path.len() > 200 => {
+                found.push((path, &BELOW));
+                walk("…".into(), value, found);
+            }
             Value::Object(map) if !map.is_empty() => {
                 map.iter().for_each(|(k, v)| walk(format!("{path}.{k}"), v, found))
             }
@@ -221,6 +229,14 @@ fn cautions(case: &Case) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_long_key_is_shown_once_and_not_for_each_value_under_it() {
+        let params = [("k".repeat(20_000), vec![1; 2000].into())].into_iter().collect();
+        let leaves = super::leaves(&params);
+        assert_eq!(leaves.len(), 2001);
+        assert!(leaves.iter().map(|(path, _)| path.len()).sum::<usize>() < 50_000);
+    }
+
     #[test]
     fn operation_names_become_words_and_keep_their_acronyms() {
         assert_eq!(super::words("DeleteDBInstance"), "delete DB instance");

@@ -59,6 +59,8 @@ pub struct Action {
     pub earlier: Vec<Earlier>,
     /// Repeats can find it by its fingerprint.
     pub(super) findable: bool,
+    /// What it counts for against its agent's limit while it is held.
+    pub(super) card_bytes: i64,
     pub flight: Option<Flight>,
 }
 

@@ -16,21 +16,25 @@ pub const SECRETS: Table<Sealed> = Table::new("secrets");
 const FINDABLE: Table<ActionId> = Table::new("findable");
 /// By `time/action`.
 const EXPIRIES: Table<ActionId> = Table::new("expiries");
-/// By agent: how many of its actions are held.
-const HELD: Table<u32> = Table::new("held");
+/// By agent.
+const HELD: Table<Load> = Table::new("held");
 /// By agent, operation and targets.
 const LINKS: Lapsing<Vec<Earlier>> = Lapsing::new("links");
 /// By action: what the requests that were waiting on it are told.
-const ENDINGS: Lapsing<Notice> = Lapsing::new("endings");
+const ENDINGS: Lapsing<(State, Notice)> = Lapsing::new("endings");
 /// By fingerprint: what a repeat is told.
 pub const ECHOES: Lapsing<Echo> = Lapsing::new("echoes");
+/// By account: the fingerprints and subjects of the echoes that a later change to those subjects ends.
+pub const UNDOABLE: Lapsing<Vec<(String, Vec<String>)>> = Lapsing::new("undoable");
 /// By `fingerprint/invocation`: the action that an SDK's retry would repeat.
 pub const ATTEMPTS: Lapsing<ActionId> = Lapsing::new("attempts");
-/// By the key that later calls claim, such as a multipart upload's id.
+/// By `agent/key`, where later calls claim the key, such as a multipart upload's id.
 pub const OPENINGS: Lapsing<Opening> = Lapsing::new("openings");
 
 /// How long a rejection sticks, and how long a repeat is told of a success that its agent did not see.
 pub const ECHO_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
+/// Longer than any SDK keeps retrying one call.
+pub const ATTEMPT_LIFETIME: SignedDuration = SignedDuration::from_hours(2);
 const LINK_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 const LINKS_SHOWN: usize = 10;
 
@@ -39,6 +43,13 @@ pub struct Echo {
     pub notice: Notice,
     /// The SDK's own retry collects the answer, and that ends the echo.
     pub until_collected: bool,
+}
+
+/// How many actions are held, and the size of their cards.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Load {
+    pub count: i64,
+    pub bytes: i64,
 }
 
 /// An approved call that later calls continue.
@@ -65,7 +76,7 @@ pub fn live(view: &View<'_>) -> Result<Vec<Action>, StoreError> {
 }
 
 /// What became of an action that a request was waiting on.
-pub fn ending(view: &View<'_>, id: ActionId) -> Result<Option<Notice>, StoreError> {
+pub fn ending(view: &View<'_>, id: ActionId) -> Result<Option<(State, Notice)>, StoreError> {
     view.recall(&ENDINGS, id.as_str())
 }
 
@@ -81,8 +92,8 @@ pub fn expired(view: &View<'_>, limit: usize) -> Result<Vec<Action>, StoreError>
     find_all(view, view.range(&EXPIRIES, "", &sortable(view.now()), limit)?)
 }
 
-pub fn held_count(view: &View<'_>, agent: &str) -> Result<u32, StoreError> {
-    Ok(view.get(&HELD, agent)?.unwrap_or(0))
+pub fn held(view: &View<'_>, agent: &str) -> Result<Load, StoreError> {
+    Ok(view.get(&HELD, agent)?.unwrap_or_default())
 }
 
 pub fn earlier(view: &View<'_>, case: &Case) -> Result<Vec<Earlier>, StoreError> {
@@ -130,7 +141,11 @@ pub fn advance(
 pub fn end(tx: &mut Tx<'_>, action: &mut Action, state: State, note: &Note, notice: &Notice) -> Result<(), StoreError> {
     let rejudged = state == State::Blocked && note.operator.is_none();
     advance(tx, action, &[state], if rejudged { Detail::Full } else { Detail::Brief }, note)?;
-    if action.findable { tx.keep(&ENDINGS, action.id.as_str(), notice.clone(), ECHO_LIFETIME) } else { Ok(()) }
+    if action.findable {
+        tx.keep(&ENDINGS, action.id.as_str(), (state, notice.clone()), ATTEMPT_LIFETIME)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn expire(tx: &mut Tx<'_>, action: &mut Action) -> Result<(), StoreError> {
@@ -169,12 +184,12 @@ fn renew(tx: &mut Tx<'_>, action: &mut Action, note: &Note) -> Result<(), StoreE
 }
 
 fn count_holds(tx: &mut Tx<'_>, action: &Action, from: State) -> Result<(), StoreError> {
-    let change = i32::from(action.state == State::HeldForReview) - i32::from(from == State::HeldForReview);
+    let change = i64::from(action.state == State::HeldForReview) - i64::from(from == State::HeldForReview);
     if change == 0 {
         return Ok(());
     }
-    let count = held_count(&tx.view(), &action.case.agent)?.saturating_add_signed(change);
-    tx.put(&HELD, &action.case.agent, &count)
+    let Load { count, bytes } = held(&tx.view(), &action.case.agent)?;
+    tx.put(&HELD, &action.case.agent, &Load { count: count + change, bytes: bytes + change * action.card_bytes })
 }
 
 fn relink(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {

@@ -1,10 +1,8 @@
 //! The only two places where a call becomes fit to sign.
 
-use jiff::SignedDuration;
-
 use super::case::Flight;
-use super::ledger::{self, ATTEMPTS, Detail};
-use super::{Action, ActionId, Case, Note, Record, State, budget, grant};
+use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, Detail, ECHOES, UNDOABLE};
+use super::{Action, ActionId, Case, Code, Note, Record, State, budget, grant};
 use crate::store::{Commit, Store, StoreError, Tx};
 use crate::wire::Params;
 
@@ -30,9 +28,6 @@ pub enum Authority {
     /// The approval of an earlier call that this one continues.
     Opening(ActionId),
 }
-
-/// Longer than any SDK keeps retrying one call.
-const ATTEMPT_LIFETIME: SignedDuration = SignedDuration::from_hours(2);
 
 /// Queues a plain read's one record. Its answer must wait for the commit. Any other call gets `None`.
 pub fn release_read(store: &Store, id: ActionId, case: &Case) -> Result<Option<(Released, Commit<()>)>, StoreError> {
@@ -64,6 +59,7 @@ pub fn release(
         }
     }
     budget::charge(tx, &action)?;
+    end_undone_echoes(tx, &action.case)?;
     let invocation = invocation.filter(|_| action.case.classes.is_change());
     if let Some(invocation) = &invocation {
         tx.keep(&ATTEMPTS, &ledger::attempt_key(&action.fingerprint, invocation), action.id, ATTEMPT_LIFETIME)?;
@@ -75,6 +71,19 @@ pub fn release(
     ledger::advance(tx, &mut action, path, Detail::Full, &note)?;
     let sha256 = action.case.payload.and_then(|payload| payload.sha256);
     Ok((Released(()), Sending { action: action.id, sha256, authority }))
+}
+
+/// After "stop, start", a second "stop" has not already been done.
+fn end_undone_echoes(tx: &mut Tx<'_>, case: &Case) -> Result<(), StoreError> {
+    let undoable = tx.view().recall(&UNDOABLE, &case.account)?.filter(|_| case.classes.is_change());
+    for (fingerprint, subjects) in undoable.unwrap_or_default() {
+        if case.subjects().any(|subject| subjects.iter().any(|done| done == subject))
+            && tx.view().recall(&ECHOES, &fingerprint)?.is_some_and(|echo| echo.notice.code == Code::AlreadyDone)
+        {
+            tx.forget(&ECHOES, &fingerprint)?;
+        }
+    }
+    Ok(())
 }
 
 impl Case {

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 pub use super::ledger::ECHO_LIFETIME;
-use super::ledger::{self, ATTEMPTS, Detail, ECHOES, Echo, OPENINGS, Opening};
+use super::ledger::{self, ATTEMPTS, Detail, ECHOES, Echo, OPENINGS, Opening, UNDOABLE};
 use super::review::{self, Reviewed};
 use super::{Action, ActionId, Code, Line, Note, Notice, State, Terms, budget, grant, stop};
 use crate::clock::later;
@@ -48,7 +48,7 @@ pub fn settle(tx: &mut Tx<'_>, terms: &Terms, id: ActionId, outcome: Outcome) ->
                 tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: true }, ECHO_LIFETIME)?;
             }
             let note = Note { status: Some(status), reason: remark, once_only: matters, ..Note::default() };
-            succeed(tx, &mut action, &note, "an identical request was sent, and succeeded").map(drop)
+            succeed(tx, &mut action, &note, "an earlier attempt succeeded").map(drop)
         }
         Outcome::Failed { status, reason } => {
             fail(tx, &mut action, &Note { status: Some(status), ..Note::because(reason) })
@@ -78,6 +78,12 @@ pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) ->
         let how = note.evidence.as_deref().unwrap_or("a person has confirmed that");
         let notice = succeed(tx, &mut action, note, &format!("its answer was lost, but it succeeded ({how})"))?;
         tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: false }, ECHO_LIFETIME)?;
+        if action.harmless_to_repeat {
+            let mut undoable = tx.view().recall(&UNDOABLE, &action.case.account)?.unwrap_or_default();
+            undoable.retain(|(fingerprint, _)| !matches!(tx.view().recall(&ECHOES, fingerprint), Ok(None)));
+            undoable.push((action.fingerprint.clone(), action.case.subjects().map(str::to_owned).collect()));
+            tx.keep(&UNDOABLE, &action.case.account, undoable, ECHO_LIFETIME)?;
+        }
     } else {
         fail(tx, &mut action, note)?;
     }
@@ -121,7 +127,7 @@ fn fail(tx: &mut Tx<'_>, action: &mut Action, note: &Note) -> Result<(), StoreEr
         forget_attempt(tx, action)?;
     }
     let why = note.reason.as_ref().or(note.evidence.as_ref()).map_or("a person has confirmed that", String::as_str);
-    let notice = action.notice(Code::Denied, format!("an identical request was sent, and failed ({why})"));
+    let notice = action.notice(Code::Denied, format!("an earlier attempt failed ({why})"));
     ledger::end(tx, action, State::Failed, note, &notice)
 }
 

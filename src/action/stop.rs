@@ -40,6 +40,7 @@ pub fn stop(tx: &mut Tx<'_>, agent: Option<&str>, operator: &str) -> Result<usiz
     tx.put(&STOPS, "", &stops)?;
     tx.log(&Event::new("stop", json!({ "agent": agent })).by(operator))?;
     grant::revoke(tx, operator, |grant| stops.covers(&grant.agent))?;
+    tx.forget_all(&ledger::OPENINGS, &agent.map(|agent| format!("{agent}/")).unwrap_or_default())?;
     let mut pending = ledger::live(&tx.view())?;
     pending.retain(|action| action.state.is_pending() && stops.covers(&action.case.agent));
     pending.iter_mut().try_for_each(|action| void(tx, action, Note::because(REASON).by(operator)))?;

@@ -9,7 +9,7 @@ use super::release::{Authority, Released, Sending, release};
 use super::{Action, ActionId, Case, Code, Note, Notice, State, budget, grant, stop};
 use crate::catalog::Class;
 use crate::clock::later;
-use crate::facts::Comparison;
+use crate::facts::{Comparison, Dossier};
 use crate::rules::{Decision, Finding, Verdict};
 use crate::store::{StoreError, Tx, View};
 use crate::vault::{Hasher, Sealed};
@@ -73,7 +73,9 @@ pub enum Step {
     Tell(Notice),
 }
 
-const MAX_HOLDS: u32 = 1000;
+const MAX_HOLDS: i64 = 1000;
+/// Listing the holds reads them all.
+const MAX_HELD_MIB: i64 = 64;
 
 pub fn submit(tx: &mut Tx<'_>, terms: &Terms, mut call: Submission) -> Result<Step, StoreError> {
     if let Some(step) = resume(tx, &call)? {
@@ -83,13 +85,15 @@ pub fn submit(tx: &mut Tx<'_>, terms: &Terms, mut call: Submission) -> Result<St
     for mut twin in ledger::with_fingerprint(&tx.view(), &call.fingerprint)? {
         match twin.state {
             State::Executing => return Ok(in_flight(&twin)),
-            State::Unknown if call.joined == Some(twin.id) => return Ok(unsettled(&twin)),
             State::Unknown => unknown = Some(twin.id).filter(|_| !call.harmless_to_repeat),
             _ if !twin.has_expired(tx.now()) => pending = pending.or(Some(twin)),
             _ => ledger::expire(tx, &mut twin)?,
         }
     }
-    if let Some(ending) = call.joined.map(|id| ledger::ending(&tx.view(), id)).transpose()?.flatten() {
+    // If another request used the approval that this one waited for, this is a second call, with its own hold.
+    if let Some((state, ending)) = call.joined.map(|id| ledger::ending(&tx.view(), id)).transpose()?.flatten()
+        && !matches!(state, State::Succeeded | State::Failed)
+    {
         return Ok(Step::Tell(ending));
     }
     call.case.decision = budget::tighten(&tx.view(), call.case.decision)?;
@@ -105,7 +109,10 @@ pub fn submit(tx: &mut Tx<'_>, terms: &Terms, mut call: Submission) -> Result<St
         let reason = call.case.decision.reason.clone();
         return block(tx, action, call, Code::Denied, reason);
     }
-    if let Some(echo) = tx.view().recall(&ECHOES, &call.fingerprint)? {
+    // The fingerprint does not cover a body that declared no hash, so that may not be the one that was stored.
+    if let Some(echo) = tx.view().recall(&ECHOES, &call.fingerprint)?
+        && (call.content == Content::Bound || echo.notice.code != Code::AlreadyDone)
+    {
         let Notice { code, action: earlier, reason } = echo.notice;
         return block(tx, action, call, code, format!("it repeats action {earlier}: {reason}"));
     }
@@ -130,14 +137,14 @@ fn resume(tx: &mut Tx<'_>, call: &Submission) -> Result<Option<Step>, StoreError
     Ok(match ledger::find(&tx.view(), id)? {
         Some(first) if first.state == State::Executing => Some(in_flight(&first)),
         Some(_) if call.harmless_to_repeat => None,
-        Some(first) => Some(unsettled(&first)),
+        Some(first) => Some(Step::Tell(first.notice(Code::Unknown, "it was sent, and no trustworthy answer came"))),
         None => {
             let echo = tx.view().recall(&ECHOES, &call.fingerprint)?;
             if echo.is_some_and(|echo| echo.until_collected && echo.notice.action == id) {
                 tx.forget(&ECHOES, &call.fingerprint)?;
             }
             let done = Notice { code: Code::AlreadyDone, action: id, reason: "an earlier attempt succeeded".into() };
-            Some(Step::Replay(ledger::ending(&tx.view(), id)?.unwrap_or(done)))
+            Some(Step::Replay(ledger::ending(&tx.view(), id)?.map_or(done, |(_, ending)| ending)))
         }
     })
 }
@@ -171,9 +178,9 @@ fn redeem(tx: &mut Tx<'_>, terms: &Terms, action: Action, mut call: Submission) 
     match compare(&call, &action) {
         Comparison::Replaced(what) => block(tx, action, call, Code::Denied, format!("since it was approved, {what}")),
         Comparison::Changed(what) => hold(tx, terms, action, call, Some(format!("since it was approved, {what}"))),
-        Comparison::Unread(why) if !action.is_emergency() => unread(&why),
-        _ if call.case.decision.awaits_facts => unread(&call.case.decision.reason),
-        _ => {
+        Comparison::Unread(why) => unread(&why),
+        Comparison::Same if call.case.decision.awaits_facts => unread(&call.case.decision.reason),
+        Comparison::Same => {
             if call.content == Content::Unhashed {
                 call.case.payload.clone_from(&action.case.payload);
             }
@@ -194,10 +201,15 @@ fn hold(
         return Ok(Step::Hash);
     }
     let is_new = action.state == State::Evaluated;
-    if is_new && ledger::held_count(&tx.view(), &call.case.agent)? >= MAX_HOLDS {
-        return block(tx, action, call, Code::Refused, format!("this agent already has {MAX_HOLDS} calls held"));
-    }
     let is_held = action.state == State::HeldForReview;
+    if !is_held {
+        action.card_bytes = serde_json::to_vec(&call.case)?.len().try_into().unwrap_or(MAX_HELD_MIB << 20);
+        let held = ledger::held(&tx.view(), &call.case.agent)?;
+        if held.count >= MAX_HOLDS || held.bytes + action.card_bytes > MAX_HELD_MIB << 20 {
+            let reason = format!("an agent may have {MAX_HOLDS} calls held, of {MAX_HELD_MIB} MiB in all");
+            return block(tx, action, call, Code::Refused, reason);
+        }
+    }
     let card_stands = match compare(&call, &action) {
         Comparison::Same => asks_no_more(&action.case.decision, &call.case.decision),
         Comparison::Unread(_) => true,
@@ -250,8 +262,9 @@ fn block(
 /// How the call, as judged now, differs from the card that `action` shows.
 fn compare(call: &Submission, action: &Action) -> Comparison {
     let (now, shown) = (&call.case, &action.case);
+    let compare = if action.is_emergency() { Dossier::compare_readable } else { Dossier::compare };
     let facts =
-        now.facts.as_ref().zip(shown.facts.as_ref()).map_or(Comparison::Same, |(now, shown)| now.compare(shown));
+        now.facts.as_ref().zip(shown.facts.as_ref()).map_or(Comparison::Same, |(now, shown)| compare(now, shown));
     match facts {
         Comparison::Same | Comparison::Unread(_) if call.content == Content::Spent && now.payload != shown.payload => {
             Comparison::Changed("the upload's content has changed".into())
@@ -287,10 +300,6 @@ fn in_flight(action: &Action) -> Step {
     Step::Wait { notice, until: None, poll: false }
 }
 
-fn unsettled(action: &Action) -> Step {
-    Step::Tell(action.notice(Code::Unknown, "it was sent, and no trustworthy answer came"))
-}
-
 impl Submission {
     fn new_action(&self) -> Action {
         Action {
@@ -305,6 +314,7 @@ impl Submission {
             approvals: Vec::new(),
             earlier: Vec::new(),
             findable: false,
+            card_bytes: 0,
             flight: None,
         }
     }

@@ -91,9 +91,9 @@ enum Command {
 pub fn main() -> ExitCode {
     match Cli::parse().run() {
         Ok(code) => code,
-        // Whoever was reading the output has seen enough.
+        // Whoever was reading the output has seen enough. This is the status that SIGPIPE would give.
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
+            ExitCode::from(141)
         }
         Err(error) => {
             let lines: Vec<String> =

@@ -16,6 +16,7 @@ use crate::action::{ActionId, Card, Line, State};
 use crate::console::api::{Rejection, Resolution, Whom};
 use crate::gateway::Halted;
 use crate::roster::Name;
+use crate::roster::keys::Key;
 use crate::text::visible;
 
 #[derive(Subcommand)]
@@ -114,6 +115,11 @@ impl Review {
                     "Stopped {}. Holds and approvals voided: {voided}.",
                     agent.as_deref().unwrap_or("all agents")
                 ))?;
+                if let Some(agent) = agent
+                    && !client.get::<Vec<Key>>("/keys").await?.iter().any(|key| key.agent == *agent)
+                {
+                    say(format_args!("No agent called {} has a key now. Is the name right?", &*agent))?;
+                }
                 if unanswered == 0 {
                     Ok(())
                 } else {

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use clap::Args;
 use futures_util::FutureExt;
 use jiff::SignedDuration;
@@ -242,10 +244,14 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
             gateway::serve(served.clone(), request)
         })),
         tokio::spawn(listener::listen(operators, tls, gateway.closing(), move |request| {
-            router.clone().call(request).map(|Ok(response)| response)
+            // As a task, so that an operator who hangs up does not leave a decision half carried out.
+            let handled = tokio::spawn(router.clone().call(request));
+            handled.map(|done| {
+                done.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), |Ok(answer)| answer)
+            })
         })),
     ];
-    folder.publish(&addresses)?;
+    let _published = folder.publish(&addresses)?;
     if options.log_format == Some(LogFormat::Json) {
         tracing::info!(agents = addresses.endpoint, console = addresses.console, "serving, with {summary}");
     } else {

@@ -18,6 +18,17 @@ pub enum Comparison {
 }
 
 impl Dossier {
+    /// As if each target that cannot be read now were as it was approved.
+    pub fn compare_readable(&self, approved: &Self) -> Comparison {
+        let mut readable = self.clone();
+        for (now, then) in readable.targets.iter_mut().zip(&approved.targets) {
+            if matches!(compare_targets(now, then), Comparison::Unread(_)) {
+                now.clone_from(then);
+            }
+        }
+        readable.compare(approved)
+    }
+
     /// Both dossiers must have been gathered `Fresh`, for the same call.
     pub fn compare(&self, approved: &Self) -> Comparison {
         let each = self.targets.iter().zip(&approved.targets).map(|(now, then)| compare_targets(now, then));

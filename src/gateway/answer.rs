@@ -33,12 +33,13 @@ impl Gateway {
                 let answer = self.screened(proposal, unscreen, answer, &outcome).await.map_err(|why| {
                     let is_done = is_change && matches!(outcome, Outcome::Succeeded { .. });
                     notice(
-                        if is_done { Code::AlreadyDone } else { Code::Denied },
+                        if is_done { Code::AlreadyDone } else { Code::Unavailable },
                         format!("AWS's answer is withheld: {why}"),
                     )
                 })?;
                 let answer = relayed(answer, proposal.id);
-                if is_change && proposal.invocation.is_some() {
+                let is_final = matches!(outcome, Outcome::Succeeded { .. } | Outcome::Refused(_));
+                if is_change && is_final && proposal.invocation.is_some() {
                     self.replies.keep(proposal.id, &answer);
                 }
                 Ok(buffered(answer))

@@ -114,10 +114,12 @@ impl Gateway {
         };
         let gateway = self.clone();
         let (ticket, commit) = self.gate.pass(proposal.agent(), || {
-            self.store.transact(move |tx| match keys::find(&tx.view(), &submission.key)? {
-                None => Ok(None),
-                Some(_) if !Arc::ptr_eq(&rules, &gateway.rules()) => Ok(Some(Step::Refresh)),
-                Some(_) => action::submit(tx, &gateway.terms, submission).map(Some),
+            self.store.transact(move |tx| {
+                match keys::find(&tx.view(), &submission.key)?.filter(|key| !key.has_expired(tx.now())) {
+                    None => Ok(None),
+                    Some(_) if !Arc::ptr_eq(&rules, &gateway.rules()) => Ok(Some(Step::Refresh)),
+                    Some(_) => action::submit(tx, &gateway.terms, submission).map(Some),
+                }
             })
         })?;
         Ok((ticket, commit.await?.ok_or(AuthError::UnknownKey)?))
@@ -144,6 +146,7 @@ impl Gateway {
             () = reply.closed() => (notice.code, notice.reason),
             () = waiter.woken() => match self.gate.check(proposal.agent()) {
                 Ok(()) => return Ok(()),
+                Err(_) if notice.code != Code::Held => (notice.code, notice.reason),
                 Err(_) => (Code::Stopped, action::stop::REASON.into()),
             },
             () = until(give_up.map(Instant::from_std)) => (notice.code, notice.reason),
@@ -160,7 +163,7 @@ impl Gateway {
     }
 
     pub(super) fn opening_key(&self, proposal: &Proposal, claim: &str) -> String {
-        self.bound_hash(proposal, claim.as_bytes())
+        format!("{}/{}", proposal.agent(), self.bound_hash(proposal, claim.as_bytes()))
     }
 
     fn bound_hash(&self, proposal: &Proposal, what: &[u8]) -> String {

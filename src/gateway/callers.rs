@@ -41,6 +41,11 @@ impl Gateway {
         Ok(caller)
     }
 
+    pub(super) fn still_admits(&self, Caller { key, .. }: &Caller) -> bool {
+        // A stand-in may expire during a long upload, as a real session may.
+        self.gate.check(&key.agent).is_ok() && matches!(self.holder_of(&key.id), Ok(Some(_)))
+    }
+
     pub(super) async fn identity(&self, caller: &Caller) -> Result<Identity, Refusal> {
         match &caller.session {
             Some(session) => Ok(session.clone()),

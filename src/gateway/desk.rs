@@ -138,11 +138,6 @@ impl Desk {
     /// Once this returns, nothing more is released for `agent`, or for anyone.
     pub async fn stop(&self, agent: Option<Name>) -> Result<Halted, DeskError> {
         self.require(Role::Stop)?;
-        if let Some(agent) = &agent
-            && !self.keys()?.iter().any(|key| key.agent == **agent)
-        {
-            return Err(DeskError::Missing(format!("agent {}, so nothing was stopped", &**agent)));
-        }
         self.gateway.gate.change(|stops| stops.add(agent.as_deref()));
         let gateway = self.gateway.clone();
         let voided = self.transact(move |tx, operator| {

@@ -1,5 +1,6 @@
 //! Sending a released call, and finding out how far its answer can be trusted.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -29,8 +30,12 @@ const MAX_ANSWER: usize = 64 << 20;
 const MAX_WAIT: Duration = Duration::from_mins(16);
 
 impl Gateway {
-    pub(super) async fn prepare(&self, proposal: &mut Proposal) -> Result<Prepared, Refusal> {
-        let (outgoing, upload) = (std::mem::take(&mut proposal.outgoing), proposal.upload.take());
+    pub(super) async fn prepare(self: &Arc<Self>, proposal: &mut Proposal) -> Result<Prepared, Refusal> {
+        let (outgoing, mut upload) = (std::mem::take(&mut proposal.outgoing), proposal.upload.take());
+        if let Some(upload) = &mut upload {
+            let (gateway, caller) = (self.clone(), proposal.caller.clone());
+            upload.end_only_if(move || gateway.still_admits(&caller));
+        }
         Ok(self.upstream.prepare(&proposal.identity, &proposal.call, outgoing, upload).await?)
     }
 

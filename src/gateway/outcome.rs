@@ -89,7 +89,7 @@ impl Gateway {
         }
         drop(tokio::time::timeout(INLINE_PROBE, probing).await);
         match self.store.view(|view| action::ending(view, id)) {
-            Ok(Some(ending)) => Err(Refusal::Recorded(ending)),
+            Ok(Some((_, ending))) => Err(Refusal::Recorded(ending)),
             _ => answer,
         }
     }

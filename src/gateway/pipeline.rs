@@ -65,7 +65,7 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
 }
 
 /// A plain read. Its record is committed while AWS works, and its answer waits for both.
-async fn read(gateway: &Gateway, mut proposal: Proposal, judged: Judged) -> Result<Answer, Refusal> {
+async fn read(gateway: &Arc<Gateway>, mut proposal: Proposal, judged: Judged) -> Result<Answer, Refusal> {
     let prepared = gateway.prepare(&mut proposal).await?;
     let (_ticket, release) =
         gateway.gate.pass(&judged.case.agent, || action::release_read(&gateway.store, proposal.id, &judged.case))?;
@@ -93,7 +93,7 @@ async fn act(gateway: Arc<Gateway>, mut proposal: Proposal, judged: Judged, mut 
     drop(reply.send(answer));
 }
 
-async fn send(gateway: &Gateway, released: Released, proposal: &mut Proposal, release: &Release) -> Received {
+async fn send(gateway: &Arc<Gateway>, released: Released, proposal: &mut Proposal, release: &Release) -> Received {
     let prepared = async {
         proposal.bind(release)?;
         gateway.prepare(proposal).await

@@ -120,7 +120,9 @@ fn explain(Notice { code, action, reason }: &Notice, operation: &str) -> ((Statu
             "has already been done",
             "It was not sent again. Read the resource for the result, and go on.",
         ),
-        Code::Stopped => ("CountersignStopped", "is stopped", "Nothing was sent. Stop your work and tell your user."),
+        Code::Stopped => {
+            ("CountersignStopped", "is stopped", "This request was not sent. Stop your work and tell your user.")
+        }
         Code::Refused => ("CountersignRefused", "is refused", "Nothing was sent. Correct the request."),
         Code::Unavailable => ("CountersignUnavailable", "was not carried out", "Nothing was changed. Try again."),
     };

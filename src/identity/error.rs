@@ -34,6 +34,8 @@ pub enum AuthError {
     WrongChecksum,
     #[error("The body is not the one that was approved.")]
     NotApproved,
+    #[error("The agent was stopped, or its key ended, before the body was complete.")]
+    Withdrawn,
     #[error("The body is incomplete or badly framed: {0}.")]
     BadBody(&'static str),
     #[error("The body is larger than this operation's limit of {0} bytes.")]
@@ -58,6 +60,7 @@ impl AuthError {
     fn common_code(&self) -> Option<(u16, &'static str)> {
         match self {
             Self::Unsupported(_) | Self::NotApproved | Self::TooLarge(_) => Some((403, "CountersignRefused")),
+            Self::Withdrawn => Some((403, "CountersignStopped")),
             Self::WrongHash => Some((400, "XAmzContentSHA256Mismatch")),
             Self::WrongChecksum => Some((400, "BadDigest")),
             Self::BadBody(_) => Some((400, "IncompleteBody")),

@@ -18,11 +18,12 @@ pub struct Upload {
     /// One block is always kept back, since only the end of the body shows which was the last.
     withheld: Option<Bytes>,
     ended: Option<Result<(), AuthError>>,
+    may_end: Option<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl Upload {
     pub(super) fn new(checked: Checked<impl Body<Data = Bytes> + Send + Sync + Unpin + 'static>) -> Self {
-        Self { checked: Box::new(checked.boxed()), withheld: None, ended: None }
+        Self { checked: Box::new(checked.boxed()), withheld: None, ended: None, may_end: None }
     }
 
     /// The hash that the content must have, in lower-case hex.
@@ -44,6 +45,11 @@ impl Upload {
         let required = Hex::parse(hex).ok_or(AuthError::NotApproved)?;
         let check = self.checked.hash.get_or_insert_with(|| HashCheck::new(required, AuthError::NotApproved));
         check.expected.is(required.as_str()).then_some(()).ok_or(AuthError::NotApproved)
+    }
+
+    /// The sender sets the pace, so what was true when the upload began is asked again before its last block.
+    pub fn end_only_if(&mut self, may_end: impl Fn() -> bool + Send + Sync + 'static) {
+        self.may_end = Some(Box::new(may_end));
     }
 
     /// Reads and verifies the whole body to learn its hash and length, keeping none of it.
@@ -77,6 +83,9 @@ impl Upload {
                     if let Some(earlier) = self.withheld.replace(block) {
                         return Poll::Ready(Ok(Some(earlier)));
                     }
+                }
+                Ok(None) if self.may_end.as_ref().is_some_and(|may_end| !may_end()) => {
+                    self.ended = Some(Err(AuthError::Withdrawn));
                 }
                 end => self.ended = Some(end.map(drop)),
             }

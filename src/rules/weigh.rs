@@ -190,14 +190,16 @@ impl<'a> Tally<'a> {
             return Decision { verdict: Verdict::Permit, rules: ids(&self.permits), ..common };
         }
         // A person cannot be asked to name a target that nobody can identify.
+        let approvers = holds().map(|bite| bite.rule.approvers).max().unwrap_or(1);
         let confirm = holds().find(|bite| bite.rule.confirm && bite.truth != Truth::Unknown(Gap::Unchecked));
         Decision {
             rules: ids(self.holds.keys().chain(self.otherwise.keys())),
             reason: why.join(" "),
             awaits_facts: self.awaits_facts,
             confirm: confirm.map(|bite| ledger::name(bite.case, question)),
-            approvers: holds().map(|bite| bite.rule.approvers).max().unwrap_or(1),
-            grantable: only_otherwise,
+            approvers,
+            // One operator gives a grant, and types nothing.
+            grantable: only_otherwise && approvers == 1 && confirm.is_none(),
             held: self.held,
             ..common
         }

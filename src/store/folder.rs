@@ -109,17 +109,21 @@ impl Folder {
         self.read(OPERATOR_TOKEN)
     }
 
-    /// Where a gateway last said it was listening, unless it has shut down since.
+    /// Where the running gateway listens. After a crash anyone may have that port, and must not be sent a token.
     pub fn addresses(&self) -> Option<Addresses> {
-        serde_json::from_str(&self.read(ADDRESSES).ok()?).ok()
+        let file = fs::File::open(self.0.join(ADDRESSES)).ok()?;
+        let is_live = matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock));
+        serde_json::from_reader(io::BufReader::new(file)).ok().filter(|_| is_live)
     }
 
-    pub fn publish(&self, addresses: &Addresses) -> Result<(), FolderError> {
-        self.write(ADDRESSES, &serde_json::to_string(addresses).map_err(io::Error::other).map_err(self.at_fault(""))?)
+    /// The addresses are believed for as long as the returned file is open.
+    pub fn publish(&self, addresses: &Addresses) -> Result<fs::File, FolderError> {
+        let text = serde_json::to_string(addresses).map_err(io::Error::other).map_err(self.at_fault(ADDRESSES))?;
+        self.write_locked(ADDRESSES, &text)
     }
 
     pub fn withdraw(&self) {
-        // If it stays, operator commands find that nothing listens there.
+        // If it stays, its lock still ends with this process.
         let _ = fs::remove_file(self.0.join(ADDRESSES));
     }
 
@@ -133,17 +137,22 @@ impl Folder {
         Ok(fs::read_to_string(self.0.join(name)).map_err(self.at_fault(name))?.trim().to_owned())
     }
 
-    /// Whole or not at all, and durable.
     pub(super) fn write(&self, name: &str, text: &str) -> Result<(), FolderError> {
+        self.write_locked(name, text).map(drop)
+    }
+
+    /// Whole or not at all, and durable.
+    fn write_locked(&self, name: &str, text: &str) -> Result<fs::File, FolderError> {
         let draft = format!("{name}.{}.new", std::process::id());
         let write = || {
             let mut file =
                 OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(self.0.join(&draft))?;
+            file.lock()?;
             writeln!(file, "{text}")?;
-            file.sync_all()
+            file.sync_all().map(|()| file)
         };
-        write().map_err(self.at_fault(name))?;
-        self.rename(&draft, name)
+        let file = write().map_err(self.at_fault(name))?;
+        self.rename(&draft, name).map(|()| file)
     }
 
     pub(super) fn rename(&self, from: &str, to: &str) -> Result<(), FolderError> {

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::chain::Chain;
 use super::{Rows, RowsMut, Space, Span, StoreError};
@@ -48,7 +49,12 @@ impl<T> Table<T> {
     }
 
     fn key(&self, key: &str) -> String {
-        [self.name, "/", key].concat()
+        // PostgreSQL cannot index a long key, and some hold a name that an agent chose.
+        if key.len() > 512 {
+            format!("{}/{}", self.name, hex::encode(Sha256::digest(key)))
+        } else {
+            [self.name, "/", key].concat()
+        }
     }
 }
 
@@ -154,6 +160,10 @@ impl Tx<'_> {
 
     pub fn forget<T>(&mut self, table: &Lapsing<T>, key: &str) -> Result<(), StoreError> {
         self.remove(&table.0, key)
+    }
+
+    pub fn forget_all<T: DeserializeOwned>(&mut self, table: &Lapsing<T>, prefix: &str) -> Result<(), StoreError> {
+        self.view().scan(&table.0, prefix)?.iter().try_for_each(|(key, _)| self.forget(table, key))
     }
 
     /// Deletes up to `limit` lapsed rows.

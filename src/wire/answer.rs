@@ -39,6 +39,7 @@ pub fn decode_answer(
         return Err(outcome::error(protocol, status, headers, body));
     }
     let mut results = answer.results(headers, None).map_err(unreadable)?;
+    super::call::check_storable(&results).map_err(unreadable)?;
     results.extend(status_member(op, protocol).map(|member| (member.name.clone(), status.as_u16().into())));
     Ok(results)
 }

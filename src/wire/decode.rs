@@ -15,7 +15,7 @@ use super::route::{Route, ambiguous};
 use super::syntax::form::{self, Pair};
 use super::syntax::{Node, Side};
 use super::uri::{self, Path};
-use super::{Call, Outgoing, Params, encode, headers, names, quirks};
+use super::{Call, Outgoing, Params, call, encode, headers, names, quirks};
 use crate::catalog::{Op, Protocol};
 
 #[derive(Debug)]
@@ -104,6 +104,7 @@ impl Request<'_> {
         } else if gzipped {
             headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         }
+        call::check_storable(&params)?;
         let path = encode::path(op, protocol, &params)?;
         let outgoing = Outgoing { method: self.parts.method.clone(), path, query, headers, body: self.body.clone() };
         let call = Call { op, region: self.region.to_owned(), params, unknown: binder.unknown, payload: None };

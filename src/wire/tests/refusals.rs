@@ -229,6 +229,14 @@ fn a_region_that_is_not_a_plain_label() {
 }
 
 #[test]
+fn what_would_not_read_back_from_the_store_is_refused() {
+    dynamodb("PutItem", r#"{"Item": {"$serde_json::private::RawValue": {"S": "1"}}}"#.to_owned())
+        .is_refused("reserved");
+    let lists = (0..70).fold(String::new(), |inner, _| format!("<a>{inner}</a><a/>"));
+    delete_objects(&lists).is_refused("nests deeper");
+}
+
+#[test]
 fn nesting_and_counts_have_limits() {
     let item = |levels| {
         format!(r#"{{"Item": {{"a": {}{{"S": ""}}{}}}}}"#, r#"{"M": {"a": "#.repeat(levels), "}}".repeat(levels))
