@@ -74,7 +74,9 @@ def test_a_lost_uploads_success_does_not_stand_for_other_content(serve, relay, d
     gateway = serve(EVERYTHING)
 
     def put(body):
-        return raw.Request(gateway.env(), "s3", "PUT", f"/{bucket}/k", (), body).signed(payload="UNSIGNED-PAYLOAD").send()
+        return (
+            raw.Request(gateway.env(), "s3", "PUT", f"/{bucket}/k", (), body).signed(payload="UNSIGNED-PAYLOAD").send()
+        )
 
     relay.on("PUT */k", drop_after)
     lost = put(b"v1").headers["x-countersign-action"]

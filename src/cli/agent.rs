@@ -73,6 +73,11 @@ impl Run {
     pub fn run(self, client: Client) -> Result<ExitCode> {
         let addresses = client.addresses()?;
         let (key, variables) = block_on(self.agent.enrol(&client, Lease::Short))?;
+        if key.account.is_none() {
+            eprintln!(
+                "countersign: the gateway cannot reach AWS with its credentials, so calls will fail until it can"
+            );
+        }
         let path = format!("/keys/{}", key.id);
         keep_renewing(client.clone(), format!("{path}/renew"))?;
         let ended = confine::run(Launch {
@@ -128,7 +133,8 @@ impl Agent {
             // Otherwise some calls go to hosts such as `sync-127.0.0.1`.
             ("AWS_DISABLE_HOST_PREFIX_INJECTION", Some("true")),
             ("AWS_CA_BUNDLE", ca.as_deref()),
-            // The JavaScript SDK does not read AWS_CA_BUNDLE.
+            // The JavaScript SDK and rclone do not read AWS_CA_BUNDLE.
+            ("RCLONE_CA_CERT", ca.as_deref()),
             ("NODE_EXTRA_CA_CERTS", ca.as_deref()),
         ];
         let variables =

@@ -225,6 +225,7 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
         hold_wait: options.hold_wait.map(|Span(wait)| wait.unsigned_abs()),
         hold_expiry: options.hold_expiry.map_or(SignedDuration::from_hours(1), |Span(expiry)| expiry),
         host_names: options.host.iter().map(|host| host.to_ascii_lowercase()).chain(["localhost".into()]).collect(),
+        is_tls: tls.is_some(),
         first_token: folder.operator_token()?,
         guard: options.guard,
         assessor: Assessor::new(options.assessor, |name| std::env::var(name).ok())?,

@@ -8,7 +8,7 @@ use super::Gateway;
 use super::exchange::Received;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
-use super::stand_in;
+use super::{clients, stand_in};
 use crate::action::{ActionId, Code, Notice};
 use crate::wire::Outcome;
 use crate::{screen, upstream};
@@ -64,7 +64,8 @@ impl Gateway {
                 return Box::pin(self.stand_in(proposal, answer)).await;
             }
             Outcome::Succeeded { .. } => {
-                let host = proposal.host.as_ref().and_then(|host| host.to_str().ok()).unwrap_or_default();
+                clients::keep_at_gateway(proposal, self.settings.is_tls, &mut answer)?;
+                let host = clients::text(&proposal.host);
                 let body = std::mem::take(answer.body_mut());
                 *answer.body_mut() =
                     upstream::keep_discovery_at_gateway(call.op, *protocol, answer.headers_mut(), body, host)?;

@@ -3,6 +3,7 @@
 mod answer;
 mod authorize;
 mod callers;
+mod clients;
 mod desk;
 mod exchange;
 mod gate;
@@ -12,7 +13,6 @@ mod judge;
 pub mod listener;
 mod observer;
 mod outcome;
-mod patience;
 mod pipeline;
 mod proposal;
 mod reconcile;
@@ -60,6 +60,7 @@ pub struct Settings {
     pub hold_expiry: SignedDuration,
     /// The names that agents reach the gateway by. A label in front of one is a bucket or a host prefix.
     pub host_names: Vec<String>,
+    pub is_tls: bool,
     /// The token of the operator to create, if there is none yet.
     pub first_token: String,
     pub guard: Option<Guard>,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use http::Request;
 use http::request::Parts;
-use http::{Request, header};
 use hyper::body::Incoming;
 use tokio::sync::oneshot;
 
@@ -48,8 +48,7 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     known.op = Some(decoded.call.op);
     gateway.gate.check(&caller.key.agent)?;
     let identity = gateway.identity(&caller).await?;
-    let mut proposal = Proposal::new(known.action, caller, identity, decoded, upload);
-    proposal.host = parts.headers.get(header::HOST).cloned();
+    let mut proposal = Proposal::new(known.action, caller, identity, decoded, upload, parts);
     gateway.restore_secrets(&mut proposal, parts).await?;
 
     // Gather facts, and ask the rules.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::HeaderValue;
 use http::request::Parts;
+use http::{HeaderValue, header};
 
 use super::authorize::Release;
 use super::callers::Caller;
-use super::patience;
+use super::clients;
 use super::refusal::Refusal;
 use crate::action::{ActionId, Content};
 use crate::catalog::{Classes, Protocol};
@@ -32,6 +32,7 @@ pub struct Proposal {
     pub restored: Option<Dialect>,
     /// The address that the agent called, where an answer has to name one.
     pub host: Option<HeaderValue>,
+    pub user_agent: Option<HeaderValue>,
     /// The rest is filled in only for calls other than plain reads.
     pub fingerprint: String,
     pub invocation: Option<String>,
@@ -68,6 +69,7 @@ impl Proposal {
         identity: Identity,
         decoded: Decoded,
         upload: Option<Upload>,
+        parts: &Parts,
     ) -> Self {
         let Decoded { call, protocol, outgoing } = decoded;
         let unhashed = upload.as_ref().is_some_and(|upload| upload.sha256().is_none());
@@ -82,7 +84,8 @@ impl Proposal {
             upload,
             content: if unhashed { Content::Unhashed } else { Content::Bound },
             restored: None,
-            host: None,
+            host: parts.headers.get(header::HOST).cloned(),
+            user_agent: parts.headers.get(header::USER_AGENT).cloned(),
             fingerprint: String::new(),
             invocation: None,
             arrived: Instant::now(),
@@ -96,10 +99,7 @@ impl Proposal {
         let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
         Self {
             invocation: header("amz-sdk-invocation-id").filter(|id| (1..=128).contains(&id.len())).map(str::to_owned),
-            patience: patience::of(
-                header("user-agent").unwrap_or_default(),
-                header("amz-sdk-request").unwrap_or_default(),
-            ),
+            patience: clients::patience(clients::text(&self.user_agent), header("amz-sdk-request").unwrap_or_default()),
             expects_continue: header("expect").is_some(),
             ..self
         }

@@ -20,7 +20,7 @@ use crate::vault;
 pub struct AgentKey {
     pub id: String,
     pub secret: String,
-    /// For a short lease: the account that its calls go to, if the gateway could find out quickly.
+    /// For a short lease: the account that its calls go to, if the gateway could find out.
     pub account: Option<String>,
 }
 
@@ -35,7 +35,7 @@ pub enum Lease {
     Short,
 }
 
-const ACCOUNT_WAIT: Duration = Duration::from_secs(3);
+const ACCOUNT_WAIT: Duration = Duration::from_secs(20);
 const SHORT_LEASE: SignedDuration = SignedDuration::from_hours(1);
 
 impl Desk {

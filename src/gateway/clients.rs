@@ -1,0 +1,88 @@
+//! The habits of each kind of client, from `catalog/clients.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, Uri};
+use serde::Deserialize;
+
+use super::proposal::Proposal;
+use crate::catalog::Path;
+use crate::wire;
+
+#[derive(Default, Deserialize)]
+struct Clients {
+    client: Vec<Client>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Client {
+    user_agent: String,
+    seconds: Option<u64>,
+    #[serde(default)]
+    across_retries: bool,
+    #[serde(default)]
+    follows: BTreeMap<String, Path>,
+}
+
+/// A test shows that the file parses.
+static CLIENTS: LazyLock<Clients> =
+    LazyLock::new(|| toml::from_str(include_str!("../../catalog/clients.toml")).unwrap_or_default());
+
+/// How long it can be kept waiting. `attempts` is the SDK's `amz-sdk-request` header, such as `attempt=2; max=3`. `None` is no limit.
+pub fn patience(user_agent: &str, attempts: &str) -> Option<Duration> {
+    let count = |name| attempts.split(';').find_map(|part| part.trim().strip_prefix(name)?.parse::<u32>().ok());
+    let is_last_attempt = count("attempt=").zip(count("max=")).is_some_and(|(attempt, max)| attempt >= max);
+    let client = named(user_agent)?;
+    client.seconds.filter(|_| is_last_attempt || !client.across_retries).map(Duration::from_secs)
+}
+
+/// Puts the gateway's address into each URL in a successful answer that this client would send its next call to.
+pub fn keep_at_gateway(proposal: &Proposal, is_tls: bool, answer: &mut Response<Bytes>) -> Result<(), String> {
+    let (op, protocol) = (proposal.call.op, proposal.protocol);
+    if !CLIENTS.client.iter().any(|client| client.follows.contains_key(op.id())) {
+        return Ok(());
+    }
+    let Some(path) = named(text(&proposal.user_agent)).and_then(|client| client.follows.get(op.id())) else {
+        return Ok(());
+    };
+    let body = answer.body().clone();
+    let mut results =
+        wire::decode_answer(op, protocol, answer.status(), answer.headers(), &body).map_err(|e| e.code)?;
+    path.visit_mut(&mut results, |url| {
+        if let Some(Ok(theirs)) = url.as_str().map(str::parse::<Uri>) {
+            *url =
+                format!("{}://{}{}", if is_tls { "https" } else { "http" }, text(&proposal.host), theirs.path()).into();
+        }
+    });
+    *answer.body_mut() =
+        wire::amend_answer(op, protocol, answer.headers_mut(), &body, &results).map_err(|e| e.to_string())?;
+    Ok(())
+}
+
+pub fn text(header: &Option<HeaderValue>) -> &str {
+    header.as_ref().and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn named(user_agent: &str) -> Option<&'static Client> {
+    CLIENTS.client.iter().find(|client| user_agent.contains(&client.user_agent))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_client_waits_as_long_as_it_can() {
+        let seconds = |agent, attempts| patience(agent, attempts).map(|wait| wait.as_secs());
+        assert_eq!(seconds("aws-cli/2.36.47 md/awscrt#0.28 Botocore/2", "attempt=1"), Some(45));
+        assert_eq!(seconds("Boto3/1.45.11 Botocore/1.45.11", "attempt=1"), None);
+        assert_eq!(seconds("Boto3/1.45.11 Botocore/1.45.11", "ttl=20261231T000000Z; attempt=3; max=3"), Some(45));
+        assert_eq!(seconds("APN/1.0 Terraform/1.11.5 aws-sdk-go-v2/1.41.0", "attempt=25; max=25"), None);
+        assert_eq!(seconds("aws-sdk-js/3.900.0", "attempt=1; max=3"), None);
+        assert_eq!(seconds("curl/8.0", ""), Some(25));
+    }
+}
