@@ -1,0 +1,148 @@
+"""Runs each proxy on one core, and everything else on another."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+from harness.emulators import ROOT_KEYS
+from harness.gateway import Gateway
+from harness.processes import TOOLS, Command, Daemon, Env, clean_env, free_port, listening, run
+
+from .workloads import IDENTITY, Workload
+
+HERE = Path(__file__).parent
+DISTINCT_REQUESTS = 2000
+# nginx takes no longer string in its configuration.
+INLINE_ANSWER = 4000
+
+
+@dataclass(frozen=True)
+class Proxy:
+    name: str
+    env: Env
+    pid: int
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@dataclass(frozen=True)
+class Load:
+    calls: int
+    rate: float
+    cpu_us: float
+    median_ms: float
+    p99_ms: float
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What one case starts; `cleanup` ends it."""
+
+    binary: Path
+    proxy_core: int
+    scratch: Path
+    seconds: int
+    object_bytes: int
+    cleanup: ExitStack
+
+    def stub(self, workload: Workload) -> int:
+        """The port of an upstream that gives every call the workload's answer."""
+        port, folder = free_port(), self._folder()
+        (folder / "answer").write_bytes(workload.answer)
+        inline = len(workload.answer) < INLINE_ANSWER
+        reply = (
+            f"return 200 '{workload.answer.decode('latin-1')}';"
+            if inline
+            else "error_page 418 =200 /answer; return 418;"
+        )
+        server = f"""server {{
+            listen 127.0.0.1:{port};
+            default_type {workload.content_type};
+            location = /answer {{ root {folder}; sendfile on; }}
+            location / {{ if ($http_authorization ~ /sts/) {{ return 200 '{IDENTITY.decode()}'; }} {reply} }}
+        }}"""
+        self._nginx((), server, port, folder)
+        return port
+
+    def gateway(self, upstream: int, rules: str | None = None) -> Gateway:
+        launcher = [*self._pinned(), self.binary]
+        url = f"http://127.0.0.1:{upstream}"
+        gateway = Gateway(self._folder(), url, credentials=ROOT_KEYS, rules=rules, launcher=launcher)
+        self.cleanup.callback(gateway.close)
+        return gateway
+
+    def proxies(self, upstream: int, service: str, rules: str | None = None) -> Iterator[Proxy]:
+        """Each in turn, started when it is asked for."""
+        yield as_proxy(self.gateway(upstream, rules))
+        yield self._envoy(upstream, service)
+        port = free_port()
+        server = f"""upstream up {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 1000000000; }}
+        server {{
+            listen 127.0.0.1:{port};
+            location / {{
+                proxy_pass http://up; proxy_http_version 1.1; proxy_set_header Connection "";
+                proxy_buffering off; proxy_request_buffering off;
+                proxy_buffer_size 64k; proxy_buffers 8 64k; client_body_buffer_size 256k;
+            }}
+        }}"""
+        yield peer("nginx", port, self._nginx(self._pinned(), server, port, self._folder()).process.pid)
+
+    def load(self, proxy: Proxy, workload: Workload, connections: int = 64) -> Load:
+        requests = [workload.request(proxy.env, number).signed() for number in range(DISTINCT_REQUESTS)]
+        if (first := requests[0].send()).status != 200:
+            raise RuntimeError(f"{proxy.name} answered {first}")
+        file = self._folder() / "requests"
+        file.write_bytes(b"".join(b"%d\n%s" % (len(each), each) for each in (r.head() + r.body for r in requests)))
+        command: Command = [
+            *("wrk", "--threads=1", f"--connections={connections}", f"--duration={self.seconds}", "--timeout=60"),
+            *("--script", HERE / "load.lua", proxy.env["AWS_ENDPOINT_URL"], file),
+        ]
+        before = proxy.cpu_seconds()
+        seen = json.loads(run(command, clean_env(self.scratch)).stdout.splitlines()[-1])
+        cpu = proxy.cpu_seconds() - before
+        if seen["failed"] or not seen["calls"]:
+            raise RuntimeError(f"{proxy.name} failed {seen['failed']} of {seen['calls']} calls")
+        calls = seen["calls"]
+        return Load(
+            calls, calls / seen["microseconds"] * 1e6, cpu / calls * 1e6, seen["median"] / 1e3, seen["p99"] / 1e3
+        )
+
+    def _envoy(self, upstream: int, service: str) -> Proxy:
+        port, config = free_port(), self._folder() / "envoy.yaml"
+        settings = {"port": port, "upstream": upstream, "service": service, "unsigned": json.dumps(service == "s3")}
+        config.write_text(Template((HERE / "envoy.yaml").read_text()).substitute(settings))
+        flags = ["--concurrency", "1", "--disable-hot-restart", "--log-level", "error"]
+        command: Command = [*self._pinned(), TOOLS / "envoy" / "bin" / "envoy", "--config-path", config, *flags]
+        return peer("Envoy", port, self._start(command, port, config.parent).process.pid)
+
+    def _nginx(self, launcher: Command, server: str, port: int, folder: Path) -> Daemon:
+        config = Template((HERE / "nginx.conf").read_text()).substitute(server=server)
+        (folder / "nginx.conf").write_text(config, "latin-1")
+        return self._start([*launcher, "nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"], port, folder)
+
+    def _start(self, command: Command, port: int, folder: Path) -> Daemon:
+        daemon = Daemon(command, clean_env(folder) | ROOT_KEYS, folder / "output")
+        self.cleanup.callback(daemon.end)
+        daemon.wait_until(lambda: listening(port))
+        return daemon
+
+    def _pinned(self) -> Command:
+        return ["taskset", "--cpu-list", str(self.proxy_core)]
+
+    def _folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+
+def as_proxy(gateway: Gateway) -> Proxy:
+    return Proxy("Countersign", gateway.env(), gateway.daemon.process.pid)
+
+
+def peer(name: str, port: int, pid: int) -> Proxy:
+    return Proxy(name, ROOT_KEYS | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}, pid)
