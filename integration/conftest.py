@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pytest
 
 from harness.emulators import Emulator, start_localstack, start_ministack
 from harness.gateway import Gateway
+from harness.postgres import Postgres
 from harness.relay import Relay
 from harness.sdk import client
 
@@ -39,6 +40,20 @@ def localstack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Emulator]:
     emulator.daemon.end()
 
 
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Postgres]:
+    with closing(Postgres(tmp_path_factory.mktemp("postgres"))) as server:
+        yield server
+
+
+@pytest.fixture
+def store(request: pytest.FixtureRequest) -> Callable[[], list[str]]:
+    """Makes an empty store, and gives the flags that name it."""
+    if getattr(request, "param", "redb") == "redb":
+        return list
+    return lambda: ["--store", request.getfixturevalue("postgres").new_database()]
+
+
 @pytest.fixture
 def upstream(request: pytest.FixtureRequest) -> Emulator:
     emulator: Emulator = request.getfixturevalue(getattr(request, "param", "ministack"))
@@ -59,14 +74,16 @@ def relay(upstream: Emulator) -> Iterator[Relay]:
 
 
 @pytest.fixture
-def serve(upstream: Emulator, relay: Relay, tmp_path: Path) -> Iterator[Callable[..., Gateway]]:
+def serve(
+    upstream: Emulator, relay: Relay, store: Callable[[], list[str]], tmp_path: Path
+) -> Iterator[Callable[..., Gateway]]:
     """Starts a gateway. Held calls are answered at once, unless `wait` gives a duration or None for the default."""
 
     def start(rules: str | None = None, *flags: str | Path, wait: str | None = "0s", **options: Any) -> Gateway:
         waiting = ["--hold-wait", wait] if wait else []
         url = options.pop("upstream", relay.url)
         options.setdefault("credentials", upstream.credentials)
-        gateway = Gateway(tmp_path / uuid.uuid4().hex[:8], url, *waiting, *flags, rules=rules, **options)
+        gateway = Gateway(tmp_path / uuid.uuid4().hex[:8], url, *waiting, *store(), *flags, rules=rules, **options)
         cleanup.callback(lambda: print(gateway.daemon.output.read_text()))
         cleanup.callback(gateway.close)
         return gateway

@@ -5,10 +5,12 @@ from functools import partial
 
 import pytest
 
-from harness.marks import on_both
+from harness.marks import on_both, on_each_store
 from harness.resources import instances, launch, messages
 from harness.rules import ASK_FIRST, forbid
 from harness.sdk import attempt, client, expect
+
+pytestmark = on_each_store
 
 
 def sender(gateway, queue, agent="agent"):

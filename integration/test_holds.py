@@ -5,9 +5,11 @@ import time
 from functools import partial
 
 from harness import raw
-from harness.marks import on_both
+from harness.marks import on_both, on_each_store
 from harness.resources import messages, queues
 from harness.sdk import attempt, client, expect
+
+pytestmark = on_each_store
 
 
 def test_holds_says_what_would_be_done(gateway, queue, name):

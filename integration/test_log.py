@@ -8,10 +8,13 @@ from itertools import pairwise
 import pytest
 
 from harness.gateway import BINARY
+from harness.marks import on_each_store
 from harness.processes import Daemon, clean_env, run
 from harness.rules import EVERYTHING
 from harness.sdk import client, expect
 from harness.terminal import Terminal
+
+pytestmark = on_each_store
 
 
 @pytest.fixture
@@ -86,7 +89,7 @@ def test_an_answered_call_is_on_record_after_a_crash(serve, name):
     gateway = serve(EVERYTHING)
     sqs = client(gateway.env(), "sqs")
     actions = {expect("OK", sqs.create_queue, QueueName=name).action, expect("OK", sqs.list_queues).action}
-    gateway.daemon.end()
+    gateway.restart()
     assert actions <= {line.get("action") for line in gateway.log()}
 
 
@@ -102,11 +105,7 @@ def test_no_secret_parameter_is_stored_or_shown(gateway, direct, name):
     assert direct("secretsmanager").get_secret_value(SecretId=name)["SecretString"] == secret
 
 
-@pytest.mark.parametrize("running", [True, False])
-def test_tail_filters(gateway, story, running):
-    if not running:
-        gateway.daemon.end()
-
+def test_tail_filters(gateway, story):
     def shown(*filters):
         text = gateway.command("log", "tail", *filters).stdout
         return [action in text for action in story]

@@ -99,3 +99,16 @@ def test_a_second_gateway_on_the_same_state_is_refused(gateway, relay):
     flags = ["--listen=127.0.0.1:0", "--console=127.0.0.1:0", "--upstream", relay.url]
     assert "already running" in gateway.command("serve", *flags, check=False).stderr
     expect("OK", client(gateway.env(), "sqs").list_queues)
+
+
+def test_the_log_can_be_read_when_the_gateway_is_not_running(gateway, hold):
+    gateway.close()
+    assert hold["id"] in gateway.command("log", "tail").stdout
+    assert hold["id"] in [line.get("action") for line in gateway.log()]
+    gateway.command("log", "verify")
+
+
+def test_coverage_says_what_is_known_of_each_operation(gateway):
+    known = {entry["operation"]: entry for entry in gateway.json("coverage", "sqs")}
+    assert [known[f"sqs:{name}"]["probe"] for name in ["DeleteQueue", "SendMessage"]] == ["reviewed", "missing"]
+    assert known["sqs:DeleteQueue"]["classes"] == ["destroy"]

@@ -7,12 +7,14 @@ from functools import partial
 import pytest
 
 from harness import raw
-from harness.marks import on_both
+from harness.marks import on_both, on_each_store
 from harness.processes import eventually
 from harness.relay import answer, delay, drop_after, drop_before, drop_during
 from harness.resources import instances, launch, make_instances, messages, queues
 from harness.rules import EVERYTHING
 from harness.sdk import attempt, client, expect
+
+pytestmark = on_each_store
 
 THROTTLED = answer(400, '{"__type":"ThrottlingException","message":"Rate exceeded"}')
 
@@ -194,8 +196,3 @@ def test_what_a_crash_left_executing_is_settled_after_the_restart(open_gateway, 
     open_gateway.await_state(action, "SUCCEEDED")
     assert "UNKNOWN" in [line["state"] for line in open_gateway.log() if line.get("action") == action]
     assert relay.changes() == ["CreateQueue"]
-
-
-def test_coverage_lists_what_is_known_of_each_operation(gateway):
-    assert "ec2" in gateway.command("coverage").stdout
-    assert "TerminateInstances" in gateway.command("coverage", "ec2").stdout

@@ -28,10 +28,11 @@ class Gateway:
         credentials: Env,
         rules: str | None = None,
         launcher: Command = (BINARY,),
+        state: Path | None = None,
     ) -> None:
         self.home = folder / "home"
         self.home.mkdir(parents=True)
-        self.state = folder / "state"
+        self.state = state or folder / "state"
         self.rules = folder / "rules.cedar"
         self.operator_env = {**clean_env(self.home), "COUNTERSIGN_STATE": str(self.state)}
         self.credentials = credentials
@@ -51,7 +52,7 @@ class Gateway:
         self.daemon = Daemon(
             [*self.launcher, "serve", *listeners, *self.flags],
             {**self.operator_env, **self.credentials},
-            self.state.parent / "gateway.log",
+            self.home.parent / "gateway.log",
         )
         self.daemon.wait_until(lambda: announcement.exists() and announcement.stat().st_size)
         addresses = json.loads(announcement.read_text())
@@ -113,6 +114,9 @@ class Gateway:
         hold = hold or self.hold()
         self.command("approve", hold["id"], "--digest", hold["digest"])
         return hold
+
+    def grant(self, hold: Json, *flags: str) -> None:
+        self.command("grant", hold["id"], "--digest", hold["digest"], *flags)
 
     def state_of(self, action: str) -> str:
         return str(self.json("show", action)["state"])

@@ -13,8 +13,9 @@ class Terminal:
     def __init__(self, command: Command, env: Env) -> None:
         self._fd, theirs = pty.openpty()
         self.screen = ""
+        # A test run started in the background ignores Ctrl-C, and its children would too.
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", "--wait", *command],
+            ["setsid", "--ctty", "--wait", "env", "--default-signal", *command],
             env={**env, "TERM": "xterm"},
             stdin=theirs,
             stdout=theirs,

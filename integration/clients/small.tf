@@ -1,13 +1,3 @@
-terraform {
-  required_providers {
-    aws = { source = "registry.terraform.io/hashicorp/aws" }
-  }
-}
-
-provider "aws" {}
-
-variable "name" {}
-
 resource "aws_vpc" "this" {
   cidr_block = "10.3.0.0/16"
 }

@@ -1,0 +1,156 @@
+"""Gateways on one PostgreSQL database act as one."""
+
+import threading
+from functools import partial
+
+import pytest
+
+from harness.processes import eventually
+from harness.relay import delay
+from harness.resources import messages, queues
+from harness.rules import EVERYTHING, forbid
+from harness.sdk import attempt, client, expect
+
+
+@pytest.fixture
+def database(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def replicas(serve, database, tmp_path):
+    def replicas(count, rules=None, **options):
+        first = serve(rules, "--store", database, **options)
+        folders = [tmp_path / f"replica-{number}" for number in range(1, count)]
+        for folder in folders:
+            first.command("store", "replica", folder)
+        return [first, *(serve(rules, "--store", database, state=folder, **options) for folder in folders)]
+
+    return replicas
+
+
+def sender(gateway, queue):
+    return partial(client(gateway.env(), "sqs").send_message, QueueUrl=queue, MessageBody="hello")
+
+
+def test_held_on_one_approved_on_a_second_and_redeemed_once_on_a_third(replicas, direct, queue):
+    one, two, three = replicas(3)
+    held = expect("CountersignHeld", sender(one, queue))
+    two.approve()
+    assert expect("OK", sender(three, queue)).action == held.action
+    expect("CountersignHeld", sender(one, queue))
+    assert messages(direct, queue) == 1
+
+
+def test_a_waiting_call_hears_of_an_approval_elsewhere(replicas, direct, queue, background):
+    one, two = replicas(2, wait=None)
+    waiting = background(attempt, sender(one, queue))
+    two.approve()
+    assert (waiting.result(30).code, messages(direct, queue)) == ("OK", 1)
+
+
+def test_of_concurrent_uses_on_all_replicas_one_passes(replicas, relay, queue, background):
+    gateways = replicas(3)
+    senders = [sender(gateway, queue) for gateway in gateways]
+    expect("CountersignHeld", senders[0])
+    gateways[0].approve()
+    codes = [use.result().code for use in [background(attempt, send) for send in senders * 15]]
+    assert (codes.count("OK"), relay.changes()) == (1, ["SendMessage"])
+
+
+def test_a_killed_replicas_call_is_reconciled_by_another(replicas, relay, direct, name, background):
+    one, two = replicas(2, EVERYTHING)
+    relay.on("CreateQueue", delay(30))
+    background(client(one.env(), "sqs").create_queue, QueueName=name)
+    eventually(lambda: queues(direct, name))
+    one.close()
+    (action,) = {line["action"] for line in two.log() if line.get("operation") == "sqs:CreateQueue"}
+    two.await_state(action, "SUCCEEDED")
+    assert relay.changes() == ["CreateQueue"]
+
+
+def test_a_lost_database_closes_the_gate_until_it_is_back(replicas, postgres, database, relay, queue):
+    (gateway,) = replicas(1, EVERYTHING)
+    send, sqs = sender(gateway, queue), client(gateway.env(), "sqs")
+    postgres.cut_off(database)
+    expect("CountersignUnavailable", send)
+    expect("CountersignUnavailable", sqs.list_queues)
+    assert (gateway.api("GET", "/healthz"), relay.changes()) == (503, [])
+    postgres.restore(database)
+    eventually(lambda: attempt(send).code == "OK")
+    assert relay.changes() == ["SendMessage"]
+    gateway.command("log", "verify")
+
+
+def test_a_call_that_was_out_when_the_database_went_is_reconciled(
+    replicas, postgres, database, relay, name, background
+):
+    (gateway,) = replicas(1, EVERYTHING)
+    relay.on("CreateQueue", delay(30, until := threading.Event()))
+    call = background(attempt, client(gateway.env(), "sqs").create_queue, QueueName=name)
+    eventually(relay.changes)
+    postgres.cut_off(database)
+    until.set()
+    assert call.result().code == "CountersignUnknown"
+    postgres.restore(database)
+    eventually(lambda: gateway.api("GET", "/healthz") == 200)
+    gateway.await_state(call.result().action, "SUCCEEDED")
+
+
+def test_a_stop_and_a_revocation_reach_every_replica(replicas, relay, queue):
+    one, two = replicas(2, EVERYTHING)
+    send = sender(two, queue)
+    expect("OK", send)
+    one.command("stop")
+    expect("CountersignStopped", send)
+    one.command("resume")
+    one.command("keys", "revoke", two.env()["AWS_ACCESS_KEY_ID"])
+    eventually(lambda: attempt(send).code == "UnrecognizedClientException")
+    assert relay.changes() == ["SendMessage"]
+
+
+def test_a_grants_count_is_shared(replicas, direct, queue, background):
+    one, two = replicas(2)
+    senders = [sender(one, queue), sender(two, queue)]
+    expect("CountersignHeld", senders[0])
+    two.grant(two.hold(), "--count", "5")
+    for call in [background(attempt, senders[number % 2], MessageBody=str(number)) for number in range(20)]:
+        call.result()
+    assert messages(direct, queue) == 5
+
+
+def test_a_budget_is_shared(replicas, direct, queue, background):
+    senders = [
+        sender(gateway, queue) for gateway in replicas(2, EVERYTHING + '@after("5/1h") ' + forbid("sqs:SendMessage"))
+    ]
+    for call in [background(attempt, senders[number % 2], MessageBody=str(number)) for number in range(20)]:
+        call.result()
+    assert messages(direct, queue) == 5
+
+
+def test_each_writes_its_own_chain_and_they_verify_together(replicas):
+    gateways = replicas(3)
+    actions = {expect("OK", client(gateway.env(), "sqs").list_queues).action for gateway in gateways}
+    assert len({line["node"] for line in gateways[0].log() if line.get("action") in actions}) == 3
+    gateways[1].command("log", "verify")
+
+
+def test_no_secret_reaches_the_database(replicas, postgres, name):
+    (gateway,) = replicas(1)
+    secret = "correct-horse-battery-staple"
+    expect("CountersignHeld", client(gateway.env(), "secretsmanager").create_secret, Name=name, SecretString=secret)
+    written = postgres.written_bytes()
+    found = [text.encode() in written for text in [name, secret, gateway.env()["AWS_SECRET_ACCESS_KEY"]]]
+    assert found == [True, False, False]
+
+
+def test_a_moved_store_keeps_its_keys_holds_and_log(gateway, database, direct, queue):
+    held, before = expect("CountersignHeld", sender(gateway, queue)), gateway.log()
+    gateway.close()
+    gateway.command("store", "move", database)
+    gateway.flags += ["--store", database]
+    gateway.start()
+    gateway.approve()
+    assert (expect("OK", sender(gateway, queue)).action, messages(direct, queue)) == (held.action, 1)
+    assert gateway.log()[: len(before)] == before
+    gateway.command("log", "verify")
