@@ -163,3 +163,31 @@ def test_the_log_is_exported_as_ocsf(serve, queue):
     assert (last[listed]["activity_name"], last[denied]["status"]) == ("Read", "Failure")
     assert (last[deleted]["activity_name"], last[deleted]["status"]) == ("Delete", "Success")
     assert (last[deleted]["api"]["operation"], last[deleted]["cloud"]["region"]) == ("DeleteQueue", "us-east-1")
+
+
+def test_replicas_rotate_archive_and_anchor_into_one_checkable_log(serve, postgres, intact, tmp_path):
+    old, anchors, copy = tmp_path / "old", tmp_path / "anchors", tmp_path / "replica"
+    flags = "--store", postgres.new_database(), "--anchor", anchors, "--archive", old, "--archive-after", "2s", *OFTEN
+    one = serve(None, *flags)
+    key = key_of(one)
+    one.command("log", "rotate-key")
+    one.command("store", "replica", copy)
+    two = serve(None, *flags, state=copy)
+    two.command("log", "rotate-key")
+    last = read(two)
+    eventually(lambda: any(last.encode() in gzip.decompress(file.read_bytes()) for file in old.glob("*.gz")))
+    two.daemon.end(signal.SIGTERM)
+    one.daemon.end(signal.SIGTERM)
+
+    reader = serve(None, *flags[:2], state=copy)
+    assert intact(key, exported(reader), old, anchors=anchors)
+    gone = (one.state / "node").read_text().strip()
+    assert not intact(key, [line for line in exported(reader) if json.loads(line)["node"] != gone], anchors=anchors)
+    reader.command("backup", tmp_path / "backup")
+    reader.command("restore", tmp_path / "backup", "--state", tmp_path / "restored")
+    reader.command("log", "verify", "--state", tmp_path / "restored", "--key", key, "--anchors", anchors)
+
+    (one.state / "signing.key").write_text("11" * 32)
+    (one.state / "node").write_text("0000beef")
+    with pytest.raises(RuntimeError, match=r"signing\.key"):
+        one.start()

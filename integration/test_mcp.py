@@ -65,6 +65,15 @@ def test_a_hold_is_named_first_and_sent_once_when_approved(serve, connect, direc
     assert messages(direct, queue) == 1
 
 
+def test_a_wait_does_not_repeat_a_call_that_has_used_its_approval(gateway, connect, relay, queue):
+    use, send = connect(gateway), {"operation": "sqs:SendMessage", "params": {"QueueUrl": queue, "MessageBody": "hi"}}
+    held = use("call_aws", **send)
+    gateway.approve()
+    assert use("call_aws", **send).word == "OK"
+    assert use("wait_for_hold", id=held.id).word == "ERROR"
+    assert (relay.changes(), gateway.holds()) == (["SendMessage"], [])
+
+
 def test_rejections_denials_stops_and_mistakes_send_nothing(gateway, connect, relay, name):
     use = connect(gateway)
     held = use("call_aws", operation="sqs:CreateQueue", params={"QueueName": name})
