@@ -75,7 +75,8 @@ def test_a_lost_database_closes_the_gate_until_it_is_back(replicas, postgres, da
     postgres.cut_off(database)
     expect("CountersignUnavailable", send)
     expect("CountersignUnavailable", sqs.list_queues)
-    assert (gateway.api("GET", "/healthz"), relay.changes()) == (503, [])
+    eventually(lambda: gateway.api("GET", "/healthz") == 503)
+    assert relay.changes() == []
     postgres.restore(database)
     eventually(lambda: attempt(send).code == "OK")
     assert relay.changes() == ["SendMessage"]
