@@ -1,142 +1,157 @@
 #!/usr/bin/env python3
-"""Verifies a Countersign log by the rules in docs/log.md. It shares no code with the gateway, and checks every seal.
-
-Needs the `cryptography` package. Exits with 0 if the log is intact, and otherwise with 1.
-"""
+"""Verifies a Countersign log. Written from docs/log.md alone, so that it checks the document as well as the log."""
 
 import argparse
 import base64
 import gzip
 import hashlib
 import json
+import re
 import sys
-from dataclasses import dataclass
-from itertools import takewhile
+import zlib
 from pathlib import Path
 from typing import Any
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+Fields = dict[str, Any]
 
-@dataclass
-class Chain:
-    seq: int = 0
-    line: bytes = b""
-    key: str | None = None
-    sealed: bool = True
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def files_in(path: Path) -> list[Path]:
+    return sorted(file for file in path.glob("[!.]*") if file.is_file()) if path.is_dir() else [path]
+
+
+def read_lines(path: Path) -> list[bytes]:
+    data = path.read_bytes()
+    if data.startswith(b"\x1f\x8b"):
+        data = gzip.decompress(data)
+    lines = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").split(b"\n")
+    return [line for line in lines if line.strip()]
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> Fields:
+    fields = dict(pairs)
+    require(len(fields) == len(pairs), "a field is repeated")
+    return fields
+
+
+def parse(line: bytes) -> Fields:
+    fields: Fields = json.loads(line.decode(), object_pairs_hook=without_repeats)
+    require(isinstance(fields, dict), "not a JSON object")
+    for name, kind in (("node", str), ("seq", int), ("prev", str), ("time", str)):
+        require(type(fields.get(name)) is kind, f"`{name}` is missing or of the wrong type")
+    return fields
 
 
 class Log:
-    def __init__(self, key: str, anchors: list[bytes]) -> None:
-        self.keys = [key]
-        self.chains: dict[str, Chain] = {}
-        self.handovers: list[bytes] = []
-        self.begins_after: dict[str, int] = {}
+    def __init__(self, first_key: bytes) -> None:
+        self.named_keys = {first_key}
+        self.keys: dict[str, bytes] = {}  # the key of each node's next seal
+        self.last: dict[str, tuple[int, bytes]] = {}
+        self.unsealed: set[str] = set()
+        self.seals: set[bytes] = set()
+        self.carried: dict[str, int] = {}
         self.archived: list[object] = []
-        self.anchors = set(anchors)
-        self.previous: list[bytes] = []
-        self.matched = self.count = 0
 
-    def read(self, lines: list[bytes]) -> None:
-        is_first, at_top = self.count == 0, True
-        repeated = sum(1 for _ in takewhile(bool, map(bytes.__eq__, lines, self.previous)))
-        self.previous = lines
-        for line in lines[repeated:]:
-            self.count += 1
-            fields = json.loads(line, object_pairs_hook=unique)
-            at_top = at_top and fields.get("event") == "seal"
-            if at_top and not is_first:
-                known = self.handovers + [chain.line for chain in self.chains.values() if chain.sealed]
-                require(line in known, "this file does not go on from the one before")
-            else:
-                self.follow(line, fields, is_carried=at_top)
-
-    def follow(self, line: bytes, fields: dict[str, Any], is_carried: bool) -> None:
-        chain = self.chains.setdefault(fields["node"], Chain())
-        if is_carried:
-            require(fields["seq"] > chain.seq, "a carried seal is out of order")
-            self.begins_after[fields["node"]] = fields["seq"]
+    def add(self, line: bytes, fields: Fields, *, carried: bool) -> None:
+        node, seq = fields["node"], fields["seq"]
+        last_seq, last_line = self.last.get(node, (0, b""))
+        if carried:
+            require(seq > last_seq, "a carried seal's `seq` does not rise")
+            self.carried[node] = seq
         else:
-            require(fields["seq"] == chain.seq + 1, "seq does not count up")
-            require(fields["prev"] == (hashlib.sha256(chain.line).hexdigest() if chain.seq else "0" * 64), "wrong prev")
-        chain.seq, chain.line, chain.sealed = fields["seq"], line, fields.get("event") == "seal"
-        if fields.get("event") == "archived":
-            self.archived.append(fields["through"])
-        if line in self.anchors:
-            self.anchors.remove(line)
-            self.matched += 1
-        if chain.sealed:
-            require(fields["format"] == 1, "unknown format")
-            signers = [key for key in ([chain.key] if chain.key else self.keys) if is_signed(line, key)]
-            require(bool(signers), "the seal is not the chain's key's")
-            chain.key = fields.get("next_key", signers[0])
-            if "next_key" in fields:
-                self.keys.append(fields["next_key"])
-                self.handovers.append(line)
+            require(seq == last_seq + 1, f"`seq` is {seq}, not {last_seq + 1}")
+            prev = hashlib.sha256(last_line).hexdigest() if last_line else "0" * 64
+            require(fields["prev"] == prev, "`prev` does not match the node's previous line")
+        self.last[node] = (seq, line)
+        self.unsealed.add(node)
+        if fields.get("event") == "seal":
+            self.check_seal(line, fields)
+            self.unsealed.remove(node)
+            self.seals.add(line)
+        elif fields.get("event") == "archived":
+            self.archived.append(fields.get("through"))
 
-    def finish(self) -> None:
-        require(self.count > 0, "the log is empty")
-        require(all(chain.sealed for chain in self.chains.values()), "a chain does not end with a seal")
-        require(not self.begins_after or self.begins_after in self.archived, "no line says the start was archived")
-        for anchor in map(json.loads, self.anchors):
-            is_archived = anchor["seq"] <= self.begins_after.get(anchor["node"], 0)
-            require(is_archived, f"the log lacks the anchor of node {anchor['node']!r} at seq {anchor['seq']!r}")
-        require(self.matched > 0 or not self.anchors, "no anchor is of these lines")
+    def check_seal(self, line: bytes, fields: Fields) -> None:
+        require(fields.get("format") == 1, "the seal is not of format 1")
+        signed, _, rest = line.rpartition(b',"signature":"')
+        require(signed and rest.endswith(b'"}'), "the seal does not end with its signature")
+        signature = base64.b64decode(rest[:-2], validate=True)
+        require(base64.b64encode(signature) == rest[:-2], "the signature is not in standard base64")
+        node = fields["node"]
+        for key in [self.keys[node]] if node in self.keys else list(self.named_keys):
+            try:
+                Ed25519PublicKey.from_public_bytes(key).verify(signature, signed)
+            except InvalidSignature:
+                continue
+            self.keys[node] = bytes.fromhex(fields["next_key"]) if "next_key" in fields else key
+            self.named_keys.add(self.keys[node])
+            return
+        raise ValueError("the signature is not by the expected key")
+
+    def add_file(self, path: Path, lines: list[bytes], previous: list[bytes] | None) -> None:
+        repeating = leading = True
+        for index, line in enumerate(lines):
+            try:
+                fields = parse(line)
+                leading = leading and fields.get("event") == "seal"
+                repeating = repeating and previous is not None and previous[index : index + 1] == [line]
+                if repeating:
+                    continue
+                if leading and previous is not None:
+                    known = line in self.seals and ("next_key" in fields or self.last[fields["node"]][1] == line)
+                    require(known, "the carried seal does not continue the files before")
+                else:
+                    self.add(line, fields, carried=leading)
+            except (ValueError, TypeError, RecursionError) as error:
+                raise ValueError(f"{path}: line {index + 1}: {error}") from error
+
+    def check_anchors(self, folder: Path) -> None:
+        held = 0
+        for path in files_in(folder):
+            lines = read_lines(path)
+            require(len(lines) == 1, f"the anchor {path} is not one line")
+            fields = parse(lines[0])
+            held += lines[0] in self.seals
+            archived = fields["seq"] <= self.carried.get(fields["node"], 0)
+            require(archived or lines[0] in self.seals, f"the log does not hold the anchor {path}")
+        require(held, "the log holds none of the anchors")
+
+
+def verify(files: list[Path], first_key: bytes, anchors: Path | None) -> None:
+    log = Log(first_key)
+    previous = None
+    for path in files:
+        lines = read_lines(path)
+        log.add_file(path, lines, previous)
+        previous = lines
+    require(log.last, "the log is empty")
+    require(not log.unsealed, f"the last line of {', '.join(sorted(log.unsealed))} is not a seal")
+    require(not log.carried or log.carried in log.archived, "no `archived` line accounts for the carried seals")
+    if anchors:
+        log.check_anchors(anchors)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="archives or folders of them, oldest first, then an export")
-    parser.add_argument("--key", required=True, help="the 64 hex digits that `countersign log key` prints")
+    parser.add_argument("--key", required=True, help="what `countersign log key` prints, or a file that holds it")
     parser.add_argument("--anchors", type=Path, help="a folder of anchors")
-    arguments = parser.parse_args()
-    anchors = [line for file in within(arguments.anchors) for line in lines_of(file)] if arguments.anchors else []
-    log = Log(arguments.key, anchors)
+    args = parser.parse_args()
     try:
-        require(bool(anchors) or not arguments.anchors, "there is no anchor in that folder")
-        for path in arguments.files:
-            for file in within(path):
-                log.read(lines_of(file))
-        log.finish()
-    except (ValueError, KeyError, TypeError, AttributeError) as fault:
-        print(f"NOT INTACT: at or before line {log.count}: {fault}")
+        key = args.key if re.fullmatch("[0-9a-fA-F]{64}", args.key) else Path(args.key).read_text()
+        verify([file for path in args.files for file in files_in(path)], bytes.fromhex(key), args.anchors)
+    except (ValueError, OSError, EOFError, zlib.error) as error:
+        print(f"NOT INTACT: {error}")
         return 1
-    print(f"Intact: {log.count} lines, {log.matched} anchors.")
-    print(
-        "Not established: that nothing was removed after each node's last anchor, or what any archive not given holds."
-    )
+    print("Intact. Not established: that nothing was removed after a node's last anchor, or what other archives hold.")
     return 0
-
-
-def within(path: Path) -> list[Path]:
-    return sorted(file for file in path.glob("[!.]*") if file.is_file()) if path.is_dir() else [path]
-
-
-def lines_of(file: Path) -> list[bytes]:
-    data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
-    lines = (line.removesuffix(b"\r") for line in data.removeprefix(b"\xef\xbb\xbf").split(b"\n"))
-    return [line for line in lines if line]
-
-
-def is_signed(seal: bytes, key: str) -> bool:
-    signed, _, rest = seal.partition(b',"signature":"')
-    try:
-        signature = base64.b64decode(rest.removesuffix(b'"}'), validate=True)
-        Ed25519PublicKey.from_public_bytes(bytes.fromhex(key)).verify(signature, signed)
-    except (InvalidSignature, ValueError):
-        return False
-    return True
-
-
-def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    require(len(dict(pairs)) == len(pairs), "a field is repeated")
-    return dict(pairs)
-
-
-def require(holds: bool, fault: str) -> None:
-    if not holds:
-        raise ValueError(fault)
 
 
 if __name__ == "__main__":
