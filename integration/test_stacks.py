@@ -60,6 +60,15 @@ def effects(card):
 
 
 # LocalStack's GetTemplate does not give a change set's template, so there the card could only say `uninspected`.
+def test_a_template_uploaded_through_the_gateway_is_named_by_its_address_in_s3(gateway, direct, bucket, name):
+    direct("s3").put_object(Bucket=bucket, Key="t.json", Body=template(Queue=queue_named(name)))
+    create = client(gateway.env(), "cloudformation").create_stack
+    expect("CountersignHeld", create, StackName=name, TemplateURL=f"{gateway.endpoint}/{bucket}/t.json")
+    hold = gateway.hold()
+    assert hold["params"]["TemplateURL"] == f"https://s3.us-east-1.amazonaws.com/{bucket}/t.json"
+    assert effects(hold) == {"Queue": "add"}
+
+
 def test_deploy_needs_one_late_approval_each_time(serve, direct, relay, name, background):
     gateway = serve(wait=None)
     file = gateway.home / "stack.json"

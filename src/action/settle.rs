@@ -78,7 +78,8 @@ pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) ->
         let how = note.evidence.as_deref().unwrap_or("a person has confirmed that");
         let notice = succeed(tx, &mut action, note, &format!("its answer was lost, but it succeeded ({how})"))?;
         tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: false }, ECHO_LIFETIME)?;
-        if action.harmless_to_repeat {
+        // A probe saw a state, which a later change may undo. A message that was sent stays sent.
+        if action.harmless_to_repeat || note.evidence.is_some() {
             let mut undoable = tx.view().recall(&UNDOABLE, &action.case.account)?.unwrap_or_default();
             undoable.retain(|(fingerprint, _)| !matches!(tx.view().recall(&ECHOES, fingerprint), Ok(None)));
             undoable.push((action.fingerprint.clone(), action.case.subjects().map(str::to_owned).collect()));

@@ -56,6 +56,7 @@ pub struct Source {
     pub client: Client,
     /// While this is open no gateway can start, so it is not kept while idle.
     opened: Option<store::Log>,
+    is_following: bool,
 }
 
 /// A gateway that is starting or stopping has the store, and does not answer yet.
@@ -95,7 +96,7 @@ impl Log {
 
 impl Source {
     pub fn new(folder: &Folder) -> Result<Self> {
-        Ok(Self { client: Client::new(folder)?, opened: None })
+        Ok(Self { client: Client::new(folder)?, opened: None, is_following: false })
     }
 
     /// Visits the log from its start, or from a time, to where it ended when this began.
@@ -134,6 +135,7 @@ impl Source {
     }
 
     pub async fn page(&mut self, query: PageQuery) -> Result<Page> {
+        self.is_following = query.wait;
         self.read(async |source| source.ask_gateway(query).await, |log| query.read(log)).await
     }
 
@@ -155,7 +157,11 @@ impl Source {
                 Err(error) if error.is::<NotRunning>() || error.is::<hyper::Error>() => {}
                 read => return read,
             }
-            ensure!(!self.client.folder.is_shared(), "the log is in PostgreSQL, and is read through a running gateway");
+            if self.client.folder.is_shared() {
+                ensure!(self.is_following, "the log is in PostgreSQL, and is read through a running gateway");
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                continue;
+            }
             let path = self.client.folder.database();
             ensure!(
                 path.exists(),

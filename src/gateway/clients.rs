@@ -9,11 +9,12 @@ use http::{HeaderValue, Response, Uri};
 use serde::Deserialize;
 
 use super::proposal::Proposal;
-use crate::catalog::Path;
-use crate::wire;
+use crate::catalog::{self, Path};
+use crate::wire::{self, Call, Params};
 
 #[derive(Default, Deserialize)]
 struct Clients {
+    object_urls: BTreeMap<String, Vec<String>>,
     client: Vec<Client>,
 }
 
@@ -54,8 +55,7 @@ pub fn keep_at_gateway(proposal: &Proposal, is_tls: bool, answer: &mut Response<
         wire::decode_answer(op, protocol, answer.status(), answer.headers(), &body).map_err(|e| e.code)?;
     path.visit_mut(&mut results, |url| {
         if let Some(Ok(theirs)) = url.as_str().map(str::parse::<Uri>) {
-            *url =
-                format!("{}://{}{}", if is_tls { "https" } else { "http" }, text(&proposal.host), theirs.path()).into();
+            *url = (origin(proposal, is_tls) + theirs.path()).into();
         }
     });
     *answer.body_mut() =
@@ -63,8 +63,28 @@ pub fn keep_at_gateway(proposal: &Proposal, is_tls: bool, answer: &mut Response<
     Ok(())
 }
 
+/// A client builds an object's URL from its endpoint, which AWS cannot reach. These are the parameters with S3's.
+pub fn with_real_urls(proposal: &Proposal, is_tls: bool) -> Option<Params> {
+    let Call { op, region, params, .. } = &proposal.call;
+    let members = CLIENTS.object_urls.get(&op.service.name)?;
+    let (own, suffix) = (origin(proposal, is_tls) + "/", &catalog::partition(region)?.dns_suffix);
+    let mut real = members
+        .iter()
+        .filter_map(|member| {
+            let object = params.get(member)?.as_str()?.strip_prefix(&own)?;
+            Some((member.clone(), format!("https://s3.{region}.{suffix}/{object}").into()))
+        })
+        .peekable();
+    real.peek()?;
+    Some(params.clone().into_iter().chain(real).collect())
+}
+
 pub fn text(header: &Option<HeaderValue>) -> &str {
     header.as_ref().and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn origin(proposal: &Proposal, is_tls: bool) -> String {
+    format!("{}://{}", if is_tls { "https" } else { "http" }, text(&proposal.host))
 }
 
 fn named(user_agent: &str) -> Option<&'static Client> {

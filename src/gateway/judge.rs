@@ -36,8 +36,11 @@ pub struct Lookups<'a> {
 const MAX_SEALED_VALUE: usize = 256 << 10;
 
 impl Gateway {
-    /// Puts the secrets back where the agent returned markers, so that the rules see what would be sent.
-    pub(super) async fn restore_secrets(&self, proposal: &mut Proposal, parts: &Parts) -> Result<(), Refusal> {
+    /// Puts secrets in place of markers, and S3's address in place of ours, so that the rules see what would be sent.
+    pub(super) async fn restore(&self, proposal: &mut Proposal, parts: &Parts) -> Result<(), Refusal> {
+        if let Some(params) = super::clients::with_real_urls(proposal, self.settings.is_tls) {
+            proposal.amend(params)?;
+        }
         let lookups = Lookups { upstream: &self.upstream, identity: &proposal.identity };
         if let Some(params) = self.screen.restore(&lookups, proposal.identity.account(), &proposal.call).await? {
             proposal.amend(params)?;

@@ -49,7 +49,7 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     gateway.gate.check(&caller.key.agent)?;
     let identity = gateway.identity(&caller).await?;
     let mut proposal = Proposal::new(known.action, caller, identity, decoded, upload, parts);
-    gateway.restore_secrets(&mut proposal, parts).await?;
+    gateway.restore(&mut proposal, parts).await?;
 
     // Gather facts, and ask the rules.
     let judged = gateway.judge(&proposal, Freshness::Recent).await?;
