@@ -135,25 +135,42 @@ def holds(rig: Rig) -> Iterator[Row]:
     yield {"waiting": f"{len(gateway.holds()):,}"} | _throughput(load) | {"MiB": _mebibytes(proxy, "VmRSS")}
 
 
+def rules(rig: Rig) -> Iterator[Row]:
+    """Reads that ten rules apply to, with those alone and among a thousand"""
+    rule = '@id("r{0}") forbid (principal, action == Action::"dynamodb:{1}", resource) when {{ {2} }};\n'
+    named = 'context.params.TableName == "table-{}"'
+    ten = EVERYTHING + "".join(rule.format(n, "GetItem", named.format(n)) for n in range(9))
+    others = "".join(rule.format(n, "DeleteTable", named.format(n)) for n in range(9, 999))
+    for count, text in {"10": ten, "1,000": ten + others}.items():
+        proxy = as_proxy(rig.gateway(rig.stub(READS["json"]), text))
+        yield {"rules": count} | _throughput(rig.load(proxy, READS["json"]))
+
+
 def log(rig: Rig) -> Iterator[Row]:
-    """The log that a run of reads leaves"""
+    """A log that grows to `--records` reads"""
     gateway = rig.gateway(rig.stub(READ))
-    calls = rig.load(as_proxy(gateway), READ).calls
+    proxy, loads = as_proxy(gateway), list[Load]()
+    while (calls := sum(load.calls for load in loads)) < rig.records:
+        loads.append(rig.load(proxy, READ))
+    resident = _mebibytes(proxy, "VmHWM")
+    restarts = {how: _seconds(partial(gateway.restart, how)) for how in [signal.SIGKILL, signal.SIGTERM]}
     gateway.daemon.end(signal.SIGTERM)
     stored = sum(path.stat().st_blocks * 512 for path in gateway.state.rglob("*"))
-    exported = gateway.command("log", "export").stdout
-    rate = exported.count("\n") / _seconds(partial(gateway.command, "log", "verify"))
     yield {
         "reads": f"{calls:,}",
-        "exported bytes a read": f"{len(exported) / calls:,.0f}",
+        "calls/s at first": f"{loads[0].rate:,.0f}",
+        "calls/s at last": f"{loads[-1].rate:,.0f}",
+        "peak MiB": resident,
+        "restart s": f"{restarts[signal.SIGTERM]:.2f}",
+        "restart s after kill -9": f"{restarts[signal.SIGKILL]:.2f}",
         "stored bytes a read": f"{stored / calls:,.0f}",
-        "lines verified a second": f"{rate:,.0f}",
+        "reads verified a second": f"{calls / _seconds(partial(gateway.command, 'log', 'verify')):,.0f}",
     }
 
 
 CASES = {
     case.__name__: case
-    for case in [reads, writes, screened, latency, transfer, start, idle, approval, holds, log, console]
+    for case in [reads, writes, screened, latency, transfer, start, idle, approval, holds, rules, log, console]
 }
 
 

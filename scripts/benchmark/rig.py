@@ -50,6 +50,7 @@ class Rig:
     scratch: Path
     seconds: int
     object_bytes: int
+    records: int
     cleanup: ExitStack
 
     def stub(self, workload: Workload) -> int:

@@ -17,6 +17,7 @@ mod review;
 mod routes;
 mod rules;
 mod serve;
+mod settings;
 mod staff;
 mod store;
 mod tail;

@@ -1,9 +1,9 @@
-//! `countersign serve`: settings from flags and a config file, then both listeners until a signal.
+//! `countersign serve`: the gateway and both its listeners, until a signal.
 
 use std::io::IsTerminal;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,16 +14,16 @@ use axum::response::IntoResponse;
 use clap::Args;
 use futures_util::FutureExt;
 use jiff::SignedDuration;
-use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tower_service::Service;
 
-use crate::assessor::{self, Assessor};
+use super::settings::{LogFormat, Options, Span};
+use crate::assessor::Assessor;
 use crate::clock::Clock;
-use crate::console::chat::{Chat, SlackSettings, WebhookSettings};
+use crate::console::chat::Chat;
 use crate::console::{Console, service};
-use crate::evidence::{self, Destination, Keeper};
+use crate::evidence::Keeper;
 use crate::gateway::{self, Gateway, Settings, listener};
 use crate::stacks::Guard;
 use crate::store::{Addresses, Backend, Embedded, Folder, Log, Postgres, Store, StoreError};
@@ -38,93 +38,6 @@ pub struct Serve {
     #[command(flatten)]
     options: Options,
 }
-
-#[derive(Args, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-struct Options {
-    /// Where agents connect [default: 127.0.0.1:4570]
-    #[arg(long, value_name = "ADDRESS")]
-    listen: Option<SocketAddr>,
-    /// Where operators connect [default: 127.0.0.1:4571]
-    #[arg(long, value_name = "ADDRESS")]
-    console: Option<SocketAddr>,
-    /// Cedar rules to use in place of the built-in set
-    #[arg(long, value_name = "FILE|DIR")]
-    rules: Option<PathBuf>,
-    /// Send every call here, such as to an emulator, in place of AWS
-    #[arg(long, value_name = "URL")]
-    upstream: Option<String>,
-    /// The most that a held request waits for an approval [default: as long as its client can]
-    #[arg(long, value_name = "MAX")]
-    hold_wait: Option<Span>,
-    /// How long a hold waits for a person, and an approval for its call [default: 1h]
-    #[arg(long, value_name = "DURATION")]
-    hold_expiry: Option<Span>,
-    /// Keep state and log in PostgreSQL, to share them with other replicas [default: a file in the state folder]
-    #[arg(long, value_name = "postgres://...")]
-    store: Option<String>,
-    /// Give each agent its own session of this role
-    #[arg(long, value_name = "ARN")]
-    role: Option<String>,
-    /// More certificate authorities to trust upstream [default: AWS_CA_BUNDLE]
-    #[arg(long, value_name = "FILE")]
-    upstream_ca: Option<PathBuf>,
-    /// Serve https, with a certificate from a CA that the gateway makes
-    #[arg(long)]
-    tls: bool,
-    /// Serve https with this certificate chain
-    #[arg(long, value_name = "FILE")]
-    tls_cert: Option<PathBuf>,
-    /// The private key of --tls-cert
-    #[arg(long, value_name = "FILE")]
-    tls_key: Option<PathBuf>,
-    /// The CA of --tls-cert, if clients do not trust it already
-    #[arg(long, value_name = "FILE")]
-    tls_ca: Option<PathBuf>,
-    /// A name or address that agents reach the gateway by; `env` gives them the first. May be repeated
-    #[arg(long, value_name = "NAME")]
-    host: Vec<String>,
-    /// The console's address behind a proxy, for the links in notifications
-    #[arg(long, value_name = "URL")]
-    console_url: Option<String>,
-    #[arg(skip)]
-    slack: Option<SlackSettings>,
-    #[arg(skip)]
-    webhook: Option<WebhookSettings>,
-    #[arg(skip)]
-    guard: Option<Guard>,
-    #[arg(skip)]
-    assessor: assessor::Settings,
-    /// The form of the gateway's own messages [default: text]
-    #[arg(long, value_name = "FORMAT")]
-    log_format: Option<LogFormat>,
-    /// How often the log gets a checkpoint, also while idle [default: 5m]
-    #[arg(long, value_name = "DURATION")]
-    checkpoint_every: Option<Span>,
-    /// Copy each checkpoint to this folder, or to a bucket that has Object Lock
-    #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX")]
-    anchor: Option<PathBuf>,
-    /// How long nobody can delete an anchor from the bucket [default: 365d]
-    #[arg(long, value_name = "DURATION")]
-    anchor_lock: Option<Span>,
-    /// Move old lines of the log to files in this folder
-    #[arg(long, value_name = "DIR")]
-    archive: Option<PathBuf>,
-    /// How long lines stay in the store before they are archived [default: 30d]
-    #[arg(long, value_name = "DURATION")]
-    archive_after: Option<Span>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-enum LogFormat {
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-struct Span(SignedDuration);
 
 const AGENTS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4570);
 const OPERATORS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4571);
@@ -317,110 +230,4 @@ fn url(is_tls: bool, host: Option<&String>, mut address: SocketAddr) -> String {
         None => address.to_string(),
     };
     format!("{}://{authority}", if is_tls { "https" } else { "http" })
-}
-
-impl Options {
-    /// Paths in the file are relative to it.
-    fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path)?;
-        let mut options: Self = toml::from_str(&text).map_err(|error| {
-            // The error's own text quotes the line, which may hold a secret.
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            anyhow::anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
-        })?;
-        let beside = |file: &mut PathBuf| *file = path.parent().unwrap_or(path).join(&file);
-        options.secret_files().for_each(beside);
-        let Self { rules, upstream_ca, tls_cert, tls_ca, archive, anchor, .. } = &mut options;
-        let anchor = anchor.as_mut().filter(|place| !place.to_string_lossy().contains("://"));
-        [rules, upstream_ca, tls_cert, tls_ca, archive].into_iter().flatten().chain(anchor).for_each(beside);
-        for file in options.guard.iter_mut().flat_map(|Guard { program, rules }| [program, rules]) {
-            beside(file);
-            // So that a bare name is not looked for on a PATH.
-            *file = std::path::absolute(&file)?;
-        }
-        Ok(options)
-    }
-
-    fn secret_files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let slack = self.slack.iter_mut().flat_map(|slack| [&mut slack.token_file, &mut slack.signing_secret_file]);
-        slack
-            .chain(self.webhook.iter_mut().map(|webhook| &mut webhook.secret_file))
-            .chain([&mut self.tls_key])
-            .flatten()
-    }
-
-    fn or(self, file: Self) -> Self {
-        Self {
-            listen: self.listen.or(file.listen),
-            console: self.console.or(file.console),
-            rules: self.rules.or(file.rules),
-            upstream: self.upstream.or(file.upstream),
-            hold_wait: self.hold_wait.or(file.hold_wait),
-            hold_expiry: self.hold_expiry.or(file.hold_expiry),
-            store: self.store.or(file.store),
-            role: self.role.or(file.role),
-            upstream_ca: self.upstream_ca.or(file.upstream_ca),
-            tls: self.tls || file.tls,
-            tls_cert: self.tls_cert.or(file.tls_cert),
-            tls_key: self.tls_key.or(file.tls_key),
-            tls_ca: self.tls_ca.or(file.tls_ca),
-            host: if self.host.is_empty() { file.host } else { self.host },
-            console_url: self.console_url.or(file.console_url),
-            slack: file.slack,
-            webhook: file.webhook,
-            guard: file.guard,
-            assessor: file.assessor,
-            log_format: self.log_format.or(file.log_format),
-            checkpoint_every: self.checkpoint_every.or(file.checkpoint_every),
-            anchor: self.anchor.or(file.anchor),
-            anchor_lock: self.anchor_lock.or(file.anchor_lock),
-            archive: self.archive.or(file.archive),
-            archive_after: self.archive_after.or(file.archive_after),
-        }
-    }
-
-    fn evidence(&self) -> Result<evidence::Settings> {
-        let span = |flag, given: Option<Span>, minutes| {
-            let span = given.map_or(SignedDuration::from_mins(minutes), |Span(span)| span);
-            ensure!(span.as_secs() >= 1, "--{flag} must be at least 1s");
-            Ok(span)
-        };
-        ensure!(self.archive.is_some() || self.archive_after.is_none(), "--archive-after needs --archive");
-        Ok(evidence::Settings {
-            checkpoint_every: span("checkpoint-every", self.checkpoint_every, 5)?.unsigned_abs(),
-            anchor: self.anchor.as_deref().map(Destination::new).transpose()?,
-            anchor_lock: span("anchor-lock", self.anchor_lock, 365 * 24 * 60)?,
-            archive: self.archive.clone(),
-            archive_after: span("archive-after", self.archive_after, 30 * 24 * 60)?,
-        })
-    }
-
-    fn certificate(&self, folder: &Folder) -> Result<Option<tls::Source>> {
-        match (self.tls_cert.clone(), self.tls_key.clone()) {
-            (Some(cert), Some(key)) => Ok(Some(tls::Source::Files { cert, key })),
-            (None, None) => {
-                let bound = self.listen.iter().chain(&self.console).map(SocketAddr::ip);
-                let bound = bound.filter(|ip| !ip.is_unspecified() && !ip.is_loopback()).map(|ip| ip.to_string());
-                let hosts = self.host.iter().cloned().chain(bound).collect();
-                Ok(self.tls.then(|| tls::Source::Local { dir: folder.path().join("tls"), hosts }))
-            }
-            _ => bail!("--tls-cert and --tls-key go together"),
-        }
-    }
-}
-
-impl std::str::FromStr for Span {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        super::duration(text).map(Self)
-    }
-}
-
-impl TryFrom<String> for Span {
-    type Error = anyhow::Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
 }
