@@ -133,7 +133,7 @@ def test_archiving_bounds_the_store_and_loses_nothing(serve, intact, name, tmp_p
     assert first not in "".join(stored)
     assert b"".join(gzip.decompress(file.read_bytes()) for file in files).count(first.encode()) == 1
     assert intact(key, stored, old, anchors=anchors)
-    assert intact(key, stored, anchors=anchors)
+    assert not intact(key, stored, anchors=anchors), "the claim that anchored lines were archived proves nothing"
     assert not intact(key, stored, files[0], *files[2:])
     # What an export is while its oldest lines are in a file and not yet deleted.
     first_two = [gzip.decompress(file.read_bytes()).decode().splitlines() for file in files[:2]]

@@ -1,5 +1,6 @@
 """Gateways on one PostgreSQL database act as one."""
 
+import signal
 import threading
 from functools import partial
 
@@ -155,3 +156,28 @@ def test_a_moved_store_keeps_its_keys_holds_and_log(gateway, database, direct, q
     assert (expect("OK", sender(gateway, queue)).action, messages(direct, queue)) == (held.action, 1)
     assert gateway.log()[: len(before)] == before
     gateway.command("log", "verify")
+
+
+def test_a_head_that_the_node_did_not_write_shuts_it(replicas, postgres, database, relay, queue):
+    (gateway,) = replicas(1, EVERYTHING)
+    send = sender(gateway, queue)
+    forged = """convert_to(replace(convert_from(value, 'UTF8'), 'seal', 'fake'), 'UTF8')"""
+    postgres.run(database, f"UPDATE countersign_state SET value = {forged} WHERE key LIKE 'heads/%'")
+    expect("CountersignUnavailable", send)
+    assert (gateway.api("GET", "/healthz"), relay.changes()) == (503, [])
+
+
+def test_a_state_folder_that_has_had_a_store_does_not_start_on_an_empty_one(replicas, postgres):
+    (gateway,) = replicas(1)
+    gateway.daemon.end()
+    assert "the store is empty" in gateway.command("serve", "--store", postgres.new_database(), check=False).stderr
+
+
+def test_a_replica_that_shuts_down_with_a_call_out_is_not_taken_for_dead(replicas, relay, queue, background):
+    one, two = replicas(2, EVERYTHING)
+    relay.on("SendMessage", delay(9))
+    call = background(attempt, sender(one, queue))
+    eventually(relay.changes)
+    one.daemon.end(signal.SIGTERM)
+    assert call.result().code == "OK"
+    assert [line for line in two.log() if line.get("state") == "UNKNOWN" or line.get("event") == "took-over"] == []

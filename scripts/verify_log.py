@@ -56,6 +56,7 @@ class Log:
         self.last: dict[str, tuple[int, bytes]] = {}
         self.unsealed: set[str] = set()
         self.seals: set[bytes] = set()
+        self.chained_seals: set[bytes] = set()  # those that were not carried
         self.carried: dict[str, int] = {}
         self.archived: list[object] = []
 
@@ -75,6 +76,8 @@ class Log:
             self.check_seal(line, fields)
             self.unsealed.remove(node)
             self.seals.add(line)
+            if not carried:
+                self.chained_seals.add(line)
         elif fields.get("event") == "archived":
             self.archived.append(fields.get("through"))
 
@@ -113,15 +116,12 @@ class Log:
                 raise ValueError(f"{path}: line {index + 1}: {error}") from error
 
     def check_anchors(self, folder: Path) -> None:
-        held = 0
-        for path in files_in(folder):
+        paths = files_in(folder)
+        require(paths, "there are no anchors")
+        for path in paths:
             lines = read_lines(path)
             require(len(lines) == 1, f"the anchor {path} is not one line")
-            fields = parse(lines[0])
-            held += lines[0] in self.seals
-            archived = fields["seq"] <= self.carried.get(fields["node"], 0)
-            require(archived or lines[0] in self.seals, f"the log does not hold the anchor {path}")
-        require(held, "the log holds none of the anchors")
+            require(lines[0] in self.chained_seals, f"the log does not hold the anchor {path}")
 
 
 def verify(files: list[Path], first_key: bytes, anchors: Path | None) -> None:

@@ -38,6 +38,9 @@ class Postgres:
     def restore(self, url: str) -> None:
         self._sql(f"ALTER DATABASE {url.rpartition('/')[2]} ALLOW_CONNECTIONS true")
 
+    def run(self, url: str, statement: str) -> None:
+        run([self._programs / "psql", "--command", statement, url], self._env)
+
     def written_bytes(self) -> bytes:
         """The write-ahead log, through which every row has passed."""
         return b"".join(path.read_bytes() for path in (self.data / "pg_wal").iterdir() if path.is_file())

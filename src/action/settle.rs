@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 
+use super::case::Flight;
 pub use super::ledger::ECHO_LIFETIME;
 use super::ledger::{self, ATTEMPTS, Detail, ECHOES, Echo, OPENINGS, Opening, UNDOABLE};
 use super::review::{self, Reviewed};
@@ -91,10 +92,14 @@ pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) ->
     Ok(Ok(action))
 }
 
-/// Takes over from a node that died: whatever it left `EXECUTING` is UNKNOWN.
+/// Takes over from a node that died: a change that it left `EXECUTING` is UNKNOWN.
 ///
 /// `last_lines` are its last moments' lines. A success among them may never have reached its agent.
-pub fn recover(tx: &mut Tx<'_>, terms: &Terms, node: &str, last_lines: &[Line]) -> Result<(), StoreError> {
+pub fn recover(
+    tx: &mut Tx<'_>,
+    last_lines: &[Line],
+    is_lost: impl Fn(ActionId, &Flight) -> bool,
+) -> Result<(), StoreError> {
     for line in last_lines {
         let (Some(action), Some(fingerprint), true) = (line.action, &line.fingerprint, line.note.once_only) else {
             continue;
@@ -103,12 +108,13 @@ pub fn recover(tx: &mut Tx<'_>, terms: &Terms, node: &str, last_lines: &[Line]) 
         let echo = Echo { notice: Notice { code: Code::AlreadyDone, action, reason }, until_collected: true };
         tx.keep(&ECHOES, fingerprint, echo, later(line.time, ECHO_LIFETIME).duration_since(tx.now()))?;
     }
-    for action in ledger::live(&tx.view())? {
-        if action.state == State::Executing && action.flight.as_ref().is_some_and(|flight| flight.node == node) {
-            let reason = "the gateway went down before it recorded an answer".into();
-            let outcome =
-                if action.case.classes.is_change() { Outcome::Unknown(reason) } else { Outcome::NoEffect(reason) };
-            settle(tx, terms, action.id, outcome)?;
+    for mut action in ledger::live(&tx.view())? {
+        if action.state == State::Executing && action.flight.as_ref().is_some_and(|flight| is_lost(action.id, flight)) {
+            let note = Note::because("the gateway went down before it recorded an answer");
+            match action.case.classes.is_change() {
+                true => ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &note)?,
+                false => fail(tx, &mut action, &note)?,
+            }
         }
     }
     Ok(())

@@ -295,7 +295,7 @@ impl Real {
             Happening::Crash => {
                 self.disk = self.disk.after_power_cut();
                 (self.store, self.in_flight) = (self.disk.store(&self.clock).unwrap(), None);
-                self.tx(|tx| settle::recover(tx, &terms(), &crate::store::testing::signer().node, &[])).await;
+                self.tx(|tx| settle::recover(tx, &[], |_, _| true)).await;
             }
             Happening::HoursPass => self.clock.advance(SignedDuration::from_hours(3)),
         }
@@ -383,7 +383,7 @@ async fn a_success_just_before_a_crash_is_not_repeated_by_a_new_command() {
     real.apply(Happening::Request(Verdict::Permit), false).await;
     real.apply(Happening::Answer(Reply::Succeeded), false).await;
     let lines: Vec<Line> = export(&real.store).iter().map(|line| serde_json::from_str(line).unwrap()).collect();
-    real.tx(move |tx| settle::recover(tx, &terms(), "any", &lines)).await;
+    real.tx(move |tx| settle::recover(tx, &lines, |_, _| true)).await;
     assert_eq!(real.apply(Happening::Request(Verdict::Permit), false).await, Seen::Told(Code::AlreadyDone));
 }
 

@@ -78,7 +78,7 @@ impl Serve {
     }
 }
 
-async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -> Result<()> {
+async fn serve(mut options: Options, mut config: Option<PathBuf>, folder: &Folder) -> Result<()> {
     let clock = Clock::default();
     let rules = super::rules::load(options.rules.as_deref())?;
     let summary = format!("{} rules, upstream {}", rules.len(), options.upstream.as_deref().unwrap_or("AWS"));
@@ -90,7 +90,12 @@ async fn serve(mut options: Options, config: Option<PathBuf>, folder: &Folder) -
         ..upstream::Settings::default()
     })
     .await?;
-    let secrets = options.secret_files().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+    let mut secrets = options.secret_files().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+    if options.store.is_some() {
+        // The config may hold the database's password, and its socket may ask for none.
+        secrets
+            .extend(config.take().map(std::path::absolute).transpose()?.into_iter().chain(["/run/postgresql".into()]));
+    }
     let chat = Chat::new(options.slack.take(), options.webhook.take())?;
     let public_name = options.console_url.as_deref().map(host_of).transpose()?;
     folder.prepare()?;

@@ -29,8 +29,8 @@ impl Store {
                 let source = Embedded::open(&file).context("stop the gateway first")?;
                 let rows = store::copy(&source, &Postgres::connect(&url)?)?;
                 let kept = file.with_extension("redb.moved");
-                std::fs::rename(&file, &kept)?;
                 folder.mark_shared()?;
+                std::fs::rename(&file, &kept)?;
                 say(format_args!(
                     "Moved {rows} rows. Serve with --store from now on. The old file is {}.",
                     kept.display()

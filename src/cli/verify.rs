@@ -56,7 +56,9 @@ impl Verify {
     }
 
     async fn check(&self, verifier: Verifier, source: impl Fn() -> Result<Source>) -> Result<Intact> {
-        let listed = self.files.iter().map(|path| files::within(path)).collect::<Result<Vec<_>, _>>()?.concat();
+        let list =
+            || self.files.iter().map(|path| files::within(path)).collect::<Result<Vec<_>, _>>().map(|all| all.concat());
+        let listed = list()?;
         let with_store = self.stored || self.files.is_empty();
         let mut feed = Feed { verifier, repeatable: Vec::new().into_iter() };
         for (at, file) in listed.iter().enumerate() {
@@ -72,13 +74,15 @@ impl Verify {
             feed.repeatable = hashes.into_iter();
         }
         if with_store {
-            source()?.each_page(None, |page| page.lines().try_for_each(|line| feed.push(line))).await?;
+            let read = source()?.each_page(None, |page| page.lines().try_for_each(|line| feed.push(line))).await;
+            ensure!(read.is_ok() || list()? == listed, "lines were archived meanwhile: run it again");
+            read?;
         }
         Ok(feed.verifier.finish()?)
     }
 
     fn report(&self, intact: &Intact) -> Result<()> {
-        let Intact { lines, nodes, rotations, archived, anchored, anchors_unchecked, unanchored } = *intact;
+        let Intact { lines, nodes, rotations, archived, anchored, unanchored } = *intact;
         say(format_args!(
             "Intact: {lines} lines from {nodes} node(s), chained and signed by this key and {rotations} later key(s)."
         ))?;
@@ -96,7 +100,6 @@ impl Verify {
             ),
             (anchored > 0, "that these are all the anchors".into()),
             (archived > 0, format!("what {archived} archived lines say: give their files first")),
-            (anchors_unchecked > 0, format!("that those lines hold their {anchors_unchecked} anchor(s)")),
             (self.key.is_none(), "that the key is the one that auditors hold: give --key".into()),
             (true, "that every call to AWS went through the gateway".into()),
         ];

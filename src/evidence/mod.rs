@@ -70,6 +70,11 @@ impl Keeper {
         clock: Clock,
     ) -> Result<Arc<Self>> {
         let own = hex::encode(folder.log_key()?);
+        let is_new = store.view(|view| view.get(&LOG_KEY, ""))?.is_none();
+        ensure!(
+            !(is_new && folder.has_had_store()),
+            "the store is empty, and this state folder has had one: check --store, or `restore` a backup into a new folder"
+        );
         let fits = store.transact(move |tx| match tx.view().get(&LOG_KEY, "")? {
             Some(stored) => Ok(stored == own),
             None => tx.put(&LOG_KEY, "", &own).map(|()| true),
@@ -78,6 +83,7 @@ impl Keeper {
             fits.await?,
             "the store belongs to another master.key or signing.key; `countersign store replica` makes a replica's state folder"
         );
+        folder.note_store()?;
         let (rotating, anchoring, archiving) = Default::default();
         Ok(Arc::new(Self { settings, store, folder, upstream, clock, rotating, anchoring, archiving }))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 
@@ -20,12 +21,16 @@ pub struct Caller {
 
 /// The keys in use, so that a call does not read the store.
 #[derive(Default)]
-pub struct Callers(RwLock<HashMap<String, Arc<Caller>>>);
+pub struct Callers {
+    known: RwLock<HashMap<String, Arc<Caller>>>,
+    times_forgotten: AtomicU64,
+}
 
 impl Callers {
     /// Call it after any change to a key has been committed.
     pub fn forget(&self) {
-        self.0.write().clear();
+        self.times_forgotten.fetch_add(1, Ordering::SeqCst);
+        self.known.write().clear();
     }
 }
 
@@ -56,12 +61,11 @@ impl Gateway {
     pub(super) fn holder_of(&self, key_id: &str) -> Result<Option<Arc<Caller>>, Refusal> {
         // Another replica may have renewed a key that has expired here.
         if let Some(caller) =
-            self.callers.0.read().get(key_id).filter(|caller| !caller.key.has_expired(self.clock.now()))
+            self.callers.known.read().get(key_id).filter(|caller| !caller.key.has_expired(self.clock.now()))
         {
             return Ok(Some(caller.clone()));
         }
-        // The lock is held over the read, so that a revocation's `forget` cannot come between read and insert.
-        let mut callers = self.callers.0.write();
+        let before = self.callers.times_forgotten.load(Ordering::SeqCst);
         let Some(key) = self.store.view(|view| keys::find(view, key_id))? else { return Ok(None) };
         let session = match &key.stands_for {
             Some(keys::Session { role, keys: Some(sealed), .. }) => {
@@ -71,7 +75,11 @@ impl Gateway {
             None => None,
         };
         let caller = Arc::new(Caller { secret: Secret::new(key.secret(&self.vault)), key, session });
-        callers.insert(key_id.to_owned(), caller.clone());
+        let mut known = self.callers.known.write();
+        // Otherwise the key may have been revoked since it was read.
+        if self.callers.times_forgotten.load(Ordering::SeqCst) == before {
+            known.insert(key_id.to_owned(), caller.clone());
+        }
         Ok(Some(caller))
     }
 }

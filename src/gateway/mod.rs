@@ -27,6 +27,7 @@ mod upkeep;
 mod vitals;
 mod waiters;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,12 +36,12 @@ pub use desk::{Desk, DeskError, Halted, Shown};
 pub use grants::GrantRequest;
 use jiff::SignedDuration;
 pub use observer::Delivered;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 pub use pipeline::serve;
 pub use staff::{AgentKey, Lease};
 use tokio::sync::watch;
 
-use crate::action::{Ids, Terms};
+use crate::action::{ActionId, Ids, Terms};
 use crate::assessor::Assessor;
 use crate::clock::Clock;
 use crate::cost::Prices;
@@ -88,6 +89,8 @@ pub struct Gateway {
     requests: vitals::Requests,
     permits: grants::Permits,
     probes: reconcile::Probes,
+    /// The actions that this process is sending now.
+    out: Mutex<HashSet<ActionId>>,
     closing: watch::Sender<bool>,
 }
 
@@ -117,6 +120,7 @@ impl Gateway {
             permits: grants::Permits::default(),
             screen: Screen::new(&vault)?,
             probes: reconcile::Probes::default(),
+            out: Mutex::default(),
             closing: watch::Sender::new(false),
             settings,
             clock,

@@ -32,12 +32,17 @@ impl Gateway {
     /// Runs `sending` to its end, and records it if the client hangs up meanwhile.
     pub(super) async fn note_hang_up<T>(&self, id: ActionId, reply: &mut Reply, sending: impl Future<Output = T>) -> T {
         tokio::pin!(sending);
-        tokio::select! {
+        self.out.lock().insert(id);
+        let received = tokio::select! {
             biased;
-            () = reply.closed() => drop(self.store.transact(move |tx| settle::abandon(tx, id))),
-            received = &mut sending => return received,
-        }
-        sending.await
+            () = reply.closed() => {
+                drop(self.store.transact(move |tx| settle::abandon(tx, id)));
+                sending.await
+            }
+            received = &mut sending => received,
+        };
+        self.out.lock().remove(&id);
+        received
     }
 
     pub(super) async fn conclude(

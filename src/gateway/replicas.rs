@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::Gateway;
-use crate::action::{Event, Line, settle};
+use crate::action::{self, Action, Event, Line, settle};
 use crate::clock::later;
-use crate::store::{Cursor, StoreError, Table};
+use crate::store::{Cursor, StoreError, Table, Tx};
 
 /// By node: when it last said that it was alive.
 const PULSES: Table<Timestamp> = Table::new("pulses");
@@ -18,6 +18,16 @@ const PULSES: Table<Timestamp> = Table::new("pulses");
 pub const FOLLOW: Duration = Duration::from_millis(100);
 const PULSE: Duration = Duration::from_secs(1);
 const DEAD_AFTER: SignedDuration = SignedDuration::from_secs(6);
+
+/// Leaves the pulse to lapse only if there is something for another replica to take over.
+pub fn sign_off(tx: &mut Tx<'_>) -> Result<(), StoreError> {
+    let node = tx.node().to_owned();
+    let is_own = |action: &Action| action.flight.as_ref().is_some_and(|flight| flight.node == node);
+    if tx.view().get(&PULSES, &node)?.is_none() || action::live(&tx.view())?.iter().any(is_own) {
+        return Ok(());
+    }
+    tx.remove(&PULSES, &node)
+}
 
 impl Gateway {
     pub(super) async fn follow_replicas(self: Arc<Self>, mut cursor: Cursor) {
@@ -38,7 +48,11 @@ impl Gateway {
                 tx.put(&PULSES, &node, &tx.now())?;
                 tx.view().scan(&PULSES, "")
             });
-            if let Ok(pulses) = pulse.await {
+            let pulse = pulse.await;
+            if matches!(pulse, Err(StoreError::Closed)) {
+                return;
+            }
+            if let Ok(pulses) = pulse {
                 // A commit that failed may have landed all the same, and an outcome may have been lost.
                 let latest = self.store.outages();
                 if outages != latest && self.recover(self.store.node().to_owned(), None).await.is_ok() {
@@ -50,9 +64,8 @@ impl Gateway {
                     drop(self.recover(node, Some(seen)).await);
                 }
             }
-            if tokio::time::timeout(PULSE, self.closing()).await.is_ok() {
-                return;
-            }
+            // It goes on through a shutdown, which may wait long for the calls that are out.
+            tokio::time::sleep(PULSE).await;
         }
     }
 
@@ -68,7 +81,7 @@ impl Gateway {
     /// If a call that this marks UNKNOWN is in fact still out, its answer settles it.
     async fn recover(self: &Arc<Self>, node: String, dead_since: Option<Timestamp>) -> Result<(), StoreError> {
         let last_lines = if dead_since.is_some() { self.last_moments(&node)? } else { Vec::new() };
-        let gateway = self.clone();
+        let (gateway, began) = (self.clone(), self.clock.now());
         let recover = self.store.transact(move |tx| {
             if dead_since.is_some() {
                 if tx.view().get(&PULSES, &node)? != dead_since {
@@ -78,7 +91,10 @@ impl Gateway {
                 tx.log(&Event::new("took-over", json!({ "from": node })))?;
             }
             gateway.adopt_stops(&tx.view())?;
-            settle::recover(tx, &gateway.terms, &node, &last_lines)
+            let out = gateway.out.lock();
+            settle::recover(tx, &last_lines, |id, flight| {
+                flight.node == node && flight.sent < began && !out.contains(&id)
+            })
         });
         recover.await?;
         self.waiters.wake_all();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{DeskError, Gateway};
+use super::{DeskError, Gateway, replicas};
 use crate::action::stop::Stops;
 use crate::action::{Event, Line, review, settle};
 use crate::catalog;
@@ -32,7 +32,10 @@ impl Gateway {
         self.closing.send_replace(true);
         let unanswered = self.gate.settle(DRAIN).await;
         // Behind any outcome that is still being committed.
-        drop(self.store.transact(move |tx| tx.log(&Event::new("shutdown", json!({ "unanswered": unanswered })))).await);
+        drop(self.store.transact(move |tx| {
+            replicas::sign_off(tx)?;
+            tx.log(&Event::new("shutdown", json!({ "unanswered": unanswered })))
+        }));
         self.store.close().await;
     }
 
@@ -48,7 +51,7 @@ impl Gateway {
             tx.log(&Event::new("start", json!({ "version": version, "catalog": catalog::version() })))?;
             tx.log(&rules_loaded(&gateway.rules()))?;
             operators::add_first(tx, &gateway.settings.first_token)?;
-            settle::recover(tx, &gateway.terms, gateway.store.node(), &last_lines)?;
+            settle::recover(tx, &last_lines, |_, flight| flight.node == gateway.store.node())?;
             gateway.adopt_stops(&tx.view()).map(|()| true)
         });
         anyhow::ensure!(

@@ -49,7 +49,7 @@ pub struct Reply {
     pub results: Result<Params, AwsError>,
     /// Only the start of a stream was read.
     pub is_partial: bool,
-    is_from_aws: bool,
+    pub is_from_aws: bool,
 }
 
 const MAX_ANSWER: usize = 64 << 20;

@@ -11,14 +11,16 @@ pub const MAX_BYTES: usize = 48 << 10;
 pub fn reply(reply: &Reply) -> String {
     let (word, advice) = match reply.own_code() {
         None if reply.results.is_ok() => ("OK", "AWS answered."),
-        None => ("FAILED", "AWS answered with an error."),
+        None if reply.is_from_aws => ("FAILED", "AWS answered with an error."),
+        // Such as a load balancer's 502, after the gateway died with the call out.
+        _ if reply.action.is_none() => ("UNKNOWN", "This error is not the gateway's. It may have taken effect."),
         Some("CountersignHeld") => ("HELD", "Nothing was sent. Tell your user this id, then use wait_for_hold."),
         Some("CountersignDenied") => ("DENIED", "Do not try another way: tell your user."),
         Some("CountersignStopped") => ("STOPPED", "Stop your work and tell your user."),
         Some("CountersignUnknown") => ("UNKNOWN", "It may have taken effect. Check with a read."),
         Some("CountersignAlreadyDone") => ("ALREADY_DONE", "It was not sent again. Read the resource for the result."),
         Some("CountersignUnavailable") => ("UNAVAILABLE", "Nothing was changed. Try again."),
-        Some(_) => ("REFUSED", "Nothing was sent."),
+        _ => ("REFUSED", "Nothing was sent."),
     };
     let data = match &reply.results {
         Ok(results) => json!(results),

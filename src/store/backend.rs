@@ -24,6 +24,8 @@ pub trait RowsMut: Rows {
     fn put(&mut self, space: Space, key: &[u8], value: &[u8]) -> Result<(), StoreError>;
 
     fn remove(&mut self, space: Space, key: &[u8]) -> Result<(), StoreError>;
+
+    fn remove_range(&mut self, space: Space, keys: Range<&[u8]>) -> Result<(), StoreError>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -75,7 +75,7 @@ impl Tx<'_> {
             return Ok(false);
         }
         let last = commits.end.0 - 1;
-        (commits.start.0..last).try_for_each(|at| self.rows.remove(Space::Log, &Cursor(at).key()))?;
+        self.rows.remove_range(Space::Log, &commits.start.key()..&Cursor(last).key())?;
         let block = pack(&[seals.join(&b'\n'), vec![b'\n']].concat())?;
         self.rows.put(Space::Log, &Cursor(last).key(), &block).map(|()| true)
     }

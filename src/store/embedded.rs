@@ -1,5 +1,6 @@
 //! The default backend: one redb file.
 
+use std::ops::Range;
 use std::path::Path;
 
 use redb::{Builder, Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
@@ -89,6 +90,10 @@ impl RowsMut for Tables<redb::Table<'_, Bytes, Bytes>> {
 
     fn remove(&mut self, space: Space, key: &[u8]) -> Result<(), StoreError> {
         self.of_mut(space).remove(key).map(drop).map_err(failed)
+    }
+
+    fn remove_range(&mut self, space: Space, keys: Range<&[u8]>) -> Result<(), StoreError> {
+        self.of_mut(space).retain_in(keys, |_, _| false).map_err(failed)
     }
 }
 

@@ -40,6 +40,8 @@ pub(super) const NODE: &str = "node";
 const OPERATOR_TOKEN: &str = "operator.token";
 /// Present once the store is in PostgreSQL.
 const SHARED: &str = "store.shared";
+/// Present once a gateway has started on it. An empty store would forget every stop, and start the chain again.
+const USED: &str = "store.used";
 const ADDRESSES: &str = "gateway.json";
 
 impl Folder {
@@ -62,7 +64,7 @@ impl Folder {
             .and_then(|()| fs::set_permissions(&self.0, PermissionsExt::from_mode(0o700)))
             .map_err(self.at_fault(""))?;
         // A key that is missing beside an existing store is an error to report, since a new one would not fit.
-        if self.database().exists() || self.is_shared() {
+        if self.database().exists() || self.has_had_store() {
             return Ok(());
         }
         for (name, length) in [(MASTER_KEY, 32), (SIGNING_KEY, 32), (OPERATOR_TOKEN, 32), (NODE, 4)] {
@@ -80,7 +82,16 @@ impl Folder {
         let copies = copies.into_iter().collect::<Result<Vec<_>, _>>()?;
         other.prepare()?;
         copies.iter().try_for_each(|(name, text)| other.write(name, text))?;
+        other.note_store()?;
         other.mark_shared()
+    }
+
+    pub fn has_had_store(&self) -> bool {
+        self.0.join(USED).exists()
+    }
+
+    pub fn note_store(&self) -> Result<(), FolderError> {
+        if self.has_had_store() { Ok(()) } else { self.write(USED, "This gateway has a store.") }
     }
 
     pub fn is_shared(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The backend that replicas share: two tables in PostgreSQL, and an advisory lock that admits one writer at a time.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -141,6 +142,11 @@ impl RowsMut for Session<'_> {
 
     fn remove(&mut self, space: Space, key: &[u8]) -> Result<(), StoreError> {
         self.query(&format!("DELETE FROM {} WHERE key = $1", table(space)), &[key]).map(drop)
+    }
+
+    fn remove_range(&mut self, space: Space, keys: Range<&[u8]>) -> Result<(), StoreError> {
+        self.query(&format!("DELETE FROM {} WHERE key >= $1 AND key < $2", table(space)), &[keys.start, keys.end])
+            .map(drop)
     }
 }
 

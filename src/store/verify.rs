@@ -38,7 +38,6 @@ pub struct Intact {
     pub archived: u64,
     /// The anchors that matched, and those that are of archived lines.
     pub anchored: usize,
-    pub anchors_unchecked: usize,
     /// The lines that no anchor follows in their chain.
     pub unanchored: u64,
 }
@@ -139,13 +138,15 @@ impl Verifier {
             return broken(1, "earlier lines are missing, and no line says that they were archived");
         }
         for (node, anchors) in &self.anchors {
-            let begin = self.begins_after.get(node).copied().unwrap_or(0);
-            if let Some((seq, _)) = anchors.last_key_value().filter(|(seq, _)| **seq > begin) {
-                return broken(self.lines + 1, &format!("the log ends here, but node {node} anchored its seq {seq}"));
-            }
-        }
-        if !self.anchors.is_empty() && self.anchored == 0 {
-            return broken(self.lines + 1, "every anchor is of an archived line, so none vouches for these");
+            let Some((seq, _)) = anchors.last_key_value() else { continue };
+            // Whoever has a key could claim that every anchored line was archived.
+            let fault = match self.begins_after.get(node).is_some_and(|begin| seq <= begin) {
+                true => {
+                    format!("node {node} anchored its seq {seq}, which is said to be archived: give the archives first")
+                }
+                false => format!("the log ends here, but node {node} anchored its seq {seq}"),
+            };
+            return broken(self.lines + 1, &fault);
         }
         Ok(Intact {
             lines: self.lines,
@@ -153,7 +154,6 @@ impl Verifier {
             rotations: self.handovers.len(),
             archived: self.begins_after.values().fold(0, |sum, seq| sum.saturating_add(*seq)),
             anchored: self.anchored,
-            anchors_unchecked: self.anchors.values().map(BTreeMap::len).sum(),
             unanchored: self.chains.values().map(|chain| chain.unanchored).sum(),
         })
     }
@@ -184,7 +184,9 @@ impl Verifier {
         (chain.head, chain.head_line) = (Head::of(seq, line), number);
         chain.unanchored += 1;
         self.is_vouched |= event == Some("archived") && through.as_ref() == Some(&self.begins_after);
-        if let Some(anchor) = self.anchors.get_mut(node).and_then(|anchors| anchors.remove(&seq)) {
+        if let Some(anchor) =
+            self.anchors.get_mut(node).filter(|_| !self.at_top).and_then(|anchors| anchors.remove(&seq))
+        {
             if anchor != line {
                 return Err(broken(format!("it is not the line that node {node} anchored: the chain was rewritten")));
             }

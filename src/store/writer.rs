@@ -62,8 +62,11 @@ struct Work<F, T> {
 struct Writer {
     backend: Arc<dyn Backend>,
     chain: Chain,
-    /// The node's last line when the store was opened.
-    opened_at: Option<Vec<u8>>,
+    /// In a shared store: the node's last line that is known to be stored, and the one after it that may be.
+    head: Option<Vec<u8>>,
+    in_doubt: Option<Vec<u8>>,
+    /// Until then a store that was moved from redb has no row in `HEADS`.
+    has_sealed: bool,
     clock: Clock,
     compressor: zstd::bulk::Compressor<'static>,
 }
@@ -85,7 +88,15 @@ pub fn start(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<
     if format.is_none() {
         drop(queue.transact(|tx| tx.put(&META, "format", &FORMAT)));
     }
-    tokio::spawn(queue.clone().pump(Box::new(Writer { backend, chain, opened_at: last_line, clock, compressor })));
+    tokio::spawn(queue.clone().pump(Box::new(Writer {
+        backend,
+        chain,
+        head: last_line,
+        in_doubt: None,
+        has_sealed: false,
+        clock,
+        compressor,
+    })));
     Ok(queue)
 }
 
@@ -219,15 +230,31 @@ impl Pending {
 
 impl Writer {
     fn commit(&mut self, jobs: &mut [Job]) -> Result<(), StoreError> {
-        self.backend.clone().write(&mut |rows| self.apply(rows, jobs))
+        self.backend.clone().write(&mut |rows| self.apply(rows, jobs))?;
+        if let Some(seal) = self.in_doubt.take() {
+            (self.head, self.has_sealed) = (Some(seal), true);
+        }
+        Ok(())
+    }
+
+    /// Going on from any line but our own would sign whatever someone had put into the database.
+    fn find_head(&mut self, stored: Option<String>) -> Result<(), StoreError> {
+        let (stored, in_doubt) = (stored.map(String::into_bytes), self.in_doubt.take());
+        if stored.is_some() && stored == in_doubt {
+            self.head = stored;
+        } else if stored != self.head && (stored.is_some() || self.has_sealed) {
+            let why =
+                "this node's chain was changed or rolled back, or another gateway uses a copy of its state folder";
+            return Err(StoreError::Damaged(why.into()));
+        }
+        self.chain.continue_from(self.head.as_deref())
     }
 
     fn apply(&mut self, rows: &mut dyn RowsMut, jobs: &mut [Job]) -> Result<(), StoreError> {
         let now = self.clock.now();
         let node = self.backend.is_shared().then(|| self.chain.node().to_owned());
         if let Some(node) = &node {
-            let stored = View::new(rows, now).get(&HEADS, node)?;
-            self.chain.continue_from(stored.as_deref().map(str::as_bytes).or(self.opened_at.as_deref()))?;
+            self.find_head(View::new(rows, now).get(&HEADS, node)?)?;
         }
         self.chain.begin(now);
         for job in jobs {
@@ -239,6 +266,7 @@ impl Writer {
         let Some(lines) = self.chain.seal() else { return Ok(()) };
         if let Some(node) = &node {
             let seal = String::from_utf8_lossy(lines.rsplit(|byte| *byte == b'\n').nth(1).unwrap_or_default());
+            self.in_doubt = Some(seal.as_bytes().to_vec());
             Tx { rows, chain: &mut self.chain, now }.put(&HEADS, node, &seal.into_owned())?;
         }
         let block = self.compressor.compress(&lines).map_err(|error| StoreError::Failed(error.to_string()))?;
