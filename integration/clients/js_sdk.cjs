@@ -10,8 +10,10 @@ async function main(name) {
   const { QueueUrl } = await sqs.createQueue({ QueueName: name });
   console.log((await sqs.sendMessage({ QueueUrl, MessageBody: "hello" })).MD5OfMessageBody);
   await s3.createBucket({ Bucket: name });
-  const Body = Readable.from([Buffer.alloc(70000, "a"), Buffer.from("end")]);
-  await s3.putObject({ Bucket: name, Key: "a b", Body, ContentLength: 70003 });
+  const parts = [Buffer.alloc(70000, "a"), Buffer.from("end")];
+  const upload = () => s3.putObject({ Bucket: name, Key: "a b", Body: Readable.from(parts), ContentLength: 70003 });
+  // A held stream is read for its hash and must be sent again, which the SDK cannot do by itself.
+  await upload().catch((error) => (error.name === "CountersignUnavailable" ? upload() : Promise.reject(error)));
   const tail = await s3.getObject({ Bucket: name, Key: "a b", Range: "bytes=-5" });
   console.log(await tail.Body.transformToString());
   console.log((await ec2.createVpc({ CidrBlock: "10.2.0.0/16" })).Vpc.CidrBlock);
