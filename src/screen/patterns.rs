@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
+use regex_automata::{Input, meta, util::syntax};
 use serde::{Deserialize, Deserializer};
 
 use super::{ScreenError, marker};
 
 pub(super) struct Patterns {
     pub names: Names,
-    any_hint: Regex,
+    any_hint: meta::Regex,
     finders: Vec<Regex>,
 }
 
@@ -35,7 +36,12 @@ impl Patterns {
             compile(&pattern.find).map_err(|error| invalid(&format_args!("{}: {error}", pattern.name)))
         };
         Ok(Self {
-            any_hint: compile(&hints.join("|")).map_err(|error| invalid(&error))?,
+            // Hints start with common letters, so a prefilter would stop every few bytes, and halve the speed.
+            any_hint: meta::Regex::builder()
+                .configure(meta::Config::new().auto_prefilter(false).utf8_empty(false))
+                .syntax(syntax::Config::new().unicode(false).utf8(false).ignore_whitespace(true))
+                .build(&hints.join("|"))
+                .map_err(|error| invalid(&error))?,
             finders: file.patterns.iter().map(finder).collect::<Result<_, _>>()?,
             names: file.names,
         })
@@ -43,7 +49,8 @@ impl Patterns {
 
     /// The next place from `start` on where a secret may be. `body` may still be escaped as JSON or XML.
     pub fn hint(&self, body: &[u8], start: usize) -> Option<usize> {
-        self.any_hint.shortest_match_at(body, start)?.checked_sub(1)
+        let rest = Input::new(body).span(start.min(body.len())..body.len()).earliest(true);
+        self.any_hint.search_half(&rest)?.offset().checked_sub(1)
     }
 
     /// `text` with each secret replaced, or `None` if it has none.
