@@ -109,6 +109,7 @@ def test_only_a_signed_press_by_a_mapped_approver_releases_a_call(with_slack, re
     expect("CountersignHeld", create, QueueName=name)
     message = receiver.nth("/chat.postMessage")
     assert gateway.hold()["summary"] in text(message)
+    assert "waiting when this was sent" in text(message)
     assert receiver.taken[0][1]["authorization"] == f"Bearer {TOKEN}"
     approve = buttons(message)["approve"]
 

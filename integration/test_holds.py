@@ -108,3 +108,12 @@ def test_a_rejection_tells_the_agent_why_and_sticks(serve, relay, name, backgrou
         assert denied.code == "CountersignDenied"
         assert "use <the old> topic & retry" in denied.message
     assert (relay.changes(), gateway.holds(), gateway.state_of(action)) == ([], [], "REJECTED")
+
+
+def test_a_card_names_the_earlier_try_at_the_same_thing(gateway, queue):
+    send = partial(client(gateway.env(), "sqs").send_message, QueueUrl=queue)
+    first = expect("CountersignHeld", send, MessageBody="one way").action
+    assert gateway.hold()["earlier"] == []
+    gateway.command("reject", first, "--reason", "no")
+    expect("CountersignHeld", send, MessageBody="another way")
+    assert gateway.hold()["earlier"] == [{"action": first, "state": "REJECTED"}]

@@ -103,6 +103,17 @@ def test_a_protected_member_blocks_every_way_of_removing_it(serve, direct, relay
     assert relay.changes() == []
 
 
+def test_cloud_control_reaches_the_members_of_a_stack(serve, direct, relay, name):
+    make_stack(direct, name, template(Kept=queue_named(name)))
+    protect_queue(direct, name)
+    control = client(serve(EVERYTHING).env(), "cloudcontrol")
+    which = {"TypeName": "AWS::CloudFormation::Stack", "Identifier": name}
+    patch = [{"op": "replace", "path": "/TemplateBody", "value": template()}]
+    expect("CountersignDenied", control.update_resource, PatchDocument=json.dumps(patch), **which)
+    expect("CountersignDenied", control.delete_resource, **which)
+    assert relay.changes() == []
+
+
 def test_a_change_set_that_leaves_the_protected_member_alone_goes_through(serve, direct, relay, name):
     make_stack(direct, name, template(Kept=queue_named(name)))
     protect_queue(direct, name)

@@ -224,11 +224,24 @@ fn cautions(case: &Case) -> Vec<String> {
     if catalog::operation(&case.operation).is_some_and(facts::opens) {
         cautions.push("An approval covers every part of this multipart upload. Its content is not known yet.".into());
     }
+    if leaves(&case.params).iter().filter_map(|(_, value)| value.as_str()).any(is_partly_masked) {
+        cautions.push("Part of a value is masked as a secret, and could be anything. Reveal it to read it all.".into());
+    }
     cautions
+}
+
+fn is_partly_masked(text: &str) -> bool {
+    text.contains("[secret ") && !(text.starts_with("[secret ") && text.find(']') == Some(text.len() - 1))
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_mask_beside_other_text_is_partial() {
+        let texts = ["plain", "[secret 0f]", "run [secret 0f]", "[secret 0f] [a]"];
+        assert_eq!(texts.map(super::is_partly_masked), [false, false, true, true]);
+    }
+
     #[test]
     fn a_long_key_is_shown_once_and_not_for_each_value_under_it() {
         let params = [("k".repeat(20_000), vec![1; 2000].into())].into_iter().collect();

@@ -63,6 +63,13 @@ pub(super) fn is_parameter(tree: &Expr) -> bool {
     matches!(chain(tree), Some((Var::Context, names)) if names.first() == Some(&"params"))
 }
 
+/// Whether the test looks for a type in `context.deletes` or its like, so that a yes stands however many are added.
+pub(super) fn seeks_effect(tree: &Expr) -> bool {
+    let Expr::BinaryOp { op: BinaryOp::Contains | BinaryOp::ContainsAny, left, right } = tree else { return false };
+    let is_effects = |tree: &Expr| chain(tree).is_some() && of(tree).is_ok_and(|read| read.contains(&Input::Effects));
+    is_effects(left) || is_effects(right)
+}
+
 /// `context.params.Key` as its variable and the names after it.
 pub(super) fn chain(tree: &Expr) -> Option<(&Var, Vec<&str>)> {
     match tree {

@@ -9,7 +9,7 @@ use cedar_policy::{
 };
 
 use super::condition::{Gap, Test, Truth};
-use super::inputs::Input;
+use super::inputs::{self, Input};
 use super::params::Unreadable;
 use super::rule::Rule;
 use super::slice::Slice;
@@ -17,7 +17,7 @@ use super::view::View;
 use super::{Finding, Question, history};
 use crate::catalog::{Class, Op};
 use crate::cost::{self, Estimate};
-use crate::stacks::{self, Effect};
+use crate::stacks::{self, Effect, Unlisted};
 
 static TYPES: LazyLock<Option<[EntityTypeName; 3]>> =
     LazyLock::new(|| Some(["Agent".parse().ok()?, "Action".parse().ok()?, "Resource".parse().ok()?]));
@@ -120,6 +120,17 @@ impl<'a> Scene<'a> {
         if let Some(gap) = gap {
             return Truth::Unknown(gap);
         }
+        let truth = self.evaluate(test);
+        let inspection = self.known.and_then(|(setting, _)| setting.question.inspection());
+        match inspection.and_then(|it| it.unlisted).filter(|_| test.inputs.contains(&Input::Effects)) {
+            None => truth,
+            Some(_) if truth == Truth::Error || truth == Truth::Yes && inputs::seeks_effect(&test.tree) => truth,
+            Some(Unlisted::Unknowable) => Truth::Unknown(Gap::Unchecked),
+            Some(Unlisted::Failed) => Truth::Unknown(Gap::Failed),
+        }
+    }
+
+    fn evaluate(&self, test: &Test) -> Truth {
         let Some((request, entities)) = self.built.get_or_init(|| self.build()) else { return Truth::Error };
         match cedar_policy::eval_expression(request, entities, &test.expression) {
             Ok(EvalResult::Bool(true)) => Truth::Yes,

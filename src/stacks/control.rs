@@ -6,7 +6,7 @@ use super::inspection::Effect;
 use super::parse;
 use super::resolve::{Resource, Resources};
 use super::source::text;
-use super::walk::Walk;
+use super::walk::{Future, NESTED, Walk, nested_request};
 use crate::facts::Reader;
 use crate::wire::Params;
 
@@ -33,6 +33,14 @@ impl<R: Reader> Walk<'_, R> {
         self.report.change(effect, NAME, kind, [old.as_ref(), new.as_ref()]);
         for version in old.iter().chain(&new) {
             self.report.reach(NAME, version, &Resources::new(), &Default::default());
+        }
+        if kind == NESTED {
+            let future = match &new {
+                _ if effect == Effect::Delete => Future::Gone,
+                Some(new) => Future::Template(nested_request(new)),
+                None => Future::Unknown,
+            };
+            self.stack(NAME, (effect != Effect::Add).then(|| text(request, "Identifier")), future).await;
         }
         let Some(new) = new else { return };
         self.report.check(NAME, &new, None, self.source.site.account);

@@ -17,6 +17,20 @@ pub struct Inspection {
     /// The SHA-256 of each template that would be deployed, by its nested stack's path. The outermost has none.
     pub templates: BTreeMap<String, String>,
     pub findings: Vec<Finding>,
+    /// Why `changes` may leave some out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlisted: Option<Unlisted>,
+    /// Those left out may be to resources that exist.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_destroy: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unlisted {
+    Unknowable,
+    /// A stack or change set could not be read. Another try may work.
+    Failed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +61,7 @@ pub enum Effect {
 impl Inspection {
     /// `classes`, with those that the changes would have as calls of their own.
     pub fn classes(&self, classes: Classes) -> Classes {
+        let classes = if self.may_destroy { classes.with(Class::Destroy) } else { classes };
         self.changes.iter().fold(classes, |classes, change| {
             let classes = if change.effect.may_destroy() { classes.with(Class::Destroy) } else { classes };
             if TYPES.is_about_permissions(&change.kind) { classes.with(Class::Permissions) } else { classes }
@@ -61,7 +76,7 @@ impl Inspection {
     pub fn compare(&self, approved: &Self) -> Comparison {
         if self.templates != approved.templates {
             Comparison::Changed("a template's content has changed".into())
-        } else if self.changes != approved.changes {
+        } else if self.changes != approved.changes || self.unlisted != approved.unlisted {
             Comparison::Changed("it would now change other resources, or in other ways".into())
         } else {
             Comparison::Same

@@ -8,6 +8,7 @@ mod control;
 mod guard;
 mod inspection;
 mod parse;
+mod plan;
 mod report;
 mod resolve;
 mod risks;
@@ -22,7 +23,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 pub use guard::Guard;
-pub use inspection::{Change, Effect, Inspection};
+pub use inspection::{Change, Effect, Inspection, Unlisted};
 pub use resolve::{Resource, is_unknown};
 use serde_json::Value;
 
@@ -65,9 +66,10 @@ impl<R: Reader> Inspector<'_, R> {
         let job = Job::of(call.op)?;
         let site = resolve::Site { account: self.scope.account, region: &call.region };
         let (source, preview) = (Source { reader: self.reader, site }, job == Job::Preview);
-        let mut walk = Walk { source, guard: self.guard, preview, stacks: 0, report: Report::default() };
+        let mut walk = Walk { source, guard: self.guard, preview, stacks: 0, made: 0, report: Report::default() };
         if tokio::time::timeout(TIME_LIMIT, job.run(&mut walk, call.params.clone().into())).await.is_err() {
-            walk.report.gap("", format!("the inspection took over {TIME_LIMIT:?}"));
+            let exists = !matches!(job, Job::Create | Job::Resource(Effect::Add));
+            walk.give_up("", format!("the inspection took over {TIME_LIMIT:?}"), Unlisted::Failed, exists);
         }
         let mut report = walk.report;
         if report.reached.len() > MAX_REACHED {
@@ -139,7 +141,7 @@ impl Job {
                 walk.stack("", None, Future::ChangeSet { name, stack }).await;
             }
             Self::Resource(effect) => walk.resource(effect, &request).await,
-            Self::Uninspectable(why) => walk.report.gap("", why),
+            Self::Uninspectable(why) => walk.give_up("", why, Unlisted::Unknowable, false),
         }
     }
 }

@@ -12,7 +12,7 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
 /// What anchors and aliases may copy, in bytes, counting each value as at least [`VALUE_SIZE`].
 const MAX_COPIED: usize = 8 << 20;
-const VALUE_SIZE: usize = 32;
+pub const VALUE_SIZE: usize = 32;
 
 pub fn template(text: &str) -> Result<Params, String> {
     if text.len() > MAX_BYTES {

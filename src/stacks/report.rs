@@ -11,6 +11,10 @@ use super::source::Member;
 use super::types::TYPES;
 use crate::rules::{Finding, Risk};
 
+const MAX_DETAIL: usize = 2048;
+/// The longest ARN.
+const MAX_NAME: usize = 2048;
+
 #[derive(Default)]
 pub struct Report {
     pub inspection: Inspection,
@@ -34,8 +38,9 @@ impl Report {
     }
 
     pub fn find(&mut self, path: &str, finding: Finding) {
-        let detail = if path.is_empty() { finding.detail } else { format!("{path}: {}", finding.detail) };
-        self.inspection.findings.push(Finding { detail, ..finding });
+        let mut detail = if path.is_empty() { finding.detail } else { format!("{path}: {}", finding.detail) };
+        detail.truncate(detail.floor_char_boundary(MAX_DETAIL));
+        Finding { detail, ..finding }.add_to(&mut self.inspection.findings);
     }
 
     /// A finding quotes a value only if it is also in `blind`, which is the resource without its parameters' values.
@@ -67,24 +72,33 @@ impl Report {
     /// Notes the existing resources that `resource` changes by being attached to them.
     pub fn reach(&mut self, path: &str, resource: &Resource, beside: &Resources, members: &BTreeMap<String, Member>) {
         for (property, kind) in TYPES.attaches.get(&resource.kind).into_iter().flatten() {
-            let names = resource.properties.get(property).map_or(&[][..], |value| match value {
-                Value::Array(names) => names,
-                name => std::slice::from_ref(name),
-            });
-            for name in names.iter().map(text_of) {
-                let is_own = |id: &&str| beside.get(*id).is_some_and(|own| own.kind == *kind);
+            let steps: Vec<_> = property.split('.').collect();
+            let Some((first, rest)) = steps.split_first() else { continue };
+            // After a `/` comes what the name is, where it is not what `Ref` gives.
+            let plain_kind = kind.split('/').next().unwrap_or(kind);
+            for name in resource.properties.get(*first).map(|value| names(value, rest)).unwrap_or_default() {
+                let is_own = |id: &&str| beside.get(*id).is_some_and(|own| own.kind == plain_kind);
                 let existing = match own_resource(&name).filter(is_own) {
-                    Some(id) => members.get(id).map(|member| member.physical_id.clone()),
-                    None if is_unknown(&name) || name.contains('‹') => {
+                    Some(id) => members.get(id).map(|member| (plain_kind.to_owned(), member.physical_id.clone())),
+                    None if is_unknown(&name) || name.contains('‹') || name.len() > MAX_NAME => {
                         let why =
                             format!("the resource that it changes, {property:?}, is not known until it is deployed");
                         self.find(path, Finding::new(Risk::Uninspected, why));
                         None
                     }
-                    None => Some(name),
+                    None => Some((kind.clone(), name)),
                 };
-                self.reached.extend(existing.map(|name| (kind.clone(), name)));
+                self.reached.extend(existing);
             }
         }
+    }
+}
+
+/// The values at the end of `steps`, through any lists. A mark on the way stands for them.
+fn names(value: &Value, steps: &[&str]) -> Vec<String> {
+    match (value, steps) {
+        (Value::Array(items), _) => items.iter().flat_map(|item| names(item, steps)).collect(),
+        (Value::Object(map), [step, rest @ ..]) => map.get(*step).map(|it| names(it, rest)).unwrap_or_default(),
+        _ => vec![text_of(value)],
     }
 }

@@ -8,15 +8,19 @@ use std::collections::{BTreeMap, HashMap};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::parse::measure;
+use super::parse::{VALUE_SIZE, measure};
 use super::types::TYPES;
 use crate::catalog;
 use crate::wire::Params;
 
 pub const UNKNOWN: &str = "\u{fffd}";
 
-/// Over all the values that one template's functions make.
-const MAX_MADE: usize = 32 << 20;
+/// Over all the values that one call's templates make.
+const MAX_MADE: usize = 64 << 20;
+/// CloudFormation allows a template 500 resources and 200 parameters.
+const MAX_DECLARED: usize = 1000;
+/// CloudFormation's limit for a logical id. No type's name comes near it.
+const MAX_NAME: usize = 255;
 const MAX_DEPTH: usize = 128;
 
 /// One resource of a template, with its functions worked out.
@@ -29,6 +33,8 @@ pub struct Resource {
     pub attributes: Params,
     /// Whole parts of it depend on something unknown.
     pub vague: bool,
+    /// Whether it would exist at all is not known.
+    pub doubtful: bool,
 }
 
 /// By logical id.
@@ -42,8 +48,19 @@ pub struct Site<'a> {
 }
 
 /// `given` is in the shape of CloudFormation's `Parameters`. With `None`, every parameter is unknown.
-pub fn resources(template: &Params, site: Site, stack: &str, given: Option<&[Value]>) -> Result<Resources, String> {
-    let declared = template.get("Parameters").and_then(Value::as_object).into_iter().flatten();
+/// `made` counts the bytes made so far, by this template and the call's others.
+pub fn resources(
+    template: &Params,
+    site: Site,
+    stack: &str,
+    given: Option<&[Value]>,
+    made: &mut usize,
+) -> Result<Resources, String> {
+    let section = |name: &str| template.get(name).and_then(Value::as_object);
+    if ["Parameters", "Resources"].into_iter().filter_map(section).any(|all| all.len() > MAX_DECLARED) {
+        return Err(format!("it has more than {MAX_DECLARED} resources or parameters"));
+    }
+    let declared = section("Parameters").into_iter().flatten();
     let mut names: HashMap<_, _> = declared.map(|(name, it)| (name.as_str(), parameter(name, it, given))).collect();
     let partition = catalog::partition(site.region).ok_or("the region is not known")?;
     names.extend([
@@ -55,9 +72,12 @@ pub fn resources(template: &Params, site: Site, stack: &str, given: Option<&[Val
         ("AWS::NoValue", Value::Null),
     ]);
     let place = (partition.name.as_str(), site);
-    let mut resolver = Resolver { template, place, names, conditions: HashMap::new(), made: 0, depth: 0, vague: false };
+    let mut resolver = Resolver { template, place, names, conditions: HashMap::new(), made, depth: 0, vague: false };
     let mut resources = Resources::new();
-    for (id, written) in template.get("Resources").and_then(Value::as_object).ok_or("it has no `Resources`")? {
+    for (id, written) in section("Resources").ok_or("it has no `Resources`")? {
+        if !(1..=MAX_NAME).contains(&id.len()) || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return Err(format!("a logical id is not 1 to {MAX_NAME} letters and digits"));
+        }
         resources.extend(resolver.resource(written)?.map(|resource| (id.clone(), resource)));
     }
     Ok(resources)
@@ -72,6 +92,11 @@ pub fn is_unknown(text: &str) -> bool {
 pub fn own_resource(text: &str) -> Option<&str> {
     let name = text.strip_prefix('«').and_then(|rest| rest.strip_suffix('»'));
     name.or_else(|| Some(text.strip_suffix('›')?.split_once('‹')?.1))
+}
+
+/// The logical ids of the own resources whose names or ARNs are anywhere in `text`.
+pub fn mentioned(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['«', '‹']).skip(1).filter_map(|rest| Some(rest.split_once(['»', '›'])?.0))
 }
 
 /// A scalar as CloudFormation would write it.
@@ -131,7 +156,7 @@ struct Resolver<'a> {
     place: (&'a str, Site<'a>),
     names: HashMap<&'a str, Value>,
     conditions: HashMap<&'a str, Option<bool>>,
-    made: usize,
+    made: &'a mut usize,
     depth: usize,
     vague: bool,
 }
@@ -139,11 +164,13 @@ struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     /// `None` if its condition is false.
     fn resource(&mut self, written: &'a Value) -> Result<Option<Resource>, String> {
-        if written.get("Condition").map(|name| self.condition(name)).transpose()? == Some(Some(false)) {
+        let exists = written.get("Condition").map_or(Ok(Some(true)), |name| self.condition(name))?;
+        if exists == Some(false) {
             return Ok(None);
         }
         self.vague = false;
-        let kind = written.get("Type").and_then(Value::as_str).ok_or("a resource has no `Type`")?.to_owned();
+        let kind = written.get("Type").and_then(Value::as_str).filter(|kind| kind.len() <= MAX_NAME);
+        let kind = kind.ok_or("a resource has no `Type`")?.to_owned();
         let mut resolved = self.value(written)?;
         hide_dynamic_references(&mut resolved);
         let Value::Object(mut attributes) = resolved else { return Err("a resource is not a map".into()) };
@@ -152,7 +179,7 @@ impl<'a> Resolver<'a> {
             Some(_) => return Err("a resource's `Properties` is not a map".into()),
             None => Params::new(),
         };
-        Ok(Some(Resource { kind, properties, attributes, vague: self.vague }))
+        Ok(Some(Resource { kind, properties, attributes, vague: self.vague, doubtful: exists.is_none() }))
     }
 
     /// `AWS::NoValue` is null, and is left out of lists and maps.
@@ -169,11 +196,12 @@ impl<'a> Resolver<'a> {
                 }
                 Some(_) => Ok(this.vaguely()),
                 None => {
+                    this.spend(map.keys().map(String::len).sum())?;
                     let fields = map.iter().map(|(key, item)| Ok((key.clone(), this.value(item)?)));
                     fields.filter(|field| !matches!(field, Ok((_, Value::Null)))).collect()
                 }
             },
-            scalar => Ok(scalar.clone()),
+            scalar => this.spend(measure(scalar).0).map(|()| scalar.clone()),
         })
     }
 
@@ -202,7 +230,9 @@ impl<'a> Resolver<'a> {
                 _ => None,
             },
             ("Fn::Split", [Value::String(between), text]) => {
-                exact(&self.value(text)?).map(|text| text.split(between.as_str()).collect())
+                let text = exact(&self.value(text)?);
+                self.spend(text.as_ref().map_or(0, |text| text.matches(between.as_str()).count() * VALUE_SIZE))?;
+                text.map(|text| text.split(between.as_str()).collect())
             }
             ("Fn::Select", [index, list]) => {
                 let index = exact(&self.value(index)?).and_then(|index| index.parse::<usize>().ok());
@@ -304,7 +334,7 @@ impl<'a> Resolver<'a> {
         if self.depth >= MAX_DEPTH {
             return Err("its functions or conditions nest too deeply".into());
         }
-        self.spend(1)?;
+        self.spend(VALUE_SIZE)?;
         self.depth += 1;
         let done = work(self);
         self.depth -= 1;
@@ -312,7 +342,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn spend(&mut self, size: usize) -> Result<(), String> {
-        self.made = self.made.saturating_add(size);
-        if self.made > MAX_MADE { Err("its functions expand too far".into()) } else { Ok(()) }
+        *self.made = self.made.saturating_add(size);
+        if *self.made > MAX_MADE { Err("its functions expand too far".into()) } else { Ok(()) }
     }
 }

@@ -47,7 +47,10 @@ impl Search<'_> {
             return items.iter().for_each(|item| self.visit(path, item));
         }
         let checks = self.checks.iter().filter(|check| check.at.is_match(path));
-        self.findings.extend(checks.flat_map(|check| check.findings(path, value, self.account)));
+        for finding in checks.flat_map(|check| check.findings(path, value, self.account)) {
+            finding.add_to(&mut self.findings);
+        }
+        let path = if path.len() > 128 { "…" } else { path };
         for (name, member) in value.as_object().into_iter().flatten() {
             // No property's name is this long, and the keys of free-form maps would make paths grow without bound.
             let name = name.get(..64).unwrap_or(name);

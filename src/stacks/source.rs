@@ -22,7 +22,7 @@ pub struct Source<'a, R> {
 /// A stack as it is now.
 pub struct Deployed {
     pub name: String,
-    pub template: String,
+    pub template: Result<String, String>,
     pub parameters: Vec<Value>,
     /// By logical id.
     pub members: BTreeMap<String, Member>,
@@ -36,7 +36,7 @@ pub struct Member {
 pub struct ChangeSet {
     pub stack_id: String,
     pub stack_name: String,
-    pub template: String,
+    pub template: Result<String, String>,
     pub parameters: Vec<Value>,
     /// Each a `ResourceChange`.
     pub changes: Vec<Value>,
@@ -64,7 +64,7 @@ impl<R: Reader> Source<'_, R> {
         Ok(Some(Deployed {
             name: text(stack, "StackName").to_owned(),
             members: members.collect(),
-            template: self.processed_template(which).await?,
+            template: self.processed_template(which).await,
             parameters: list(stack, "Parameters").to_vec(),
         }))
     }
@@ -80,7 +80,7 @@ impl<R: Reader> Source<'_, R> {
             stack_id: text(first, "StackId").to_owned(),
             stack_name: text(first, "StackName").to_owned(),
             changes: changes.cloned().collect(),
-            template: self.processed_template(which).await?,
+            template: self.processed_template(which).await,
             parameters: list(first, "Parameters").to_vec(),
         })
     }

@@ -233,12 +233,21 @@ async fn a_nested_template_gets_its_parameters_and_one_that_nests_itself_ends() 
 #[tokio::test]
 async fn making_a_change_set_is_uninspected_only_where_a_macro_could_run() {
     let plain = around("Custom::Thing", "{PubliclyAccessible: true}");
+    let looping = |kind: &str| {
+        format!(
+            "Transform: AWS::LanguageExtensions\nResources: {{'Fn::ForEach::A': [Each, [a], {{R: {{Type: {kind} }}}}]}}"
+        )
+    };
     let with_macro = format!("Transform: [AWS::LanguageExtensions, Mine]\n{plain}");
     for (template, expected) in [
         (plain.as_str(), ""),
         (&format!("Transform: AWS::Serverless-2016-10-31\n{plain}"), ""),
         (&with_macro, "uninspected"),
         (NESTING, "uninspected"),
+        (&format!("Fn::Transform: {{Name: Mine}}\n{plain}"), "uninspected"),
+        (&looping("AWS::SQS::Queue"), ""),
+        (&looping("AWS::Serverless::Application"), "uninspected"),
+        (&looping("!Ref Each"), "uninspected"),
     ] {
         let request = json!({ "StackName": "s", "TemplateBody": template });
         assert_eq!(names(&inspect(&holding(&with_macro), "cloudformation:CreateChangeSet", request).await), expected);
@@ -281,4 +290,121 @@ async fn a_cloud_control_patch_is_judged_by_its_result() {
         let found = inspect(&aws, "cloudcontrol:UpdateResource", request).await;
         assert_eq!((names(&found).as_str(), found.targets[0].name.as_str()), (expected, "b"));
     }
+}
+
+const QUEUE: &str = "AWS::SQS::Queue";
+
+/// The stack `s`, whose members are queues.
+fn deployed(template: Option<&str>, ids: &[&str]) -> Aws {
+    let members = Vec::from_iter(ids.iter().map(|id| json!({ "LogicalResourceId": id, "ResourceType": QUEUE })));
+    let mut aws = Aws(vec![
+        ("DescribeStacks", "", json!({ "Stacks": [{ "StackName": "s", "StackId": "s" }] })),
+        ("ListStackResources", "", json!({ "StackResourceSummaries": members })),
+    ]);
+    aws.0.extend(template.map(|template| ("GetTemplate", "", json!({ "TemplateBody": template }))));
+    aws
+}
+
+async fn update(aws: &Aws, template: &str) -> Dossier {
+    inspect(aws, "cloudformation:UpdateStack", json!({ "StackName": "s", "TemplateBody": template })).await
+}
+
+fn at_risk(dossier: &Dossier) -> String {
+    let changes = dossier.inspection.as_ref().unwrap().changes.iter();
+    Vec::from_iter(changes.filter(|it| it.effect.may_destroy()).map(|it| it.resource.as_str())).join(" ")
+}
+
+#[tokio::test]
+async fn findings_and_logical_ids_are_bounded() {
+    let roles = Vec::from_iter((0..500).map(|n| format!("role-{n}")));
+    let function = json!({ "Type": "AWS::Lambda::Function", "Properties": { "Role": roles } });
+    let template = |id: &str| json!({ "Resources": { id: function, "Z": { "Type": "Custom::Z" } } }).to_string();
+    let found = create(&template("A")).await;
+    assert_eq!(names(&found), "passes-role uninspected");
+    assert_eq!(found.inspection.unwrap().findings.len(), 101);
+    for id in [&"A".repeat(256), "$serde_json::private::Number", "A/B"] {
+        let found = create(&template(id)).await;
+        assert_eq!((names(&found).as_str(), changes(&found).len()), ("uninspected", 0));
+    }
+}
+
+#[test]
+fn templates_share_one_budget() {
+    let template = parse::template(&around(QUEUE, "{}")).unwrap();
+    let site = resolve::Site { account: ACCOUNT, region: "us-east-1" };
+    let mut made = 0;
+    assert!(resolve::resources(&template, site, "s", None, &mut made).is_ok() && made > 0);
+    assert!(resolve::resources(&template, site, "s", None, &mut (64 << 20)).is_err());
+}
+
+#[tokio::test]
+async fn a_member_whose_condition_is_unknown_may_go() {
+    let template = around(QUEUE, "{}\n    Condition: Perhaps");
+    assert_eq!(at_risk(&update(&deployed(Some(&template), &["Bucket", "Role", "R"]), &template).await), "R");
+}
+
+#[tokio::test]
+async fn a_replacement_reaches_all_that_refers_to_it() {
+    let template = |name: &str| {
+        let queue = |name: Value| json!({ "Type": QUEUE, "Properties": { "QueueName": name } });
+        let [a, b] = [json!({ "Ref": "B" }), json!({ "Fn::Sub": "x${C.Arn}" })].map(queue);
+        json!({ "Resources": { "A": a, "B": b, "C": queue(name.into()), "D": queue("d".into()) } }).to_string()
+    };
+    let aws = deployed(Some(&template("old")), &["A", "B", "C", "D"]);
+    assert_eq!(at_risk(&update(&aws, &template("old")).await), "");
+    assert_eq!(at_risk(&update(&aws, &template("new")).await), "A B C");
+}
+
+#[tokio::test]
+async fn what_cannot_be_read_may_destroy_any_member() {
+    let plain = "Resources: {A: {Type: 'AWS::SQS::Queue'}}";
+    let mut unlistable = deployed(Some(plain), &[]);
+    unlistable.0.remove(1);
+    for (aws, template, expected) in [
+        (deployed(Some(plain), &["A"]), "<<: {}", ("A", Some(Unlisted::Unknowable))),
+        (deployed(Some(plain), &["A"]), &format!("Transform: Mine\n{plain}"), ("A", Some(Unlisted::Unknowable))),
+        (deployed(None, &["A"]), plain, ("A", None)),
+        (unlistable, plain, ("", Some(Unlisted::Failed))),
+    ] {
+        let found = update(&aws, template).await;
+        let inspection = found.inspection.as_ref().unwrap();
+        assert_eq!((at_risk(&found).as_str(), inspection.unlisted), expected, "{template}");
+        assert!(inspection.classes(Classes::default()).contains(Class::Destroy));
+    }
+}
+
+#[tokio::test]
+async fn cloud_control_on_a_stack_lists_its_members() {
+    let template = "Resources: {A: {Type: 'AWS::SQS::Queue'}}";
+    let mut aws = deployed(Some(template), &["A"]);
+    let now = json!({ "TemplateBody": template }).to_string();
+    aws.0.push(("GetResource", "", json!({ "ResourceDescription": { "Properties": now } })));
+    let patch = json!([{ "op": "replace", "path": "/TemplateBody", "value": { "Resources": {} } }]).to_string();
+    let request = json!({ "TypeName": walk::NESTED, "Identifier": "s", "PatchDocument": patch });
+    for operation in ["cloudcontrol:UpdateResource", "cloudcontrol:DeleteResource"] {
+        assert_eq!(changes(&inspect(&aws, operation, request.clone()).await)[1], "DELETE Resource/A (AWS::SQS::Queue)");
+    }
+}
+
+#[tokio::test]
+async fn what_a_new_resource_takes_hold_of_is_a_target() {
+    for (kind, properties, expected) in [
+        ("AWS::EC2::Instance", "{Volumes: [{VolumeId: vol-0000000a}]}", "ec2:volume"),
+        ("AWS::EC2::Instance", "{NetworkInterfaces: [{NetworkInterfaceId: eni-0000000a}]}", "ec2:network-interface"),
+        ("AWS::Events::Rule", "{EventBusName: b}", "events:bus"),
+        ("AWS::IAM::InstanceProfile", "{Roles: [r]}", "iam:role"),
+    ] {
+        let found = create(&around(kind, properties)).await;
+        assert_eq!((found.targets[0].kind.as_str(), found.guessed), (expected, false));
+    }
+    assert_eq!(names(&create(&around("AWS::EC2::Instance", "{Volumes: !ImportValue v}")).await), "uninspected");
+    assert!(create(&around("AWS::EC2::NatGateway", "{}")).await.guessed);
+}
+
+#[tokio::test]
+async fn a_group_is_found_by_its_name() {
+    let groups = json!({ "SecurityGroups": [{ "GroupName": "web", "GroupId": "sg-0000000a" }] });
+    let aws = Aws(["GroupNames", "sg-0000000a"].map(|by| ("DescribeSecurityGroups", by, groups.clone())).into());
+    let request = json!({ "TemplateBody": around("AWS::EC2::SecurityGroupIngress", "{GroupName: web}") });
+    assert_eq!(inspect(&aws, "cloudformation:CreateStack", request).await.targets[0].name, "sg-0000000a");
 }

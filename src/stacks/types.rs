@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::risks::Check;
-use crate::facts;
 use crate::rules::Pattern;
 
 /// A test shows that the file parses. Without it, every type would count as one that runs code.
@@ -26,7 +25,7 @@ pub struct Types {
     named_by_arn: BTreeSet<String>,
     own_name: BTreeMap<String, String>,
     standalone: BTreeSet<String>,
-    /// For each type, the properties that name another resource which it changes, and that resource's type.
+    /// For each type, the dotted paths that name another resource which it changes, and that resource's type.
     pub attaches: BTreeMap<String, BTreeMap<String, String>>,
     pub check: Vec<Check>,
 }
@@ -51,6 +50,6 @@ impl Types {
 
     /// Whether `attaches` is the whole list of the other resources that one of this type changes.
     pub fn is_reviewed(&self, kind: &str) -> bool {
-        self.attaches.contains_key(kind) || self.standalone.contains(kind) || facts::reads_cloudformation_type(kind)
+        self.attaches.contains_key(kind) || self.standalone.contains(kind)
     }
 }

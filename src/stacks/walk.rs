@@ -1,24 +1,28 @@
 //! Compares a stack as it is with what a call would make of it, and then each of its nested stacks.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::guard::Guard;
-use super::inspection::Effect;
+use super::inspection::{Effect, Unlisted};
 use super::parse;
+use super::plan::{self, Planned};
 use super::report::Report;
 use super::resolve::{self, Resource, Resources, UNKNOWN, text_of};
-use super::source::{Deployed, Member, Source, list, text};
+use super::source::{ChangeSet, Deployed, Source, list, text};
 use super::types::TYPES;
 use crate::facts::Reader;
 use crate::wire::Params;
 
-const NESTED: &str = "AWS::CloudFormation::Stack";
+const APPLICATION: &str = "AWS::Serverless::Application";
+const LOOP: &str = "Fn::ForEach::";
+pub const NESTED: &str = "AWS::CloudFormation::Stack";
+const MACRO: &str = "it uses a macro or AWS::Include, which can turn it into anything";
 /// For one call. This also ends a template that nests itself.
 const MAX_STACKS: usize = 50;
+/// Each change repeats the path of its stack.
+const MAX_PATH: usize = 1024;
 
 pub struct Walk<'a, R> {
     pub source: Source<'a, R>,
@@ -26,6 +30,8 @@ pub struct Walk<'a, R> {
     /// The call only makes a change set, which runs macros and nothing else. The rest waits for its execution.
     pub preview: bool,
     pub stacks: usize,
+    /// The bytes that its templates have expanded to.
+    pub made: usize,
     pub report: Report,
 }
 
@@ -34,6 +40,9 @@ pub enum Future {
     Gone,
     /// With `TemplateBody`, `TemplateURL` or `UsePreviousTemplate`, and `Parameters`, as in UpdateStack.
     Template(Value),
+    /// That, or gone.
+    Perhaps(Value),
+    Unknown,
     ChangeSet {
         name: String,
         stack: Option<String>,
@@ -47,22 +56,31 @@ struct Draft {
     parameters: Vec<Value>,
 }
 
-/// A resource that changes, and the change set that says how if it is a nested stack.
-type Planned = (String, Effect, Option<String>);
-
 impl<R: Reader> Walk<'_, R> {
     /// `existing` names the stack, unless it is new.
     pub fn stack<'a>(&'a mut self, path: &'a str, existing: Option<&'a str>, future: Future) -> BoxFuture<'a, ()> {
         Box::pin(async move {
             self.stacks += 1;
-            if self.stacks > MAX_STACKS {
-                self.report.gap(path, format!("the call reaches more than {MAX_STACKS} stacks"));
+            if self.stacks > MAX_STACKS || path.len() > MAX_PATH {
+                let why = format!("the call reaches more than {MAX_STACKS} stacks, or nests them too deeply");
+                self.give_up(path, why, Unlisted::Unknowable, existing.is_some());
             } else if let Err(why) = self.compare(path, existing, future).await {
-                self.report.gap(path, format!("the template cannot be read: {why}"));
+                self.give_up(path, format!("the stack cannot be read: {why}"), Unlisted::Failed, true);
             }
         })
     }
 
+    /// Notes a gap that leaves changes off the list. `exists` says that they may be to resources that are there now.
+    pub fn give_up(&mut self, path: &str, why: impl Into<String>, unlisted: Unlisted, exists: bool) {
+        self.report.gap(path, why);
+        if !self.preview {
+            let inspection = &mut self.report.inspection;
+            inspection.unlisted = inspection.unlisted.max(Some(unlisted));
+            inspection.may_destroy |= exists;
+        }
+    }
+
+    /// Fails only if AWS does not say what the stack or change set holds.
     async fn compare(&mut self, path: &str, existing: Option<&str>, future: Future) -> Result<(), String> {
         let set = match &future {
             Future::ChangeSet { name, stack } => Some(self.source.change_set(name, stack.as_deref()).await?),
@@ -73,26 +91,38 @@ impl<R: Reader> Walk<'_, R> {
             None => None,
         };
         let (draft, listed) = match (set, &future) {
-            (Some(set), _) => {
-                let draft = Draft { template: set.template, stack_name: set.stack_name, parameters: set.parameters };
-                (Some(draft), Some(set.changes))
+            (Some(ChangeSet { template, stack_name, parameters, changes, .. }), _) => {
+                (Some(template.map(|template| Draft { template, stack_name, parameters })), Some(changes))
             }
-            (_, Future::Template(request)) => (Some(self.draft(request, deployed.as_ref()).await?), None),
+            (_, Future::Template(request) | Future::Perhaps(request)) => {
+                (Some(self.draft(request, deployed.as_ref()).await), None)
+            }
+            (_, Future::Unknown) => (Some(Err("the one for this stack is not known".to_owned())), None),
             _ => (None, None),
         };
-        let after = match draft {
-            Some(draft) => self.examine(path, &draft).await?,
-            None => Resources::new(),
+        let examined = match draft {
+            Some(Ok(draft)) => self.examine(path, &draft).await,
+            Some(Err(why)) => Err(why),
+            None => Ok((Resources::new(), None)),
         };
+        let (after, doubt) =
+            examined.unwrap_or_else(|why| (Resources::new(), Some(format!("the template cannot be read: {why}"))));
         let (before, members) = deployed.map(|it| (self.current(path, &it), it.members)).unwrap_or_default();
+        let is_sure = doubt.is_none() && !matches!(future, Future::Perhaps(_));
+        match doubt {
+            Some(why) if listed.is_some() => self.report.gap(path, why),
+            Some(why) => self.give_up(path, why, Unlisted::Unknowable, !members.is_empty()),
+            None => {}
+        }
         let planned = match listed {
-            Some(changes) => changes.iter().map(|change| self.listed(change)).collect(),
-            None => differences(&before, &members, &after),
+            Some(changes) => changes.into_iter().map(|change| self.listed(change)).collect(),
+            None => plan::differences(&before, &members, &after, is_sure),
         };
-        for (id, effect, change_set) in planned {
+        for (id, effect, listed) in planned {
             let (inner, old, new) = (within(path, &id), before.get(&id), after.get(&id));
             let member = members.get(&id);
-            let kind = new.map(|new| &new.kind).or(member.map(|member| &member.kind)).map_or("", String::as_str);
+            let kind = new.map(|new| &new.kind).or(member.map(|member| &member.kind));
+            let kind = kind.map_or(text(&listed, "ResourceType"), String::as_str);
             if !self.preview {
                 self.report.change(effect, &inner, kind, [old, new]);
                 old.inspect(|old| self.report.reach(&inner, old, &before, &members));
@@ -100,10 +130,12 @@ impl<R: Reader> Walk<'_, R> {
             }
             if kind == NESTED {
                 // A nested change set holds the template as it was then, whatever its URL gives now.
-                let future = match (change_set, new.filter(|_| effect != Effect::Delete)) {
-                    (_, None) => Future::Gone,
-                    (Some(name), _) => Future::ChangeSet { name, stack: None },
-                    (None, Some(new)) => Future::Template(nested_request(new)),
+                let future = match (text(&listed, "ChangeSetId"), new) {
+                    _ if effect == Effect::Delete => Future::Gone,
+                    ("", None) => Future::Unknown,
+                    ("", Some(new)) if effect.may_destroy() => Future::Perhaps(nested_request(new)),
+                    ("", Some(new)) => Future::Template(nested_request(new)),
+                    (name, _) => Future::ChangeSet { name: name.to_owned(), stack: None },
                 };
                 let existing = member.map(|member| member.physical_id.as_str()).filter(|id| !id.is_empty());
                 self.stack(&inner, existing, future).await;
@@ -117,7 +149,7 @@ impl<R: Reader> Walk<'_, R> {
         let template = match (request.get("TemplateBody"), request.get("TemplateURL"), reuses) {
             (Some(body), None, false) => text_of(body),
             (None, Some(url), false) => self.source.at_url(&text_of(url)).await?,
-            (None, None, true) => deployed.ok_or("there is no previous template")?.template.clone(),
+            (None, None, true) => deployed.ok_or("there is no previous template")?.template.clone()?,
             _ => return Err("the call does not give exactly one".into()),
         };
         let parameters = list(request, "Parameters").iter().map(|given| {
@@ -136,8 +168,8 @@ impl<R: Reader> Walk<'_, R> {
         Ok(Draft { template, stack_name, parameters: parameters.collect() })
     }
 
-    /// The resources of a template that would be deployed, with their findings noted.
-    async fn examine(&mut self, path: &str, draft: &Draft) -> Result<Resources, String> {
+    /// The resources of a template that would be deployed, with their findings noted, and why it may have others.
+    async fn examine(&mut self, path: &str, draft: &Draft) -> Result<(Resources, Option<String>), String> {
         let site = self.source.site;
         self.report.inspection.templates.insert(path.to_owned(), hex::encode(Sha256::digest(&draft.template)));
         let mut template = parse::template(&draft.template)?;
@@ -146,15 +178,15 @@ impl<R: Reader> Walk<'_, R> {
             Value::Array(names) => names.iter().all(is_harmless),
             name => is_harmless(name),
         });
-        if !transforms_harmless || template.values().any(calls_macro) {
-            self.report.gap(path, "the template uses a macro or AWS::Include, which can turn it into anything");
-        }
+        let has_macro = !transforms_harmless || calls_macro(&template);
+        let doubt = has_macro.then(|| MACRO.to_owned());
         if self.preview && template.contains_key("Transform") {
             self.set_loops_aside(path, &mut template);
         }
-        let resources = resolve::resources(&template, site, &draft.stack_name, Some(&draft.parameters))?;
+        let mut resolved = |given| resolve::resources(&template, site, &draft.stack_name, given, &mut self.made);
+        let resources = resolved(Some(draft.parameters.as_slice())).map_err(|why| doubt.clone().unwrap_or(why))?;
         if !self.preview {
-            let blind = resolve::resources(&template, site, &draft.stack_name, None).unwrap_or_default();
+            let blind = resolved(None).unwrap_or_default();
             for (id, resource) in &resources {
                 self.report.check(&within(path, id), resource, blind.get(id), site.account);
             }
@@ -162,16 +194,15 @@ impl<R: Reader> Walk<'_, R> {
                 guard.check(template, &resources).await.into_iter().for_each(|it| self.report.find(path, it));
             }
         }
-        Ok(resources)
+        Ok((resources, doubt))
     }
 
     /// AWS's transforms are left to the change set, unless they could bring in a template that has macros of its own.
     fn set_loops_aside(&mut self, path: &str, template: &mut Params) {
         let Some(Value::Object(resources)) = template.get_mut("Resources") else { return };
         resources.retain(|id, resource| {
-            let is_loop = id.starts_with("Fn::ForEach::");
-            let nests = is_loop && resource.to_string().contains(NESTED);
-            if nests || text(resource, "Type") == "AWS::Serverless::Application" {
+            let is_loop = id.starts_with(LOOP);
+            if if is_loop { nests(id, resource) } else { text(resource, "Type") == APPLICATION } {
                 self.report.gap(&within(path, id), "a transform brings in another template");
             }
             !is_loop
@@ -179,8 +210,8 @@ impl<R: Reader> Walk<'_, R> {
     }
 
     fn current(&mut self, path: &str, deployed: &Deployed) -> Resources {
-        let resolved = parse::template(&deployed.template).and_then(|template| {
-            resolve::resources(&template, self.source.site, &deployed.name, Some(&deployed.parameters))
+        let resolved = deployed.template.clone().and_then(|text| parse::template(&text)).and_then(|template| {
+            resolve::resources(&template, self.source.site, &deployed.name, Some(&deployed.parameters), &mut self.made)
         });
         if let (Err(why), false) = (&resolved, self.preview) {
             self.report.gap(path, format!("the stack's present template cannot be read: {why}"));
@@ -188,8 +219,8 @@ impl<R: Reader> Walk<'_, R> {
         resolved.unwrap_or_default()
     }
 
-    fn listed(&mut self, change: &Value) -> Planned {
-        let effect = match (text(change, "Action"), text(change, "Replacement")) {
+    fn listed(&mut self, change: Value) -> Planned {
+        let effect = match (text(&change, "Action"), text(&change, "Replacement")) {
             ("Add", _) => Effect::Add,
             ("Import", _) => Effect::Import,
             ("Remove", _) => Effect::Delete,
@@ -197,30 +228,12 @@ impl<R: Reader> Walk<'_, R> {
             ("Modify", "True") => Effect::Replace,
             _ => Effect::ChangeOrReplace,
         };
-        self.report.retags |= effect != Effect::Add && list(change, "Scope").contains(&"Tags".into());
-        let nested = Some(text(change, "ChangeSetId").to_owned()).filter(|id| !id.is_empty());
-        (text(change, "LogicalResourceId").to_owned(), effect, nested)
+        self.report.retags |= effect != Effect::Add && list(&change, "Scope").contains(&"Tags".into());
+        (text(&change, "LogicalResourceId").to_owned(), effect, change)
     }
 }
 
-/// Without a change set. An unknown value may differ from the last, and so may the template behind a URL.
-fn differences(before: &Resources, members: &BTreeMap<String, Member>, after: &Resources) -> Vec<Planned> {
-    let may_differ = |new: &Resource| Value::from(new.properties.clone()).to_string().contains(UNKNOWN);
-    let ids: BTreeSet<_> = members.keys().chain(after.keys()).collect();
-    let plan = |id: &String| {
-        let effect = match after.get(id) {
-            None => Effect::Delete,
-            Some(_) if !members.contains_key(id) => Effect::Add,
-            Some(new) if new.kind == NESTED => Effect::Change,
-            Some(new) if before.get(id) != Some(new) || may_differ(new) => Effect::ChangeOrReplace,
-            Some(_) => return None,
-        };
-        Some((id.clone(), effect, None))
-    };
-    ids.into_iter().filter_map(plan).collect()
-}
-
-fn nested_request(stack: &Resource) -> Value {
+pub fn nested_request(stack: &Resource) -> Value {
     let given = stack.properties.get("Parameters").and_then(Value::as_object).into_iter().flatten();
     let given: Vec<_> = given.map(|(key, value)| json!({ "ParameterKey": key, "ParameterValue": value })).collect();
     let mut request = stack.properties.clone();
@@ -234,12 +247,19 @@ fn nested_request(stack: &Resource) -> Value {
     request.into()
 }
 
-fn calls_macro(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(calls_macro),
-        Value::Object(map) => map.contains_key("Fn::Transform") || map.values().any(calls_macro),
-        _ => false,
+fn calls_macro(map: &Params) -> bool {
+    fn is_in(value: &Value) -> bool {
+        value.as_object().is_some_and(calls_macro) || value.as_array().is_some_and(|items| items.iter().any(is_in))
     }
+    map.contains_key("Fn::Transform") || map.values().any(is_in)
+}
+
+/// Whether a loop, or a resource in one, may bring in a template. A type that is worked out could be any.
+fn nests(id: &str, written: &Value) -> bool {
+    if !id.starts_with(LOOP) {
+        return [NESTED, APPLICATION, ""].contains(&text(written, "Type"));
+    }
+    written.get(2).and_then(Value::as_object).is_none_or(|body| body.iter().any(|(id, written)| nests(id, written)))
 }
 
 fn within(path: &str, id: &str) -> String {

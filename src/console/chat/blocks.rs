@@ -17,6 +17,10 @@ pub const CONFIRM: &str = "confirm";
 const SECTION_BYTES: usize = 2900;
 const MESSAGE_BYTES: usize = 10_000;
 
+/// A message is not updated when a request stops waiting.
+const WAITING: &str = "The agent was waiting when this was sent. If it has stopped, it must repeat the call.";
+const GONE: &str = "The agent was not waiting when this was sent. It must repeat the call after an approval.";
+
 pub fn message(news: &News) -> Value {
     let card = &news.card;
     let title = match &news.ending {
@@ -59,6 +63,7 @@ fn whole(card: &Card) -> Option<Vec<String>> {
     };
     let mut paragraphs = vec![visible(&card.summary).into_owned()];
     paragraphs.extend(sheet::sections(card).iter().map(paragraph));
+    paragraphs.extend(card.state.is_pending().then(|| if card.waiting { WAITING } else { GONE }.to_owned()));
     paragraphs.extend(card.expires.map(|time| format!("Action {} expires at {time:.0}.", card.id)));
     paragraphs.extend(card.confirm.as_ref().map(|name| format!("To approve, type: {}", visible(name))));
     Some(paragraphs).filter(|paragraphs| paragraphs.iter().map(String::len).sum::<usize>() <= MESSAGE_BYTES)

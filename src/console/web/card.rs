@@ -49,7 +49,7 @@ impl Page {
     }
 
     fn may_reveal(&self, card: &Card) -> bool {
-        let is_masked = |row: &sheet::Row| row.value.starts_with("[secret ");
+        let is_masked = |row: &sheet::Row| row.value.contains("[secret ");
         self.frame.may_approve() && !card.state.is_final() && sheet::assignments(&card.params).iter().any(is_masked)
     }
 }

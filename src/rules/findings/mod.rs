@@ -23,6 +23,8 @@ use crate::stacks;
 
 /// A card lists this many findings of one kind, and counts the rest.
 const MAX_OF_A_KIND: usize = 10;
+/// Past this many of one kind, they are not even counted.
+const MAX_KEPT: usize = 100;
 const MAX_QUOTED_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,6 +62,14 @@ impl Finding {
 
     pub fn is(&self, risk: Risk) -> bool {
         self.name == risk.name()
+    }
+
+    /// Leaves it out if it is a repeat, or there are plenty of its kind.
+    pub fn add_to(self, findings: &mut Vec<Self>) {
+        let is_plenty = findings.iter().filter(|other| other.name == self.name).nth(MAX_KEPT - 1).is_some();
+        if !is_plenty && !findings.contains(&self) {
+            findings.push(self);
+        }
     }
 }
 

@@ -85,13 +85,13 @@ impl<'a> Statement<'a> {
             [effect] if effect.eq_ignore_ascii_case("allow") => {}
             _ => return None,
         }
-        let everyone = || match self.pin() {
+        let everyone = match self.pin() {
             Pin::Anyone => Some(public()),
             Pin::Outside(who) => Some(external(who)),
             Pin::ThisAccount => None,
         };
         let principals: Vec<(&str, Vec<&str>)> = match self.fields.get("principal") {
-            _ if self.fields.contains_key("notprincipal") => return Some(everyone().into_iter().collect()),
+            _ if self.fields.contains_key("notprincipal") => return Some(everyone.into_iter().collect()),
             None => return Some(self.admin()?.into_iter().collect()),
             Some(Node::Object(kinds)) => {
                 kinds.iter().map(|(kind, names)| Some((kind.as_str(), names.texts()?))).collect::<Option<_>>()?
@@ -101,14 +101,19 @@ impl<'a> Statement<'a> {
         if principals.iter().all(|(_, names)| names.is_empty()) {
             return None;
         }
+        // A service acts for whichever account the conditions name.
+        let service = everyone.clone().filter(|finding| finding.is(Risk::ExternalTrust) && self.names_other_account());
         let finding = |kind: &str, name: &str| match kind {
-            _ if account_of(name).is_none() && has_wildcard(name) => everyone(),
+            _ if account_of(name).is_none() && has_wildcard(name) => everyone.clone(),
             "aws" => principal_finding(name, self.account),
-            // A service acts for whichever account the conditions name.
-            "service" => everyone().filter(|finding| finding.is(Risk::ExternalTrust) && self.names_other_account()),
+            "service" => service.clone(),
             _ => Some(external(name)),
         };
-        Some(principals.iter().flat_map(|(kind, names)| names.iter().filter_map(|name| finding(kind, name))).collect())
+        let mut findings = Vec::new();
+        for (kind, names) in principals {
+            names.iter().filter_map(|name| finding(kind, name)).for_each(|found| found.add_to(&mut findings));
+        }
+        Some(findings)
     }
 
     /// Every condition must hold, so the narrowest counts. Any of its values may match, so the widest counts.

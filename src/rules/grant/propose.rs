@@ -16,6 +16,9 @@ use crate::rules::{Decision, Question};
 const FEW: u32 = 50;
 const MANY: u32 = 1000;
 
+/// All that Terraform writes in an item of its lock table.
+const LOCK_ATTRIBUTES: [&str; 3] = ["LockID", "Info", "Digest"];
+
 /// Without the file, a grant covers one operation. A test shows that it parses.
 static FAMILIES: LazyLock<Families> =
     LazyLock::new(|| toml::from_str(include_str!("../../../catalog/findings/grants.toml")).unwrap_or_default());
@@ -79,13 +82,14 @@ impl<'a> Offers<'a> {
     /// A hold between taking the lock and writing the state strands both, so one grant covers every step.
     fn terraform_state(&mut self) {
         let params = &self.question.call.params;
-        let lock_id = ["Item", "Key"].iter().find_map(|member| params.get(*member)?.pointer("/LockID/S")?.as_str());
-        let state = match (lock_id, self.object()) {
-            (Some(id), _) => Some(id.trim_end_matches("-md5")).filter(|state| state.ends_with(".tfstate")),
-            (None, Some(name)) => name.strip_suffix(".tflock").or(name.ends_with(".tfstate").then_some(name)),
-            (None, None) => None,
+        let state = match ["Item", "Key"].iter().find_map(|member| params.get(*member)?.as_object()) {
+            Some(item) if item.keys().all(|name| LOCK_ATTRIBUTES.contains(&name.as_str())) => {
+                item.get("LockID").and_then(|id| id.get("S")?.as_str()).map(|id| id.trim_end_matches("-md5"))
+            }
+            _ => self.object().map(|name| name.strip_suffix(".tflock").unwrap_or(name)),
         };
-        let Some(state) = state else { return };
+        let Some(state) = state.filter(|state| state.ends_with(".tfstate")) else { return };
+        let mut title = format!("Lock, read, write and unlock the Terraform state {}", quoted(state));
         let lock = format!("{state}.tflock");
         let uploads = FAMILIES.family.iter().filter(|it| it.does == "upload").flat_map(|it| &it.operations);
         let operations = uploads.map(String::as_str).chain(["s3:GetObject", "s3:HeadObject"]);
@@ -94,7 +98,9 @@ impl<'a> Offers<'a> {
             Allowance::new(["s3:DeleteObject"], Reach::Names(vec![lock])),
         ];
         // An item in any other table could carry a `LockID` too.
-        if let Some(table) = params.get("TableName").and_then(|name| name.as_str()).map(terms::literal) {
+        if let Some(table) = params.get("TableName").and_then(|name| name.as_str()) {
+            title += &format!(", with its lock in the table {}", quoted(table));
+            let table = terms::literal(table);
             let ids = terms::set(&[state.to_owned(), format!("{state}-md5")]);
             for (operation, member) in [("dynamodb:PutItem", "Item"), ("dynamodb:DeleteItem", "Key")] {
                 let id = format!("{member}.LockID.S");
@@ -103,7 +109,6 @@ impl<'a> Offers<'a> {
                 allowances.push(Allowance::new([operation], Reach::Anything).with(clause));
             }
         }
-        let title = format!("Lock, read, write and unlock the Terraform state {}", quoted(state));
         self.offer("terraform-state", title, MANY, allowances);
     }
 
@@ -115,7 +120,7 @@ impl<'a> Offers<'a> {
             [name] => format!("{operation} on {}", quoted(name)),
             _ => format!("{operation} on these {} targets", names.len()),
         };
-        self.offer("targets", title, FEW, vec![Allowance::new([operation], Reach::Names(names))]);
+        self.offer("targets", title, FEW, vec![self.same_operation(Reach::Names(names))]);
     }
 
     fn folders(&mut self) {
@@ -135,7 +140,7 @@ impl<'a> Offers<'a> {
             });
             if !by_family {
                 let title = format!("{operation} under {}", quoted(prefix));
-                self.offer(scope, title, FEW, vec![Allowance::new([operation], reach())]);
+                self.offer(scope, title, FEW, vec![self.same_operation(reach())]);
             }
         }
     }
@@ -143,12 +148,7 @@ impl<'a> Offers<'a> {
     fn classes(&mut self) {
         let op = self.question.call.op;
         let anything = |actions: &[&str]| Allowance::new(actions.iter().copied(), Reach::Anything);
-        // The same operation with a payload that makes it something more, such as user data, is another matter.
-        let more = op.possible_classes().iter().filter(|class| !self.question.classes.contains(*class));
-        let more: Vec<_> = more.map(|class| format!("Action::{}", terms::literal(class.name()))).collect();
-        let clause = (!more.is_empty()).then(|| format!("unless {{ action in [{}] }}", more.join(", ")));
-        let same = Allowance { clause, ..anything(&[op.id()]) };
-        self.offer("operation", format!("{} on anything", op.id()), FEW, vec![same]);
+        self.offer("operation", format!("{} on anything", op.id()), FEW, vec![self.same_operation(Reach::Anything)]);
 
         let service = &op.service.name;
         let in_service = format!("when {{ action in Action::{} }}", terms::literal(&format!("{service}:*")));
@@ -161,6 +161,15 @@ impl<'a> Offers<'a> {
         let build = anything(&["read", "read-secret", "write", "permissions", "execute"]);
         let title = "Build anything: write, change permissions, plant code and read secrets, but no deletes";
         self.offer("build", title.to_owned(), MANY, vec![Allowance { unscreen: true, ..build }]);
+    }
+
+    /// With a payload or template that makes it something more, such as user data or a delete, it is another matter.
+    fn same_operation(&self, reach: Reach) -> Allowance {
+        let is_more = |class: &Class| *class >= Class::ReadSecret && !self.question.classes.contains(*class);
+        let more = Class::ALL.into_iter().filter(is_more);
+        let more: Vec<_> = more.map(|class| format!("Action::{}", terms::literal(class.name()))).collect();
+        let clause = (!more.is_empty()).then(|| format!("unless {{ action in [{}] }}", more.join(", ")));
+        Allowance { clause, ..Allowance::new([self.question.call.op.id()], reach) }
     }
 
     /// Adds the proposal if it covers the call.

@@ -87,6 +87,32 @@ fn any_step_of_terraform_offers_all_the_steps_on_that_state() {
 }
 
 #[test]
+fn only_terraforms_own_files_and_items_offer_its_state() {
+    let item = |other: &str| {
+        let item = json!({"LockID": {"S": "b/app.tfstate"}, other: {"S": "x"}});
+        ask("dynamodb:PutItem", &[Write], json!({"TableName": "locks", "Item": item}))
+    };
+    assert!(proposals(&item("Info"))[0].title.ends_with("in the table \"locks\""));
+    for asked in [put("b/prod/.env.tflock"), item("UserId")] {
+        assert!(proposals(&asked).iter().all(|proposal| proposal.scope != "terraform-state"));
+    }
+}
+
+#[test]
+fn a_grant_for_an_operation_covers_no_class_that_the_held_call_lacked() {
+    let execute = |classes: &[Class]| {
+        let mut asked = ask("cloudformation:ExecuteChangeSet", classes, json!({}));
+        asked.dossier.as_mut().unwrap().inspection = Some(Default::default());
+        asked.on("cloudformation:stack", "s", tagged(&[]))
+    };
+    for scope in ["operation", "targets"] {
+        let adds = grant(&execute(&[Write]), Some(scope));
+        assert!(covers(&adds, &execute(&[Write])));
+        assert!(!covers(&adds, &execute(&[Write, Destroy])) && !covers(&adds, &execute(&[Write, Permissions])));
+    }
+}
+
+#[test]
 fn the_first_choice_is_wide_for_routine_work_and_narrow_for_the_rest() {
     let snapshot = |name| ask("ec2:DeleteSnapshot", &[Destroy], json!({})).on("ec2:snapshot", name, tagged(&[]));
     let deletes = grant(&snapshot("snap-1"), None);

@@ -288,3 +288,21 @@ fn a_decision_survives_the_store() {
     assert_eq!(serde_json::from_value::<Decision>(json!(decision)).unwrap(), *decision);
     assert_eq!(json!(describe().decide(&super::rules(&[READ]))), json!({"verdict": "permit", "rules": ["read"]}));
 }
+
+#[test]
+fn a_list_of_changes_that_may_be_short_proves_only_what_is_on_it() {
+    use crate::stacks::{Change, Effect, Unlisted};
+    let keep = r#"@id("keep") forbid (principal, action, resource) when { context.deletes.contains("Trail") };"#;
+    let decide = |kind: &str, unlisted| {
+        let mut asked = ask("cloudformation:UpdateStack", &[Class::Write], json!({}));
+        let change = Change { effect: Effect::Delete, resource: "R".into(), kind: kind.into(), properties: Vec::new() };
+        let inspection = Inspection { changes: vec![change], unlisted, ..Inspection::default() };
+        asked.dossier.as_mut().unwrap().inspection = Some(inspection);
+        let decision = asked.decide(&rules(&[ALL, keep]));
+        (decision.verdict, decision.awaits_facts)
+    };
+    assert_eq!(decide("Queue", None), (Verdict::Permit, false));
+    assert_eq!(decide("Queue", Some(Unlisted::Unknowable)), (Verdict::Hold, false));
+    assert_eq!(decide("Queue", Some(Unlisted::Failed)), (Verdict::Hold, true));
+    assert_eq!(decide("Trail", Some(Unlisted::Unknowable)), (Verdict::Deny, false));
+}

@@ -39,6 +39,20 @@ fn well_known_secrets_are_found() {
 }
 
 #[test]
+fn a_begin_line_hides_a_key_and_nothing_else() {
+    let (begin, end, line) = ("-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----", "aB3/".repeat(16));
+    for headers in ["", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,0F0F0F0F0F0F0F0F\n\n", "Version: GnuPG v2\n\n"] {
+        for newline in ["\n", "\r\n", "\\n"] {
+            let key = format!("{begin}\n{headers}{line}\n{line}\naB3=\n=aB3/\n{end}").replace('\n', newline);
+            assert!(!masked(&key).contains("aB3"), "{key}");
+        }
+    }
+    assert_eq!(masked(&format!("{begin} {line} {line} aB3= {end}")), format!("{begin}#{end}"));
+    assert_eq!(masked(&format!("{begin}\n{line}\nrm -rf /data\n{end}")), format!("{begin}#\nrm -rf /data\n{end}"));
+    assert!(masked(&format!("{begin}\nrm -rf /data\n{end}")).contains("rm -rf /data"));
+}
+
+#[test]
 fn names_and_references_are_not_secrets() {
     for text in [
         "arn:aws:secretsmanager:us-east-1:111122223333:secret:prod/db-AbCdEf",
