@@ -153,7 +153,8 @@ async fn archives_and_the_store_verify_together_and_the_store_alone() {
     for at in 0..stored.len() {
         assert!(verify(&[&[&stored[..at], &stored[at + 1..]].concat()], &[]).is_err(), "{at}");
     }
-    assert!(verify(&[&stored], &[&old[0][1]]).is_ok() && verify(&[&stored], &[&old[0][5]]).is_err());
+    // Neither the claim that a line was archived nor its carried seal stands in for its anchor.
+    assert!([&old[0][1], &old[0][5], &stored[0]].iter().all(|anchor| verify(&[&stored], &[anchor]).is_err()));
 
     // A node whose every line was archived goes on with its chain.
     write(&fleet.node("b", 7)).await;
