@@ -21,8 +21,10 @@ from recipe_cases import CASES
 from recipe_cases.steps import IMAGE, INSTANCE, TAGS, Case, Step, step
 
 # `unchecked-target` is not accepted, so a call is permitted only if the facts of its targets were read.
+# `uninspected` is, since the emulators cannot give Cloud Control's view of a bucket that S3 made.
 RULES = """
-@id("everything") @accept("passes-role, admin-access, changes-rule-tag, mints-credentials, external-trust")
+@id("everything")
+@accept("passes-role, admin-access, changes-rule-tag, mints-credentials, external-trust, uninspected")
 permit (principal, action, resource);
 
 @id("ask") @hold("Ask")

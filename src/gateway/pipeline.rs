@@ -27,7 +27,7 @@ pub async fn serve(gateway: Arc<Gateway>, request: Request<Incoming>) -> Answer 
     gateway.requests.count(answer.as_ref().err().map(|refusal| refusal.notice(known.action).code));
     match answer {
         Ok(answer) => answer,
-        Err(refusal) => gateway.refuse(refusal, &parts, &known).await,
+        Err(refusal) => Box::pin(gateway.refuse(refusal, &parts, &known)).await,
     }
 }
 
@@ -54,7 +54,7 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     // Gather facts, and ask the rules.
     let judged = gateway.judge(&proposal, Freshness::Recent).await?;
     if judged.case.is_plain_read() && judged.grants.is_empty() {
-        return read(gateway, proposal, judged).await;
+        return read(gateway, &mut proposal, &judged).await;
     }
 
     // From here on the call is a task of its own, which a client that hangs up does not cancel.
@@ -64,15 +64,15 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
 }
 
 /// A plain read. Its record is committed while AWS works, and its answer waits for both.
-async fn read(gateway: &Arc<Gateway>, mut proposal: Proposal, judged: Judged) -> Result<Answer, Refusal> {
-    let prepared = gateway.prepare(&mut proposal).await?;
+async fn read(gateway: &Arc<Gateway>, proposal: &mut Proposal, judged: &Judged) -> Result<Answer, Refusal> {
+    let prepared = gateway.prepare(proposal).await?;
     let (_ticket, release) =
         gateway.gate.pass(&judged.case.agent, || action::release_read(&gateway.store, proposal.id, &judged.case))?;
     let (released, recorded) = release?.ok_or(Refusal::CLOSING)?;
-    let received = gateway.exchange(released, prepared, &proposal).await;
+    let received = gateway.exchange(released, prepared, proposal).await;
     recorded.await?;
-    gateway.record_failed_read(&proposal, &received).await?;
-    gateway.answer(&proposal, judged.case.decision.unscreen, received).await
+    gateway.record_failed_read(proposal, &received).await?;
+    gateway.answer(proposal, judged.case.decision.unscreen, received).await
 }
 
 /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.

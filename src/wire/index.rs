@@ -94,9 +94,10 @@ impl Index {
             .or_else(|| first(names::is_form))
     }
 
-    /// Whether a request with these headers can be for `service`.
-    pub fn admits(&self, service: &Service, headers: &HeaderMap) -> bool {
-        match self.marked_service(headers) {
+    /// Tells which services a request with these headers can be for.
+    pub fn admitted(&self, headers: &HeaderMap) -> impl Fn(&Service) -> bool {
+        let marked = self.marked_service(headers);
+        move |service| match marked {
             Some(marked) => std::ptr::eq(marked, service),
             None => self.marked.iter().all(|(marked, _)| !std::ptr::eq(*marked, service)),
         }

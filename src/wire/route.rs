@@ -148,8 +148,8 @@ fn full_path(index: &Index, parts: &Parts, headers: &HeaderMap, own_hosts: &[Str
 
 fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op>, Refusal> {
     let headers = head.headers(parts);
-    let rivals =
-        |entry: &Entry| entry.op.model.method == parts.method.as_str() && index.admits(entry.op.service, headers);
+    let admits = index.admitted(headers);
+    let rivals = |entry: &Entry| entry.op.model.method == parts.method.as_str() && admits(entry.op.service);
     let has_literal = |(key, value)| head.query.iter().any(|pair| pair.0 == key && pair.1 == value);
     let fits = |entry: &Entry| rivals(entry) && entry.template.literals().all(has_literal);
     let rank = |entry: &Entry| {
@@ -158,13 +158,13 @@ fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op
         (entry.template.literals().count(), entry.template.ends_in_slash() == path.ends_in_slash, required)
     };
     let entries = index.on_path(&path.segments, &fits);
-    let fitting = || entries.iter().filter(|entry| fits(entry));
+    let fitting: Vec<_> = entries.iter().filter(|entry| fits(entry)).map(|entry| (rank(entry), entry)).collect();
     // Elsewhere a missing member is the service's to report, but S3 would take the request for another operation.
     let is_complete = |(.., required): &(_, _, Option<_>)| required.is_some() || !index.has_buckets(headers);
-    let Some(best) = fitting().map(rank).max().filter(is_complete) else {
+    let Some(best) = fitting.iter().map(|(rank, _)| *rank).max().filter(is_complete) else {
         refuse!("the catalog has no operation for {} {} with this query", parts.method, quoted(parts.uri.path()));
     };
-    let chosen = fitting().filter(|entry| rank(entry) == best).map(|chosen| {
+    let chosen = fitting.iter().filter(|(rank, _)| *rank == best).map(|(_, chosen)| {
         let mut rivals =
             entries.iter().filter(|entry| rivals(entry) && std::ptr::eq(entry.op.service, chosen.op.service));
         rivals.try_for_each(|rival| check_not_selected(rival, chosen, head, headers)).map(|()| chosen.op)
