@@ -185,7 +185,9 @@ def test_replicas_rotate_archive_and_anchor_into_one_checkable_log(serve, postgr
     assert not intact(key, [line for line in exported(reader) if json.loads(line)["node"] != gone], anchors=anchors)
     reader.command("backup", tmp_path / "backup")
     reader.command("restore", tmp_path / "backup", "--state", tmp_path / "restored")
-    reader.command("log", "verify", "--state", tmp_path / "restored", "--key", key, "--anchors", anchors)
+    reader.command(
+        "log", "verify", old, "--stored", "--state", tmp_path / "restored", "--key", key, "--anchors", anchors
+    )
 
     (one.state / "signing.key").write_text("11" * 32)
     (one.state / "node").write_text("0000beef")

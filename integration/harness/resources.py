@@ -73,16 +73,18 @@ def make_role(direct: Direct, name: str) -> str:
 
 
 def make_function(direct: Direct, name: str, **variables: str) -> dict[str, Any]:
-    return dict(
-        direct("lambda").create_function(
-            FunctionName=name,
-            Runtime="python3.12",
-            Handler="main.handle",
-            Role=make_role(direct, name),
-            Code={"ZipFile": archive(b"")},
-            Environment={"Variables": variables},
-        )
+    """Waits until it is active, since that step would change the facts on a card."""
+    aws_lambda = direct("lambda")
+    aws_lambda.create_function(
+        FunctionName=name,
+        Runtime="python3.12",
+        Handler="main.handle",
+        Role=make_role(direct, name),
+        Code={"ZipFile": archive(b"")},
+        Environment={"Variables": variables},
     )
+    aws_lambda.get_waiter("function_active").wait(FunctionName=name, WaiterConfig={"Delay": 0.2, "MaxAttempts": 150})
+    return dict(aws_lambda.get_function_configuration(FunctionName=name))
 
 
 def archive(content: bytes) -> bytes:

@@ -147,6 +147,8 @@ CASES = [
         step("ec2.release_address", AllocationId="$address"),
         step("ec2.disassociate_address", AssociationId="$link"),
         step("ec2.disassociate_address", PublicIp="$ip"),
+        # MiniStack ignores DescribeAddresses' filters, so every other test's address would be a target too.
+        emulators=LOCALSTACK,
     ),
     ec2(
         "key-pair",
