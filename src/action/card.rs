@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
-use crate::assessor::Judgment;
 use crate::catalog::{self, Class, Classes};
-use crate::cost::Estimate;
-use crate::facts::{self, Difference, Fact, Role, Target};
-use crate::rules::Finding;
-use crate::stacks::Change;
+use crate::dossier::{Change, EXISTS, Estimate, Fact, Role, Target};
+use crate::facts::{self, Difference};
+use crate::findings::Finding;
+use crate::rules::judgment::Judgment;
 use crate::wire::{Params, Payload};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -130,7 +129,7 @@ impl ShownTarget {
     fn of(target: &Target) -> Self {
         let status = match &target.fact {
             // A part, such as an object, is found through its whole.
-            Fact::Found(part) if part.state.get(facts::EXISTS) == Some(&Value::Bool(false)) => "does not exist",
+            Fact::Found(part) if part.state.get(EXISTS) == Some(&Value::Bool(false)) => "does not exist",
             Fact::Found(_) => "exists",
             Fact::Absent => "does not exist",
             Fact::Failed(_) => "lookup failed",

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{ActionId, State};
-use crate::assessor::Judgment;
 use crate::catalog::{self, Classes};
-use crate::facts::{Dossier, Fact, Role, Target};
+use crate::dossier::{Dossier, Fact, Role, Target};
+use crate::rules::judgment::Judgment;
 use crate::rules::{Decision, History, Question};
 use crate::wire::{Call, Params, Payload};
 

@@ -12,7 +12,7 @@ use super::settle::Outcome;
 use super::*;
 use crate::catalog::Class;
 use crate::clock::Clock;
-use crate::facts::{Dossier, Fact, Resource, Role, Target};
+use crate::dossier::{Dossier, Fact, Resource, Role, Target};
 use crate::rules::{Decision, Verdict};
 use crate::store::testing::{Disk, export, verify};
 use crate::store::{Store, StoreError, Tx};

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::action::Case;
-use crate::rules::Pattern;
+use crate::catalog::Pattern;
 use crate::wire::Params;
 
 /// Made from the case, whose secrets are masked as they are in the log.

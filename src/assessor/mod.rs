@@ -1,7 +1,6 @@
 //! A model's second opinion on a call that the rules do not deny. It can only make the call wait for a person.
 
 mod input;
-mod judgment;
 mod model;
 mod report;
 #[cfg(test)]
@@ -13,7 +12,6 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, HeaderValue, header};
 use jiff::SignedDuration;
-pub use judgment::{Judgment, Mode, Reason, Status};
 use parking_lot::Mutex;
 pub use report::{Report, Summary};
 use serde::Deserialize;
@@ -21,7 +19,9 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::action::Case;
-use crate::rules::{Pattern, Verdict};
+use crate::catalog::Pattern;
+use crate::rules::Verdict;
+use crate::rules::judgment::{Judgment, Mode, Reason, Status};
 use crate::store::{Lapsing, Store, StoreError};
 use crate::upstream::{PostUrl, Poster};
 use crate::vault::Hasher;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::judgment::Reason;
+use crate::rules::judgment::Reason;
 use crate::upstream::{PostUrl, Poster};
 
 const RETRIES: u32 = 2;

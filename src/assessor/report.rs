@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Judgment, Status};
 use crate::action::{ActionId, State};
 use crate::rules::Verdict;
+use crate::rules::judgment::{Judgment, Status};
 use crate::text::visible;
 
 /// Fed the log's lines in order.

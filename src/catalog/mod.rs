@@ -6,6 +6,7 @@ mod endpoint;
 mod model;
 mod partition;
 mod path;
+mod pattern;
 mod review;
 #[cfg(test)]
 mod tests;
@@ -16,4 +17,5 @@ pub use endpoint::{Endpoint, EndpointError, endpoint};
 pub use model::*;
 pub use partition::{Partition, partition};
 pub use path::{Path, PathError};
+pub use pattern::Pattern;
 pub use review::{RoundTrip, Screening};

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::review::Pattern;
+use super::pattern::LazyPattern;
 
 #[derive(Debug)]
 pub struct Partition {
@@ -37,7 +37,7 @@ pub(super) fn attributes(region: &str) -> Option<&'static Value> {
 #[serde(rename_all = "camelCase")]
 struct Source {
     outputs: Value,
-    region_regex: Pattern,
+    region_regex: LazyPattern,
     regions: HashMap<String, serde::de::IgnoredAny>,
 }
 

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use percent_encoding::percent_decode_str;
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::pattern::LazyPattern;
 use super::{Class, Classes, Op, Path};
 
 /// When a value in an answer is a secret.
@@ -52,8 +51,8 @@ impl Op {
 pub(super) struct AddedClass {
     class: Class,
     path: Path,
-    pub(super) matches: Option<Pattern>,
-    pub(super) unless: Option<Pattern>,
+    pub(super) matches: Option<LazyPattern>,
+    pub(super) unless: Option<LazyPattern>,
     #[serde(default)]
     percent_encoded: bool,
 }
@@ -70,23 +69,8 @@ impl AddedClass {
                 other => Cow::Owned(other.to_string()),
             };
             // A pattern that does not compile adds the class.
-            let finds = |pattern: &Option<Pattern>| Some(pattern.as_ref()?.regex()?.is_match(&text));
+            let finds = |pattern: &Option<LazyPattern>| Some(pattern.as_ref()?.regex()?.is_match(&text));
             finds(&self.matches).unwrap_or(true) && !finds(&self.unless).unwrap_or(false)
         })
-    }
-}
-
-/// A regular expression from the catalog, compiled when first used.
-#[derive(Debug, Deserialize)]
-#[serde(transparent)]
-pub(super) struct Pattern {
-    source: String,
-    #[serde(skip)]
-    compiled: OnceLock<Option<Regex>>,
-}
-
-impl Pattern {
-    pub(super) fn regex(&self) -> Option<&Regex> {
-        self.compiled.get_or_init(|| Regex::new(&self.source).ok()).as_ref()
     }
 }

@@ -7,7 +7,8 @@ use std::fmt::{Display, Formatter};
 use serde_json::Value;
 
 use crate::action::{ActionId, Approval, Card, Earlier, Line, ShownTarget, State, leaves};
-use crate::facts::{Difference, Role};
+use crate::dossier::Role;
+use crate::facts::Difference;
 use crate::wire::{Params, Payload};
 
 pub struct Section {

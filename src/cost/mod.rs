@@ -8,10 +8,10 @@ mod tests;
 use std::time::Duration;
 
 pub use prices::Prices;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::catalog;
+use crate::dossier::Estimate;
 use crate::facts::{self, Reader};
 use crate::stacks::Outcome;
 use crate::wire::{Call, Params};
@@ -22,15 +22,6 @@ use recipe::{Charge, RECIPES, Recipes, Term};
 const HOURS_A_MONTH: f64 = 730.0;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_LINES: usize = 500;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Estimate {
-    /// What is paid for, and its US cents a month.
-    pub lines: Vec<(String, u64)>,
-    /// What could not be priced, and why.
-    pub gaps: Vec<String>,
-}
 
 /// Whether the call itself may start a charge that estimates cover.
 pub fn is_costly(call: &Call) -> bool {
@@ -60,38 +51,6 @@ impl Prices {
     }
 }
 
-impl Estimate {
-    pub fn failed(why: &str) -> Self {
-        Self { gaps: vec![why.to_owned()], ..Self::default() }
-    }
-
-    /// What rules read: whole dollars, rounded up. A partial estimate is over every limit.
-    pub fn dollars(&self) -> i64 {
-        let dollars = self.gaps.is_empty().then(|| self.cents().div_ceil(100).try_into().ok());
-        dollars.flatten().unwrap_or(i64::MAX)
-    }
-
-    /// For a card: the total, and then its parts.
-    pub fn rows(&self) -> Vec<String> {
-        let money = |cents: u64| format!("${}.{:02}", cents / 100, cents % 100);
-        let total = match (self.gaps.is_empty(), self.cents()) {
-            (true, cents) => format!("about {} a month at list prices, without usage charges", money(cents)),
-            (false, 0) => "not known".to_owned(),
-            (false, cents) => format!("not known, and at least {} a month", money(cents)),
-        };
-        let lines = self.lines.iter().map(|(what, cents)| format!("{what}: {}", money(*cents)));
-        std::iter::once(total).chain(lines).chain(self.gaps.iter().cloned()).collect()
-    }
-
-    fn cents(&self) -> u64 {
-        self.lines.iter().fold(0, |sum, (_, cents)| cents.saturating_add(sum))
-    }
-
-    fn is_full(&self) -> bool {
-        self.lines.len() + self.gaps.len() > MAX_LINES
-    }
-}
-
 struct Pricer<'a, R> {
     prices: &'a Prices,
     reader: &'a R,
@@ -114,7 +73,7 @@ impl<R: Reader> Pricer<'_, R> {
                 continue;
             };
             for part in parts {
-                if estimate.is_full() {
+                if estimate.lines.len() + estimate.gaps.len() > MAX_LINES {
                     estimate.gaps.truncate(MAX_LINES);
                     return estimate.gaps.push("there is too much to price".into());
                 }

@@ -1,8 +1,8 @@
 //! Preconditions that make AWS itself refuse a change if its target moves after the last read.
 
-use super::dossier::{Dossier, Fact, Role, Target};
 use super::recipe::Condition;
 use super::{book, template};
+use crate::dossier::{Dossier, Fact, Role, Target};
 use crate::wire::{Call, Params};
 
 /// The members to add to `call`. It is never one that the agent set, and never rests on a remembered fact: the fields

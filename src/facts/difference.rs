@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::book;
-use super::dossier::{Dossier, Resource};
 use super::field::{Field, Reading};
 use super::name::Place;
 use super::plan::Mode;
 use super::targets::wants;
 use super::template::plain;
+use crate::dossier::{Dossier, Resource};
 use crate::wire::{Call, Params};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

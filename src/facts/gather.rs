@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use futures_util::future::{BoxFuture, join_all};
 
-use super::dossier::{Dossier, Fact, Resource, Role, Target};
 use super::lookup::{Depth, Item, Lookups, PATIENCE, Seen, mark_unread};
 use super::name::{Named, Place};
 use super::plan::Mode;
@@ -13,6 +12,7 @@ use super::recipe::{Calls, Kind};
 use super::targets::{UNCHECKED, Want, dossier, wants};
 use super::{Reader, book};
 use crate::clock::Clock;
+use crate::dossier::{Dossier, EXISTS, Fact, Resource, Role, Target};
 use crate::wire::Call;
 
 /// Gathers facts, and remembers some of them for a few seconds.
@@ -35,9 +35,6 @@ pub enum Freshness {
     /// For a card, a release or a probe: all is read now, with the details that a person would weigh.
     Fresh,
 }
-
-/// The field of a plain part's state that says whether the part itself is there.
-pub const EXISTS: &str = "exists";
 
 /// Above this many targets, details would take more lookups than a person could use.
 const MAX_DETAILED: usize = 25;

@@ -9,17 +9,14 @@ use tokio::time::{Instant, timeout_at};
 
 use super::aim::text_at;
 use super::book::COMMON;
-use super::dossier::Resource;
 use super::field::fields;
 use super::name::Named;
 use super::recipe::{Kind, Read};
 use super::tags::tags_at;
 use super::{ReadError, Reader, template};
 use crate::catalog::{self, Member, Op};
+use crate::dossier::{Resource, UNREAD};
 use crate::wire::Params;
-
-/// The field of a resource's state that lists the reads of details that failed.
-pub const UNREAD: &str = "unread";
 
 /// All the lookups for one call end within this time.
 pub const PATIENCE: Duration = Duration::from_secs(10);

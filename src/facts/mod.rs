@@ -5,10 +5,8 @@
 
 mod aim;
 mod book;
-mod compare;
 mod conditions;
 mod difference;
-mod dossier;
 mod field;
 mod gather;
 mod guess;
@@ -26,13 +24,11 @@ mod template;
 mod tests;
 mod upload;
 
-pub use compare::Comparison;
 pub use conditions::conditions;
 pub use difference::{Difference, differences};
-pub use dossier::{Dossier, Fact, Resource, Role, TagChange, Target};
-pub use gather::{EXISTS, Facts, Freshness, Scope};
+pub use gather::{Facts, Freshness, Scope};
 pub use plan::{Coverage, Review, coverage};
-pub use probe::{Probe, probe, probe_wants_facts};
+pub use probe::{Probe, probe};
 pub use targets::targets;
 pub use upload::{continues, opened, opens};
 
@@ -63,6 +59,7 @@ pub async fn ask(reader: &impl Reader, operation: &str, region: &str, params: Va
 }
 
 /// Whether a recipe reads the type that CloudFormation calls `name`.
+#[cfg(test)]
 pub fn reads_cloudformation_type(name: &str) -> bool {
     book::COMMON.cloudformation.contains_key(name)
 }

@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::aim::{Aim, Selector};
 use super::book::{self, COMMON};
-use super::dossier::Role;
 use super::guess;
 use super::members::{Leaf, leaves};
 use super::recipe::{Calls, Kind, Members, Recipe, path_of};
 use crate::catalog::Op;
+use crate::dossier::Role;
 
 /// One operation's line in the coverage register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -3,16 +3,16 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::dossier::{Dossier, Fact, Role, Target};
 use super::field::fields;
-use super::gather::{EXISTS, look_again};
-use super::lookup::{Lookups, PATIENCE, UNREAD};
+use super::gather::look_again;
+use super::lookup::{Lookups, PATIENCE};
 use super::name::Place;
 use super::plan::Mode;
 use super::recipe::{Check, Kind, Read, Test, path_of};
 use super::targets::{Want, wants};
 use super::{Reader, book, template};
 use crate::catalog::Op;
+use crate::dossier::{Dossier, EXISTS, Fact, Role, Target, UNREAD};
 use crate::wire::Call;
 
 /// A verdict carries its evidence, in words.
@@ -30,11 +30,6 @@ pub enum Probe {
 const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(5);
 /// After this long, what is there or not there may as well be somebody else's doing.
 const STALE_AFTER: SignedDuration = SignedDuration::from_hours(1);
-
-/// Whether [`probe`] needs the facts from before `op` was sent.
-pub fn probe_wants_facts(op: Op) -> bool {
-    check_for(op).is_some_and(|check| !matches!(check, Check::Finds { .. }))
-}
 
 /// `before` is the dossier with which the call was released.
 pub async fn probe(

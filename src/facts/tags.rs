@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::dossier::{Fact, TagChange, Target};
 use super::plan::Mode;
 use super::recipe::path_of;
 use crate::catalog::Path;
+use crate::dossier::{Fact, TagChange, Target};
 use crate::wire::Params;
 
 pub type Tags = BTreeMap<String, String>;

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::book;
-use super::dossier::{Dossier, Fact, Role, Target};
 use super::name::{Named, Place};
 use super::plan::{Mode, Plan};
+use crate::dossier::{Dossier, Fact, Role, Target};
 use crate::wire::Call;
 
 /// What the call alone says. It does no I/O, so names are as the agent wrote them and no fact is read.

@@ -8,7 +8,8 @@ use super::proposal::Proposal;
 use crate::assessor::Subject;
 use crate::catalog::Classes;
 use crate::cost;
-use crate::facts::{self, Dossier, Freshness, Scope};
+use crate::dossier::Dossier;
+use crate::facts::{self, Freshness, Scope};
 use crate::rules::{RuleSet, Verdict};
 use crate::stacks::{self, Inspector};
 use crate::store::StoreError;
@@ -34,7 +35,7 @@ impl Gateway {
         // Boxed, so that other calls do not carry these large futures around.
         let stack = Box::pin(inspector.inspect(call, dossier, freshness)).await;
         dossier.cost = Box::pin(self.prices.estimate(reader, call, stack.as_ref())).await;
-        dossier.inspection.as_ref().map_or(*classes, |inspection| inspection.classes(*classes))
+        dossier.inspection.as_ref().map_or(*classes, |inspection| stacks::classes(inspection, *classes))
     }
 
     /// Adds the assessor's judgment to the case, and lets it tighten the decision.

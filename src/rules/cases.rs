@@ -10,9 +10,10 @@ use super::rule::Rule;
 use super::scene::{Scene, Setting, Values};
 use super::slice::Slice;
 use super::view::View;
-use super::{Finding, Question, kinds};
+use super::{Question, kinds};
 use crate::catalog::{Class, Classes};
-use crate::facts::{Role, Target};
+use crate::dossier::{Role, Target};
+use crate::findings::Finding;
 
 pub(super) struct Case<'a> {
     pub class: Class,

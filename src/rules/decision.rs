@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::Finding;
 use crate::catalog::Classes;
+use crate::findings::Finding;
 
 /// Ordered from the most lenient. Verdicts combine only by taking the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::inputs::Input;
 use super::{Decision, History, LoadError, Question, RuleSet, Verdict, history, load, params, rule};
-use crate::cost::Estimate;
-use crate::facts::{self, Dossier, Fact, Resource};
+use crate::dossier::{Dossier, Estimate, Fact, Resource};
+use crate::facts;
 use crate::wire::{Call, Params};
 use crate::{catalog, clock, stacks};
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Question;
 use super::inputs::Input;
-use crate::facts::{Fact, Target};
+use crate::dossier::{Fact, Target};
 
 /// The last time of each key that has one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use cedar_policy::pst::{BinaryOp, Expr, Literal, Var};
 
-use super::Risk;
 use super::error::Fault;
+use super::findings::risk_named;
 use super::rule::Selector;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -156,7 +156,7 @@ fn check_names(op: BinaryOp, subject: &Expr, other: &Expr) -> Result<(), Fault> 
             Selector::parse_exact(uid).map(drop)
         }
         (Some((Var::Context, names)), _) if names == ["findings"] => {
-            let check = |tree: &Expr| text(tree).map(|name| Risk::named(name).map(drop));
+            let check = |tree: &Expr| text(tree).map(|name| risk_named(name).map(drop));
             other.reduce(&check, &Result::and, Ok(()))
         }
         _ => Ok(()),

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use cedar_policy::pst::{self, ActionConstraint, EntityOrSlot, PrincipalConstraint, ResourceConstraint};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use super::Risk;
 use super::condition::{Condition, Tests};
 use super::error::Fault;
+use super::findings::risk_named;
 use super::inputs::Input;
 use crate::catalog::{Class, Op};
+use crate::findings::Risk;
 
 #[derive(Debug)]
 pub(super) struct Rule {
@@ -85,7 +86,7 @@ impl Rule {
             approvers: note("approvers").map_or(Ok(1), approvers)?,
             shadow: note("shadow").is_some(),
             after: note("after").map(after).transpose()?,
-            accept: note("accept").map_or(Ok(Vec::new()), |names| names.split(',').map(Risk::named).collect())?,
+            accept: note("accept").map_or(Ok(Vec::new()), |names| names.split(',').map(risk_named).collect())?,
             unscreen: note("unscreen").is_some(),
             remembers_targets: false,
             agent: agent(&policy.principal)?,

@@ -14,10 +14,12 @@ use super::params::Unreadable;
 use super::rule::Rule;
 use super::slice::Slice;
 use super::view::View;
-use super::{Finding, Question, history};
+use super::{Question, history};
 use crate::catalog::{Class, Op};
-use crate::cost::{self, Estimate};
-use crate::stacks::{self, Effect, Unlisted};
+use crate::cost;
+use crate::dossier::{Effect, Estimate, Unlisted};
+use crate::findings::Finding;
+use crate::stacks;
 
 static TYPES: LazyLock<Option<[EntityTypeName; 3]>> =
     LazyLock::new(|| Some(["Agent".parse().ok()?, "Action".parse().ok()?, "Resource".parse().ok()?]));

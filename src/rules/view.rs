@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::condition::Gap;
 use super::inputs::Input;
 use super::{Question, history, kinds};
-use crate::facts::{Fact, Target};
+use crate::dossier::{Fact, Target};
 
 /// The default is what a call with no target shows: empty names and no tags.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

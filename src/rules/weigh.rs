@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cases::{self, Case};
 use super::condition::{Gap, Truth};
-use super::findings::{self, Finding, Risk};
+use super::findings;
 use super::inputs::Input;
 use super::load::PROTECTION;
 use super::rule::{Effect, Rule};
@@ -12,7 +12,8 @@ use super::scene::Values;
 use super::slice::Slice;
 use super::{Decision, Question, RuleSet, Shadowed, Verdict, ledger};
 use crate::catalog::{Class, Classes};
-use crate::facts::Fact;
+use crate::dossier::Fact;
+use crate::findings::{Finding, Risk, quoted};
 
 /// More rules than this are not worth listing to an agent.
 const MAX_REASONS: usize = 5;
@@ -237,13 +238,13 @@ impl<'a> Bite<'a> {
 }
 
 fn on(case: &Case) -> String {
-    case.target.map(|target| format!(", for {} {}", target.kind, findings::quoted(&target.name))).unwrap_or_default()
+    case.target.map(|target| format!(", for {} {}", target.kind, quoted(&target.name))).unwrap_or_default()
 }
 
 fn failure(question: &Question) -> String {
     let mut targets = question.dossier.iter().flat_map(|dossier| &dossier.targets);
     match targets.find(|target| matches!(target.fact, Fact::Failed(_))) {
-        Some(target) => format!("The gateway could not look up {} {}.", target.kind, findings::quoted(&target.name)),
+        Some(target) => format!("The gateway could not look up {} {}.", target.kind, quoted(&target.name)),
         None => "A fact that the rules need has not been read.".to_owned(),
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::inspection::Effect;
 use super::parse;
 use super::resolve::{Resource, Resources};
 use super::source::text;
 use super::walk::{Future, NESTED, Walk, nested_request};
+use crate::dossier::Effect;
 use crate::facts::Reader;
 use crate::wire::Params;
 

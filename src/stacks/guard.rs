@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::resolve::Resources;
 use super::source::{list, text};
-use crate::rules::{Finding, Risk};
+use crate::findings::{Finding, Risk};
 use crate::wire::Params;
 
 /// The `[guard]` table of the config file.

@@ -6,7 +6,6 @@
 
 mod control;
 mod guard;
-mod inspection;
 mod parse;
 mod plan;
 mod report;
@@ -23,12 +22,12 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 pub use guard::Guard;
-pub use inspection::{Change, Effect, Inspection, Unlisted};
 pub use resolve::{Resource, is_unknown};
 use serde_json::Value;
 
-use crate::catalog::{self, Op};
-use crate::facts::{Dossier, Facts, Freshness, Reader, Role, Scope, TagChange};
+use crate::catalog::{self, Class, Classes, Op};
+use crate::dossier::{Dossier, Effect, Inspection, Role, TagChange, Target, Unlisted};
+use crate::facts::{Facts, Freshness, Reader, Scope};
 use crate::wire::{Call, Params};
 use report::Report;
 use source::{Source, text};
@@ -58,6 +57,15 @@ pub struct Outcome {
 
 pub fn inspects(op: Op) -> bool {
     Job::of(op).is_some()
+}
+
+/// The call's own `classes`, with those that its changes would have as calls of their own.
+pub fn classes(inspection: &Inspection, classes: Classes) -> Classes {
+    let classes = if inspection.may_destroy { classes.with(Class::Destroy) } else { classes };
+    inspection.changes.iter().fold(classes, |classes, change| {
+        let classes = if change.effect.may_destroy() { classes.with(Class::Destroy) } else { classes };
+        if TYPES.is_about_permissions(&change.kind) { classes.with(Class::Permissions) } else { classes }
+    })
 }
 
 impl<R: Reader> Inspector<'_, R> {
@@ -98,7 +106,7 @@ impl<R: Reader> Inspector<'_, R> {
         let found = futures_util::stream::iter(lookups).buffered(LOOKUPS_AT_ONCE).concat().await;
         let subjects = dossier.targets.iter().filter(|target| target.role == Role::Subject);
         let mut listed: HashSet<_> = subjects.map(|it| (it.kind.clone(), it.name.clone(), it.arn.clone())).collect();
-        let is_new = |it: &crate::facts::Target| listed.insert((it.kind.clone(), it.name.clone(), it.arn.clone()));
+        let is_new = |it: &Target| listed.insert((it.kind.clone(), it.name.clone(), it.arn.clone()));
         dossier.targets.extend(found.into_iter().filter(is_new));
     }
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::inspection::Effect;
 use super::resolve::{Resources, UNKNOWN, mentioned};
 use super::source::Member;
 use super::walk::NESTED;
+use crate::dossier::Effect;
 
 /// A resource that changes, with its `ResourceChange` if a change set lists it, and otherwise null.
 pub type Planned = (String, Effect, Value);

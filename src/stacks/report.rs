@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::inspection::{Change, Effect, Inspection};
 use super::resolve::{Resource, Resources, is_unknown, own_resource, text_of};
 use super::risks;
 use super::source::Member;
 use super::types::TYPES;
-use crate::rules::{Finding, Risk};
+use crate::dossier::{Change, Effect, Inspection};
+use crate::findings::{Finding, Risk};
 
 const MAX_DETAIL: usize = 2048;
 /// The longest ARN.

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::resolve::{Resource, UNKNOWN, is_unknown, text_of};
 use super::types::TYPES;
-use crate::rules::{Finding, Pattern, Reading, Risk};
+use crate::catalog::Pattern;
+use crate::findings::{Finding, Reading, Risk};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]

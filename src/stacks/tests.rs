@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::*;
-use crate::catalog::{Class, Classes};
 use crate::clock::Clock;
+use crate::dossier::Change;
 use crate::facts::ReadError;
 use crate::wire::AwsError;
 
@@ -274,7 +274,7 @@ async fn a_change_set_is_read_to_its_last_page_and_into_nested_change_sets() {
     let found = inspect(&aws, "cloudformation:ExecuteChangeSet", json!({ "ChangeSetName": "outer" })).await;
     assert_eq!(names(&found), "public-access");
     assert_eq!(changes(&found)[1], "REPLACE Inner/R (AWS::S3::Bucket)");
-    assert!(found.inspection.unwrap().classes(Classes::default()).contains(Class::Destroy));
+    assert!(classes(&found.inspection.unwrap(), Classes::default()).contains(Class::Destroy));
 }
 
 #[tokio::test]
@@ -369,7 +369,7 @@ async fn what_cannot_be_read_may_destroy_any_member() {
         let found = update(&aws, template).await;
         let inspection = found.inspection.as_ref().unwrap();
         assert_eq!((at_risk(&found).as_str(), inspection.unlisted), expected, "{template}");
-        assert!(inspection.classes(Classes::default()).contains(Class::Destroy));
+        assert!(classes(inspection, Classes::default()).contains(Class::Destroy));
     }
 }
 

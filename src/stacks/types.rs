@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::risks::Check;
-use crate::rules::Pattern;
+use crate::catalog::Pattern;
 
 /// A test shows that the file parses. Without it, every type would count as one that runs code.
 pub static TYPES: LazyLock<Types> = LazyLock::new(|| toml::from_str(FILE).unwrap_or_default());

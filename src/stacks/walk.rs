@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::guard::Guard;
-use super::inspection::{Effect, Unlisted};
 use super::parse;
 use super::plan::{self, Planned};
 use super::report::Report;
 use super::resolve::{self, Resource, Resources, UNKNOWN, text_of};
 use super::source::{ChangeSet, Deployed, Source, list, text};
 use super::types::TYPES;
+use crate::dossier::{Effect, Unlisted};
 use crate::facts::Reader;
 use crate::wire::Params;
 

@@ -25,11 +25,6 @@ impl Disk {
         Store::open(Arc::new(Embedded::new(Builder::new().create_with_backend(self.clone()))?), signer(), clock.clone())
     }
 
-    /// How many writes, resizes and syncs it has had.
-    pub fn operations(&self) -> usize {
-        self.0.lock().operations
-    }
-
     /// Lets `count` more operations succeed, and fails all after them.
     pub fn fail_after(&self, count: usize) {
         let mut platter = self.0.lock();

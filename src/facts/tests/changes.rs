@@ -1,6 +1,7 @@
 use super::*;
+use crate::dossier::{Comparison, TagChange};
 use crate::facts::Freshness::{Fresh, Recent};
-use crate::facts::{Comparison, TagChange, conditions, differences, targets};
+use crate::facts::{conditions, differences, targets};
 
 fn keys(keys: &[&str]) -> TagChange {
     TagChange::Keys(keys.iter().map(|key| key.to_string()).collect())

@@ -2,8 +2,8 @@ use futures_util::future::join_all;
 use jiff::SignedDuration;
 
 use super::*;
+use crate::dossier::{Fact, Role};
 use crate::facts::Freshness::{Fresh, Recent};
-use crate::facts::{Fact, Role};
 
 fn put(key: usize) -> Call {
     call("s3:PutObject", json!({"Bucket": "b", "Key": key.to_string()}))

@@ -9,9 +9,10 @@ mod recipes;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Dossier, Facts, Freshness, ReadError, Reader, Scope, Target};
+use super::{Facts, Freshness, ReadError, Reader, Scope};
 use crate::catalog::{self, Op};
 use crate::clock::Clock;
+use crate::dossier::{Dossier, Target};
 use crate::wire::{AwsError, Call, Params};
 
 const ACCOUNT: &str = "111111111111";

@@ -1,5 +1,6 @@
 use super::*;
-use crate::facts::{Fact, Role, continues, opened, opens, targets};
+use crate::dossier::{Fact, Role};
+use crate::facts::{continues, opened, opens, targets};
 
 #[test]
 fn each_way_of_writing_a_name_gives_the_same_target() {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::catalog::{self, Member, Op, Path, Shape};
+use crate::dossier::EXISTS;
 use crate::facts::aim::{Aim, Selector};
 use crate::facts::book::{self, COMMON, FILES};
 use crate::facts::field::Reading;
-use crate::facts::gather::EXISTS;
 use crate::facts::members::leaves;
 use crate::facts::recipe::{Calls, Check, Common, Kind, Read, Recipe};
 use crate::facts::{Review, coverage};

@@ -1,15 +1,13 @@
 //! Findings in a call's parameters, as `catalog/findings/checks.toml` describes them.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::sync::LazyLock;
 
-use regex::Regex;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Finding, Risk, policy, quoted};
-use crate::catalog::{Member, Path, Service, Shape};
+use crate::catalog::{Member, Path, Pattern, Service, Shape};
+use crate::findings::{Finding, Reading, Risk};
 use crate::rules::scene::Values;
 use crate::wire::{Call, Params};
 
@@ -41,30 +39,6 @@ pub(super) struct Check {
     unless: Option<(String, String)>,
 }
 
-/// How a value is read for risks.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Reading {
-    Policy,
-    MaybePolicy,
-    Range,
-    Principal,
-    RoleArn,
-    Is(Sign),
-    IsNot(Sign),
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Sign {
-    risk: Risk,
-    pattern: Pattern,
-    says: String,
-}
-
-/// A regular expression in a data file.
-pub struct Pattern(Regex);
-
 /// The findings, and whether a value that a check reads is masked.
 pub(super) fn run(call: &Call, account: &str, values: Values) -> (Vec<Finding>, bool) {
     let checks = match &*CHECKS {
@@ -73,7 +47,7 @@ pub(super) fn run(call: &Call, account: &str, values: Values) -> (Vec<Finding>, 
     };
     let service = call.op.service;
     let anywhere = checks.all.iter().filter(|check| !check.except.contains(&service.name));
-    let anywhere = anywhere.filter_map(|check| Some((&check.members.as_ref()?.0, &check.read))).collect();
+    let anywhere = anywhere.filter_map(|check| Some((check.members.as_ref()?, &check.read))).collect();
     let mut search = Search { service, account, values, anywhere, findings: Vec::new(), masked: false };
     search.members(call.op.input(), &call.params, false);
 
@@ -110,7 +84,7 @@ struct Search<'a> {
     service: &'a Service,
     account: &'a str,
     values: Values,
-    anywhere: Vec<(&'a Regex, &'a Reading)>,
+    anywhere: Vec<(&'a Pattern, &'a Reading)>,
     findings: Vec<Finding>,
     masked: bool,
 }
@@ -149,57 +123,5 @@ impl Search<'_> {
         // Details go to the log, where a secret must not.
         let hide = |finding| Finding { detail: "in a secret parameter".to_owned(), ..finding };
         self.findings.extend(found.into_iter().map(|finding| if secret { hide(finding) } else { finding }));
-    }
-}
-
-impl Reading {
-    pub fn findings(&self, text: &str, account: &str) -> Vec<Finding> {
-        match self {
-            // An empty policy removes the one that is there.
-            Self::Policy if text.is_empty() => Vec::new(),
-            Self::Policy => policy::policy_findings(text, account),
-            Self::MaybePolicy => policy::findings_if_policy(text, account),
-            Self::Range if is_narrow(text) => Vec::new(),
-            Self::Range => {
-                vec![Finding::new(Risk::OpenToWorld, format!("it lets in traffic from {}", quoted(text)))]
-            }
-            Self::Principal => policy::principal_finding(text, account).into_iter().collect(),
-            Self::RoleArn if text.trim_start().starts_with("arn:") && text.contains(":role/") => {
-                vec![Finding::new(Risk::PassesRole, format!("it hands a role to a service: {}", quoted(text)))]
-            }
-            Self::Is(sign) if !sign.pattern.is_match(text) => Vec::new(),
-            Self::IsNot(sign) if sign.pattern.is_match(text) => Vec::new(),
-            Self::Is(Sign { risk, says, .. }) | Self::IsNot(Sign { risk, says, .. }) => {
-                vec![Finding::new(*risk, format!("it {says}: {}", quoted(text)))]
-            }
-            Self::RoleArn => Vec::new(),
-        }
-    }
-}
-
-impl Pattern {
-    pub fn is_match(&self, text: &str) -> bool {
-        self.0.is_match(text)
-    }
-}
-
-/// Private, or no wider than one organization's addresses. Two halves of the internet are not narrow.
-fn is_narrow(range: &str) -> bool {
-    let Some((address, bits)) = range.split_once('/') else { return range.parse::<IpAddr>().is_ok() };
-    match (address.parse(), bits.parse::<u8>()) {
-        (Ok(IpAddr::V4(address)), Ok(bits)) => match address.octets() {
-            [10, ..] => bits >= 8,
-            [100, 64..128, ..] => bits >= 10,
-            [172, 16..32, ..] => bits >= 12,
-            _ => bits >= 16,
-        },
-        (Ok(IpAddr::V6(address)), Ok(bits)) => bits >= if address.is_unique_local() { 7 } else { 32 },
-        _ => false,
-    }
-}
-
-impl<'de> Deserialize<'de> for Pattern {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Regex::new(&String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
     }
 }

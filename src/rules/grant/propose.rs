@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Grant;
 use super::terms::{self, Allowance, Reach, Terms};
 use crate::catalog::Class;
-use crate::facts::{Role, Target};
-use crate::rules::findings::quoted;
+use crate::dossier::{Role, Target};
+use crate::findings::quoted;
 use crate::rules::load::Loader;
 use crate::rules::{Decision, Question};
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::catalog::Class::{Destroy, Execute, Permissions, Read, ReadData, ReadSecret, Write};
-use crate::facts::Fact;
+use crate::dossier::Fact;
 use crate::rules::tests::{ACCOUNT, ASK, Asked, READ, ask, rules, tagged, terminate};
 
 fn object(operation: &str, classes: &[Class], name: &str) -> Asked {

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::Verdict::{Deny, Hold, Permit};
 use super::*;
-use crate::facts::TagChange;
+use crate::dossier::TagChange;
 
 const BILLING: &str = r#"@id("billing") forbid (principal, action, resource)
     when { resource.hasTag("team") && resource.getTag("team") == "billing" };"#;
@@ -291,7 +291,7 @@ fn a_decision_survives_the_store() {
 
 #[test]
 fn a_list_of_changes_that_may_be_short_proves_only_what_is_on_it() {
-    use crate::stacks::{Change, Effect, Unlisted};
+    use crate::dossier::{Change, Effect, Unlisted};
     let keep = r#"@id("keep") forbid (principal, action, resource) when { context.deletes.contains("Trail") };"#;
     let decide = |kind: &str, unlisted| {
         let mut asked = ask("cloudformation:UpdateStack", &[Class::Write], json!({}));

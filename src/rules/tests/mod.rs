@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::catalog::{self, Class};
-use crate::facts::{Fact, Resource, Role, Target};
+use crate::dossier::{Fact, Resource, Role, Target};
 
 pub const ACCOUNT: &str = "111122223333";
 

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::dossier::{Dossier, Fact, Resource, Target};
-use super::lookup::UNREAD;
+use super::{Dossier, Fact, Inspection, Resource, Target, UNREAD};
 use crate::wire::Params;
 
 /// Each but `Same` says what differs, in words. A later one is the graver.
@@ -32,7 +31,8 @@ impl Dossier {
     /// Both dossiers must have been gathered `Fresh`, for the same call.
     pub fn compare(&self, approved: &Self) -> Comparison {
         let each = self.targets.iter().zip(&approved.targets).map(|(now, then)| compare_targets(now, then));
-        let inspected = self.inspection.iter().zip(&approved.inspection).map(|(now, then)| now.compare(then));
+        let inspected =
+            self.inspection.iter().zip(&approved.inspection).map(|(now, then)| compare_inspections(now, then));
         let gravest = each.chain(inspected).max().unwrap_or(Comparison::Same);
         if matches!(gravest, Comparison::Replaced(_) | Comparison::Unread(_)) {
             return gravest;
@@ -81,6 +81,16 @@ fn compare_resources(title: &str, other_arn: bool, now: &Resource, then: &Resour
         return Comparison::Same;
     }
     Comparison::Changed(format!("{title} has changed: {}", Vec::from_iter(changed).join(", ")))
+}
+
+fn compare_inspections(now: &Inspection, then: &Inspection) -> Comparison {
+    if now.templates != then.templates {
+        Comparison::Changed("a template's content has changed".into())
+    } else if now.changes != then.changes || now.unlisted != then.unlisted {
+        Comparison::Changed("it would now change other resources, or in other ways".into())
+    } else {
+        Comparison::Same
+    }
 }
 
 fn differing<'a>(one: &'a Params, other: &'a Params) -> impl Iterator<Item = &'a String> {

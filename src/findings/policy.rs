@@ -12,7 +12,7 @@ use super::document::{Node, Object};
 use super::{Finding, Risk, quoted};
 
 static TERMS: LazyLock<Option<Terms>> =
-    LazyLock::new(|| toml::from_str(include_str!("../../../catalog/findings/policies.toml")).ok());
+    LazyLock::new(|| toml::from_str(include_str!("../../catalog/findings/policies.toml")).ok());
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]

@@ -1,14 +1,11 @@
-//! What an inspection found, as rules, cards and the log see it.
+//! What a CloudFormation or Cloud Control call would do.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::types::TYPES;
-use crate::catalog::{Class, Classes};
-use crate::facts::Comparison;
-use crate::rules::Finding;
+use crate::findings::Finding;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -59,28 +56,9 @@ pub enum Effect {
 }
 
 impl Inspection {
-    /// `classes`, with those that the changes would have as calls of their own.
-    pub fn classes(&self, classes: Classes) -> Classes {
-        let classes = if self.may_destroy { classes.with(Class::Destroy) } else { classes };
-        self.changes.iter().fold(classes, |classes, change| {
-            let classes = if change.effect.may_destroy() { classes.with(Class::Destroy) } else { classes };
-            if TYPES.is_about_permissions(&change.kind) { classes.with(Class::Permissions) } else { classes }
-        })
-    }
-
     /// The types of the resources whose effect is wanted.
     pub fn types(&self, wanted: fn(Effect) -> bool) -> BTreeSet<&str> {
         self.changes.iter().filter(|change| wanted(change.effect)).map(|change| change.kind.as_str()).collect()
-    }
-
-    pub fn compare(&self, approved: &Self) -> Comparison {
-        if self.templates != approved.templates {
-            Comparison::Changed("a template's content has changed".into())
-        } else if self.changes != approved.changes || self.unlisted != approved.unlisted {
-            Comparison::Changed("it would now change other resources, or in other ways".into())
-        } else {
-            Comparison::Same
-        }
     }
 }
 

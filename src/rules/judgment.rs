@@ -1,10 +1,11 @@
-//! The record of one judgment. It holds no argument, key or raw error.
+//! The assessor's judgment of one call, and what it does to a decision. It holds no argument, key or raw error.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rules::{Decision, Finding, Verdict};
+use super::{Decision, Verdict};
+use crate::findings::Finding;
 
 /// The name of the finding that an enforced judgment adds. No rule can accept it.
 const FINDING: &str = "assessor";

@@ -1,12 +1,22 @@
-//! The facts about one call, as rules, cards and the log see them.
+//! What is known about one call, as rules, cards and the log see it. Plain data: `facts`, `stacks` and `cost` fill it in.
+
+mod compare;
+mod estimate;
+mod inspection;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use compare::Comparison;
+pub use estimate::Estimate;
+pub use inspection::{Change, Effect, Inspection, Unlisted};
 use serde::{Deserialize, Serialize};
 
-use crate::cost::Estimate;
-use crate::stacks::Inspection;
 use crate::wire::Params;
+
+/// The field of a plain part's state that says whether the part itself is there.
+pub const EXISTS: &str = "exists";
+/// The field of a resource's state that lists the reads of details that failed.
+pub const UNREAD: &str = "unread";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Dossier {
@@ -88,7 +98,7 @@ pub enum TagChange {
 }
 
 impl Target {
-    pub(super) fn title(&self) -> String {
+    pub fn title(&self) -> String {
         format!("{} {}", self.kind, self.name)
     }
 }
@@ -105,11 +115,11 @@ impl Fact {
 
 impl Resource {
     /// Only a field that both have can tell them apart.
-    pub(super) fn is_other_than(&self, other: &Self) -> bool {
+    pub fn is_other_than(&self, other: &Self) -> bool {
         self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))
     }
 
-    pub(super) fn field(&self, label: &str) -> Option<serde_json::Value> {
+    pub fn field(&self, label: &str) -> Option<serde_json::Value> {
         self.state.get(label).or(self.identity.get(label)).cloned()
     }
 }

@@ -1,0 +1,57 @@
+//! The table of folders in `docs/architecture.md` is the rule: each uses only the rows below its own.
+#![cfg(test)]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+#[test]
+fn each_folder_uses_only_those_below_it() {
+    let rows = rows();
+    let mut folders = BTreeSet::new();
+    for file in sources(Path::new("src")) {
+        let within = file.strip_prefix("src").unwrap().with_extension("");
+        let folder = within.iter().next().unwrap().to_str().unwrap();
+        if folder == "lib" || folder == "main" {
+            continue;
+        }
+        let own = rows.get(folder).unwrap_or_else(|| panic!("`{folder}` has no row"));
+        let depth = within.iter().filter(|step| *step != "mod").count();
+        for used in names_from_root(&fs::read_to_string(&file).unwrap(), depth) {
+            let is_allowed = used == folder || rows.get(&used).is_none_or(|row| row > own);
+            assert!(is_allowed, "{} uses `{used}`, which is not below `{folder}`", file.display());
+        }
+        folders.insert(folder.to_owned());
+    }
+    assert_eq!(folders, rows.into_keys().collect());
+}
+
+#[test]
+fn every_way_of_naming_a_folder_is_seen() {
+    let source = "use crate::a::B;\nuse crate::{c, d::{self, E}};\nuse super::super::f;\nuse super::g;\n// crate::h";
+    assert_eq!(names_from_root(source, 2), ["a", "c", "d", "self", "E", "f"]);
+}
+
+/// Each folder's row, counted from the top.
+fn rows() -> BTreeMap<String, usize> {
+    let page = fs::read_to_string("docs/architecture.md").unwrap();
+    let cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
+    cells.enumerate().flat_map(|(row, (cell, _))| cell.split("`, `").map(move |name| (name.to_owned(), row))).collect()
+}
+
+fn sources(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
+        Err(_) => Vec::from_iter(path.extension().is_some_and(|it| it == "rs").then(|| path.to_owned())),
+    }
+}
+
+/// What a module `depth` below the crate's root names from there, comments aside.
+fn names_from_root(source: &str, depth: usize) -> Vec<String> {
+    let code = Vec::from_iter(source.lines().filter(|line| !line.trim_start().starts_with("//"))).join("\n");
+    let paths = Regex::new(&format!(r"(?:crate::|(?:super::){{{depth}}})([a-z_]+|\{{[^;]*)")).unwrap();
+    let named = paths.captures_iter(&code).map(|path| path[1].replace(|c: char| !c.is_alphanumeric() && c != '_', " "));
+    named.flat_map(|names| Vec::from_iter(names.split_whitespace().map(str::to_owned))).collect()
+}
