@@ -1,12 +1,10 @@
 //! CloudTrail's events as calls. CloudTrail respells parameters and leaves some out, so only what maps cleanly is kept.
 
-use std::fs;
-use std::io::Read;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
-use flate2::read::MultiGzDecoder;
 use jiff::Timestamp;
 use regex::Regex;
 use serde::Deserialize;
@@ -14,6 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::catalog::{self, Member, Op, Service, Shape};
+use crate::evidence::files;
 use crate::wire::{self, Call, Params};
 
 /// Lambda and CloudFront put the API's date after the name: `UpdateFunctionCode20150331v2`.
@@ -106,13 +105,7 @@ impl Event {
 }
 
 fn read(path: &Path) -> Result<Vec<Event>> {
-    let mut text = String::new();
-    let mut file = fs::File::open(path)?;
-    if path.extension().is_some_and(|extension| extension == "gz") {
-        MultiGzDecoder::new(file).read_to_string(&mut text)?;
-    } else {
-        file.read_to_string(&mut text)?;
-    }
+    let text = io::read_to_string(files::open(path)?)?;
     let File { records, events, digest } = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
     ensure!(records.is_some() || events.is_some() || digest.is_some(), "it has no CloudTrail `Records` or `Events`");
     let looked_up = events.into_iter().flatten().map(|event| Ok(serde_json::from_str(&event.text)?));

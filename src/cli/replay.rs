@@ -1,8 +1,7 @@
 //! `countersign rules replay`: what draft rules would have said about calls already made.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -16,6 +15,7 @@ use super::log::Source;
 use super::{say, say_json};
 use crate::action::{ActionId, Case, Line, State};
 use crate::dossier::Role;
+use crate::evidence::files;
 use crate::facts::{self, Review};
 use crate::rules::{self, Decision, Question, Verdict, Witness};
 use crate::store::Folder;
@@ -26,7 +26,7 @@ pub struct Replay {
     /// The draft rules [default: the built-in set]
     #[arg(value_name = "FILE|DIR")]
     rules: Option<PathBuf>,
-    /// A file from `log export` [default: the stored log]
+    /// A file from `log export`, or an archive [default: the stored log]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
     /// CloudTrail files (.json or .json.gz), or folders of them, instead of the log
@@ -107,7 +107,7 @@ impl Replay {
 
 impl Run<'_> {
     fn file(&mut self, file: &Path) -> Result<()> {
-        for (line, number) in BufReader::new(File::open(file)?).lines().zip(1_u64..) {
+        for (line, number) in files::open(file)?.lines().zip(1_u64..) {
             let line = line?;
             let line = line.trim_start_matches('\u{feff}').trim();
             if !line.is_empty() {

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use flate2::bufread::GzDecoder;
+use flate2::bufread::MultiGzDecoder;
 
 use crate::vault;
 
@@ -70,11 +70,11 @@ pub fn within(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Unpacks it, if its name ends in `.gz`.
+/// Unpacks it, if its name ends in `.gz`. That means every gzip member, since `zcat` shows an auditor them all.
 pub fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
     let file = BufReader::with_capacity(1 << 16, File::open(path)?);
     Ok(if path.extension().is_some_and(|it| it == "gz") {
-        Box::new(BufReader::new(GzDecoder::new(file)))
+        Box::new(BufReader::new(MultiGzDecoder::new(file)))
     } else {
         Box::new(file)
     })

@@ -65,6 +65,12 @@ fn verify(files: &[&[String]], anchors: &[&String]) -> Result<Intact, Broken> {
     verifier.finish()
 }
 
+fn gzip(text: &str) -> Vec<u8> {
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), <_>::default());
+    std::io::Write::write_all(&mut packed, text.as_bytes()).unwrap();
+    packed.finish().unwrap()
+}
+
 fn without(node: &str, lines: &[String]) -> Vec<String> {
     lines.iter().filter(|line| serde_json::from_str::<Value>(line).unwrap()["node"] != node).cloned().collect()
 }
@@ -179,9 +185,7 @@ async fn nothing_is_deleted_unless_its_archive_reads_back_the_same() {
     write(&store).await;
     let (before, taken) = (export(&store), fleet.scratch.path().join("old/log-000000000000001.jsonl.gz"));
     std::fs::create_dir(taken.parent().unwrap()).unwrap();
-    let mut file = flate2::write::GzEncoder::new(std::fs::File::create(&taken).unwrap(), <_>::default());
-    std::io::Write::write_all(&mut file, (before.join("\n").replace("note", "nope") + "\n").as_bytes()).unwrap();
-    file.finish().unwrap();
+    std::fs::write(&taken, gzip(&(before.join("\n").replace("note", "nope") + "\n"))).unwrap();
     assert!(fleet.archive(&store).await.is_err());
     assert_eq!(export(&store), before);
 }
@@ -200,6 +204,14 @@ async fn an_archive_whose_commit_was_lost_is_taken_up_again() {
     write(&store_later).await;
     assert!(archive(&store_later).await.unwrap());
     assert_eq!(verify(&[&export(&store_later)], &[]).unwrap().archived, 4);
+}
+
+#[test]
+fn lines_appended_to_an_archive_as_a_second_gzip_member_are_read() {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("log.jsonl.gz");
+    std::fs::write(&path, [gzip("sealed\n"), gzip("forged\n")].concat()).unwrap();
+    assert_eq!(std::io::read_to_string(files::open(&path).unwrap()).unwrap(), "sealed\nforged\n");
 }
 
 #[test]
