@@ -8,7 +8,8 @@ use jiff::tz::TimeZone;
 
 use crate::action::{Card, Line, State};
 use crate::clock::Clock;
-use crate::console::sheet::{self, Tone, remark};
+use crate::console::caption::remark;
+use crate::console::sheet::{self, Tone};
 use crate::text::visible;
 
 pub const BOLD: Style = Style::new().bold();

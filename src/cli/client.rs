@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use crate::identity::AGENT_KEY_PREFIX;
+use super::routes;
 use crate::store::{Addresses, Folder};
 use crate::tls;
 
@@ -27,7 +27,7 @@ pub struct NotRunning(String);
 impl Client {
     /// Operator commands are not for agents, and a shell that holds an agent's key is probably an agent's.
     pub fn new(folder: &Folder) -> Result<Self> {
-        if std::env::var("AWS_ACCESS_KEY_ID").is_ok_and(|id| id.starts_with(AGENT_KEY_PREFIX)) {
+        if routes::has_agent_key() {
             bail!("this command is for operators, and AWS_ACCESS_KEY_ID here is an agent key");
         }
         Ok(Self { folder: folder.clone() })

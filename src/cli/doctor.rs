@@ -16,7 +16,6 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
 use super::routes;
-use crate::identity::AGENT_KEY_PREFIX;
 
 /// What `countersign env` sets, which is no route while the key is an agent's.
 const AGENTS_OWN: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
@@ -49,7 +48,7 @@ pub async fn run() -> Result<ExitCode> {
 }
 
 fn variables() -> Vec<String> {
-    let is_agent = variable("AWS_ACCESS_KEY_ID").is_some_and(|id| id.starts_with(AGENT_KEY_PREFIX));
+    let is_agent = routes::has_agent_key();
     routes::variable_names()
         .filter(|name| routes::holds_credentials(name) && variable(name).is_some())
         .filter(|name| !(is_agent && AGENTS_OWN.contains(&name.as_str())))

@@ -112,21 +112,22 @@ impl Cli {
             let path = self.state.clone().or_else(default).context("there is no home folder: give --state DIR")?;
             Ok(Folder::at(std::path::absolute(path)?))
         };
+        let client = || Client::new(&folder()?);
         let done = |()| ExitCode::SUCCESS;
         match self.command {
             Command::Serve(serve) => serve.run(&folder()?).map(done),
-            Command::Run(run) => run.run(Client::new(&folder()?)?),
-            Command::Env(env) => block_on(env.run(&Client::new(&folder()?)?)).map(done),
+            Command::Run(run) => run.run(client()?),
+            Command::Env(env) => block_on(env.run(&client()?)).map(done),
             Command::Mcp => block_on(crate::mcp::serve()).map(done),
-            Command::Backup(backup) => block_on(backup.run(&Client::new(&folder()?)?)).map(done),
-            Command::Review(review) => block_on(review.run(&Client::new(&folder()?)?)).map(done),
-            Command::Grant(grant) => block_on(grant.run(&Client::new(&folder()?)?)).map(done),
-            Command::Staff(staff) => block_on(staff.run(&Client::new(&folder()?)?)).map(done),
-            Command::Console => block_on(sign_in_link(&Client::new(&folder()?)?)).and_then(say).map(done),
+            Command::Backup(backup) => block_on(backup.run(&client()?)).map(done),
+            Command::Review(review) => block_on(review.run(&client()?)).map(done),
+            Command::Grant(grant) => block_on(grant.run(&client()?)).map(done),
+            Command::Staff(staff) => block_on(staff.run(&client()?)).map(done),
+            Command::Console => block_on(sign_in_link(&client()?)).and_then(say).map(done),
             Command::Report(report) => block_on(report.run(log::Source::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),
-            Command::Store(store) => store.run(Client::new(&folder()?)?).map(done),
+            Command::Store(store) => store.run(client()?).map(done),
             Command::Coverage(coverage) => coverage.run().map(done),
             Command::Doctor => block_on(doctor::run()),
             Command::Iam => say(iam::template()).map(done),

@@ -118,7 +118,7 @@ impl Review {
                 if let Some(agent) = agent
                     && !client.get::<Vec<Key>>("/keys").await?.iter().any(|key| key.agent == *agent)
                 {
-                    say(format_args!("No agent called {} has a key now. Is the name right?", &*agent))?;
+                    say(format_args!("No agent called {agent} has a key now. Is the name right?"))?;
                 }
                 if unanswered == 0 {
                     Ok(())

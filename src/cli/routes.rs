@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use crate::identity::AGENT_KEY_PREFIX;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Routes {
@@ -19,6 +21,10 @@ struct Routes {
 
 #[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
 static ROUTES: LazyLock<Routes> = LazyLock::new(|| toml::from_str(include_str!("routes.toml")).expect("it is valid"));
+
+pub fn has_agent_key() -> bool {
+    env::var("AWS_ACCESS_KEY_ID").is_ok_and(|id| id.starts_with(AGENT_KEY_PREFIX))
+}
 
 pub fn holds_credentials(variable: &str) -> bool {
     is_listed(&ROUTES.credential_variables, variable)

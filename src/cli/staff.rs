@@ -61,10 +61,10 @@ impl Staff {
                 let key: AgentKey = client
                     .post("/keys", &KeyRequest { agent: agent.clone(), lease: Lease::Rotated, task: None })
                     .await?;
-                say(format_args!("The new key is {}. `countersign env --agent {}` prints it.", key.id, &*agent))
+                say(format_args!("The new key is {}. `countersign env --agent {agent}` prints it.", key.id))
             }
             Self::Keys(Keys::Revoke { key_id }) => {
-                let revoked: Vec<String> = client.delete(&format!("/keys/{}", &*key_id)).await?;
+                let revoked: Vec<String> = client.delete(&format!("/keys/{key_id}")).await?;
                 say(format_args!("Revoked {}.", revoked.join(", ")))
             }
             Self::Operators(Operators::List { json }) => list(client.get("/operators").await?, json, operator),
@@ -72,8 +72,8 @@ impl Staff {
                 say(client.post::<String>("/operators", &NewOperator { name, roles }).await?)
             }
             Self::Operators(Operators::Remove { name }) => {
-                client.delete::<()>(&format!("/operators/{}", &*name)).await?;
-                say(format_args!("Removed {}.", &*name))
+                client.delete::<()>(&format!("/operators/{name}")).await?;
+                say(format_args!("Removed {name}."))
             }
         }
     }

@@ -15,7 +15,7 @@ use super::say;
 use crate::action::{ActionId, Case, Line, State};
 use crate::clock::{Clock, later};
 use crate::console::api::PageQuery;
-use crate::console::sheet::{details, remark};
+use crate::console::caption::{details, remark};
 use crate::store::Cursor;
 use crate::text::visible;
 

@@ -1,6 +1,7 @@
 //! The listener that operators talk to, and the messages that call them to it. Agents' keys mean nothing here.
 
 pub mod api;
+pub mod caption;
 mod chart;
 pub mod chat;
 mod guard;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::{records, sheet};
+use super::{caption, records};
 use crate::action::{Case, Line, State};
 use crate::store::{Cursor, Log, Page, StoreError};
 
@@ -87,7 +87,7 @@ impl Search {
         }
         let about = match line.action {
             Some(_) => serde_json::from_slice::<Case>(text).ok().and_then(|case| case.aim()).unwrap_or_default(),
-            None => sheet::details(text)?,
+            None => caption::details(text)?,
         };
         match hits.iter_mut().rev().find(|hit| line.action.is_some() && hit.line.action == line.action) {
             Some(newer) if newer.about.is_empty() => newer.about = about,

@@ -6,7 +6,7 @@ use std::fmt::{Display, Formatter};
 
 use serde_json::Value;
 
-use crate::action::{ActionId, Approval, Card, Earlier, Line, ShownTarget, State, leaves};
+use crate::action::{ActionId, Approval, Card, Earlier, ShownTarget, leaves};
 use crate::dossier::Role;
 use crate::facts::Difference;
 use crate::wire::{Params, Payload};
@@ -71,54 +71,6 @@ pub fn sections(card: &Card) -> Vec<Section> {
 
 pub fn assignments(params: &Params) -> Vec<Row> {
     leaves(params).into_iter().map(|(key, value)| Row { key, value: literal(value), ..Row::default() }).collect()
-}
-
-/// What happened at a line, in a word.
-pub fn label(line: &Line) -> &str {
-    match line.state {
-        Some(_) if line.note.plain_read => "read",
-        Some(State::HeldForReview) if line.note.operator.is_some() => "signed",
-        Some(State::Authorized) if line.note.operator.is_some() => "approved",
-        Some(state) => word(state),
-        None => line.event.as_deref().unwrap_or_default(),
-    }
-}
-
-pub fn word(state: State) -> &'static str {
-    match state {
-        State::Proposed | State::ContextReady | State::Evaluated => "proposed",
-        State::Blocked => "blocked",
-        State::HeldForReview => "held",
-        State::Authorized => "authorized",
-        State::Rejected => "rejected",
-        State::Expired => "expired",
-        State::Executing => "sent",
-        State::Succeeded => "succeeded",
-        State::Failed => "failed",
-        State::Unknown => "unknown",
-    }
-}
-
-/// What a line about an action says besides the state.
-pub fn remark(line: &Line) -> String {
-    let note = &line.note;
-    let parts = [
-        note.plain_read.then(|| "a plain read: only a failure would add a line".into()),
-        note.operator.as_ref().map(|operator| format!("by {operator}")),
-        note.grant.map(|grant| format!("under grant {grant}")),
-        note.continues.map(|action| format!("continues {action}")),
-        note.reason.clone(),
-        note.evidence.clone(),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
-}
-
-/// What an event's line says besides its name.
-pub fn details(line: &[u8]) -> serde_json::Result<String> {
-    let mut details: Params = serde_json::from_slice(line)?;
-    details
-        .retain(|name, value| !["node", "seq", "prev", "time", "event"].contains(&name.as_str()) && !value.is_null());
-    Ok(details.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))
 }
 
 impl Section {

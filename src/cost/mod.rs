@@ -64,7 +64,7 @@ impl<R: Reader> Pricer<'_, R> {
         if self.recipes.is_unpriced(name, params) {
             estimate.gaps.push(format!("{label}{name} can be costly, and has no estimate"));
         }
-        for charge in self.recipes.charge.iter().filter(|charge| charge.of.contains(name)) {
+        for charge in self.recipes.charges(name) {
             let what = format!("{label}{}", charge.what);
             let unseen = charge.unpriced.iter().filter(|member| params.contains_key(*member));
             estimate.gaps.extend(unseen.map(|member| format!("{what}: {member} has no estimate")));

@@ -13,7 +13,7 @@ use crate::clock::{Clock, later};
 use crate::facts::{self, Reader};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(24);
-const CAPACITY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
+const CAPACITY: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 const MAX_PAGES: usize = 5;
 
 pub struct Prices {

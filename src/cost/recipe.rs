@@ -69,7 +69,7 @@ pub struct Member {
 }
 
 impl Recipes {
-    pub fn charges<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Charge> {
+    pub fn charges<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Charge> {
         self.charge.iter().filter(move |charge| charge.of.contains(name))
     }
 
@@ -100,10 +100,8 @@ impl Member {
     /// An error names the member and never its value, which may be a template's parameter.
     pub fn value(&self, scopes: [&Params; 2]) -> Result<String, String> {
         let found = scopes.iter().find_map(|scope| self.at.iter().find_map(|path| path.first(scope)));
-        let text = found.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-        text.or_else(|| self.or.clone())
-            .filter(|text| !stacks::is_unknown(text))
-            .ok_or_else(|| self.problem("not known"))
+        let text = found.map(stacks::text_of).or_else(|| self.or.clone());
+        text.filter(|text| !stacks::is_unknown(text)).ok_or_else(|| self.problem("not known"))
     }
 
     pub fn problem(&self, what: &str) -> String {

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::json::text;
 use super::parse;
 use super::resolve::{Resource, Resources};
-use super::source::text;
-use super::walk::{Future, NESTED, Walk, nested_request};
+use super::walk::{Fate, NESTED, Walk, nested_request};
 use crate::dossier::Effect;
 use crate::facts::Reader;
 use crate::wire::Params;
@@ -35,12 +35,12 @@ impl<R: Reader> Walk<'_, R> {
             self.report.reach(NAME, version, &Resources::new(), &Default::default());
         }
         if kind == NESTED {
-            let future = match &new {
-                _ if effect == Effect::Delete => Future::Gone,
-                Some(new) => Future::Template(nested_request(new)),
-                None => Future::Unknown,
+            let fate = match &new {
+                _ if effect == Effect::Delete => Fate::Gone,
+                Some(new) => Fate::Template(nested_request(new)),
+                None => Fate::Unknown,
             };
-            self.stack(NAME, (effect != Effect::Add).then(|| text(request, "Identifier")), future).await;
+            self.stack(NAME, (effect != Effect::Add).then(|| text(request, "Identifier")), fate).await;
         }
         let Some(new) = new else { return };
         self.report.check(NAME, &new, None, self.source.site.account);

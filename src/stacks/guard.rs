@@ -10,8 +10,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
+use super::json::{list, text};
 use super::resolve::Resources;
-use super::source::{list, text};
 use crate::findings::{Finding, Risk};
 use crate::wire::Params;
 

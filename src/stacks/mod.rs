@@ -6,6 +6,7 @@
 
 mod control;
 mod guard;
+mod json;
 mod parse;
 mod plan;
 mod report;
@@ -15,6 +16,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod types;
+mod url;
 mod walk;
 
 use std::collections::HashSet;
@@ -22,6 +24,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 pub use guard::Guard;
+pub use json::text_of;
 pub use resolve::{Resource, is_unknown};
 use serde_json::Value;
 
@@ -29,10 +32,11 @@ use crate::catalog::{self, Class, Classes, Op};
 use crate::dossier::{Dossier, Effect, Inspection, Role, TagChange, Target, Unlisted};
 use crate::facts::{Facts, Freshness, Reader, Scope};
 use crate::wire::{Call, Params};
+use json::text;
 use report::Report;
-use source::{Source, text};
+use source::Source;
 use types::TYPES;
-use walk::{Future, Walk};
+use walk::{Fate, Walk};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// The most resources outside the stack that one call may attach things to.
@@ -141,12 +145,12 @@ impl Job {
     async fn run(self, walk: &mut Walk<'_, impl Reader>, request: Value) {
         let stack = request.get("StackName").and_then(Value::as_str);
         match self {
-            Self::Create => walk.stack("", None, Future::Template(request.clone())).await,
-            Self::Update | Self::Preview => walk.stack("", stack, Future::Template(request.clone())).await,
-            Self::Delete => walk.stack("", stack, Future::Gone).await,
+            Self::Create => walk.stack("", None, Fate::Template(request.clone())).await,
+            Self::Update | Self::Preview => walk.stack("", stack, Fate::Template(request.clone())).await,
+            Self::Delete => walk.stack("", stack, Fate::Gone).await,
             Self::Execute => {
                 let (name, stack) = (text(&request, "ChangeSetName").to_owned(), stack.map(str::to_owned));
-                walk.stack("", None, Future::ChangeSet { name, stack }).await;
+                walk.stack("", None, Fate::ChangeSet { name, stack }).await;
             }
             Self::Resource(effect) => walk.resource(effect, &request).await,
             Self::Uninspectable(why) => walk.give_up("", why, Unlisted::Unknowable, false),

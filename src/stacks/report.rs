@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::resolve::{Resource, Resources, is_unknown, own_resource, text_of};
+use super::json::text_of;
+use super::resolve::{Resource, Resources, is_unknown, own_resource};
 use super::risks;
 use super::source::Member;
 use super::types::TYPES;

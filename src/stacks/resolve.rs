@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use super::json::text_of;
 use super::parse::{VALUE_SIZE, measure};
 use super::types::TYPES;
 use crate::catalog;
@@ -97,11 +98,6 @@ pub fn own_resource(text: &str) -> Option<&str> {
 /// The logical ids of the own resources whose names or ARNs are anywhere in `text`.
 pub fn mentioned(text: &str) -> impl Iterator<Item = &str> {
     text.split(['«', '‹']).skip(1).filter_map(|rest| Some(rest.split_once(['»', '›'])?.0))
-}
-
-/// A scalar as CloudFormation would write it.
-pub fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// A `NoEcho` value is treated as unknown, so that nothing made from it can reach the log.

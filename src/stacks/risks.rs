@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::resolve::{Resource, UNKNOWN, is_unknown, text_of};
+use super::json::text_of;
+use super::resolve::{Resource, UNKNOWN, is_unknown};
 use super::types::TYPES;
 use crate::catalog::Pattern;
 use crate::findings::{Finding, Reading, Risk};

@@ -187,7 +187,7 @@ async fn functions_and_conditions_cannot_run_away() {
 
 #[test]
 fn only_a_plain_s3_url_names_an_object() {
-    let object = |url: &str| source::s3_object(url, "us-east-1");
+    let object = |url: &str| url::s3_object(url, "us-east-1");
     for host in [
         "s3.amazonaws.com/b.c",
         "s3.eu-west-1.amazonaws.com/b.c",

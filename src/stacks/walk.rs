@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::guard::Guard;
+use super::json::{list, text, text_of};
 use super::parse;
 use super::plan::{self, Planned};
 use super::report::Report;
-use super::resolve::{self, Resource, Resources, UNKNOWN, text_of};
-use super::source::{ChangeSet, Deployed, Source, list, text};
+use super::resolve::{self, Resource, Resources, UNKNOWN};
+use super::source::{ChangeSet, Deployed, Source};
 use super::types::TYPES;
 use crate::dossier::{Effect, Unlisted};
 use crate::facts::Reader;
@@ -36,7 +37,7 @@ pub struct Walk<'a, R> {
 }
 
 /// What a stack is to become.
-pub enum Future {
+pub enum Fate {
     Gone,
     /// With `TemplateBody`, `TemplateURL` or `UsePreviousTemplate`, and `Parameters`, as in UpdateStack.
     Template(Value),
@@ -58,13 +59,13 @@ struct Draft {
 
 impl<R: Reader> Walk<'_, R> {
     /// `existing` names the stack, unless it is new.
-    pub fn stack<'a>(&'a mut self, path: &'a str, existing: Option<&'a str>, future: Future) -> BoxFuture<'a, ()> {
+    pub fn stack<'a>(&'a mut self, path: &'a str, existing: Option<&'a str>, fate: Fate) -> BoxFuture<'a, ()> {
         Box::pin(async move {
             self.stacks += 1;
             if self.stacks > MAX_STACKS || path.len() > MAX_PATH {
                 let why = format!("the call reaches more than {MAX_STACKS} stacks, or nests them too deeply");
                 self.give_up(path, why, Unlisted::Unknowable, existing.is_some());
-            } else if let Err(why) = self.compare(path, existing, future).await {
+            } else if let Err(why) = self.compare(path, existing, fate).await {
                 self.give_up(path, format!("the stack cannot be read: {why}"), Unlisted::Failed, true);
             }
         })
@@ -81,23 +82,23 @@ impl<R: Reader> Walk<'_, R> {
     }
 
     /// Fails only if AWS does not say what the stack or change set holds.
-    async fn compare(&mut self, path: &str, existing: Option<&str>, future: Future) -> Result<(), String> {
-        let set = match &future {
-            Future::ChangeSet { name, stack } => Some(self.source.change_set(name, stack.as_deref()).await?),
+    async fn compare(&mut self, path: &str, existing: Option<&str>, fate: Fate) -> Result<(), String> {
+        let set = match &fate {
+            Fate::ChangeSet { name, stack } => Some(self.source.change_set(name, stack.as_deref()).await?),
             _ => None,
         };
         let deployed = match set.as_ref().map(|set| set.stack_id.as_str()).or(existing) {
             Some(stack) => self.source.deployed(stack).await?,
             None => None,
         };
-        let (draft, listed) = match (set, &future) {
+        let (draft, listed) = match (set, &fate) {
             (Some(ChangeSet { template, stack_name, parameters, changes, .. }), _) => {
                 (Some(template.map(|template| Draft { template, stack_name, parameters })), Some(changes))
             }
-            (_, Future::Template(request) | Future::Perhaps(request)) => {
+            (_, Fate::Template(request) | Fate::Perhaps(request)) => {
                 (Some(self.draft(request, deployed.as_ref()).await), None)
             }
-            (_, Future::Unknown) => (Some(Err("the one for this stack is not known".to_owned())), None),
+            (_, Fate::Unknown) => (Some(Err("the one for this stack is not known".to_owned())), None),
             _ => (None, None),
         };
         let examined = match draft {
@@ -108,7 +109,7 @@ impl<R: Reader> Walk<'_, R> {
         let (after, doubt) =
             examined.unwrap_or_else(|why| (Resources::new(), Some(format!("the template cannot be read: {why}"))));
         let (before, members) = deployed.map(|it| (self.current(path, &it), it.members)).unwrap_or_default();
-        let is_sure = doubt.is_none() && !matches!(future, Future::Perhaps(_));
+        let is_sure = doubt.is_none() && !matches!(fate, Fate::Perhaps(_));
         match doubt {
             Some(why) if listed.is_some() => self.report.gap(path, why),
             Some(why) => self.give_up(path, why, Unlisted::Unknowable, !members.is_empty()),
@@ -130,15 +131,15 @@ impl<R: Reader> Walk<'_, R> {
             }
             if kind == NESTED {
                 // A nested change set holds the template as it was then, whatever its URL gives now.
-                let future = match (text(&listed, "ChangeSetId"), new) {
-                    _ if effect == Effect::Delete => Future::Gone,
-                    ("", None) => Future::Unknown,
-                    ("", Some(new)) if effect.may_destroy() => Future::Perhaps(nested_request(new)),
-                    ("", Some(new)) => Future::Template(nested_request(new)),
-                    (name, _) => Future::ChangeSet { name: name.to_owned(), stack: None },
+                let fate = match (text(&listed, "ChangeSetId"), new) {
+                    _ if effect == Effect::Delete => Fate::Gone,
+                    ("", None) => Fate::Unknown,
+                    ("", Some(new)) if effect.may_destroy() => Fate::Perhaps(nested_request(new)),
+                    ("", Some(new)) => Fate::Template(nested_request(new)),
+                    (name, _) => Fate::ChangeSet { name: name.to_owned(), stack: None },
                 };
                 let existing = member.map(|member| member.physical_id.as_str()).filter(|id| !id.is_empty());
-                self.stack(&inner, existing, future).await;
+                self.stack(&inner, existing, fate).await;
             }
         }
         Ok(())
@@ -202,7 +203,8 @@ impl<R: Reader> Walk<'_, R> {
         let Some(Value::Object(resources)) = template.get_mut("Resources") else { return };
         resources.retain(|id, resource| {
             let is_loop = id.starts_with(LOOP);
-            if if is_loop { nests(id, resource) } else { text(resource, "Type") == APPLICATION } {
+            let brings_template = if is_loop { nests(id, resource) } else { text(resource, "Type") == APPLICATION };
+            if brings_template {
                 self.report.gap(&within(path, id), "a transform brings in another template");
             }
             !is_loop

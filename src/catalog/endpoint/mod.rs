@@ -66,7 +66,7 @@ pub(super) enum Argument {
     Member(String),
 }
 
-const CACHE_ENTRIES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
+const CACHE_ENTRIES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 const LONGEST_CACHED: usize = 512;
 
 thread_local! {

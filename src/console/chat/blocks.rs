@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::courier::News;
 use crate::action::Card;
+use crate::console::caption;
 use crate::console::sheet::{self, Section};
 use crate::text::visible;
 
@@ -23,11 +24,7 @@ const GONE: &str = "The agent was not waiting when this was sent. It must repeat
 
 pub fn message(news: &News) -> Value {
     let card = &news.card;
-    let title = match &news.ending {
-        Some(line) => sheet::label(line),
-        None => "held",
-    };
-    let title = format!("{}: {title}", card.operation);
+    let title = format!("{}: {}", card.operation, news.ending.as_ref().map_or("held", caption::label));
     let mut blocks = vec![json!({ "type": "header", "text": plain(&title) })];
     let whole = whole(card);
     let too_long = format!("This card from {} is too long for Slack. Read and approve it in the console.", card.agent);
@@ -36,7 +33,9 @@ pub fn message(news: &News) -> Value {
         vec![json!({ "type": "button", "action_id": "open", "text": plain("Open in console"), "url": news.url })];
     if let Some(line) = &news.ending {
         blocks.extend(
-            sections(&visible(&format!("Settled: {} {}", sheet::label(line), sheet::remark(line)))).into_iter().take(1),
+            sections(&visible(&format!("Settled: {} {}", caption::label(line), caption::remark(line))))
+                .into_iter()
+                .take(1),
         );
     } else {
         buttons.insert(0, button(card, REJECT, "Reject", "danger"));

@@ -89,7 +89,7 @@ impl Slack {
 
     async fn decide(&self, gateway: &Arc<Gateway>, press: &Press) -> anyhow::Result<()> {
         let name = self.users.get(&press.user).context("your Slack account is not mapped to an operator")?;
-        let desk = gateway.desk_for_name(name)?.with_context(|| format!("there is no operator {}", &**name))?;
+        let desk = gateway.desk_for_name(name)?.with_context(|| format!("there is no operator {name}"))?;
         let Seen { id, digest } = press.seen.clone();
         if press.approves {
             desk.approve(id, Consent { digest, confirm: press.typed.clone(), emergency: None }).await?;

@@ -5,6 +5,7 @@ use axum::extract::Path;
 
 use super::{Frame, View, Visit, render};
 use crate::action::{ActionId, Card, Line, State};
+use crate::console::caption;
 use crate::console::sheet::{self, Section, Tone};
 use crate::gateway::Shown;
 use crate::roster::operators::Role;

@@ -8,8 +8,8 @@ use super::{Frame, View, Visit, render};
 use crate::action::State;
 use crate::action::review::Declined;
 use crate::console::api::blocking;
+use crate::console::caption;
 use crate::console::search::{Found, Search};
-use crate::console::sheet;
 use crate::store::Cursor;
 
 #[derive(Deserialize)]
