@@ -43,7 +43,7 @@ def transcript(command, env, folder):
 
 
 def through(gateway, client):
-    # OpenTofu calls S3 Control at <account>.localhost, a name that `run` makes resolve.
+    # OpenTofu calls S3 Control at a name with the account in it, which `run` makes resolve.
     if client == "opentofu":
         return transcript([BINARY, "run", "--", *CLIENTS[client]], gateway.operator_env, gateway.home)
     return transcript(CLIENTS[client], gateway.env(), gateway.home)
@@ -111,13 +111,8 @@ def runs(request, ministack, localstack, tmp_path_factory):
         }
 
 
-@pytest.mark.parametrize(
-    ("client", "way"),
-    [
-        *((client, way) for client in CLIENTS for way in ["permitted", "late"]),
-        *((client, "tls") for client in ["cli", "boto3", "js", "rclone"]),
-    ],
-)
+@pytest.mark.parametrize("way", ["permitted", "late", "tls"])
+@pytest.mark.parametrize("client", CLIENTS)
 def test_the_same_as_directly(runs, client, way):
     printed, operations = runs[client, way].result()
     assert printed == runs[client, "direct"].result() != ""

@@ -1,15 +1,12 @@
 """TLS on both listeners and towards the upstream, and an outbound proxy."""
 
-import socket
-import socketserver
 import ssl
-import threading
-from contextlib import suppress
+from contextlib import closing
 from urllib.request import urlopen
 
 import pytest
 
-from harness.processes import clean_env, run
+from harness.network import Proxy, certify
 from harness.relay import Relay
 from harness.resources import objects
 from harness.rules import EVERYTHING
@@ -18,51 +15,13 @@ from harness.sdk import client, expect
 
 @pytest.fixture
 def certificate(tmp_path):
-    """A private authority's certificate, and a server's certificate and key for 127.0.0.1."""
-    ca, ca_key, cert, key = (tmp_path / name for name in ["ca.pem", "ca.key", "cert.pem", "cert.key"])
-    new = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    run(
-        [*new, "-subj", "/CN=ca", "-addext", "keyUsage=keyCertSign", "-keyout", ca_key, "-out", ca], clean_env(tmp_path)
-    )
-    leaf = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    run(
-        [*new, "-subj", "/CN=server", *leaf, "-CA", ca, "-CAkey", ca_key, "-keyout", key, "-out", cert],
-        clean_env(tmp_path),
-    )
-    return ca, cert, key
+    return certify(tmp_path)
 
 
 @pytest.fixture
 def private_upstream(upstream, certificate):
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(*certificate[1:])
-    relay = Relay(upstream.port, context)
-    yield relay
-    relay.close()
-
-
-@pytest.fixture
-def proxy(private_upstream):
-    """An outbound proxy that leads only to the private upstream: its URL, and the tunnels asked of it."""
-    tunnels = []
-
-    def pump(source, sink):
-        with suppress(OSError):
-            while data := source.recv(65536):
-                sink.sendall(data)
-
-    def tunnel(near, *_):
-        tunnels.append(near.recv(4096).split()[1].decode())
-        with socket.create_connection(("127.0.0.1", private_upstream.port)) as far:
-            near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            threading.Thread(target=pump, args=(far, near), daemon=True).start()
-            pump(near, far)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), tunnel) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_address[1]}", tunnels
-        server.shutdown()
+    with closing(Relay(upstream.port, certificate.server())) as relay:
+        yield relay
 
 
 def test_a_generated_authority_serves_agents_and_operators_across_restarts(serve, relay, name):
@@ -77,7 +36,7 @@ def test_a_generated_authority_serves_agents_and_operators_across_restarts(serve
 
 
 def test_supplied_files(serve, certificate):
-    ca, cert, key = certificate
+    ca, cert, key = certificate.ca, certificate.cert, certificate.key
     gateway = serve(None, "--tls-cert", cert, "--tls-key", key, "--tls-ca", ca)
     expect("OK", client(gateway.env(), "sqs").list_queues)
     assert urlopen(f"{gateway.console}/healthz", context=ssl.create_default_context(cafile=ca)).status == 200
@@ -104,13 +63,13 @@ def test_an_upstream_is_trusted_only_through_the_given_authority(serve, upstream
     untrusting = serve(EVERYTHING, upstream=private_upstream.url)
     expect("CountersignUnavailable", client(untrusting.env(), "sqs").create_queue, QueueName=name)
     assert private_upstream.count() == 0
-    settings = {**upstream.credentials, "AWS_CA_BUNDLE": str(certificate[0])}
+    settings = {**upstream.credentials, "AWS_CA_BUNDLE": str(certificate.ca)}
     trusting = serve(EVERYTHING, upstream=private_upstream.url, credentials=settings)
     expect("OK", client(trusting.env(), "sqs").create_queue, QueueName=name)
 
 
-def test_an_outbound_proxy_carries_the_calls(serve, upstream, private_upstream, certificate, proxy):
-    url, tunnels = proxy
-    settings = {**upstream.credentials, "AWS_CA_BUNDLE": str(certificate[0]), "HTTPS_PROXY": url}
-    expect("OK", client(serve(upstream=private_upstream.url, credentials=settings).env(), "sqs").list_queues)
-    assert set(tunnels) == {f"127.0.0.1:{private_upstream.port}"}
+def test_an_outbound_proxy_carries_the_calls(serve, upstream, private_upstream, certificate):
+    with closing(Proxy(private_upstream.port)) as proxy:
+        settings = {**upstream.credentials, "AWS_CA_BUNDLE": str(certificate.ca), "HTTPS_PROXY": proxy.url}
+        expect("OK", client(serve(upstream=private_upstream.url, credentials=settings).env(), "sqs").list_queues)
+    assert set(proxy.tunnels) == {f"127.0.0.1:{private_upstream.port}"}

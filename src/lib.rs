@@ -17,6 +17,7 @@ pub mod findings;
 pub mod gateway;
 pub mod identity;
 pub mod mcp;
+pub mod prefixes;
 pub mod roster;
 pub mod rules;
 pub mod screen;

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::clock::later;
+use crate::prefixes;
 
 /// Where a listener's certificate comes from.
 #[derive(Clone, Debug)]
@@ -163,10 +164,11 @@ impl Authority {
     ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), rcgen::Error> {
         // A wildcard over one label, such as `*.localhost`, makes some clients refuse the whole certificate.
         let domains = names.iter().filter(|name| name.contains('.') && name.parse::<IpAddr>().is_err());
-        let wildcards = domains.map(|name| format!("*.{name}"));
+        let wildcards = domains.map(String::as_str).chain([prefixes::BASE]).map(|name| format!("*.{name}"));
+        // The prefixed names are under `localhost`, so every authority may sign them.
+        let all: Vec<_> = names.iter().cloned().chain(wildcards).chain(prefixes::fixed_names()).collect();
         let mut params = dated("Countersign gateway", now, LEAF_LIFE);
-        params.subject_alt_names =
-            CertificateParams::new(names.iter().cloned().chain(wildcards).collect::<Vec<_>>())?.subject_alt_names;
+        params.subject_alt_names = CertificateParams::new(all)?.subject_alt_names;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python's strict checking wants it.

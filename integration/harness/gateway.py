@@ -23,7 +23,7 @@ class Gateway:
     def __init__(
         self,
         folder: Path,
-        upstream: str,
+        upstream: str | None,
         *flags: str | Path,
         credentials: Env,
         rules: str | None = None,
@@ -37,7 +37,7 @@ class Gateway:
         self.operator_env = {**clean_env(self.home), "COUNTERSIGN_STATE": str(self.state)}
         self.credentials = credentials
         self.launcher = launcher
-        self.flags = ["--upstream", upstream, *flags]
+        self.flags = ["--upstream", upstream, *flags] if upstream else list(flags)
         if rules is not None:
             self.rules.write_text(rules)
             self.flags += ["--rules", self.rules]

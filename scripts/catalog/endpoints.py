@@ -17,6 +17,15 @@ def signing_names(source: Json) -> list[str]:
     return re.findall(r'"signingName": "([\w-]+)"', json.dumps(source))
 
 
+def host_prefixes(model: Json, source: Json) -> Json:
+    """What clients put before the host, under the name by which `AWS_ENDPOINT_URL_<NAME>` picks the service."""
+    prefixes = {each["endpoint"]["hostPrefix"] for each in model["operations"].values() if "endpoint" in each}
+    # Given a host name in place of an address, S3's clients would put each bucket before it.
+    if not prefixes or "ForcePathStyle" in source["parameters"]:
+        return {}
+    return {model["metadata"]["serviceId"].upper().replace(" ", "_"): sorted(prefixes)}
+
+
 def bind(model: Json, source: Json) -> None:
     """Adds to each operation's `review` the arguments that it gives to the rules."""
     text = json.dumps([_rule(rule) for rule in source["rules"]])

@@ -24,12 +24,14 @@ def main() -> None:
         raise SystemExit(f"catalog/overlays: not named after a service: {', '.join(sorted(strays))}")
 
     signed_as = defaultdict(list)
+    host_prefixes: Json = {}
     unreviewed = []
     content = hashlib.sha256()
     for name in names:
-        rules = sources.endpoint_rules(name)
+        model, rules = sources.model(name), sources.endpoint_rules(name)
+        host_prefixes |= endpoints.host_prefixes(model, rules)
         try:
-            service, lookalikes = generate(name, sources.model(name), rules, overlay.load(name))
+            service, lookalikes = generate(name, model, rules, overlay.load(name))
         except overlay.OverlayError as error:
             raise SystemExit(f"catalog/overlays/{name}.toml: {error}") from error
         content.update(write_frame(name, service))
@@ -44,6 +46,7 @@ def main() -> None:
         "content": content.hexdigest(),
         "services": names,
         "signed_as": signed_as,
+        "host_prefixes": host_prefixes,
         "unreviewed": unreviewed,
     }
     for name, value in (("index", index), ("partitions", sources.partitions()["partitions"])):

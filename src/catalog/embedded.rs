@@ -1,6 +1,6 @@
 //! The generated catalog, built into the binary. A service is unpacked when it is first used.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{LazyLock, OnceLock};
 
 use include_dir::{Dir, include_dir};
@@ -34,6 +34,11 @@ pub fn signed_as(signing_name: &str) -> impl Iterator<Item = &'static Service> +
     names.iter().filter_map(|name| service(name))
 }
 
+/// Each service's host prefixes, by the name in its `AWS_ENDPOINT_URL_<NAME>` variable. S3 is left out.
+pub fn host_prefixes() -> &'static BTreeMap<&'static str, Vec<&'static str>> {
+    &CATALOG.index.host_prefixes
+}
+
 static FRAMES: Dir = include_dir!("$CARGO_MANIFEST_DIR/catalog/generated");
 
 // The index changes whenever a frame does, and naming it here makes Cargo rebuild then.
@@ -56,6 +61,7 @@ struct Index<'a> {
     version: &'a str,
     services: Vec<&'a str>,
     signed_as: HashMap<&'a str, Vec<&'a str>>,
+    host_prefixes: BTreeMap<&'a str, Vec<&'a str>>,
 }
 
 fn load(name: &str) -> Option<Box<Service>> {

@@ -12,7 +12,7 @@ mod review;
 mod tests;
 
 pub use class::{Class, Classes};
-pub use embedded::{names, operation, service, signed_as, version};
+pub use embedded::{host_prefixes, names, operation, service, signed_as, version};
 pub use endpoint::{Endpoint, EndpointError, endpoint};
 pub use model::*;
 pub use partition::{Partition, partition};

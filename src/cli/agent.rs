@@ -4,19 +4,20 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
 use clap::Args;
-use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::client::Client;
 use super::confine::{self, Launch};
-use super::{block_on, say, say_json};
+use super::{block_on, endpoints, say, say_json};
 use crate::console::api::KeyRequest;
 use crate::gateway::{AgentKey, Lease};
+use crate::prefixes::HostsFolder;
 use crate::roster::Name;
+use crate::store::Addresses;
 
 #[derive(Args)]
 pub struct Env {
@@ -49,6 +50,9 @@ struct Agent {
     /// What you asked the agent to do. The assessor judges its calls against this
     #[arg(long, value_name = "TEXT")]
     task: Option<String>,
+    /// Whether to reach services that prefix the host by names under `localhost` [default: if those will resolve]
+    #[arg(long, value_name = "BOOL")]
+    localhost_names: Option<bool>,
 }
 
 /// Left over in a shell, these would send an SDK to other credentials or past the gateway.
@@ -58,7 +62,9 @@ const RENEW_EVERY: Duration = Duration::from_mins(1);
 
 impl Env {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let (_, variables) = self.agent.enrol(client, Lease::Permanent).await?;
+        let addresses = client.addresses()?;
+        let named = self.agent.named_endpoint(&addresses, false)?;
+        let (_, variables) = self.agent.enrol(client, &addresses, named, Lease::Permanent).await?;
         if self.json {
             return say_json(&variables.into_iter().collect::<std::collections::BTreeMap<_, _>>());
         }
@@ -72,12 +78,18 @@ impl Env {
 impl Run {
     pub fn run(self, client: Client) -> Result<ExitCode> {
         let addresses = client.addresses()?;
-        let (key, variables) = block_on(self.agent.enrol(&client, Lease::Short))?;
+        let system_hosts = std::fs::read(confine::HOSTS).ok().filter(|_| !self.unconfined);
+        let named = self.agent.named_endpoint(&addresses, system_hosts.is_some())?;
+        let (key, variables) = block_on(self.agent.enrol(&client, &addresses, named, Lease::Short))?;
         if key.account.is_none() {
             eprintln!(
                 "countersign: the gateway cannot reach AWS with its credentials, so calls will fail until it can"
             );
         }
+        let create = |system: Vec<u8>| {
+            HostsFolder::within(client.folder.path()).create(&key.id, &system, key.account.as_deref())
+        };
+        let hosts = named.and(system_hosts).map(create).transpose().context("cannot write the command's hosts file")?;
         let path = format!("/keys/{}", key.id);
         keep_renewing(client.clone(), format!("{path}/renew"))?;
         let ended = confine::run(Launch {
@@ -86,7 +98,7 @@ impl Run {
             hidden: addresses.hidden.into_iter().chain([client.folder.path().to_owned()]).collect(),
             read_only: addresses.read_only,
             readable: addresses.ca_bundle.into_iter().collect(),
-            loopback_names: key.account.iter().map(|account| format!("{account}.localhost")).collect(),
+            hosts: hosts.as_ref().map(|file| file.path().to_owned()),
             unconfined: self.unconfined,
         });
         // If the gateway is down, the key lapses by itself.
@@ -95,50 +107,58 @@ impl Run {
     }
 }
 
-/// On a thread that takes no signals, since they are all for the command.
 fn keep_renewing(client: Client, path: String) -> Result<()> {
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    std::thread::spawn(move || {
+    confine::spawn_without_signals(move || {
         loop {
             std::thread::sleep(RENEW_EVERY);
             drop(block_on(client.post::<()>(&path, &())));
         }
-    });
-    Ok(mask.thread_set_mask()?)
+    })
 }
 
 impl Agent {
+    /// The endpoint for services that prefix the host, unless its names would not resolve for the agent.
+    fn named_endpoint<'a>(&self, addresses: &'a Addresses, has_own_hosts: bool) -> Result<Option<&'a str>> {
+        let named = addresses.named_endpoint.as_deref();
+        ensure!(
+            named.is_some() || self.localhost_names != Some(true),
+            "--localhost-names needs a gateway that listens on 127.0.0.1, without --tls-cert"
+        );
+        let wanted = match self.localhost_names {
+            Some(wanted) => wanted,
+            None => has_own_hosts || endpoints::names_resolve(addresses)?,
+        };
+        Ok(named.filter(|_| wanted))
+    }
+
     /// Returns a key, and the variables that make an SDK use it.
-    async fn enrol(&self, client: &Client, lease: Lease) -> Result<(AgentKey, Vec<(String, String)>)> {
-        let addresses = client.addresses()?;
+    async fn enrol(
+        &self,
+        client: &Client,
+        addresses: &Addresses,
+        named: Option<&str>,
+        lease: Lease,
+    ) -> Result<(AgentKey, Vec<(String, String)>)> {
         let key: AgentKey =
             client.post("/keys", &KeyRequest { agent: self.agent.clone(), lease, task: self.task.clone() }).await?;
         let region = RegionProviderChain::first_try(self.region.clone().map(aws_config::Region::new))
             .or_else(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new());
         let region = region.region().await.map_or("us-east-1".into(), |region| region.to_string());
-        let ca = addresses.ca_bundle.map(|path| path.display().to_string());
-        // S3 Control puts the account in front of the host, whatever it is told. In Python that lands in this user
-        // name, which is ignored. Go drops the user name, and dials `<account>.localhost`.
-        let s3_control =
-            addresses.endpoint.replace("http://127.0.0.1:", "http://localhost:").replace("://", "://s3-control@");
+        let ca = addresses.ca_bundle.as_ref().map(|path| path.display().to_string());
         let variables = [
             ("AWS_ACCESS_KEY_ID", Some(key.id.as_str())),
             ("AWS_SECRET_ACCESS_KEY", Some(&key.secret)),
-            ("AWS_ENDPOINT_URL", Some(&addresses.endpoint)),
-            ("AWS_ENDPOINT_URL_S3_CONTROL", Some(&s3_control)),
             ("AWS_REGION", Some(&region)),
             ("AWS_DEFAULT_REGION", Some(&region)),
             ("AWS_EC2_METADATA_DISABLED", Some("true")),
-            // Otherwise some calls go to hosts such as `sync-127.0.0.1`.
-            ("AWS_DISABLE_HOST_PREFIX_INJECTION", Some("true")),
             ("AWS_CA_BUNDLE", ca.as_deref()),
             // The JavaScript SDK and rclone do not read AWS_CA_BUNDLE.
             ("RCLONE_CA_CERT", ca.as_deref()),
             ("NODE_EXTRA_CA_CERTS", ca.as_deref()),
         ];
-        let variables =
-            variables.iter().filter_map(|(name, value)| Some((name.to_string(), (*value)?.to_owned()))).collect();
+        let variables = variables.iter().filter_map(|(name, value)| Some((name.to_string(), (*value)?.to_owned())));
+        let variables = variables.chain(endpoints::variables(&addresses.endpoint, named)).collect();
         Ok((key, variables))
     }
 }

@@ -13,12 +13,13 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::routes;
 
 /// The hidden subcommand that calls [`enter`].
 pub const ENTER: &str = "enter";
+pub const HOSTS: &str = "/etc/hosts";
 
 #[derive(Default)]
 pub struct Launch {
@@ -30,18 +31,18 @@ pub struct Launch {
     pub read_only: Vec<PathBuf>,
     /// Files inside hidden folders that it can read.
     pub readable: Vec<PathBuf>,
-    /// Host names that resolve to 127.0.0.1 for it.
-    pub loopback_names: Vec<String>,
+    /// The file that it sees as [`HOSTS`], with whatever is added to it later.
+    pub hosts: Option<PathBuf>,
     /// Only set the environment.
     pub unconfined: bool,
 }
 
-/// Runs the command to its end. The calling thread must be the process's only one, since it takes the signals.
+/// Runs the command to its end. It takes the signals, so other threads must come from [`spawn_without_signals`].
 pub fn run(launch: Launch) -> Result<ExitCode> {
     let program = std::env::current_exe().context("cannot find this program's own file")?;
     let (mut command, _inherited) = match launch.unconfined {
-        true => (Command::new(&program), Vec::new()),
-        false => confined(&launch, &program).context(
+        true => (Command::new(&program), None),
+        false => confined(&launch, &program).map(|(command, filter)| (command, Some(filter))).context(
             "cannot confine the command (--unconfined runs it anyway, able to read your credentials and approve its own calls)",
         )?,
     };
@@ -51,6 +52,12 @@ pub fn run(launch: Launch) -> Result<ExitCode> {
     }
     command.envs(launch.variables);
     job::supervise(command, !launch.unconfined)
+}
+
+pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    std::thread::spawn(work);
+    Ok(mask.thread_set_mask()?)
 }
 
 /// Becomes the command. Signals were blocked so that bubblewrap outlives them, and the command must get them.
@@ -70,6 +77,6 @@ pub fn enter(command: &[OsString]) -> ExitCode {
 use sandbox::confined;
 
 #[cfg(not(target_os = "linux"))]
-fn confined(_: &Launch, _: &std::path::Path) -> Result<(Command, Vec<std::fs::File>)> {
+fn confined(_: &Launch, _: &std::path::Path) -> Result<(Command, std::fs::File)> {
     anyhow::bail!("that needs Linux; elsewhere, run the agent in a container")
 }

@@ -8,6 +8,7 @@ mod cloudtrail;
 mod confine;
 mod coverage;
 mod doctor;
+mod endpoints;
 mod grant;
 mod iam;
 mod log;

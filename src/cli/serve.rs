@@ -25,6 +25,7 @@ use crate::console::chat::Chat;
 use crate::console::{Console, service};
 use crate::evidence::Keeper;
 use crate::gateway::{self, Gateway, Settings, listener};
+use crate::prefixes::{self, HostsFolder};
 use crate::stacks::Guard;
 use crate::store::{Addresses, Backend, Embedded, Folder, Log, Postgres, Store, StoreError};
 use crate::tls;
@@ -116,8 +117,11 @@ async fn serve(mut options: Options, mut config: Option<PathBuf>, folder: &Folde
     let made = |place: &Option<PathBuf>| {
         place.clone().filter(|it| !it.starts_with("s3:") && std::fs::create_dir_all(it).is_ok())
     };
+    let bound = agents.local_addr()?;
+    let serves_names = (bound.ip() == Ipv4Addr::LOCALHOST || bound.ip().is_unspecified()) && options.tls_cert.is_none();
     let addresses = Addresses {
-        endpoint: url(tls.is_some(), options.host.first(), agents.local_addr()?),
+        endpoint: url(tls.is_some(), options.host.first(), bound),
+        named_endpoint: serves_names.then(|| url(tls.is_some(), Some(&prefixes::BASE.into()), bound)),
         console: url(tls.is_some(), options.tls_cert.as_ref().and(options.host.first()), operators.local_addr()?),
         ca_bundle: match &source {
             Some(tls::Source::Local { dir, .. }) => Some(tls::ca_path(dir)),
@@ -143,6 +147,7 @@ async fn serve(mut options: Options, mut config: Option<PathBuf>, folder: &Folde
         hold_wait: options.hold_wait.map(|Span(wait)| wait.unsigned_abs()),
         hold_expiry: options.hold_expiry.map_or(SignedDuration::from_hours(1), |Span(expiry)| expiry),
         host_names: options.host.iter().map(|host| host.to_ascii_lowercase()).chain(["localhost".into()]).collect(),
+        hosts_files: Some(HostsFolder::within(folder.path())),
         is_tls: tls.is_some(),
         first_token: folder.operator_token()?,
         guard: options.guard,

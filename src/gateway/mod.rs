@@ -46,6 +46,7 @@ use crate::assessor::Assessor;
 use crate::clock::Clock;
 use crate::cost::Prices;
 use crate::facts::Facts;
+use crate::prefixes::HostsFolder;
 use crate::rules::RuleSet;
 use crate::screen::Screen;
 use crate::stacks::Guard;
@@ -61,6 +62,8 @@ pub struct Settings {
     pub hold_expiry: SignedDuration,
     /// The names that agents reach the gateway by. A label in front of one is a bucket or a host prefix.
     pub host_names: Vec<String>,
+    /// Where a confined agent learns the names of the accounts whose roles it assumes.
+    pub hosts_files: Option<HostsFolder>,
     pub is_tls: bool,
     /// The token of the operator to create, if there is none yet.
     pub first_token: String,

@@ -56,6 +56,7 @@ impl Gateway {
             .extend(stand_ins.map(|(name, value)| (name.into(), value.into())));
         let body = wire::amend_answer(op, protocol, &mut head.headers, &body, &results)?;
 
+        self.name_account(key.root(), role).await;
         // If the agent's key was revoked meanwhile, its stand-in never comes to life.
         let issue = self.store.transact(move |tx| match keys::find(&tx.view(), key.root())? {
             Some(_) => keys::issue(tx, &key, None),
@@ -63,5 +64,14 @@ impl Gateway {
         });
         issue.await?;
         Ok(Response::from_parts(head, body))
+    }
+
+    /// Before the agent has the keys, since its next call may be to S3 Control at the name of the role's account.
+    async fn name_account(&self, key: &str, role: &str) {
+        let (Some(files), Some(account)) = (self.settings.hosts_files.clone(), role.split(':').nth(4)) else { return };
+        let (key, account) = (key.to_owned(), account.to_owned());
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || files.add_account(&key, &account)).await {
+            tracing::warn!("cannot add an account to an agent's hosts file: {error}");
+        }
     }
 }

@@ -61,6 +61,7 @@ impl Running {
             hold_wait: Some(Duration::ZERO),
             hold_expiry: SignedDuration::from_hours(1),
             host_names: Vec::new(),
+            hosts_files: None,
             is_tls: false,
             first_token: "token".into(),
         };

@@ -17,6 +17,9 @@ pub struct Folder(PathBuf);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Addresses {
     pub endpoint: String,
+    /// The same endpoint by a name that can take a host prefix, where the listener and its certificate serve one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub named_endpoint: Option<String>,
     pub console: String,
     /// The CA that clients must trust, where the gateway made its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,6 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
+use crate::catalog;
 use crate::clock::Clock;
 
 fn local(dir: &Path, hosts: &[&str]) -> Result<TlsAcceptor, TlsError> {
@@ -8,9 +9,9 @@ fn local(dir: &Path, hosts: &[&str]) -> Result<TlsAcceptor, TlsError> {
     acceptor(&Source::Local { dir: dir.to_owned(), hosts }, Clock::default().now())
 }
 
-async fn trusts(ca: &Path, server: &TlsAcceptor, name: &'static str) -> bool {
+async fn trusts(ca: &Path, server: &TlsAcceptor, name: &str) -> bool {
     let (near, far) = tokio::io::duplex(1 << 16);
-    let client = connector(Some(ca)).unwrap().connect(name.try_into().unwrap(), near);
+    let client = connector(Some(ca)).unwrap().connect(name.to_owned().try_into().unwrap(), near);
     tokio::join!(client, server.accept(far)).0.is_ok()
 }
 
@@ -24,6 +25,20 @@ async fn the_local_leaf_covers_loopback_given_hosts_and_their_buckets() {
     assert!(!trusts(&ca_path(dir.path()), &server, "other.test").await);
     assert_eq!(fs::metadata(dir.path().join("ca-key.json")).unwrap().permissions().mode() & 0o077, 0);
     assert!(matches!(local(dir.path(), &["two words"]), Err(TlsError::Host(_))));
+}
+
+#[tokio::test]
+async fn an_authority_for_loopback_alone_serves_every_host_prefix() {
+    let dir = tempfile::tempdir().unwrap();
+    let loopback = ["localhost", "127.0.0.1", "::1"].map(String::from);
+    let stored = Authority::open(dir.path(), &loopback, Clock::default().now()).unwrap();
+    let server = local(dir.path(), &[]).unwrap();
+    assert_eq!(fs::read_to_string(ca_path(dir.path())).unwrap(), stored.certificate);
+    for op in catalog::names().filter_map(catalog::service).flat_map(catalog::Service::ops) {
+        let Some(prefix) = &op.model.host_prefix else { continue };
+        let name = prefix.replace(['{', '}'], "") + prefixes::BASE;
+        assert!(trusts(&ca_path(dir.path()), &server, &name).await, "{name}");
+    }
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{ENTER, Launch, routes, seccomp};
+use super::{ENTER, HOSTS, Launch, routes, seccomp};
 
 /// A user namespace of its own would let the command leave these mounts behind and rename what they pin.
 const ISOLATION: &str = "--unshare-user --disable-userns --unshare-pid --cap-drop ALL --die-with-parent";
@@ -20,8 +20,8 @@ const SYSTEM: &str = "--proc /proc --dev /dev --ro-bind-try /sys /sys";
 /// Prefixes of the names in /dev that are passed through.
 const DEVICES: [&str; 8] = ["dri", "dxg", "kfd", "kvm", "log", "nvidia", "shm", "snd"];
 
-/// A command that runs `program` in the sandbox, with the files that it must inherit.
-pub fn confined(launch: &Launch, program: &Path) -> Result<(Command, Vec<File>)> {
+/// A command that runs `program` in the sandbox, with the file that it must inherit.
+pub fn confined(launch: &Launch, program: &Path) -> Result<(Command, File)> {
     // Otherwise the command could make one, with a `credential_process` for the gateway to run.
     if let Some(home) = dirs::home_dir() {
         let _ = fs::DirBuilder::new().mode(0o700).create(home.join(".aws"));
@@ -35,7 +35,7 @@ pub fn confined(launch: &Launch, program: &Path) -> Result<(Command, Vec<File>)>
     bubblewrap(launch, program)
 }
 
-fn bubblewrap(launch: &Launch, program: &Path) -> Result<(Command, Vec<File>)> {
+fn bubblewrap(launch: &Launch, program: &Path) -> Result<(Command, File)> {
     let secrets = resolve(launch.hidden.iter().cloned().chain(routes::files()));
     let read_only = resolve(launch.read_only.iter().cloned().chain([program.to_owned()]));
     let sockets = routes::sockets().into_iter().filter_map(|path| path.canonicalize().ok());
@@ -69,19 +69,14 @@ fn bubblewrap(launch: &Launch, program: &Path) -> Result<(Command, Vec<File>)> {
         command.arg("--ro-bind").args([&path, &path]);
     }
 
+    if let Some(hosts) = &launch.hosts {
+        command.arg("--ro-bind").arg(hosts.canonicalize()?).arg(fs::canonicalize(HOSTS)?);
+    }
+
     let filter = inheritable(&seccomp::filter()?)?;
     command.arg("--seccomp").arg(filter.as_raw_fd().to_string());
-    let mut inherited = vec![filter];
-    if let Ok(path) = fs::canonicalize("/etc/hosts")
-        && !launch.loopback_names.is_empty()
-    {
-        let added = format!("\n127.0.0.1 {}\n", launch.loopback_names.join(" "));
-        let hosts = inheritable(&[fs::read(&path)?, added.into_bytes()].concat())?;
-        command.arg("--ro-bind-data").arg(hosts.as_raw_fd().to_string()).arg(path);
-        inherited.push(hosts);
-    }
     command.arg("--").arg(program);
-    Ok((command, inherited))
+    Ok((command, filter))
 }
 
 /// Where the paths that exist really are, and the files that links directly inside them lead to.

@@ -1,0 +1,113 @@
+//! The `/etc/hosts` of each confined agent. It has no wildcards, so it grows as the agent reaches other accounts.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
+use std::path::{Path, PathBuf};
+
+use super::{account_name, fixed_names};
+
+/// Holds a file for each running `countersign run`, named for its key.
+#[derive(Clone, Debug)]
+pub struct HostsFolder(PathBuf);
+
+/// Locked while it is in use, and removed afterwards.
+pub struct HostsFile {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl HostsFolder {
+    pub fn within(state: &Path) -> Self {
+        Self(state.join("hosts"))
+    }
+
+    /// The system's entries, and the gateway's names.
+    pub fn create(&self, key: &str, system: &[u8], account: Option<&str>) -> io::Result<HostsFile> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        // Otherwise another `run` could sweep the new file away before it is locked.
+        let folder = File::open(&self.0)?;
+        folder.lock()?;
+        self.sweep()?;
+        let path = self.0.join(key);
+        let mut file = File::create_new(&path)?;
+        file.lock()?;
+        let entries: String = fixed_names().chain(account.and_then(account_name)).map(|name| entry(&name)).collect();
+        file.write_all(&[system, b"\n", entries.as_bytes()].concat())?;
+        // The gateway adds to it, and may be another user than root, who can run this too.
+        let owner = fs::metadata(self.0.join(".."))?.uid();
+        [&self.0, &path].into_iter().try_for_each(|path| chown(path, Some(owner), None))?;
+        Ok(HostsFile { path, _lock: file })
+    }
+
+    /// Does nothing for a key that has no file. It writes in place, since a mount would not follow a rename.
+    pub fn add_account(&self, key: &str, account: &str) -> io::Result<()> {
+        let Some(entry) = account_name(account).map(|name| entry(&name)) else { return Ok(()) };
+        let mut file = match File::options().read(true).append(true).open(self.0.join(key)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            opened => opened?,
+        };
+        let mut known = Vec::new();
+        file.read_to_end(&mut known)?;
+        if String::from_utf8_lossy(&known).contains(&entry) { Ok(()) } else { file.write_all(entry.as_bytes()) }
+    }
+
+    /// Removes what a killed `run` left.
+    fn sweep(&self) -> io::Result<()> {
+        for path in fs::read_dir(&self.0)?.flatten().map(|entry| entry.path()) {
+            if File::open(&path).is_ok_and(|file| file.try_lock().is_ok()) {
+                drop(fs::remove_file(path));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl HostsFile {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for HostsFile {
+    fn drop(&mut self) {
+        drop(fs::remove_file(&self.path));
+    }
+}
+
+fn entry(name: &str) -> String {
+    format!("127.0.0.1 {name}\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_account_is_added_once_and_only_to_its_keys_file() {
+        let state = tempfile::tempdir().unwrap();
+        let folder = HostsFolder::within(state.path());
+        let [ours, theirs] = ["ours", "theirs"].map(|key| folder.create(key, b"192.0.2.1 kept", None).unwrap());
+        let before = fs::read_to_string(theirs.path()).unwrap();
+        assert!(before.starts_with("192.0.2.1 kept\n") && before.contains(" sync-countersign.localhost\n"));
+        for (key, account) in
+            [("ours", "111122223333"), ("ours", "111122223333"), ("ours", "1\n0.0.0.0 ab"), ("none", "444455556666")]
+        {
+            folder.add_account(key, account).unwrap();
+        }
+        let after = fs::read_to_string(ours.path()).unwrap();
+        assert_eq!(after.strip_prefix(&before), Some("127.0.0.1 111122223333.countersign.localhost\n"));
+        assert_eq!(fs::read_to_string(theirs.path()).unwrap(), before);
+    }
+
+    #[test]
+    fn no_file_outlives_its_run_for_long() {
+        let state = tempfile::tempdir().unwrap();
+        let folder = HostsFolder::within(state.path());
+        let running = folder.create("running", b"", None).unwrap();
+        fs::write(folder.0.join("killed"), "").unwrap();
+        drop(folder.create("ended", b"", None).unwrap());
+        let left: Vec<_> = fs::read_dir(&folder.0).unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert_eq!(left, [running.path()]);
+    }
+}

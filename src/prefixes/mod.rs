@@ -1,0 +1,25 @@
+//! Names for a gateway on this machine that survive a host prefix.
+//!
+//! Some operations go to the endpoint's host with a prefix, such as `sync-` or `cp.maps.`, and the Go and JavaScript
+//! SDKs have no variable that stops that. `sync-127.0.0.1` is nowhere, so those services are given [`BASE`] instead.
+
+mod hosts;
+
+pub use hosts::{HostsFile, HostsFolder};
+
+use crate::catalog;
+
+/// With any prefix it is still under `localhost`, which never leaves the machine and which the local authority may sign.
+pub const BASE: &str = "countersign.localhost";
+
+/// [`BASE`], and what each prefix makes of it, except those that come from a parameter.
+pub fn fixed_names() -> impl Iterator<Item = String> {
+    let prefixes = catalog::host_prefixes().values().flatten().copied().filter(|prefix| !prefix.contains('{'));
+    let prefixes: std::collections::BTreeSet<_> = prefixes.chain([""]).collect();
+    prefixes.into_iter().map(|prefix| format!("{prefix}{BASE}"))
+}
+
+/// Where S3 Control's clients go for an account.
+pub fn account_name(account: &str) -> Option<String> {
+    (account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit())).then(|| format!("{account}.{BASE}"))
+}
