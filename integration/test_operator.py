@@ -2,13 +2,14 @@
 
 import json
 import stat
+import tomllib
 from dataclasses import replace
 
 import pytest
 
 from harness import raw
 from harness.gateway import BINARY
-from harness.processes import run
+from harness.processes import ROOT, run
 from harness.rules import EVERYTHING
 from harness.sdk import client, expect
 from harness.terminal import Terminal
@@ -112,3 +113,14 @@ def test_coverage_says_what_is_known_of_each_operation(gateway):
     known = {entry["operation"]: entry for entry in gateway.json("coverage", "sqs")}
     assert [known[f"sqs:{name}"]["probe"] for name in ["DeleteQueue", "SendMessage"]] == ["reviewed", "missing"]
     assert known["sqs:DeleteQueue"]["classes"] == ["destroy"]
+
+
+def test_coverage_lists_the_operations_that_are_refused(serve, relay):
+    gateway = serve(EVERYTHING)
+    reasons = tomllib.loads((ROOT / "src/wire/unsupported.toml").read_text())
+    refused = {entry["operation"]: entry["refused"] for entry in gateway.json("coverage") if "refused" in entry}
+    assert refused.items() >= {(operation, reason) for reason in reasons for operation in reasons[reason]}
+    assert ("unsigned" in refused["sts:AssumeRoleWithWebIdentity"], "sts:AssumeRole" in refused) == (True, False)
+    assert "refused: another service" in gateway.command("coverage", "chime:GetGlobalSettings").stdout
+    told = expect("CountersignRefused", client(gateway.env(), "chime").get_global_settings)
+    assert ("chime-sdk-voice:GetGlobalSettings" in told.message, relay.count("GET *")) == (True, 0)
