@@ -65,10 +65,6 @@ impl Gateway {
             }
             Outcome::Succeeded { .. } => {
                 clients::keep_at_gateway(proposal, self.settings.is_tls, &mut answer)?;
-                let host = clients::text(&proposal.host);
-                let body = std::mem::take(answer.body_mut());
-                *answer.body_mut() =
-                    upstream::keep_discovery_at_gateway(call.op, *protocol, answer.headers_mut(), body, host)?;
                 if unscreen || screen::delivers_secrets(proposal.classes) {
                     return Ok(answer);
                 }

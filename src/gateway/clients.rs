@@ -14,6 +14,7 @@ use crate::wire::{self, Call, Params};
 
 #[derive(Default, Deserialize)]
 struct Clients {
+    discovered: Option<Path>,
     object_urls: BTreeMap<String, Vec<String>>,
     client: Vec<Client>,
 }
@@ -44,19 +45,21 @@ pub fn patience(user_agent: &str, attempts: &str) -> Option<Duration> {
 /// Puts the gateway's address into each URL in a successful answer that this client would send its next call to.
 pub fn keep_at_gateway(proposal: &Proposal, is_tls: bool, answer: &mut Response<Bytes>) -> Result<(), String> {
     let (op, protocol) = (proposal.call.op, proposal.protocol);
-    if !CLIENTS.client.iter().any(|client| client.follows.contains_key(op.id())) {
+    let is_discovery = op.service.discovery_operation.as_ref() == Some(&op.model.name);
+    if !is_discovery && !CLIENTS.client.iter().any(|client| client.follows.contains_key(op.id())) {
         return Ok(());
     }
-    let Some(path) = named(text(&proposal.user_agent)).and_then(|client| client.follows.get(op.id())) else {
-        return Ok(());
-    };
+    let followed = named(text(&proposal.user_agent)).and_then(|client| client.follows.get(op.id()));
+    let Some(path) = followed.or(CLIENTS.discovered.as_ref().filter(|_| is_discovery)) else { return Ok(()) };
     let body = answer.body().clone();
     let mut results =
         wire::decode_answer(op, protocol, answer.status(), answer.headers(), &body).map_err(|e| e.code)?;
-    path.visit_mut(&mut results, |url| {
-        if let Some(Ok(theirs)) = url.as_str().map(str::parse::<Uri>) {
-            *url = (origin(proposal, is_tls) + theirs.path()).into();
-        }
+    path.visit_mut(&mut results, |url| match url.as_str().map(str::parse::<Uri>) {
+        // AWS gives a bare host, which clients take for https.
+        _ if is_discovery && is_tls => *url = text(&proposal.host).into(),
+        _ if is_discovery => *url = origin(proposal, is_tls).into(),
+        Some(Ok(theirs)) => *url = (origin(proposal, is_tls) + theirs.path()).into(),
+        _ => {}
     });
     *answer.body_mut() =
         wire::amend_answer(op, protocol, answer.headers_mut(), &body, &results).map_err(|e| e.to_string())?;

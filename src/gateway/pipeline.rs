@@ -46,6 +46,7 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     // Decode.
     let (decoded, upload) = Proposal::decode(authenticated, route?, parts, claim.region(), content)?;
     known.op = Some(decoded.call.op);
+    gateway.upstream.check_one_reading(&decoded)?;
     gateway.gate.check(&caller.key.agent)?;
     let identity = gateway.identity(&caller).await?;
     let mut proposal = Proposal::new(known.action, caller, identity, decoded, upload, parts);

@@ -3,17 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::uri::Scheme;
-use http::{HeaderMap, HeaderValue, StatusCode, Uri};
+use http::{HeaderValue, Uri};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::session::Signing;
 use super::{SetupError, Unavailable, Upstream};
-use crate::catalog::{self, Discovery, Endpoint, Op, Protocol};
+use crate::catalog::{self, Discovery, Endpoint, Op};
 use crate::clock::later;
-use crate::wire::{self, Params};
+use crate::wire::{self, Decoded, Params};
 
 /// The one server that takes every call, where the operator names one.
 pub(super) struct Fixed {
@@ -27,23 +26,6 @@ pub(super) type Discovered = HashMap<(&'static str, String, String), (HeaderValu
 
 const MAX_DISCOVERED: usize = 1024;
 
-/// Puts the gateway's own address into an answer to endpoint discovery. Any other answer is returned as it is.
-pub fn keep_discovery_at_gateway(
-    op: Op,
-    protocol: Protocol,
-    headers: &mut HeaderMap,
-    body: Bytes,
-    own_authority: &str,
-) -> Result<Bytes, String> {
-    if op.service.discovery_operation.as_ref() != Some(&op.model.name) {
-        return Ok(body);
-    }
-    let mut answer = wire::decode_answer(op, protocol, StatusCode::OK, headers, &body).map_err(|e| e.to_string())?;
-    let endpoints = answer.get_mut("Endpoints").and_then(Value::as_array_mut).into_iter().flatten();
-    endpoints.filter_map(|endpoint| endpoint.get_mut("Address")).for_each(|address| *address = own_authority.into());
-    wire::amend_answer(op, protocol, headers, &body, &answer).map_err(|error| error.to_string())
-}
-
 impl Fixed {
     pub fn parse(url: &str) -> Result<Self, SetupError> {
         let uri: Uri = url.parse().map_err(|_| SetupError::Url)?;
@@ -56,9 +38,21 @@ impl Fixed {
 }
 
 impl Upstream {
+    /// Refuses a call that has one meaning at AWS, and may have another at the server that stands in for it.
+    pub fn check_one_reading(&self, decoded: &Decoded) -> Result<(), wire::Refusal> {
+        match self.0.fixed {
+            Some(_) => wire::check_no_dot_segments(decoded.call.op, &decoded.outgoing),
+            None => Ok(()),
+        }
+    }
+
     /// The host and path for a request whose path, for S3, starts with the bucket.
     pub(super) fn locate(&self, endpoint: &Endpoint, path: String) -> Result<(HeaderValue, String), Unavailable> {
         if let Some(fixed) = &self.0.fixed {
+            // The gateway's own lookups come here too, with keys from the body of a request.
+            if wire::has_dot_segment(&path) {
+                return Err(Unavailable::NoEndpoint("the upstream may shorten a path with `.` or `..`".into()));
+            }
             return Ok((fixed.host.clone(), if fixed.path.is_empty() { path } else { [&*fixed.path, &path].concat() }));
         }
         let host = endpoint.host.parse().map_err(|_| Unavailable::NoEndpoint("its host is malformed".into()))?;

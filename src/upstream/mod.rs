@@ -19,7 +19,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use chain::variables_leading_back;
-pub use destination::keep_discovery_at_gateway;
 pub use error::{LookUpError, SendError, SetupError, Unavailable};
 pub use identity::{Identity, protect_policy};
 use parking_lot::{Mutex, RwLock};

@@ -40,3 +40,4 @@ pub use refusal::Refusal;
 pub use route::{Route, route};
 pub use syntax::json::read_document;
 pub use unsupported::unsupported;
+pub use uri::{check_no_dot_segments, has_dot_segment};

@@ -52,6 +52,7 @@ pub struct ServiceQuirks {
     pub marked_path: String,
     pub arns: Vec<String>,
     pub buckets: bool,
+    pub key_headers: Vec<String>,
 }
 
 /// Exact names, and prefixes that end in `*`.

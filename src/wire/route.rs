@@ -126,7 +126,10 @@ fn rpc(index: &Index, protocol: Protocol, parts: &Parts, head: &Head) -> Result<
         service.target_prefix.as_deref().is_some_and(|own| own == prefix || own.rsplit('.').next() == Some(prefix))
     };
     let services = index.speaking(|spoken| spoken == protocol).map(|(service, _)| service);
-    let ops: Vec<_> = services.filter(has_prefix).filter_map(|service| service.operation(name)).collect();
+    let mut ops: Vec<_> = services.filter(has_prefix).filter_map(|service| service.operation(name)).collect();
+    if ops.len() > 1 {
+        ops.retain(|op| alias_of(*op).is_none());
+    }
     if ops.is_empty() {
         refuse!("the catalog has no operation {} under {} in this protocol", quoted(name), quoted(prefix));
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use percent_encoding::percent_decode;
 use serde_json::Value;
 
 use super::bind::{self, Binder};
@@ -10,7 +11,7 @@ use super::refusal::{Refusal, quoted, refuse};
 use super::scalar::{self, Style};
 use super::syntax::Side;
 use super::syntax::form::{self, Pair};
-use super::{Params, names, quirks};
+use super::{Outgoing, Params, names, quirks};
 use crate::catalog::{Location, Member, Op, Shape};
 
 /// Several SDKs name the S3 operation under this key, which S3 ignores.
@@ -126,9 +127,13 @@ pub fn write_path(op: Op, params: &Params) -> Result<String, Refusal> {
         if has_bucket && !is_greedy && !text.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it)) {
             refuse!("{} is not a bucket name", member.name);
         }
+        let is_key = has_bucket && is_greedy;
+        if is_key && climbs_out(&text) {
+            refuse!("{} has a `..` segment with no segment left for it to undo, which S3 does not take", member.name);
+        }
         for part in text.split(|character| is_greedy && character == '/') {
-            // Clients and servers may remove these. Only S3 keeps empty ones.
-            if matches!(part, "." | "..") || text.is_empty() || (part.is_empty() && !has_bucket) {
+            // Clients and servers may remove these. Only S3 keeps them, in a key.
+            if text.is_empty() || (!is_key && matches!(part, "" | "." | "..")) {
                 refuse!("{} makes a path with an empty, `.` or `..` segment", member.name);
             }
             path.extend(["/", &form::escape(part)]);
@@ -138,6 +143,34 @@ pub fn write_path(op: Op, params: &Params) -> Result<String, Refusal> {
         path.push('/');
     }
     Ok(path)
+}
+
+/// Refuses the keys that S3 takes as they are and that another server may shorten, in the path or in a header.
+pub fn check_no_dot_segments(op: Op, outgoing: &Outgoing) -> Result<(), Refusal> {
+    let quirks = quirks::of(op.service);
+    let mut headers = quirks.key_headers.iter().filter_map(|name| outgoing.headers.get(name));
+    let has_dots = |value: &http::HeaderValue| {
+        let named = percent_decode(value.as_bytes()).decode_utf8_lossy();
+        named.split('?').any(has_dot_segment)
+    };
+    if quirks.buckets && (has_dot_segment(&outgoing.path) || headers.any(has_dots)) {
+        refuse!("a key has a `.` or `..` segment, which an upstream other than AWS may take for another key");
+    }
+    Ok(())
+}
+
+pub fn has_dot_segment(path: &str) -> bool {
+    path.split('/').any(|segment| matches!(segment, "." | ".."))
+}
+
+/// Whether the key, read as a file's path, would at any point leave its bucket.
+fn climbs_out(key: &str) -> bool {
+    let step = |depth: usize, segment| match segment {
+        ".." => depth.checked_sub(1),
+        "" | "." => Some(depth),
+        _ => Some(depth + 1),
+    };
+    key.split('/').try_fold(0, step).is_none()
 }
 
 /// Reads the query of a request that was routed to `op`, and returns the query to send.

@@ -1,7 +1,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::catalog::Protocol;
 use crate::wire::Params;
 
 fn get_object() -> Call {
@@ -93,16 +92,6 @@ async fn an_endpoint_is_discovered_once_and_only_at_aws() {
     let hosts: Vec<_> =
         server.all().iter().map(|seen| seen.url().replace(".timestream.us-east-1.amazonaws.com/", "")).collect();
     assert_eq!(hosts, ["query", "query", "query-cell2", "query-cell2"]);
-}
-
-#[test]
-fn a_client_that_discovers_endpoints_discovers_the_gateway() {
-    let rewritten = |id| {
-        let (op, body) = (catalog::operation(id).unwrap(), endpoints("dynamodb.us-east-1.amazonaws.com").into());
-        let body = keep_discovery_at_gateway(op, Protocol::Json, &mut <_>::default(), body, "localhost:4570").unwrap();
-        serde_json::from_slice::<Value>(&body).unwrap()["Endpoints"][0]["Address"] == "localhost:4570"
-    };
-    assert!(rewritten("dynamodb:DescribeEndpoints") && !rewritten("dynamodb:ListTables"));
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::{Sent, cloudwatch_cbor, dynamodb, ec2, request, s3};
 use crate::wire::syntax::{MAX_DEPTH, MAX_VALUES};
-use crate::wire::{decode, route};
+use crate::wire::{check_no_dot_segments, decode, route};
 
 const REPEAT: &str = "more than once";
 
@@ -207,8 +207,30 @@ fn invalid_encodings() {
 }
 
 #[test]
+fn dot_segments_stay_in_a_key_and_are_refused_for_other_servers() {
+    let elsewhere = |sent: Sent| {
+        let decoded = sent.decode();
+        check_no_dot_segments(decoded.call.op, &decoded.outgoing)
+    };
+    for (path, key) in [("a/../k", "a/../k"), ("./k", "./k"), ("a/%2E%2e", "a/.."), ("a%2F..%2Fk", "a/../k")] {
+        let sent = s3(&format!("GET /b/{path}"));
+        let decoded = sent.decode();
+        assert_eq!((decoded.call.params["Key"].as_str(), decoded.outgoing.path), (Some(key), format!("/b/{key}")));
+        assert!(elsewhere(sent).is_err(), "{path}");
+    }
+    let copy = |source| elsewhere(s3("PUT /b/..k/.a").header("x-amz-copy-source", source));
+    for source in ["b/a/../k", "/b/a%2F%2e%2E%2Fk", "b/k/.?versionId=1"] {
+        assert!(copy(source).is_err(), "{source}");
+    }
+    assert_eq!(copy("b/.../k."), Ok(()));
+}
+
+#[test]
 fn paths_that_could_take_another_shape() {
-    for path in ["/b/a/../k", "/b/./k", "/b/%2E%2e/k", "/b/a%2F..%2Fk", "/../k", "//k"] {
+    for path in ["/b/../k", "/b/%2E%2e/k", "/b/a%2F..%2F..%2Fk", "/b/./../k", "/b/a//../../k", "/b/a/../../b/k"] {
+        s3(&format!("GET {path}")).is_refused("no segment left");
+    }
+    for path in ["/./k", "/../k", "//k"] {
         s3(&format!("GET {path}")).is_refused("`.` or `..` segment");
     }
     s3("GET /b%2Fk").is_refused("not a bucket name");

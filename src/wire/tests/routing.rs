@@ -136,7 +136,7 @@ fn services_that_share_a_signing_name_are_told_apart_or_refused() {
     let timestream =
         |name: &str| request("timestream", "POST /").header("x-amz-target", &format!("Timestream_20181101.{name}"));
     timestream("ListScheduledQueries").is("timestream-query:ListScheduledQueries", json!({}));
-    timestream("DescribeEndpoints").is_refused("timestream-query:DescribeEndpoints or timestream-write:");
+    timestream("DescribeEndpoints").is("timestream-query:DescribeEndpoints", json!({}));
     let id = |sent: super::Sent| sent.decode().call.op.id();
     let start = r#"{"payload": "", "resourceType": "BOT", "mergeStrategy": "FAIL_ON_CONFLICT"}"#;
     assert_eq!(id(request("lex", "POST /imports/").body(start)), "lex-models:StartImport");
