@@ -53,6 +53,14 @@ def test_named_files_linked_files_parent_folders_and_sockets_are_guarded(gateway
             assert (codes[0] != 0, codes[1]) == (True, 0), script
 
 
+def test_the_config_file_can_be_read_and_not_changed(serve, tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text('hold-expiry = "1h"\n')
+    script = f"cat {config}; echo changed >> {config}; rm -f {config}"
+    done = run([BINARY, "run", "--", "sh", "-c", script], serve(None, "--config", config).operator_env, check=False)
+    assert done.stdout == config.read_text() == 'hold-expiry = "1h"\n'
+
+
 def test_a_missing_aws_folder_cannot_be_filled_for_the_gateway_to_read(gateway, shell):
     assert shell("mkdir -p ~/.aws && echo planted > ~/.aws/config").returncode == 0
     assert not (gateway.home / ".aws/config").exists()

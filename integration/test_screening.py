@@ -81,6 +81,14 @@ def test_a_cbor_answer_is_screened(gateway, direct, name):
     assert (screened.status, name.encode() in screened.body, SECRET_KEY.encode() in screened.body) == (200, True, False)
 
 
+def test_a_rest_xml_answer_is_screened(gateway, direct, name):
+    config = {"Comment": f"aws_secret_access_key={SECRET_KEY}"}
+    zone = direct("route53").create_hosted_zone(Name=f"{name}.test", CallerReference=name, HostedZoneConfig=config)
+    seen = client(gateway.env(), "route53").get_hosted_zone(Id=zone["HostedZone"]["Id"])["HostedZone"]
+    assert (seen["Name"], SECRET_KEY in seen["Config"]["Comment"]) == (f"{name}.test.", False)
+    assert seen["Config"]["Comment"].startswith("aws_secret_access_key=")
+
+
 def test_a_secret_in_an_error_is_masked(gateway, relay):
     error = {"__type": "InvalidRequest", "message": f"near aws_secret_access_key={SECRET_KEY}"}
     relay.on("ListQueues", answer(400, json.dumps(error)))

@@ -44,8 +44,7 @@ pub fn variables_leading_back(
     let leads_back = |name: &OsString, value: &OsString| {
         let (name, url) = (name.to_str()?.to_ascii_uppercase(), value.to_str()?.parse::<http::Uri>().ok()?);
         let host = url.host()?.trim_matches(['[', ']']);
-        let is_named = host.rsplit('.').next() == Some("localhost");
-        let is_here = is_named || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip == listen.ip());
+        let is_here = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip == listen.ip());
         let is_route = name.starts_with("AWS_ENDPOINT_URL") || name.ends_with("_PROXY");
         Some(is_route && is_here && url.port_u16()? == listen.port())
     };
