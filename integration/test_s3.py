@@ -104,6 +104,7 @@ SIGNING_FORMS = {
     "hashed": lambda put: put.signed(),
     "unsigned": lambda put: put.signed(payload="UNSIGNED-PAYLOAD"),
     "signed-chunks": lambda put: put.signed_in_chunks(65536),
+    "signed-trailer": lambda put: put.signed_in_chunks(9000, ("x-amz-checksum-crc32", crc32(put.body))),
     "trailer": with_trailer,
 }
 
@@ -115,7 +116,23 @@ def test_every_way_of_signing_a_payload(put, direct, bucket, form):
     assert objects(direct, bucket) == {"k": BODY, "empty": b""}
 
 
-@pytest.mark.parametrize("form", ["hashed", "signed-chunks", "trailer"])
+@pytest.mark.parametrize("form", ["signed-chunks", "signed-trailer"])
+@pytest.mark.parametrize("content", [BODY, b"x", b""], ids=len)
+def test_signed_chunks_are_signed_again_with_the_gateways_key(put, upstream, relay, form, content):
+    assert SIGNING_FORMS[form](replace(put, body=content)).send().status == 200
+    (sent,) = relay.seen("PUT *")
+    chunks, rest = [], sent.body
+    while size := int(rest.partition(b";")[0], 16):
+        rest = rest.partition(b"\r\n")[2]
+        chunks, rest = [*chunks, rest[:size]], rest[size + 2 :]
+    trailer = ("x-amz-checksum-crc32", crc32(content)) if form == "signed-trailer" else None
+    headers = tuple((name.lower(), value) for name, value in sent.headers.items())
+    assert sent.body == raw.Request(upstream.credentials, "s3", "PUT", sent.target, headers).framed(chunks, trailer)
+    assert b"".join(chunks) == content
+    assert all(len(chunk) >= 8192 for chunk in chunks[:-1])
+
+
+@pytest.mark.parametrize("form", ["hashed", "signed-chunks", "signed-trailer", "trailer"])
 def test_one_changed_byte_stores_nothing(put, relay, direct, bucket, form):
     for at in [1000, 199_000]:
         assert flipped(SIGNING_FORMS[form](put), at).send().status in (400, 403)

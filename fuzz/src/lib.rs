@@ -5,8 +5,8 @@
 use bytes::Bytes;
 use countersign::catalog;
 use countersign::identity::{AuthError, Claim, Content, Reading, Secret};
-use countersign::wire::sigv4::{Canonical, UNSIGNED_CHUNKS};
-use countersign::wire::{self, Decoded, Dialect};
+use countersign::wire::sigv4::UNSIGNED_CHUNKS;
+use countersign::wire::{self, Decoded, Dialect, Outgoing};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
@@ -65,24 +65,16 @@ pub fn chunks(data: &[u8]) -> Option<()> {
     let signed = [
         ("host", "localhost"),
         ("x-amz-content-sha256", UNSIGNED_CHUNKS),
-        ("x-amz-date", signer.stamp()),
         ("x-amz-decoded-content-length", length),
         ("x-amz-trailer", "x-amz-checksum-crc32"),
     ];
-    let mut headers = HeaderMap::new();
+    let mut request = Outgoing { method: http::Method::PUT, path: "/b/k".into(), ..Outgoing::default() };
     for (name, value) in signed {
-        headers.insert(name, value.parse().ok()?);
+        request.headers.insert(name, value.parse().ok()?);
     }
-    let names = signed.map(|(name, _)| name).join(";");
-    let (method, path, payload) = ("PUT", "/b/k", UNSIGNED_CHUNKS);
-    let signature =
-        signer.request(&Canonical { method, path, query: "", headers: &headers, signed_headers: &names, payload });
-    let (scope, signature) = (signer.scope(), signature.as_str());
-    let authorization =
-        format!("AWS4-HMAC-SHA256 Credential=KEY/{scope}, SignedHeaders={names}, Signature={signature}");
-    headers.insert("authorization", authorization.parse().ok()?);
+    signer.authorize("KEY", &mut request).ok()?;
 
-    let parts = parts(method, path, headers)?;
+    let parts = parts("PUT", &request.path, request.headers)?;
     let Content::Buffered(content) = verify(&Claim::parse(&parts).ok()?, body).ok()? else { return None };
     assert_eq!(Ok(content.len()), length.trim().parse());
     Some(())

@@ -59,16 +59,27 @@ class Request:
         authorization = f"AWS4-HMAC-SHA256 {credential}, SignedHeaders={';'.join(names)}, Signature={signature}"
         return request.plus(("authorization", authorization))
 
-    def signed_in_chunks(self, size: int) -> Self:
+    def signed_in_chunks(self, size: int, trailer: tuple[str, str] | None = None) -> Self:
         """As the Java SDK uploads: each chunk's signature covers the one before it."""
         request = self.plus(
-            ("content-encoding", "aws-chunked"), ("x-amz-decoded-content-length", str(len(self.body)))
-        ).signed(payload="STREAMING-AWS4-HMAC-SHA256-PAYLOAD")
-        signature, framed = str(request.header("authorization"))[-64:], []
-        for chunk in [*(self.body[at : at + size] for at in range(0, len(self.body), size)), b""]:
-            _, signature = request._sign("-PAYLOAD", f"{signature}\n{sha256(b'')}\n{sha256(chunk)}", REGION)
-            framed.append(f"{len(chunk):x};chunk-signature={signature}\r\n".encode() + chunk + b"\r\n")
-        return replace(request, body=b"".join(framed))
+            ("content-encoding", "aws-chunked"),
+            ("x-amz-decoded-content-length", str(len(self.body))),
+            *([("x-amz-trailer", trailer[0])] if trailer else []),
+        ).signed(payload="STREAMING-AWS4-HMAC-SHA256-PAYLOAD" + ("-TRAILER" if trailer else ""))
+        chunks = [self.body[at : at + size] for at in range(0, len(self.body), size)]
+        return replace(request, body=request.framed(chunks, trailer))
+
+    def framed(self, chunks: list[bytes], trailer: tuple[str, str] | None) -> bytes:
+        """The body that carries these chunks, for a request that is already signed."""
+        signature, lines = str(self.header("authorization"))[-64:], []
+        for chunk in [*chunks, b""]:
+            _, signature = self._sign("-PAYLOAD", f"{signature}\n{sha256(b'')}\n{sha256(chunk)}", REGION)
+            lines += [f"{len(chunk):x};chunk-signature={signature}".encode(), chunk]
+        if trailer:
+            checksum = ":".join(trailer).encode()
+            _, signature = self._sign("-TRAILER", signature + "\n" + sha256(checksum + b"\n"), REGION)
+            lines[-1:] = [checksum, f"x-amz-trailer-signature:{signature}".encode(), b""]
+        return b"".join(line + b"\r\n" for line in lines)
 
     def head(self) -> bytes:
         length = () if self.header("content-length") else (("content-length", str(len(self.body))),)

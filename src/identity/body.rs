@@ -1,7 +1,7 @@
 //! Reading a body while checking everything that was declared about it.
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -94,7 +94,7 @@ impl<B: Body<Data = Bytes> + Unpin> Checked<B> {
             }
             Err(AuthError::TooLarge(limit))
         };
-        timeout(MAX_BUFFERING_TIME, read).await.unwrap_or(Err(AuthError::TooSlow))
+        timeout(MAX_BUFFERING_TIME, pin!(read)).await.unwrap_or(Err(AuthError::TooSlow))
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>, AuthError> {

@@ -70,6 +70,10 @@ impl Chunks {
         })
     }
 
+    pub fn are_signed(&self) -> bool {
+        self.chain.is_some()
+    }
+
     /// Gives more input, once `next_block` has returned `None`.
     pub fn feed(&mut self, input: Bytes) {
         self.input = input;

@@ -11,7 +11,7 @@ use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
 use super::AuthError::{self, Malformed, Unsupported};
-use crate::wire::sigv4::{ALGORITHM, TIME_FORMAT};
+use crate::wire::sigv4::{self, ALGORITHM, TIME_FORMAT};
 
 /// A signature in the `Authorization` header or in a presigned URL.
 pub struct Claim<'a> {
@@ -154,9 +154,9 @@ impl<'a> Fields<'a> {
     /// Some presigners leave a header in place after copying it to the query, so the two need only agree.
     fn read_headers(&mut self, headers: &'a HeaderMap) -> Result<(), AuthError> {
         for (name, field) in [
-            ("x-amz-date", &mut self.date),
-            ("x-amz-security-token", &mut self.session_token),
-            ("x-amz-content-sha256", &mut self.payload),
+            (sigv4::DATE, &mut self.date),
+            (sigv4::SECURITY_TOKEN, &mut self.session_token),
+            (sigv4::CONTENT_SHA256, &mut self.payload),
         ] {
             if let Some(value) = single(headers, name)?
                 && field.as_deref() != Some(value)

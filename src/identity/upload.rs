@@ -61,10 +61,14 @@ impl Upload {
         Ok(Payload { sha256: Some(Hex::finish(hasher).as_str().to_owned()), length: Some(self.checked.seen) })
     }
 
-    /// The name of the checksum that follows the content, and its value once that has arrived.
-    pub fn trailer(&self) -> Option<(&str, Option<&str>)> {
+    /// The name of the checksum that follows the content, and its value, which is empty until that has arrived.
+    pub fn trailer(&self) -> Option<(&str, &str)> {
         let trailer = self.checked.chunks.as_ref()?.trailer.as_ref()?;
-        Some((&trailer.name, trailer.value.as_deref()))
+        Some((&trailer.name, trailer.value.as_deref().unwrap_or_default()))
+    }
+
+    pub fn has_signed_chunks(&self) -> bool {
+        self.checked.chunks.as_ref().is_some_and(|chunks| chunks.are_signed())
     }
 
     /// Whether every check has passed and every block has been given out.

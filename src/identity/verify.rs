@@ -93,10 +93,8 @@ impl Claim<'_> {
         let checked = match payload {
             UNSIGNED_PAYLOAD => Checked::plain(body, None, reading.idle),
             UNSIGNED_CHUNKS => Checked::chunked(body, chunks(None, true)?, reading.idle),
-            "STREAMING-AWS4-HMAC-SHA256-PAYLOAD" => {
-                Checked::chunked(body, chunks(Some((signer, seed)), false)?, reading.idle)
-            }
-            "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER" => {
+            sigv4::SIGNED_CHUNKS => Checked::chunked(body, chunks(Some((signer, seed)), false)?, reading.idle),
+            sigv4::SIGNED_CHUNKS_AND_TRAILER => {
                 Checked::chunked(body, chunks(Some((signer, seed)), true)?, reading.idle)
             }
             "STREAMING-AWS4-HMAC-SHA256-EVENTS" => return Err(AuthError::Unsupported("event streams in requests")),

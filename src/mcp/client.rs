@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use http::{HeaderName, Uri, header};
+use http::Uri;
 use http_body_util::{BodyExt, Full};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
@@ -14,7 +14,7 @@ use crate::action::ActionId;
 use crate::catalog::{self, Location, Op, Shape};
 use crate::clock::Clock;
 use crate::identity::AGENT_KEY_PREFIX;
-use crate::wire::sigv4::{self, Canonical, Hex, Secret};
+use crate::wire::sigv4::{Hex, Secret};
 use crate::wire::{self, AwsError, Outgoing, Params};
 use crate::{tls, vault};
 
@@ -127,10 +127,9 @@ impl Client {
 
     fn sign(&self, request: &Request, patience: Patience) -> Result<http::Request<Full<Bytes>>> {
         let Request { endpoint, outgoing, invocation, .. } = request;
-        let Outgoing { method, path, query, mut headers, body } = outgoing.clone();
-        let signer = self.secret.signer(Clock::default().now(), &endpoint.signing_region, &endpoint.signing_name);
+        let mut outgoing = outgoing.clone();
         let host = self.gateway.authority().context("AWS_ENDPOINT_URL has no host")?.as_str();
-        let payload = Hex::sha256(&body);
+        let payload = Hex::sha256(&outgoing.body);
         let user_agent = match patience {
             Patience::None => "countersign-mcp/call",
             Patience::Some => "countersign-mcp/wait",
@@ -139,33 +138,15 @@ impl Client {
             ("host", host),
             ("user-agent", user_agent),
             ("amz-sdk-invocation-id", invocation),
-            ("x-amz-date", signer.stamp()),
             ("x-amz-content-sha256", payload.as_str()),
         ];
         for (name, value) in own.into_iter().chain(self.token.as_deref().map(|token| ("x-amz-security-token", token))) {
-            headers.insert(name, value.parse()?);
+            outgoing.headers.insert(name, value.parse()?);
         }
-        let mut names: Vec<_> = headers.keys().map(HeaderName::as_str).collect();
-        names.sort_unstable();
-        let signed = names.join(";");
-        let signature = signer.request(&Canonical {
-            method: method.as_str(),
-            path: &sigv4::canonical_path(&path, &endpoint.signing_name),
-            query: &query,
-            headers: &headers,
-            signed_headers: &signed,
-            payload: payload.as_str(),
-        });
-        let (algorithm, id, scope, signature) = (sigv4::ALGORITHM, &self.key_id, signer.scope(), signature.as_str());
-        let proof = format!("{algorithm} Credential={id}/{scope}, SignedHeaders={signed}, Signature={signature}");
-        headers.insert(header::AUTHORIZATION, proof.parse()?);
-        let (scheme, mark) = (self.gateway.scheme_str().unwrap_or("http"), if query.is_empty() { "" } else { "?" });
-        let mut sent = http::Request::builder()
-            .method(method)
-            .uri(format!("{scheme}://{host}{path}{mark}{query}"))
-            .body(body.into())?;
-        *sent.headers_mut() = headers;
-        Ok(sent)
+        let signer = self.secret.signer(Clock::default().now(), &endpoint.signing_region, &endpoint.signing_name);
+        signer.authorize(&self.key_id, &mut outgoing)?;
+        let body = outgoing.body.clone().into();
+        Ok(outgoing.into_request(&format!("{}://{host}", self.gateway.scheme_str().unwrap_or("http")), body)?)
     }
 }
 

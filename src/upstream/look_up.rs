@@ -6,7 +6,6 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Response;
-use http_body_util::{BodyExt, Limited};
 
 use super::error::explain;
 use super::session::Signing;
@@ -65,8 +64,8 @@ impl Upstream {
             self.assemble(signing.clone(), op, region, params, outgoing, None).map_err(LookUpError::failed)?;
         let exchange = async {
             let (head, body) = self.transmit(prepared).await.map_err(LookUpError::failed)?.into_parts();
-            let body = Limited::new(body, SIZE_LIMIT).collect().await.map_err(|e| LookUpError::Failed(explain(&*e)))?;
-            Ok(Response::from_parts(head, body.to_bytes()))
+            let body = body.whole(SIZE_LIMIT).await.map_err(|e| LookUpError::Failed(explain(&*e)))?;
+            Ok(Response::from_parts(head, body))
         };
         let late = |_| LookUpError::Failed(format!("{} had no answer within {TIME_LIMIT:?}", op.id()));
         tokio::time::timeout(TIME_LIMIT, exchange).await.map_err(late)?

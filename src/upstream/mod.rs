@@ -5,6 +5,7 @@ mod chain;
 mod connect;
 mod destination;
 mod error;
+mod framing;
 mod identity;
 mod look_up;
 mod payload;
@@ -23,7 +24,7 @@ pub use error::{LookUpError, SendError, SetupError, Unavailable};
 pub use identity::{Identity, protect_policy};
 use parking_lot::{Mutex, RwLock};
 pub use pool::Answer;
-pub use post::{NotAPostUrl, PostUrl, Poster};
+pub use post::{PostUrl, Poster};
 pub use prepare::Prepared;
 pub use session::Keys;
 

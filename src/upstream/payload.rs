@@ -10,7 +10,22 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 
+use super::framing::Framer;
 use crate::identity::{AuthError, Upload};
+
+/// A body before it is signed and framed.
+pub(super) enum Content {
+    Whole(Whole),
+    /// With its first block.
+    Begun(Upload, Bytes),
+}
+
+#[derive(Clone)]
+pub(super) struct Whole {
+    pub bytes: Bytes,
+    /// A checksum's name and value.
+    pub trailer: Option<(String, String)>,
+}
 
 pub(super) enum Outbound {
     Whole(Bytes),
@@ -19,10 +34,8 @@ pub(super) enum Outbound {
 
 pub(super) struct Stream {
     upload: Upload,
+    framer: Option<Framer>,
     ready: VecDeque<Bytes>,
-    /// Content not yet framed, in the whole upload and in the current chunk.
-    left: u64,
-    left_in_chunk: u64,
     progress: Progress,
 }
 
@@ -44,22 +57,37 @@ pub(super) enum End {
     Abandoned,
 }
 
-/// S3 wants every chunk but the last to be at least 8 KiB, whatever sizes the agent's came in. This is botocore's.
-const CHUNK_SIZE: u64 = 1 << 20;
-
-impl Outbound {
+impl Content {
     /// Waits for the first block. An upload that is no longer than that is verified before anything is sent,
     /// which an empty one must be, since its headers alone complete it.
-    pub async fn start(upload: Upload) -> Result<Self, AuthError> {
-        let left = upload.length().unwrap_or_default();
-        let mut stream = Stream { upload, ready: VecDeque::new(), left, left_in_chunk: 0, progress: <_>::default() };
-        poll_fn(|cx| stream.poll_fill(cx)).await?;
-        Ok(match stream.upload.is_complete() {
-            true => Self::Whole(stream.ready.make_contiguous().concat().into()),
-            false => Self::Stream(Box::new(stream)),
-        })
+    pub async fn start(mut upload: Upload) -> Result<Self, AuthError> {
+        let bytes = poll_fn(|cx| upload.poll_block(cx)).await?.unwrap_or_default();
+        if !upload.is_complete() {
+            return Ok(Self::Begun(upload, bytes));
+        }
+        let trailer = upload.trailer().map(|(name, value)| (name.to_owned(), value.to_owned()));
+        Ok(Self::Whole(Whole { bytes, trailer }))
     }
 
+    pub fn framed(self, framer: Option<Framer>) -> Outbound {
+        match (self, framer) {
+            (Self::Whole(whole), None) => Outbound::Whole(whole.bytes),
+            (Self::Whole(Whole { bytes, trailer }), Some(mut framer)) => {
+                let mut framed = VecDeque::new();
+                framer.push(bytes, &mut framed);
+                framer.finish(trailer.as_ref().map(|(name, value)| (name.as_str(), value.as_str())), &mut framed);
+                Outbound::Whole(framed.make_contiguous().concat().into())
+            }
+            (Self::Begun(upload, first), framer) => {
+                let mut stream = Stream { upload, framer, ready: VecDeque::new(), progress: Progress::default() };
+                stream.push(first);
+                Outbound::Stream(Box::new(stream))
+            }
+        }
+    }
+}
+
+impl Outbound {
     pub fn progress(&self) -> Option<Progress> {
         match self {
             Self::Whole(_) => None,
@@ -91,37 +119,21 @@ impl Progress {
 }
 
 impl Stream {
-    /// Reads one block into `ready`. A checksum trailer can follow only `aws-chunked` content, so that is framed again.
-    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), AuthError>> {
-        let mut block = ready!(self.upload.poll_block(cx))?.unwrap_or_default();
-        let Some((name, checksum)) = self.upload.trailer() else {
-            self.ready.push_back(block);
-            return Poll::Ready(Ok(()));
-        };
-        // The upload never gives more than its declared length.
-        while !block.is_empty() && self.left > 0 {
-            if self.left_in_chunk == 0 {
-                self.left_in_chunk = self.left.min(CHUNK_SIZE);
-                self.ready.push_back(format!("{:x}\r\n", self.left_in_chunk).into());
-            }
-            let part = block.split_to(block.len().min(self.left_in_chunk as usize));
-            self.left -= part.len() as u64;
-            self.left_in_chunk -= part.len() as u64;
-            self.ready.push_back(part);
-            if self.left_in_chunk == 0 {
-                self.ready.push_back(Bytes::from_static(b"\r\n"));
-            }
-        }
+    fn push(&mut self, block: Bytes) {
+        let Some(framer) = &mut self.framer else { return self.ready.push_back(block) };
+        framer.push(block, &mut self.ready);
         if self.upload.is_complete() {
-            self.ready.push_back(format!("0\r\n{name}:{}\r\n\r\n", checksum.unwrap_or_default()).into());
+            framer.finish(self.upload.trailer(), &mut self.ready);
         }
-        Poll::Ready(Ok(()))
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<std::io::Result<Option<Bytes>>> {
-        if self.ready.is_empty() && !self.upload.is_complete() {
-            let end = match ready!(self.poll_fill(cx)) {
-                Ok(()) => self.upload.is_complete().then_some(End::Complete),
+        while self.ready.is_empty() && !self.upload.is_complete() {
+            let end = match ready!(self.upload.poll_block(cx)) {
+                Ok(block) => {
+                    self.push(block.unwrap_or_default());
+                    self.upload.is_complete().then_some(End::Complete)
+                }
                 Err(error) => Some(End::Failed(error)),
             };
             if !self.progress.advance(end) {
@@ -151,7 +163,7 @@ impl Body for Outbound {
     fn size_hint(&self) -> SizeHint {
         let length = match self {
             Self::Whole(bytes) => Some(bytes.len() as u64),
-            Self::Stream(stream) => stream.upload.length().filter(|_| stream.upload.trailer().is_none()),
+            Self::Stream(stream) => stream.upload.length().filter(|_| stream.framer.is_none()),
         };
         length.map(SizeHint::with_exact).unwrap_or_default()
     }

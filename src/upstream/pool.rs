@@ -1,6 +1,7 @@
 //! Connections that are kept for the next call, and the answer that gives one back.
 
 use std::collections::VecDeque;
+use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::HeaderValue;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
 use parking_lot::Mutex;
@@ -62,6 +64,21 @@ impl Answer {
             answer.give_back();
         }
         answer
+    }
+
+    /// Reads it to its end. Each block is copied as it comes, so that the connection can use its buffer again.
+    pub async fn whole(self, limit: usize) -> Result<Bytes, Box<dyn Error + Send + Sync>> {
+        let declared = usize::try_from(self.size_hint().lower()).unwrap_or(limit).min(limit);
+        let (mut body, mut whole) = (Limited::new(self, limit), Vec::new());
+        while let Some(frame) = body.frame().await {
+            let block = frame?.into_data().unwrap_or_default();
+            if whole.is_empty() && body.is_end_stream() {
+                return Ok(block);
+            }
+            whole.reserve(declared.saturating_sub(whole.len()));
+            whole.extend_from_slice(&block);
+        }
+        Ok(whole.into())
     }
 
     fn give_back(&mut self) {

@@ -8,7 +8,7 @@ use http::{HeaderName, Response, StatusCode};
 
 use super::destination::s3_redirect_host;
 use super::error::explain;
-use super::payload::{End, Outbound, Progress};
+use super::payload::{Content, End, Progress, Whole};
 use super::pool::Connection;
 use super::prepare::Head;
 use super::{Answer, Prepared, SendError, Upstream};
@@ -28,26 +28,27 @@ impl Upstream {
     }
 
     pub(super) async fn transmit(&self, prepared: Prepared) -> Result<Response<Answer>, SendError> {
-        let Prepared { head, body, upload } = prepared;
-        let body = match upload {
-            Some(upload) => Box::pin(Outbound::start(upload)).await.map_err(SendError::Upload)?,
-            None => Outbound::Whole(body),
+        let Prepared { mut head, upload } = prepared;
+        let content = match upload {
+            Some(upload) => Box::pin(Content::start(upload)).await.map_err(SendError::Upload)?,
+            None => Content::Whole(Whole { bytes: std::mem::take(&mut head.request.body), trailer: None }),
         };
-        let replay = match &body {
-            Outbound::Whole(bytes) if self.0.fixed.is_none() && head.endpoint.signing_name == "s3" => {
-                Some((head.clone(), bytes.clone()))
+        let replay = match &content {
+            Content::Whole(whole) if self.0.fixed.is_none() && head.endpoint.signing_name == "s3" => {
+                Some(Box::new((head.clone(), whole.clone())))
             }
             _ => None,
         };
-        let mut response = self.exchange(head, body).await?;
+        let mut response = self.exchange(head, content).await?;
 
         // S3 answers 307, having done nothing, while a new bucket's name spreads through DNS.
-        if let Some((mut head, bytes)) = replay.filter(|_| response.status() == StatusCode::TEMPORARY_REDIRECT)
+        if let Some((mut head, whole)) =
+            replay.filter(|_| response.status() == StatusCode::TEMPORARY_REDIRECT).map(|replay| *replay)
             && let Some(location) = response.headers().get(LOCATION)
-            && let Some(host) = s3_redirect_host(location, &head.path, &head.endpoint.signing_region)
+            && let Some(host) = s3_redirect_host(location, &head.request.path, &head.endpoint.signing_region)
         {
             head.host = host;
-            response = Box::pin(self.exchange(head, Outbound::Whole(bytes))).await?;
+            response = Box::pin(self.exchange(head, Content::Whole(whole))).await?;
         }
         // A client would follow it away from the gateway. SDKs find a bucket by x-amz-bucket-region instead.
         if response.status().is_redirection() {
@@ -59,9 +60,10 @@ impl Upstream {
         Ok(response)
     }
 
-    async fn exchange(&self, head: Head, body: Outbound) -> Result<Response<Answer>, SendError> {
-        let (host, is_change, mut watch) = (head.host.clone(), head.is_change, Watch(body.progress()));
-        let mut request = head.sign(body, self.0.clock.now()).map_err(|error| SendError::Unsent(explain(&error)))?;
+    async fn exchange(&self, head: Head, content: Content) -> Result<Response<Answer>, SendError> {
+        let (host, is_change) = (head.host.clone(), head.is_change);
+        let mut request = head.sign(content, self.0.clock.now()).map_err(|error| SendError::Unsent(explain(&error)))?;
+        let mut watch = Watch(request.body().progress());
         loop {
             let (mut connection, is_new) = match self.0.pool.take(&host, is_change) {
                 Some(connection) => (connection, false),
@@ -71,7 +73,7 @@ impl Upstream {
                     (Connection { host: host.clone(), sender }, true)
                 }
             };
-            let mut error = match watch.wait(connection.sender.try_send_request(request)).await? {
+            let mut error = match watch.wait(pin!(connection.sender.try_send_request(request))).await? {
                 Ok(response) => {
                     // The upstream may answer before it has read everything, and then the upload goes on.
                     watch.0 = None;
@@ -90,9 +92,8 @@ impl Upstream {
 }
 
 impl Watch {
-    async fn wait<T>(&self, answer: impl Future<Output = T>) -> Result<T, SendError> {
+    async fn wait<T>(&self, mut answer: impl Future<Output = T> + Unpin) -> Result<T, SendError> {
         let blocks = || self.0.as_ref().map(Progress::blocks);
-        let mut answer = pin!(answer);
         loop {
             let before = blocks();
             match tokio::time::timeout(PATIENCE, &mut answer).await {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -50,6 +50,17 @@ pub struct Outgoing {
     pub headers: HeaderMap,
     /// Empty where the body is streamed.
     pub body: Bytes,
+}
+
+impl Outgoing {
+    /// With `body` in place of its own. `origin` is empty for a connection that already leads to the host.
+    pub fn into_request<B>(self, origin: &str, body: B) -> http::Result<Request<B>> {
+        let uri = [origin, &self.path, if self.query.is_empty() { "" } else { "?" }, &self.query].concat();
+        let mut request = Request::new(body);
+        (*request.method_mut(), *request.uri_mut()) = (self.method, uri.try_into()?);
+        *request.headers_mut() = self.headers;
+        Ok(request)
+    }
 }
 
 /// Refuses what would not read back as it was once it had been stored or logged as JSON.

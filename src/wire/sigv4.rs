@@ -4,17 +4,25 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use hmac::{Hmac, KeyInit, Mac};
-use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::Outgoing;
+
 pub const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 pub const EMPTY_SHA256: &str = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 pub const UNSIGNED_PAYLOAD: &str = "UNSIGNED-PAYLOAD";
 pub const UNSIGNED_CHUNKS: &str = "STREAMING-UNSIGNED-PAYLOAD-TRAILER";
+pub const SIGNED_CHUNKS: &str = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD";
+pub const SIGNED_CHUNKS_AND_TRAILER: &str = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER";
+pub const CONTENT_SHA256: HeaderName = HeaderName::from_static("x-amz-content-sha256");
+pub const DATE: HeaderName = HeaderName::from_static("x-amz-date");
+pub const SECURITY_TOKEN: HeaderName = HeaderName::from_static("x-amz-security-token");
 /// The form of `X-Amz-Date`.
 pub const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 /// Encodes everything but RFC 3986's unreserved characters.
@@ -30,7 +38,9 @@ pub struct Secret {
 #[derive(Clone)]
 pub struct Signer {
     key: Hmac<Sha256>,
+    /// The value of `X-Amz-Date`.
     stamp: String,
+    /// `20150830/us-east-1/iam/aws4_request`.
     scope: String,
 }
 
@@ -54,6 +64,8 @@ pub struct Hex([u8; 64]);
 
 /// A caller chooses the scope before its signature is checked, so the cache must not grow with its choices.
 const MAX_CACHED_KEYS: usize = 256;
+/// Proxies may change these, so AWS's SDKs do not sign them.
+const UNSIGNED: [&str; 2] = ["user-agent", "x-amzn-trace-id"];
 const PATH: &AsciiSet = &UNRESERVED.remove(b'/');
 
 impl Secret {
@@ -88,14 +100,26 @@ impl std::fmt::Debug for Secret {
 }
 
 impl Signer {
-    /// The value of `X-Amz-Date`.
-    pub fn stamp(&self) -> &str {
-        &self.stamp
-    }
-
-    /// `20150830/us-east-1/iam/aws4_request`.
-    pub fn scope(&self) -> &str {
-        &self.scope
+    /// Dates and signs a request whose headers already have its host and its payload's hash. Returns the signature.
+    pub fn authorize(&self, key_id: &str, request: &mut Outgoing) -> http::Result<Hex> {
+        let Outgoing { method, path, query, headers, .. } = request;
+        headers.insert(DATE, self.stamp.parse()?);
+        let mut names: Vec<_> =
+            headers.keys().map(HeaderName::as_str).filter(|name| !UNSIGNED.contains(name)).collect();
+        names.sort_unstable();
+        let signed_headers = &names.join(";");
+        let signature = self.request(&Canonical {
+            method: method.as_str(),
+            path: &canonical_path(path, self.scope.rsplit('/').nth(1).unwrap_or_default()),
+            query,
+            headers,
+            signed_headers,
+            payload: headers.get(CONTENT_SHA256).and_then(|hash| hash.to_str().ok()).unwrap_or_default(),
+        });
+        let credential = [ALGORITHM, " Credential=", key_id, "/", &self.scope];
+        let proof = [", SignedHeaders=", signed_headers, ", Signature=", signature.as_str(), ""];
+        headers.insert(AUTHORIZATION, [credential, proof].as_flattened().concat().try_into()?);
+        Ok(signature)
     }
 
     pub fn request(&self, request: &Canonical<'_>) -> Hex {
@@ -114,7 +138,7 @@ impl Signer {
     fn sign(&self, algorithm: &str, lines: &[&str]) -> Hex {
         let mut mac = self.key.clone();
         mac.update(algorithm.as_bytes());
-        for line in [self.stamp(), self.scope()].iter().chain(lines) {
+        for line in [self.stamp.as_str(), &self.scope].iter().chain(lines) {
             mac.update(b"\n");
             mac.update(line.as_bytes());
         }

@@ -3,7 +3,6 @@ use serde_json::json;
 use super::*;
 use crate::identity::fixtures::{self, Form, Pieces};
 use crate::identity::{AuthError, Claim, Content, Reading, Secret};
-use crate::wire::sigv4::Hex;
 
 fn put_object() -> Call {
     let params = json!({"Bucket": "bucket", "Key": "a b/+@%2F"});
@@ -69,21 +68,21 @@ async fn every_upload_form_arrives_whole_with_its_checksums() {
     let large: Vec<u8> = (0..2_200_000_u32).map(|index| (index % 251) as u8).collect();
     for (form, content) in Form::ALL.into_iter().flat_map(|form| [(form, &large[..]), (form, b"x"), (form, b"")]) {
         let (parts, framed) = fixtures::put(form, content, 70_000);
-        send(&upstream, &put_object(), Some(fixtures::upload(&parts, Pieces::of(&framed, 50_000)).await))
-            .await
-            .unwrap();
+        send(&upstream, &put_object(), Some(fixtures::upload(&parts, Pieces::of(&framed, 5000)).await)).await.unwrap();
 
         let seen = server.next().await;
         seen.assert_signed("ASIASESSION", "us-east-1", "s3");
         assert_eq!(seen.head.uri, "/bucket/a%20b/%2B%40%252F");
         assert_eq!(seen.header("content-md5"), "bWQ1");
         let body = seen.body.clone().unwrap();
-        if matches!(form, Form::SignedTrailer | Form::UnsignedTrailer) {
-            assert_eq!(seen.header("content-encoding"), "gzip,aws-chunked");
-            assert!(body == fixtures::put(Form::UnsignedTrailer, content, 1 << 20).1, "{form:?}");
-        } else {
+        assert_eq!(seen.header("x-amz-content-sha256"), parts.headers["x-amz-content-sha256"]);
+        if matches!(form, Form::Hashed | Form::Unsigned) {
             assert_eq!(seen.header("content-length"), content.len().to_string());
-            assert_eq!(Hex::sha256(content).is(seen.header("x-amz-content-sha256")), form == Form::Hashed);
+        } else {
+            assert_eq!(seen.header("content-encoding"), "gzip,aws-chunked");
+            let first_size = body.split(|byte| b";\r".contains(byte)).next().unwrap();
+            let first_size = usize::from_str_radix(str::from_utf8(first_size).unwrap(), 16).unwrap();
+            assert!(first_size >= content.len().min(8 << 10), "{form:?}");
         }
         let (secret, now) = (Secret::new(SECRET), server.settings.clock.now());
         let claim = Claim::parse(&seen.head).unwrap();
