@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cedar_policy::Expression;
 use cedar_policy::pst::{BinaryOp, Clause, Expr, UnaryOp};
+use serde::Serialize;
 
 use super::error::Fault;
 use super::inputs::{self, Input};
@@ -19,7 +20,7 @@ pub(super) enum Truth {
 }
 
 /// Why something is not known. A later one outweighs an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) enum Gap {
     /// No reviewed recipe reads it.
     Unchecked,

@@ -10,10 +10,10 @@ use super::{Budget, Decision, Question, Verdict, history};
 pub(super) fn add(decision: &mut Decision, cases: &[Case], question: &Question) {
     let mut matched: BTreeMap<&str, (&Rule, Vec<&Case>)> = BTreeMap::new();
     for case in cases {
-        for &(rule, truth) in case.matches.iter() {
+        for (rule, truth) in case.matches.iter() {
             let counts = match rule.effect {
                 // A success is what other rules permit on, so it has to be certain.
-                Effect::Remember(moment) => moment == Moment::Released || truth == Truth::Yes,
+                Effect::Remember(moment) => moment == Moment::Released || *truth == Truth::Yes,
                 _ => rule.after.is_some(),
             };
             if counts {

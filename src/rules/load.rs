@@ -50,6 +50,7 @@ impl RuleSet {
     }
 
     /// Rules from text. Errors call it `name`.
+    #[cfg(test)]
     pub fn parse(name: &str, text: &str) -> Result<Self, LoadError> {
         Loader::strict().with_protection(&[Source::new(name, text)])
     }

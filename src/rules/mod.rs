@@ -18,6 +18,7 @@ pub mod judgment;
 mod kinds;
 mod ledger;
 mod load;
+mod memo;
 mod params;
 mod replay;
 mod rule;
@@ -34,8 +35,8 @@ use std::sync::Arc;
 
 pub use decision::{Budget, Decision, Shadowed, Verdict};
 pub use error::LoadError;
-pub use examples::{TestReport, run_tests};
-pub use grant::{Allowance, Grant, Proposal, Reach, Terms, propose};
+pub use examples::run_tests;
+pub use grant::{Grant, Proposal, propose};
 pub use history::History;
 pub use replay::{Replay, Witness};
 

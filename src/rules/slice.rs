@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 
 use super::condition::Truth;
 use super::inputs::Input;
+use super::memo::Memo;
 use super::params::Wanted;
 use super::rule::{Effect, Rule};
 use super::scene::Scene;
@@ -24,6 +25,8 @@ pub(super) struct Slice {
     pub needs: Needs,
     /// Present where every such call gets the same decision.
     pub constant: Option<OnceLock<Arc<Decision>>>,
+    /// Shared by the rule set's slices.
+    pub memo: Arc<Memo>,
 }
 
 #[derive(Debug)]
@@ -31,13 +34,15 @@ pub(super) struct Slices {
     /// A number for each agent that a rule's scope names. All others share their slices.
     agents: HashMap<String, usize>,
     cache: RwLock<HashMap<Key, Arc<Slice>>>,
+    memo: Arc<Memo>,
 }
 
 type Key = (Option<usize>, Op, Classes);
 
 impl Slices {
     pub fn new(rules: &[Arc<Rule>]) -> Self {
-        Self { agents: rules.iter().filter_map(|rule| rule.agent.clone()).zip(0..).collect(), cache: RwLock::default() }
+        let agents = rules.iter().filter_map(|rule| rule.agent.clone()).zip(0..).collect();
+        Self { agents, cache: RwLock::default(), memo: Arc::default() }
     }
 
     pub fn get(&self, rules: &[Arc<Rule>], agent: &str, op: Op, classes: Classes) -> Arc<Slice> {
@@ -45,7 +50,7 @@ impl Slices {
         if let Some(slice) = self.cache.read().get(&key) {
             return Arc::clone(slice);
         }
-        let slice = Arc::new(Slice::new(rules, agent, op, classes));
+        let slice = Arc::new(Slice::new(rules, agent, op, classes, self.memo.clone()));
         let mut cache = self.cache.write();
         if cache.len() >= MAX_SLICES {
             cache.clear();
@@ -60,7 +65,7 @@ impl Slice {
         self.rules.iter().find(|(found, _)| *found == class).map_or(&[], |(_, rules)| rules)
     }
 
-    fn new(all: &[Arc<Rule>], agent: &str, op: Op, classes: Classes) -> Self {
+    fn new(all: &[Arc<Rule>], agent: &str, op: Op, classes: Classes, memo: Arc<Memo>) -> Self {
         let is_change = classes.is_change();
         let with_sources = if is_change { classes.with(Class::Read).with(Class::ReadData) } else { classes };
         let rules: Vec<_> = with_sources.iter().map(|class| (class, relevant(all, agent, op, class))).collect();
@@ -68,7 +73,7 @@ impl Slice {
         let inputs: BTreeSet<_> = each().flat_map(|rule| rule.inputs.iter().cloned()).collect();
         let needs = each().map(|rule| needs(rule, op)).max().unwrap_or(Needs::Nothing);
         let constant = !is_change && needs == Needs::Nothing && each().all(|rule| is_constant(rule));
-        Self { wanted: Wanted::of(&inputs), inputs, needs, constant: constant.then(OnceLock::new), rules }
+        Self { wanted: Wanted::of(&inputs), inputs, needs, constant: constant.then(OnceLock::new), rules, memo }
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
+
 use super::condition::Gap;
 use super::inputs::Input;
 use super::{Question, history, kinds};
 use crate::dossier::{Fact, Target};
 
 /// The default is what a call with no target shows: empty names and no tags.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(super) struct View<'a> {
     pub kind: &'a str,
     pub name: &'a str,

@@ -91,7 +91,7 @@ impl<'a> Tally<'a> {
         for case in cases {
             let counts = |rule: &Rule| rule.after.is_none() && (!rule.shadow || shadow == Some(&rule.id));
             let matches = case.matches.iter().filter(|(rule, _)| counts(rule));
-            tally.add(case, &matches.map(|&(rule, truth)| Bite { rule, truth, case }).collect::<Vec<_>>());
+            tally.add(case, &matches.map(|(rule, truth)| Bite { rule, truth: *truth, case }).collect::<Vec<_>>());
         }
         tally
     }

@@ -7,10 +7,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
-
 pub use propose::{Proposal, propose};
-pub use terms::{Allowance, Reach, Terms};
 
 use super::cases::{self, Case};
 use super::condition::Truth;
@@ -22,10 +19,8 @@ use super::{Decision, LoadError, Needs, Question, RuleSet, Verdict};
 use crate::catalog::{Class, Classes};
 use crate::wire::Call;
 
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug)]
 pub struct Grant {
-    text: String,
     permits: RuleSet,
 }
 
@@ -33,10 +28,6 @@ impl Grant {
     /// Takes plain permits, each for one named agent and for named actions.
     pub fn compile(text: &str) -> Result<Self, LoadError> {
         Self::load(text, Loader::strict())
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
     }
 
     /// Whether it releases a call that the rules decided so. It beats nothing but `@otherwise` holds.
@@ -75,7 +66,7 @@ impl Grant {
                 "a grant holds only plain permits, for a named agent and named actions",
             ));
         }
-        Ok(Self { text: text.to_owned(), permits })
+        Ok(Self { permits })
     }
 
     /// Whether there are cases that count, and each surely matches a rule that counts.
@@ -88,19 +79,5 @@ impl Grant {
         let mut cases = cases.iter().filter(|case| case_counts(case)).peekable();
         cases.peek().is_some()
             && cases.all(|case| case.matches.iter().any(|(rule, truth)| *truth == Truth::Yes && counts(rule)))
-    }
-}
-
-impl TryFrom<String> for Grant {
-    type Error = LoadError;
-
-    fn try_from(text: String) -> Result<Self, LoadError> {
-        Self::compile(&text)
-    }
-}
-
-impl Serialize for Grant {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.text)
     }
 }

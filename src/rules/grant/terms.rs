@@ -30,7 +30,6 @@ pub enum Reach {
     /// Exactly the targets with these names.
     Names(Vec<String>),
     NamePrefix(String),
-    ArnPrefix(String),
 }
 
 impl Allowance {
@@ -61,7 +60,6 @@ impl fmt::Display for Terms<'_> {
                 Reach::Anything => {}
                 Reach::Names(names) => write!(f, "\nwhen {{ {}.contains(resource.name) }}", set(names))?,
                 Reach::NamePrefix(prefix) => write!(f, "\nwhen {{ resource.name like {} }}", starts_with(prefix))?,
-                Reach::ArnPrefix(prefix) => write!(f, "\nwhen {{ resource.arn like {} }}", starts_with(prefix))?,
             }
             if let Some(clause) = clause {
                 write!(f, "\n{clause}")?;

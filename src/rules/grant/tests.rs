@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
+use super::terms::{Allowance, Reach, Terms};
 use super::*;
 use crate::catalog::Class::{Destroy, Execute, Permissions, Read, ReadData, ReadSecret, Write};
 use crate::dossier::Fact;
@@ -70,7 +71,7 @@ fn any_step_of_terraform_offers_all_the_steps_on_that_state() {
     ];
     let state = grant(&steps[0], None);
     for step in &steps {
-        assert_eq!(proposals(step)[0].text, state.text());
+        assert_eq!(proposals(step)[0].text, proposals(&steps[0])[0].text);
         assert!(covers(&state, step));
     }
     assert!(!covers(&state, &delete("b/app.tfstate")) && !covers(&state, &put("b/other.tfstate")));
@@ -163,15 +164,14 @@ fn a_grant_beats_only_an_otherwise_hold() {
 }
 
 #[test]
-fn a_grant_is_stored_as_its_text_and_holds_only_plain_permits() {
-    let uploads = grant(&put("b/a"), None);
-    assert_eq!(json!(uploads), json!(uploads.text()));
-    assert!(covers(&serde_json::from_value(json!(uploads)).unwrap(), &put("b/c")));
+fn a_grant_holds_only_plain_permits() {
+    let uploads = proposals(&put("b/a")).remove(0).text;
+    assert!(covers(&Grant::compile(&uploads).unwrap(), &put("b/c")));
     for text in [
         String::new(),
-        uploads.text().replace("permit", "forbid"),
-        uploads.text().replace("permit", "@accept(\"passes-role\") permit"),
-        uploads.text().replace(" == Agent::\"builder\"", ""),
+        uploads.replace("permit", "forbid"),
+        uploads.replace("permit", "@accept(\"passes-role\") permit"),
+        uploads.replace(" == Agent::\"builder\"", ""),
         r#"@id("g") permit (principal == Agent::"builder", action, resource);"#.into(),
     ] {
         assert!(Grant::compile(&text).is_err(), "{text}");
@@ -184,7 +184,7 @@ proptest! {
     #[test]
     fn a_name_means_itself_and_nothing_more(name in "[a*\"'\\\\\r\n\0 |});é\u{202e}\u{301}\u{feff}]{1,8}") {
         let held = put("x").decide(&rules(&[ASK]));
-        for reach in [Reach::Names(vec![name.clone()]), Reach::NamePrefix(name.clone()), Reach::ArnPrefix(format!("arn:{name}"))] {
+        for reach in [Reach::Names(vec![name.clone()]), Reach::NamePrefix(name.clone())] {
             let allowances = vec![Allowance::new(["write"], reach)];
             let text = Terms { agent: "builder", account: ACCOUNT, region: None, allowances }.to_string();
             prop_assert!(!text.contains(['\r', '\0', '\u{202e}', '\u{feff}']), "{}", text);

@@ -63,6 +63,52 @@ proptest! {
     }
 }
 
+/// One rule for each thing that a rule can read, so that a memo which overlooked one would give another call's answer.
+const READERS: [&str; 9] = [
+    r#"principal.name == "builder""#,
+    r#"context.account == "1""#,
+    r#"context.region == "us-east-1""#,
+    r#"context.params has DryRun && context.params.DryRun"#,
+    r#"context.findings.contains("unknown-member")"#,
+    r#"resource.type == "ec2:volume""#,
+    r#"resource.name == "a""#,
+    r#"resource.arn == "arn:x""#,
+    r#"resource.hasTag("k") && resource.getTag("k") == "v""#,
+];
+
+#[test]
+fn a_decision_does_not_depend_on_the_calls_before_it() {
+    let hold = |(id, test)| {
+        let actions = r#"[Action::"ec2:TerminateInstances", Action::"ec2:StopInstances"]"#;
+        format!(r#"@id("{id}") @hold permit (principal, action in {actions}, resource) when {{ {test} }};"#)
+    };
+    let stops = r#"@id("stops") @hold permit (principal, action == Action::"ec2:StopInstances", resource);"#;
+    let text: String = READERS.iter().enumerate().map(hold).chain([ALL.into(), stops.into()]).collect();
+    let differences: [fn(&mut Asked); 11] = [
+        |_| {},
+        |asked| asked.agent = "other",
+        |asked| asked.call.op = catalog::operation("ec2:StopInstances").unwrap(),
+        |asked| asked.call.region = "eu-west-1".into(),
+        |asked| drop(asked.call.params.insert("DryRun".into(), true.into())),
+        |asked| asked.call.unknown.push("New".into()),
+        |asked| asked.dossier.as_mut().unwrap().targets[0].kind = "ec2:volume".into(),
+        |asked| asked.dossier.as_mut().unwrap().targets[0].name = "a".into(),
+        |asked| asked.dossier.as_mut().unwrap().targets[0].arn = "arn:x".into(),
+        |asked| asked.dossier.as_mut().unwrap().targets[0].fact = tagged(&[("k", "v")]),
+        |asked| asked.dossier.as_mut().unwrap().targets[0].fact = Fact::Failed("no answer".into()),
+    ];
+    let (used, mut decisions) = (rules(&[&text]), Vec::new());
+    for (differ, account) in differences.iter().map(|differ| (differ, ACCOUNT)).chain([(&differences[0], "1")]) {
+        let mut asked = terminate([tagged(&[])]);
+        differ(&mut asked);
+        let question = Question { account, ..asked.question() };
+        let decision = rules(&[&text]).decide(&question);
+        assert_eq!(used.decide(&question), decision);
+        assert!(!decisions.contains(&decision), "this difference changes nothing: {decision:?}");
+        decisions.push(decision);
+    }
+}
+
 #[test]
 fn a_call_meets_only_the_rules_that_apply_and_like_targets_are_evaluated_once() {
     let rule = |n: usize| {
@@ -79,7 +125,7 @@ fn a_call_meets_only_the_rules_that_apply_and_like_targets_are_evaluated_once() 
     let (question, slice) = (asked.question(), rules.slice("", &asked.call, asked.classes));
     assert_eq!(slice.rules(Class::Destroy).len(), 11);
     let cases = cases::of(&slice, &question, &[], Values::Clear);
-    assert!(std::rc::Rc::ptr_eq(&cases[0].matches, &cases[998].matches));
+    assert!(Arc::ptr_eq(&cases[0].matches, &cases[998].matches));
     assert_eq!(asked.decide(&rules).reason, "The rule `7` forbids it, for ec2:instance \"i-1000\".");
 
     let read = ask("ec2:DescribeInstances", &[Class::Read], json!({}));
