@@ -23,16 +23,21 @@ pub(super) enum Syntax {
 
 /// `body` with markers in place of secrets, or `None` if it has none.
 pub(super) fn screen(
-    syntax: Syntax,
+    syntax: impl FnOnce() -> Syntax,
     body: &[u8],
     patterns: &Patterns,
     markers: &Markers,
 ) -> Result<Option<Vec<u8>>, ScreenError> {
+    let mut hints = patterns.hints(body);
+    if hints.is_empty() {
+        return Ok(None);
+    }
+    let syntax = syntax();
     let malformed = || ScreenError("it is not well formed".to_owned());
     let mut cbor = Cbor { decoder: minicbor::Decoder::new(body), key: None, array_items: 0 };
     let mut edits = Vec::new();
     let mut done = 0;
-    while let Some(at) = patterns.hint(body, done) {
+    while let Some(at) = hints.next_from(done) {
         let (span, name) = match syntax {
             Syntax::Json => json_string(body, at),
             Syntax::Xml => xml_text(body, at),

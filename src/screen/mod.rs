@@ -68,9 +68,7 @@ impl Screen {
             self.screen_members(&markers, call, protocol, response)?;
         }
         let syntax = || Syntax::of(call.op, protocol, response.status());
-        if self.patterns.hint(response.body(), 0).is_some()
-            && let Some(screened) = body::screen(syntax(), response.body(), &self.patterns, &markers)?
-        {
+        if let Some(screened) = body::screen(syntax, response.body(), &self.patterns, &markers)? {
             wire::fit_answer_headers(response.headers_mut(), &screened);
             *response.body_mut() = screened.into();
         }

@@ -10,7 +10,8 @@ use super::{ScreenError, marker};
 
 pub(super) struct Patterns {
     pub names: Names,
-    any_hint: meta::Regex,
+    /// Together they match every hint.
+    passes: Vec<meta::Regex>,
     finders: Vec<Regex>,
 }
 
@@ -26,31 +27,40 @@ pub(super) struct Names {
 
 pub(super) struct Name(Regex);
 
+/// The places in one text where a secret may be. The text may still be escaped as JSON or XML.
+pub(super) struct Hints<'a> {
+    text: &'a [u8],
+    /// The passes that have more to give, each with its next place.
+    ahead: Vec<(usize, &'a meta::Regex)>,
+}
+
 impl Patterns {
     pub fn load() -> Result<Self, ScreenError> {
         let invalid = |error: &dyn std::fmt::Display| ScreenError(format!("catalog/patterns.toml: {error}"));
         let file: File =
             toml::from_str(include_str!("../../catalog/patterns.toml")).map_err(|error| invalid(&error))?;
-        let hints: Vec<&str> = file.patterns.iter().map(|pattern| pattern.hint.as_str()).collect();
+        // The vector search takes about 64 prefixes, and a word in every mix of cases is 16 of them.
+        let hints = file.patterns.iter().flat_map(|pattern| &pattern.hints).map(String::as_str);
+        let (caseless, exact): (Vec<_>, Vec<_>) = hints.partition(|hint| hint.contains("(?i"));
+        let pass = |hint: &str| {
+            meta::Regex::builder()
+                .configure(meta::Config::new().utf8_empty(false))
+                .syntax(syntax::Config::new().unicode(false).utf8(false).ignore_whitespace(true))
+                .build(hint)
+                .map_err(|error| invalid(&error))
+        };
         let finder = |pattern: &Pattern| {
             compile(&pattern.find).map_err(|error| invalid(&format_args!("{}: {error}", pattern.name)))
         };
         Ok(Self {
-            // Hints start with common letters, so a prefilter would stop every few bytes, and halve the speed.
-            any_hint: meta::Regex::builder()
-                .configure(meta::Config::new().auto_prefilter(false).utf8_empty(false))
-                .syntax(syntax::Config::new().unicode(false).utf8(false).ignore_whitespace(true))
-                .build(&hints.join("|"))
-                .map_err(|error| invalid(&error))?,
+            passes: caseless.into_iter().chain([exact.join("|").as_str()]).map(pass).collect::<Result<_, _>>()?,
             finders: file.patterns.iter().map(finder).collect::<Result<_, _>>()?,
             names: file.names,
         })
     }
 
-    /// The next place from `start` on where a secret may be. `body` may still be escaped as JSON or XML.
-    pub fn hint(&self, body: &[u8], start: usize) -> Option<usize> {
-        let rest = Input::new(body).span(start.min(body.len())..body.len()).earliest(true);
-        self.any_hint.search_half(&rest)?.offset().checked_sub(1)
+    pub fn hints<'a>(&'a self, text: &'a [u8]) -> Hints<'a> {
+        Hints { text, ahead: self.passes.iter().filter_map(|pass| Some((search(pass, text, 0)?, pass))).collect() }
     }
 
     /// `text` with each secret replaced, or `None` if it has none.
@@ -63,7 +73,7 @@ impl Patterns {
     /// In order, with overlapping ones joined.
     pub fn secrets(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut spans = Vec::new();
-        if self.hint(text, 0).is_none() {
+        if self.hints(text).is_empty() {
             return spans;
         }
         // Asking for captures allocates, so ask only the patterns that match.
@@ -81,6 +91,24 @@ impl Patterns {
         });
         spans
     }
+}
+
+impl Hints<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.ahead.is_empty()
+    }
+
+    /// The first from `start` on. Each call's `start` is later than the last one's.
+    pub fn next_from(&mut self, start: usize) -> Option<usize> {
+        let text = self.text;
+        self.ahead.retain_mut(|(at, pass)| *at >= start || search(pass, text, start).map(|next| *at = next).is_some());
+        self.ahead.iter().map(|(at, _)| *at).min()
+    }
+}
+
+fn search(pass: &meta::Regex, text: &[u8], start: usize) -> Option<usize> {
+    let rest = Input::new(text).span(start.min(text.len())..text.len()).earliest(true);
+    pass.search_half(&rest)?.offset().checked_sub(1)
 }
 
 impl Name {
@@ -114,7 +142,7 @@ struct File {
 #[serde(deny_unknown_fields)]
 struct Pattern {
     name: String,
-    hint: String,
+    hints: Vec<String>,
     find: String,
 }
 

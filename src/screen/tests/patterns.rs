@@ -17,6 +17,8 @@ fn secrets() -> Vec<(String, &'static str)> {
         (format!("AWS_SECRET_ACCESS_KEY={key} next"), "AWS_SECRET_ACCESS_KEY=# next"),
         (format!("t=IQoJb3JpZ2lu{key}"), "t=#"),
         (format!("https://h/k?X-Amz-Signature={}&b=1", "0f".repeat(32)), "https://h/k?X-Amz-Signature=#&b=1"),
+        (format!("https://h/k?x-amz-security-token={key}"), "https://h/k?x-amz-security-token=#"),
+        (format!("accessToken={key} Api-Key: {key} ghp_ SECRET={key}"), "accessToken=# Api-Key: # ghp_ SECRET=#"),
         (pem("\n"), "-----BEGIN RSA PRIVATE KEY-----#-----END RSA PRIVATE KEY-----"),
         (pem("\\n"), "-----BEGIN RSA PRIVATE KEY-----#-----END RSA PRIVATE KEY-----"),
         ("postgres://app:hünt@er2@db:5432/x".to_owned(), "postgres://app:#@db:5432/x"),
@@ -72,6 +74,20 @@ fn parameters_are_masked_at_any_depth() {
     let mut params = call("ec2:CreateTags", json!({"Tags": [{"Key": "k", "Value": github_token()}], "N": 1})).params;
     SCREEN.mask(&mut params, |secret| secret.len().to_string());
     assert_eq!(Value::from(params), json!({"Tags": [{"Key": "k", "Value": "40"}], "N": 1}));
+}
+
+#[test]
+fn every_kind_is_found_in_one_answer_whatever_its_place() {
+    let call = call("logs:FilterLogEvents", json!({}));
+    let texts: Vec<_> = secrets().into_iter().map(|(text, _)| text).collect();
+    let texts: Vec<_> = texts.iter().chain(texts.iter().rev()).collect();
+    let events: Vec<_> = texts.iter().map(|text| json!({ "message": text })).collect();
+    let seen = seen(&call, Protocol::Json, json!({ "events": events }).to_string().into_bytes());
+    let markers = Markers::new(&SCREEN.key, ACCOUNT, &call);
+    for (at, text) in texts.iter().enumerate() {
+        let expected = SCREEN.mask_text(text, |secret| markers.make(&[], &["message"], secret));
+        assert_eq!(seen["events"][at]["message"], json!(expected));
+    }
 }
 
 proptest! {
