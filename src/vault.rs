@@ -13,6 +13,7 @@ use sha2::Sha256;
 #[derive(Clone)]
 pub struct Vault {
     master: Hasher,
+    sealing: Hasher,
 }
 
 /// HMAC-SHA-256 under the key of one purpose.
@@ -33,7 +34,8 @@ pub enum VaultError {
 
 impl Vault {
     pub fn new(master: &[u8; 32]) -> Self {
-        Self { master: Hasher::new(master) }
+        let master = Hasher::new(master);
+        Self { sealing: Hasher::new(&master.hash(&[b"seal"])), master }
     }
 
     pub fn key(&self, purpose: &str) -> [u8; 32] {
@@ -67,7 +69,7 @@ impl Vault {
 
     /// A key for each owner keeps random nonces far from their collision bound.
     fn cipher(&self, owner: &str) -> Result<LessSafeKey, VaultError> {
-        let key = self.hasher("seal").hash(&[owner.as_bytes()]);
+        let key = self.sealing.hash(&[owner.as_bytes()]);
         UnboundKey::new(&CHACHA20_POLY1305, &key).map(LessSafeKey::new).map_err(|_| VaultError::Sealed)
     }
 }

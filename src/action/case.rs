@@ -49,7 +49,7 @@ pub struct Action {
     pub fingerprint: String,
     /// The keyed hash of the fingerprint and of all else that the card shows. An approval names it.
     pub digest: String,
-    pub case: Case,
+    pub case: Arc<Case>,
     /// The agent key that last asked for it.
     pub key: String,
     pub harmless_to_repeat: bool,

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Action, ActionId, Case, Code, Earlier, Note, Notice, Record, State};
 use crate::rules::Decision;
-use crate::store::{Lapsing, StoreError, Table, Tx, View, sortable};
+use crate::store::{Lapsing, StoreError, Table, Tx, View, Written, sortable};
 use crate::vault::Sealed;
 
 const ACTIONS: Table<Action> = Table::new("actions");
@@ -110,6 +110,24 @@ pub fn advance(
     detail: Detail,
     note: &Note,
 ) -> Result<(), StoreError> {
+    walk(tx, action, path, detail, note)?;
+    if action.state.is_final() { erase(tx, action) } else { save(tx, action) }
+}
+
+/// Advances to `EXECUTING`, and keeps the row for [`reread`] when the answer comes.
+pub fn execute(tx: &mut Tx<'_>, mut action: Action, note: &Note) -> Result<Written<Action>, StoreError> {
+    let path: &[State] =
+        if action.state == State::Authorized { &[State::Executing] } else { &[State::Authorized, State::Executing] };
+    walk(tx, &mut action, path, Detail::Full, note)?;
+    let id = action.id;
+    tx.write(&ACTIONS, id.as_str(), action)
+}
+
+pub fn reread(view: &View<'_>, id: ActionId, written: Written<Action>) -> Result<Option<Action>, StoreError> {
+    view.reread(&ACTIONS, id.as_str(), written)
+}
+
+fn walk(tx: &mut Tx<'_>, action: &mut Action, path: &[State], detail: Detail, note: &Note) -> Result<(), StoreError> {
     let from = action.state;
     for next in path {
         if !action.state.successors().contains(next) {
@@ -134,7 +152,7 @@ pub fn advance(
     if action.state != from && (action.findable || action.state == State::Blocked) {
         relink(tx, action)?;
     }
-    if action.state.is_final() { erase(tx, action) } else { save(tx, action) }
+    Ok(())
 }
 
 /// Moves `action` to a final state, and leaves word for the requests that wait on it.

@@ -1,9 +1,9 @@
 //! The only two places where a call becomes fit to sign.
 
 use super::case::Flight;
-use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, Detail, ECHOES, UNDOABLE};
+use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, ECHOES, UNDOABLE};
 use super::{Action, ActionId, Case, Code, Note, Record, State, budget, grant};
-use crate::store::{Commit, Store, StoreError, Tx};
+use crate::store::{Commit, Store, StoreError, Tx, View, Written};
 use crate::wire::Params;
 
 /// The proof that a call may be signed. The function that signs with real credentials takes it by value.
@@ -18,6 +18,7 @@ pub struct Sending {
     /// The hash that a streamed body must have.
     pub sha256: Option<String>,
     pub authority: Authority,
+    row: Box<Written<Action>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,11 +67,9 @@ pub fn release(
     }
     action.flight =
         Some(Flight { node: tx.node().into(), sent: tx.now(), invocation, grant: note.grant, abandoned: false });
-    let path: &[State] =
-        if action.state == State::Authorized { &[State::Executing] } else { &[State::Authorized, State::Executing] };
-    ledger::advance(tx, &mut action, path, Detail::Full, &note)?;
-    let sha256 = action.case.payload.and_then(|payload| payload.sha256);
-    Ok((Released(()), Sending { action: action.id, sha256, authority }))
+    let (id, sha256) = (action.id, action.case.payload.as_ref().and_then(|payload| payload.sha256.clone()));
+    let row = Box::new(ledger::execute(tx, action, &note)?);
+    Ok((Released(()), Sending { action: id, sha256, authority, row }))
 }
 
 /// After "stop, start", a second "stop" has not already been done.
@@ -84,6 +83,13 @@ fn end_undone_echoes(tx: &mut Tx<'_>, case: &Case) -> Result<(), StoreError> {
         }
     }
     Ok(())
+}
+
+impl Sending {
+    /// The action as it is stored now, unless it has ended.
+    pub fn current(self, view: &View<'_>) -> Result<Option<Action>, StoreError> {
+        ledger::reread(view, self.action, *self.row)
+    }
 }
 
 impl Case {

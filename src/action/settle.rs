@@ -32,15 +32,15 @@ pub enum Outcome {
 const RETRY_WINDOW: SignedDuration = SignedDuration::from_mins(5);
 const OPENING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
-pub fn settle(tx: &mut Tx<'_>, terms: &Terms, id: ActionId, outcome: Outcome) -> Result<(), StoreError> {
-    // It is UNKNOWN if this node was taken for dead while the call was out.
-    let Ok(mut action) = review::open(tx, id, &[State::Executing, State::Unknown])? else { return Ok(()) };
+pub fn settle(tx: &mut Tx<'_>, terms: &Terms, mut action: Action, outcome: Outcome) -> Result<(), StoreError> {
     match outcome {
+        // It is UNKNOWN if this node was taken for dead while the call was out.
+        _ if !matches!(action.state, State::Executing | State::Unknown) => Ok(()),
         Outcome::Unknown(_) if action.state == State::Unknown => Ok(()),
         Outcome::NoEffect(reason) if action.state == State::Unknown => fail(tx, &mut action, &Note::because(reason)),
         Outcome::Succeeded { status, remark, opens } => {
             if let Some(key) = opens {
-                let opening = Opening { action: id, decision: (*action.case.decision).clone() };
+                let opening = Opening { action: action.id, decision: (*action.case.decision).clone() };
                 tx.keep(&OPENINGS, &key, opening, OPENING_LIFETIME)?;
             }
             let matters = action.case.classes.is_change() && !action.harmless_to_repeat;

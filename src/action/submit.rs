@@ -23,7 +23,7 @@ pub struct Submission {
     pub fingerprint: String,
     pub invocation: Option<String>,
     pub key: String,
-    pub case: Case,
+    pub case: Arc<Case>,
     /// The parameters, sealed for the fingerprint, where the case masks any.
     pub secrets: Option<Sealed>,
     pub harmless_to_repeat: bool,
@@ -97,9 +97,10 @@ pub fn submit(tx: &mut Tx<'_>, terms: &Terms, mut call: Submission) -> Result<St
     {
         return Ok(Step::Tell(ending));
     }
-    call.case.decision = budget::tighten(&tx.view(), call.case.decision)?;
+    let decision = &mut Arc::make_mut(&mut call.case).decision;
+    *decision = budget::tighten(&tx.view(), decision.clone())?;
     if let Some(earlier) = unknown {
-        hold_repeat(Arc::make_mut(&mut call.case.decision), earlier);
+        hold_repeat(Arc::make_mut(decision), earlier);
     }
     let action = pending.unwrap_or_else(|| call.new_action());
 
@@ -183,7 +184,7 @@ fn redeem(tx: &mut Tx<'_>, terms: &Terms, action: Action, mut call: Submission) 
         Comparison::Same if call.case.decision.awaits_facts => unread(&call.case.decision.reason),
         Comparison::Same => {
             if call.content == Content::Unhashed {
-                call.case.payload.clone_from(&action.case.payload);
+                Arc::make_mut(&mut call.case).payload.clone_from(&action.case.payload);
             }
             send(tx, action, call, Authority::Approval)
         }

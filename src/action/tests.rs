@@ -163,7 +163,7 @@ struct Real {
     requests: u32,
     /// The invocation id of the last request that was sent.
     last_sent: String,
-    in_flight: Option<ActionId>,
+    in_flight: Option<Sending>,
 }
 
 fn terms() -> Terms {
@@ -224,7 +224,7 @@ impl Real {
             fingerprint: "f".into(),
             invocation: Some(invocation.into()),
             key: "key".into(),
-            case,
+            case: Arc::new(case),
             secrets: None,
             harmless_to_repeat: false,
             content: Content::Bound,
@@ -240,7 +240,7 @@ impl Real {
         let invocation = submission.invocation.clone().unwrap();
         match self.tx(|tx| submit(tx, &terms(), submission)).await {
             Step::Send(_released, sending) => {
-                (self.in_flight, self.last_sent) = (Some(sending.action), invocation);
+                (self.in_flight, self.last_sent) = (Some(sending), invocation);
                 Seen::Sent
             }
             Step::Wait { notice, .. } | Step::Replay(notice) | Step::Tell(notice) => Seen::Told(notice.code),
@@ -285,8 +285,9 @@ impl Real {
                     Reply::Throttled => Outcome::NoEffect("throttled".into()),
                     Reply::Lost => Outcome::Unknown("lost".into()),
                 };
-                if let Some(id) = self.in_flight.take() {
-                    self.tx(move |tx| settle::settle(tx, &terms(), id, outcome)).await;
+                if let Some(sending) = self.in_flight.take() {
+                    self.tx(move |tx| settle::settle(tx, &terms(), sending.current(&tx.view())?.unwrap(), outcome))
+                        .await;
                 }
             }
             Happening::TagChanges => self.facts += 1,

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, HeaderValue, header};
 use jiff::SignedDuration;
 use parking_lot::Mutex;
-pub use report::{Report, Summary};
+pub use report::Report;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;

@@ -64,6 +64,9 @@ impl Facts {
         let (mut targets, others): (Vec<_>, Vec<_>) = search.resolve(&wants, 0).await.into_iter().unzip();
         let mut others: Vec<_> = others.into_iter().flatten().collect();
         others.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
+        if others.is_empty() {
+            return dossier(plan, call, &wants, targets);
+        }
         let identify = |target: &Target| (target.title(), target.arn.clone(), matches!(target.fact, Fact::Failed(_)));
         let mut listed: HashSet<_> =
             targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
@@ -177,14 +180,15 @@ impl<R: Reader> Search<'_, R> {
     }
 
     async fn look_up_batch(&self, (names, depth, may_be_old): &Batch<'_>) -> Vec<Seen> {
-        let look = self.lookups.look(names, *depth);
+        // Boxed, and made only when it is needed, since the future is large.
+        let look = || Box::pin(self.lookups.look(names, *depth));
         match (self.recent, names.first()) {
             (Some((recent, principal)), Some(first)) if *may_be_old => {
                 let names = names.iter().map(|named| (named.given.clone(), named.within.clone())).collect();
                 let key = Key { principal: principal.into(), kind: &first.kind.id, place: first.place.clone(), names };
                 recent.get_or(key, look).await
             }
-            _ => look.await,
+            _ => look().await,
         }
     }
 

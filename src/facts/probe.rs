@@ -23,7 +23,7 @@ pub enum Probe {
     /// Ask again later.
     NotYet,
     /// Asking again will not help; a person must settle it.
-    NoProbe,
+    Unknowable,
 }
 
 /// Describe calls lag behind changes. AWS's advice for EC2 is to keep asking for up to five minutes.
@@ -56,12 +56,12 @@ pub async fn probe(
     };
     let any = |wanted: Sign| signs.iter().any(|(sign, _)| *sign == wanted);
     match (evidence(Sign::Done), evidence(Sign::Untouched)) {
-        _ if signs.is_empty() || any(Sign::Unknowable) => Probe::NoProbe,
+        _ if signs.is_empty() || any(Sign::Unknowable) => Probe::Unknowable,
         (Some(words), _) => Probe::Succeeded(words),
-        _ if age >= STALE_AFTER => Probe::NoProbe,
+        _ if age >= STALE_AFTER => Probe::Unknowable,
         _ if age < SETTLED_AFTER || any(Sign::Unread) => Probe::NotYet,
         (_, Some(words)) => Probe::Failed(format!("{words}, {} seconds after the call", age.as_secs())),
-        _ => Probe::NoProbe,
+        _ => Probe::Unknowable,
     }
 }
 

@@ -41,7 +41,7 @@ impl Recent {
     }
 
     /// What a recent or running lookup of the same key found, or else what `look` finds.
-    pub async fn get_or(&self, key: Key, look: impl Future<Output = Vec<Seen>>) -> Vec<Seen> {
+    pub async fn get_or<F: Future<Output = Vec<Seen>>>(&self, key: Key, look: impl FnOnce() -> F) -> Vec<Seen> {
         let now = self.clock.now();
         let slot = {
             let mut slots = self.slots.lock();
@@ -51,7 +51,7 @@ impl Recent {
                 slot
             })
         };
-        slot.seen.get_or_init(|| look).await.clone()
+        slot.seen.get_or_init(look).await.clone()
     }
 
     /// Lookups that are still running are dropped too, since they may have been answered before the change.

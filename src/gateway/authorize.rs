@@ -32,7 +32,7 @@ pub struct Release {
     /// A rule or its grant lets the answer keep its secrets.
     pub unscreen: bool,
     pub conditions: Params,
-    _ticket: Ticket,
+    pub ticket: Ticket,
 }
 
 /// How often a request whose facts could not be read tries again.
@@ -46,7 +46,7 @@ impl Gateway {
         reply: &mut Reply,
     ) -> Result<Authorized, Refusal> {
         proposal.fingerprint = self.fingerprint(proposal);
-        let mut waiter = self.waiters.join(&proposal.fingerprint);
+        let mut waiter = self.waiters.join(proposal.agent(), &proposal.fingerprint);
         let mut joined = None;
         loop {
             self.assess(proposal, &mut judged).await?;
@@ -59,10 +59,10 @@ impl Gateway {
                 judged.case.facts.as_ref().map(|facts| facts::conditions(&proposal.call, facts, &judged.case.account));
             let conditions = conditions.unwrap_or_default();
             match self.submit(proposal, judged, joined, conditions.clone()).await? {
-                (_ticket, Step::Send(released, sending)) => {
+                (ticket, Step::Send(released, sending)) => {
                     let unscreen = unscreen
                         || grants.iter().any(|it| it.unscreens && sending.authority == Authority::Grant(it.id));
-                    return Ok(Authorized::Released(released, Release { sending, unscreen, conditions, _ticket }));
+                    return Ok(Authorized::Released(released, Release { sending, unscreen, conditions, ticket }));
                 }
                 (_, Step::Tell(notice)) => {
                     self.waiters.wake(&proposal.fingerprint);
@@ -75,15 +75,15 @@ impl Gateway {
                 (ticket, Step::Wait { notice, until, poll }) => {
                     drop(ticket);
                     joined = Some(notice.action);
-                    self.wait(proposal, &mut waiter, reply, notice, until, poll).await?;
+                    Box::pin(self.wait(proposal, &mut waiter, reply, notice, until, poll)).await?;
                 }
                 (ticket, Step::Hash) => {
                     drop(ticket);
-                    proposal.hash_upload().await?;
+                    Box::pin(proposal.hash_upload()).await?;
                 }
                 (_, Step::Refresh) => {}
             }
-            judged = self.judge(proposal, Freshness::Fresh).await?;
+            judged = Box::pin(self.judge(proposal, Freshness::Fresh)).await?;
         }
     }
 

@@ -1,11 +1,11 @@
 //! Sending a released call, and finding out how far its answer can be trusted.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::Response;
-use http_body_util::{BodyExt, Limited};
 
 use super::Gateway;
 use super::proposal::Proposal;
@@ -55,17 +55,14 @@ async fn receive(proposal: &Proposal, response: Response<upstream::Answer>) -> R
         return Received::Streaming(response);
     }
     let (head, body) = response.into_parts();
-    match tokio::time::timeout(MAX_WAIT, Limited::new(body, MAX_ANSWER).collect()).await {
-        Ok(Ok(body)) => {
-            let body = body.to_bytes();
-            match wire::outcome(op, proposal.protocol, head.status, &head.headers, &body) {
-                Outcome::Refused(error) if error.is_about_credentials() => {
-                    let why = format!("AWS does not accept the gateway's own credentials ({})", error.code);
-                    Received::Unsent(Refusal::Unavailable(why.into()))
-                }
-                outcome => Received::Whole(Response::from_parts(head, body), outcome),
+    match tokio::time::timeout(MAX_WAIT, pin!(body.whole(MAX_ANSWER))).await {
+        Ok(Ok(body)) => match wire::outcome(op, proposal.protocol, head.status, &head.headers, &body) {
+            Outcome::Refused(error) if error.is_about_credentials() => {
+                let why = format!("AWS does not accept the gateway's own credentials ({})", error.code);
+                Received::Unsent(Refusal::Unavailable(why.into()))
             }
-        }
+            outcome => Received::Whole(Response::from_parts(head, body), outcome),
+        },
         Ok(Err(error)) => Received::Lost(format!("the answer could not be read to its end: {error}")),
         Err(_) => Received::Lost("the answer did not end in time".into()),
     }

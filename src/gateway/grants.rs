@@ -72,7 +72,7 @@ impl Desk {
         let now = self.gateway.clock.now();
         let given = Given {
             id: self.gateway.ids.next(now),
-            agent: action.case.agent,
+            agent: action.case.agent.clone(),
             title: offer.title,
             permit: offer.text,
             remaining: count.into(),
@@ -87,7 +87,7 @@ impl Desk {
         });
         let given = give.await??;
         self.gateway.permits.forget();
-        self.gateway.waiters.wake_all();
+        self.gateway.waiters.wake_agent(&given.agent);
         Ok(given)
     }
 

@@ -49,6 +49,7 @@ impl Gateway {
         }
         let subject = Subject { case, call: &proposal.call, task: proposal.caller.key.task.as_deref() };
         let judgment = Box::pin(assessor.judge(&self.store, &self.fingerprints, subject, self.closing())).await?;
+        let case = Arc::make_mut(case);
         judgment.tighten(Arc::make_mut(&mut case.decision));
         case.assessment = Some(judgment);
         Ok(())

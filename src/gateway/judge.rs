@@ -20,7 +20,7 @@ use crate::vault::Sealed;
 use crate::wire::{Call, Dialect, Params};
 
 pub struct Judged {
-    pub case: Case,
+    pub case: Arc<Case>,
     pub rules: Arc<RuleSet>,
     pub fresh: bool,
     /// The grants whose permits match.
@@ -92,7 +92,7 @@ impl Gateway {
             rules_digest: rules.digest().to_owned(),
             catalog: catalog::version().into(),
         };
-        Ok(Judged { case, rules, fresh, grants })
+        Ok(Judged { case: Arc::new(case), rules, fresh, grants })
     }
 
     /// The parameters that `case` masks, for an approver who asks and for a probe.
@@ -150,7 +150,7 @@ impl Gateway {
 
 impl Reader for Lookups<'_> {
     async fn read(&self, op: Op, region: &str, params: Params) -> Result<Params, ReadError> {
-        self.upstream.look_up(self.identity, op, region, params).await.map_err(|error| match error {
+        Box::pin(self.upstream.look_up(self.identity, op, region, params)).await.map_err(|error| match error {
             LookUpError::Aws(error) => ReadError::Aws(error),
             other => ReadError::Unanswered(other.to_string()),
         })

@@ -30,8 +30,12 @@ impl Gateway {
     }
 
     /// Runs `sending` to its end, and records it if the client hangs up meanwhile.
-    pub(super) async fn note_hang_up<T>(&self, id: ActionId, reply: &mut Reply, sending: impl Future<Output = T>) -> T {
-        tokio::pin!(sending);
+    pub(super) async fn note_hang_up<T>(
+        &self,
+        id: ActionId,
+        reply: &mut Reply,
+        mut sending: impl Future<Output = T> + Unpin,
+    ) -> T {
         self.out.lock().insert(id);
         let received = tokio::select! {
             biased;
@@ -72,9 +76,12 @@ impl Gateway {
         };
         let answer = self.answer(proposal, release.unscreen, received).await;
 
-        let gateway = self.clone();
-        let recorded = self.store.transact(move |tx| settle::settle(tx, &gateway.terms, id, outcome)).await;
-        drop(release);
+        let (gateway, Release { sending, ticket, .. }) = (self.clone(), release);
+        let recording = self.store.transact(move |tx| {
+            sending.current(&tx.view())?.map_or(Ok(()), |action| settle::settle(tx, &gateway.terms, action, outcome))
+        });
+        let recorded = recording.await;
+        drop(ticket);
         self.waiters.wake(&proposal.fingerprint);
         match recorded {
             Err(error) if had_no_effect => Err(error.into()),
@@ -82,7 +89,7 @@ impl Gateway {
                 let reason = "it was sent, and the gateway cannot write its log".into();
                 Err(Refusal::Recorded(Notice { code: Code::Unknown, action: id, reason }))
             }
-            Ok(()) if is_unknown => self.probe_briefly(id, answer).await,
+            Ok(()) if is_unknown => Box::pin(self.probe_briefly(id, answer)).await,
             Ok(()) => answer,
         }
     }

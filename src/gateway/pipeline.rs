@@ -1,5 +1,6 @@
 //! One call, from the agent's request to the agent's answer.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use http::Request;
@@ -49,7 +50,7 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     gateway.upstream.check_one_reading(&decoded)?;
     gateway.gate.check(&caller.key.agent)?;
     let identity = gateway.identity(&caller).await?;
-    let mut proposal = Proposal::new(known.action, caller, identity, decoded, upload, parts);
+    let mut proposal = Box::new(Proposal::new(known.action, caller, identity, decoded, upload, parts));
     gateway.restore(&mut proposal, parts).await?;
 
     // Gather facts, and ask the rules.
@@ -59,8 +60,9 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     }
 
     // From here on the call is a task of its own, which a client that hangs up does not cancel.
+    proposal.note_client(parts);
     let (reply, answer) = oneshot::channel();
-    tokio::spawn(act(gateway.clone(), proposal.asked_by(parts), judged, reply));
+    tokio::spawn(act(gateway.clone(), proposal, judged, reply));
     answer.await.unwrap_or(Err(Refusal::CLOSING))
 }
 
@@ -77,18 +79,19 @@ async fn read(gateway: &Arc<Gateway>, proposal: &mut Proposal, judged: &Judged) 
 }
 
 /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.
-async fn act(gateway: Arc<Gateway>, mut proposal: Proposal, judged: Judged, mut reply: Reply) {
+async fn act(gateway: Arc<Gateway>, mut proposal: Box<Proposal>, judged: Judged, mut reply: Reply) {
     // Ask the assessor, record, hold, release.
     let answer = match gateway.authorize(&mut proposal, judged, &mut reply).await {
         Ok(Authorized::Released(released, release)) => {
             // Sign and send.
-            let sent = send(&gateway, released, &mut proposal, &release);
-            let received = gateway.note_hang_up(release.sending.action, &mut reply, sent).await;
+            let id = release.sending.action;
+            let received =
+                gateway.note_hang_up(id, &mut reply, pin!(send(&gateway, released, &mut proposal, &release))).await;
             // Screen, and record the outcome.
             gateway.conclude(&proposal, release, received).await
         }
         Ok(Authorized::Replayed(answer)) => Ok(answer),
-        Err(refusal) => Err(proposal.drain(refusal).await),
+        Err(refusal) => Err(Box::pin(proposal.drain(refusal)).await),
     };
     drop(reply.send(answer));
 }

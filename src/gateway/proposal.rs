@@ -95,14 +95,12 @@ impl Proposal {
     }
 
     /// Notes what the request says of the client that sent it.
-    pub fn asked_by(self, parts: &Parts) -> Self {
+    pub fn note_client(&mut self, parts: &Parts) {
         let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
-        Self {
-            invocation: header("amz-sdk-invocation-id").filter(|id| (1..=128).contains(&id.len())).map(str::to_owned),
-            patience: clients::patience(clients::text(&self.user_agent), header("amz-sdk-request").unwrap_or_default()),
-            expects_continue: header("expect").is_some(),
-            ..self
-        }
+        self.invocation = header("amz-sdk-invocation-id").filter(|id| (1..=128).contains(&id.len())).map(str::to_owned);
+        self.patience =
+            clients::patience(clients::text(&self.user_agent), header("amz-sdk-request").unwrap_or_default());
+        self.expects_continue = header("expect").is_some();
     }
 
     pub fn agent(&self) -> &str {
@@ -137,9 +135,9 @@ impl Proposal {
     }
 
     /// A client that is still sending would see a reset in place of the refusal, so its body is read out first.
-    pub async fn drain(self, refusal: Refusal) -> Refusal {
+    pub async fn drain(&mut self, refusal: Refusal) -> Refusal {
         let is_sending = !self.expects_continue || self.arrived.elapsed() > CONTINUE_WAIT;
-        if let Some(upload) = self.upload.filter(|_| is_sending) {
+        if let Some(upload) = self.upload.take().filter(|_| is_sending) {
             drop(tokio::time::timeout(DRAIN_LIMIT, upload.hash_and_discard()).await);
         }
         refusal

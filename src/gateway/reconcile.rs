@@ -56,7 +56,7 @@ impl Gateway {
             let (succeeded, evidence) = match self.probe(&action).await {
                 Probe::Succeeded(evidence) => (true, evidence),
                 Probe::Failed(evidence) => (false, evidence),
-                Probe::NoProbe => return,
+                Probe::Unknowable => return,
                 Probe::NotYet => {
                     if tokio::time::timeout(pause, self.closing()).await.is_ok() {
                         return;
@@ -76,7 +76,7 @@ impl Gateway {
         let sent =
             action.flight.as_ref().map(|flight| flight.sent).filter(|sent| now.duration_since(*sent) < GIVE_UP_AFTER);
         let (Some(sent), Some(before), Ok(call)) = (sent, &action.case.facts, self.unseal(action)) else {
-            return Probe::NoProbe;
+            return Probe::Unknowable;
         };
         let _turn = self.probes.turns.acquire().await;
         let Some(identity) = self.identity_for(action).await else { return Probe::NotYet };

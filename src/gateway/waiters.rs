@@ -6,18 +6,26 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 #[derive(Default)]
-pub struct Waiters(Mutex<HashMap<String, watch::Sender<()>>>);
+pub struct Waiters(Mutex<HashMap<String, Call>>);
+
+#[derive(Default)]
+struct Call {
+    agent: String,
+    changes: watch::Sender<()>,
+}
 
 /// Taken before the store is asked, so that no change is missed.
 pub struct Waiter<'a> {
     waiters: &'a Waiters,
     fingerprint: String,
-    changes: watch::Receiver<()>,
+    /// Taken only by `drop`.
+    changes: Option<watch::Receiver<()>>,
 }
 
 impl Waiters {
-    pub fn join(&self, fingerprint: &str) -> Waiter<'_> {
-        let changes = self.0.lock().entry(fingerprint.to_owned()).or_default().subscribe();
+    pub fn join(&self, agent: &str, fingerprint: &str) -> Waiter<'_> {
+        let new = || Call { agent: agent.to_owned(), ..Call::default() };
+        let changes = Some(self.0.lock().entry(fingerprint.to_owned()).or_insert_with(new).changes.subscribe());
         Waiter { waiters: self, fingerprint: fingerprint.to_owned(), changes }
     }
 
@@ -26,20 +34,26 @@ impl Waiters {
     }
 
     pub fn wake(&self, fingerprint: &str) {
-        if let Some(changes) = self.0.lock().get(fingerprint) {
-            changes.send_replace(());
+        if let Some(call) = self.0.lock().get(fingerprint) {
+            call.changes.send_replace(());
         }
     }
 
+    pub fn wake_agent(&self, agent: &str) {
+        self.0.lock().values().filter(|call| call.agent == agent).for_each(|call| call.changes.send_replace(()));
+    }
+
     pub fn wake_all(&self) {
-        self.0.lock().values().for_each(|changes| changes.send_replace(()));
+        self.0.lock().values().for_each(|call| call.changes.send_replace(()));
     }
 }
 
 impl Waiter<'_> {
     pub async fn woken(&mut self) {
-        // The sender outlives its receivers.
-        let _ = self.changes.changed().await;
+        if let Some(changes) = &mut self.changes {
+            // The sender outlives its receivers.
+            let _ = changes.changed().await;
+        }
     }
 }
 
@@ -47,8 +61,8 @@ impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         let mut waiters = self.waiters.0.lock();
         // The receiver goes while the lock is held, so that exactly one waiter finds itself to be the last.
-        self.changes = watch::channel(()).1;
-        if waiters.get(&self.fingerprint).is_some_and(|changes| changes.receiver_count() == 0) {
+        self.changes = None;
+        if waiters.get(&self.fingerprint).is_some_and(|call| call.changes.receiver_count() == 0) {
             waiters.remove(&self.fingerprint);
         }
     }

@@ -26,7 +26,7 @@ pub use embedded::Embedded;
 pub use folder::{Addresses, Folder, FolderError};
 pub use postgres::Postgres;
 pub use reader::{Cursor, Log, Page};
-pub use table::{Lapsing, Table, Tx, View, sortable};
+pub use table::{Lapsing, Table, Tx, View, Written, sortable};
 use tokio::sync::watch;
 pub use verify::{Broken, Intact, Seqs, Verifier, public_key};
 pub use writer::Commit;

@@ -127,7 +127,12 @@ impl Log {
 impl Page {
     /// Without their newlines.
     pub fn lines(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
-        self.lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
+        let (mut lines, mut start) = (Vec::new(), 0);
+        for end in memchr::memchr_iter(b'\n', &self.lines).chain([self.lines.len()]) {
+            lines.extend(self.lines.get(start..end).filter(|line| !line.is_empty()));
+            start = end + 1;
+        }
+        lines.into_iter()
     }
 }
 

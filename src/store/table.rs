@@ -34,6 +34,13 @@ pub struct Tx<'a> {
     pub(super) now: Timestamp,
 }
 
+/// A row with the bytes that it was stored as, which spare parsing it if it is read back unchanged.
+#[derive(Debug)]
+pub struct Written<T> {
+    row: T,
+    bytes: Vec<u8>,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Until<T> {
     until: Timestamp,
@@ -75,6 +82,19 @@ impl<'a> View<'a> {
 
     pub fn get<T: DeserializeOwned>(&self, table: &Table<T>, key: &str) -> Result<Option<T>, StoreError> {
         self.row(&table.key(key))
+    }
+
+    /// The same as [`Self::get`].
+    pub fn reread<T: DeserializeOwned>(
+        &self,
+        table: &Table<T>,
+        key: &str,
+        written: Written<T>,
+    ) -> Result<Option<T>, StoreError> {
+        let stored = self.rows.get(Space::State, table.key(key).as_bytes())?;
+        let row =
+            |bytes: Vec<u8>| if bytes == written.bytes { Ok(written.row) } else { serde_json::from_slice(&bytes) };
+        Ok(stored.map(row).transpose()?)
     }
 
     /// The keys and rows whose keys start with `prefix`.
@@ -139,7 +159,12 @@ impl Tx<'_> {
     }
 
     pub fn put<T: Serialize>(&mut self, table: &Table<T>, key: &str, row: &T) -> Result<(), StoreError> {
-        self.rows.put(Space::State, table.key(key).as_bytes(), &serde_json::to_vec(row)?)
+        self.rows.put(Space::State, table.key(key).as_bytes(), &json(row)?)
+    }
+
+    pub fn write<T: Serialize>(&mut self, table: &Table<T>, key: &str, row: T) -> Result<Written<T>, StoreError> {
+        let bytes = json(&row)?;
+        self.rows.put(Space::State, table.key(key).as_bytes(), &bytes).map(|()| Written { row, bytes })
     }
 
     pub fn remove<T>(&mut self, table: &Table<T>, key: &str) -> Result<(), StoreError> {
@@ -186,9 +211,16 @@ impl Tx<'_> {
 
     /// Adds a line to the log. `record` must serialize as an object with at least one field.
     pub fn log(&mut self, record: &impl Serialize) -> Result<(), StoreError> {
-        self.chain.push(&serde_json::to_vec(record)?);
+        self.chain.push(&json(record)?);
         Ok(())
     }
+}
+
+pub(super) fn json(value: &impl Serialize) -> Result<Vec<u8>, StoreError> {
+    // Enough for most rows and lines.
+    let mut bytes = Vec::with_capacity(1000);
+    serde_json::to_writer(&mut bytes, value)?;
+    Ok(bytes)
 }
 
 /// A time as a key that sorts in time order.

@@ -11,6 +11,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use super::chain::Chain;
 use super::reader::{self, Log};
+use super::table::json;
 use super::{Backend, RowsMut, Signer, Space, StoreError, Table, Tx, View};
 use crate::clock::Clock;
 
@@ -102,10 +103,8 @@ pub fn start(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<
 
 impl Queue {
     pub fn append(&self, record: &impl Serialize) -> Result<Commit<()>, StoreError> {
-        let mut object = Vec::with_capacity(512);
-        serde_json::to_writer(&mut object, record)?;
         let (reply, commit) = oneshot::channel();
-        self.push(Job::Append(object, reply))?;
+        self.push(Job::Append(json(record)?, reply))?;
         Ok(Commit(commit))
     }
 

@@ -28,6 +28,8 @@ pub struct Index {
 pub struct Entry {
     pub op: Op,
     pub template: Template,
+    /// Its template's query.
+    pub literals: Vec<(&'static str, &'static str)>,
     /// Its required headers and query keys.
     pub required: Vec<&'static Member>,
 }
@@ -144,7 +146,7 @@ impl Branch {
         });
         let selects = |member: &&Member| matches!(member.location, Location::Query | Location::Header);
         let required = op.input().iter().filter(|member| member.required).filter(selects).collect();
-        end.entries.push(Entry { op, template, required });
+        end.entries.push(Entry { op, template, literals: template.literals().collect(), required });
     }
 
     /// A literal beats a label, and a label a greedy one, which takes as little as it can.

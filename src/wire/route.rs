@@ -153,12 +153,12 @@ fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op
     let headers = head.headers(parts);
     let admits = index.admitted(headers);
     let rivals = |entry: &Entry| entry.op.model.method == parts.method.as_str() && admits(entry.op.service);
-    let has_literal = |(key, value)| head.query.iter().any(|pair| pair.0 == key && pair.1 == value);
-    let fits = |entry: &Entry| rivals(entry) && entry.template.literals().all(has_literal);
+    let has_literal = |&(key, value): &(&str, &str)| head.query.iter().any(|pair| pair.0 == key && pair.1 == value);
+    let fits = |entry: &Entry| entry.literals.iter().all(has_literal) && rivals(entry);
     let rank = |entry: &Entry| {
         let has_required = entry.required.iter().all(|member| is_given(member, head, headers));
         let required = has_required.then_some(entry.required.len());
-        (entry.template.literals().count(), entry.template.ends_in_slash() == path.ends_in_slash, required)
+        (entry.literals.len(), entry.template.ends_in_slash() == path.ends_in_slash, required)
     };
     let entries = index.on_path(&path.segments, &fits);
     let fitting: Vec<_> = entries.iter().filter(|entry| fits(entry)).map(|entry| (rank(entry), entry)).collect();
@@ -177,10 +177,10 @@ fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op
 
 /// Refuses a request that also has something which selects `rival` and means nothing to `chosen`.
 fn check_not_selected(rival: &Entry, chosen: &Entry, head: &Head, headers: &HeaderMap) -> Result<(), Refusal> {
-    let keys = rival.template.literals().map(|(key, _)| key).filter(|key| head.has_key(key));
+    let keys = rival.literals.iter().map(|(key, _)| *key).filter(|key| head.has_key(key));
     let required = rival.required.iter().filter(|member| is_given(member, head, headers));
     for selector in keys.chain(required.map(|member| names::wire(member))) {
-        let own = chosen.template.literals().any(|(key, _)| key == selector)
+        let own = chosen.literals.iter().any(|(key, _)| *key == selector)
             || chosen.op.input().iter().any(|member| names::wire(member).eq_ignore_ascii_case(selector));
         if !own {
             refuse!("the request looks like {}, but `{selector}` belongs to {}", chosen.op.id(), rival.op.id());

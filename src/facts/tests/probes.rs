@@ -19,7 +19,7 @@ async fn verdicts_from(call: &Call, before: &Dossier, after: Value) -> Vec<&'sta
                 Probe::Succeeded(_) => "succeeded",
                 Probe::Failed(_) => "failed",
                 Probe::NotYet => "wait",
-                Probe::NoProbe => "none",
+                Probe::Unknowable => "none",
             },
         );
     }
