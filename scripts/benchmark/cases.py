@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from http.server import ThreadingHTTPServer
 from math import inf
@@ -14,13 +15,14 @@ from statistics import median
 
 from harness import raw
 from harness.emulators import ROOT_KEYS
-from harness.processes import eventually, listening, memory
+from harness.processes import Env, eventually, listening, memory
 from harness.relay import Exchange, Relay, Reply, delay
 from harness.rules import EVERYTHING
 
 from . import objects
 from .console import console
 from .rig import Load, Proxy, Rig, as_proxy, peer
+from .soak import soak
 from .workloads import LARGE_ANSWER, READS, WRITE, Workload
 
 Row = dict[str, str]
@@ -37,7 +39,8 @@ def reads(rig: Rig) -> Iterator[Row]:
 
 def writes(rig: Rig) -> Iterator[Row]:
     """Permitted writes"""
-    yield from _side_by_side(rig, WRITE, EVERYTHING)
+    for client, workload in {"an SDK": WRITE, "no invocation id": replace(WRITE, headers=())}.items():
+        yield from ({"client": client} | row for row in _side_by_side(rig, workload, EVERYTHING))
 
 
 def screened(rig: Rig) -> Iterator[Row]:
@@ -50,14 +53,17 @@ def latency(rig: Rig) -> Iterator[Row]:
     for kind, workload, rules in [("read", READ, None), ("write", WRITE, EVERYTHING)]:
         slow = _relay(rig, workload)
         slow.on("*", delay(0.01), inf)
-        direct = rig.load(peer("direct", slow.port, os.getpid()), workload, 1)
-        for proxy in rig.proxies(slow.port, _service(workload), rules):
-            load = rig.load(proxy, workload, 1)
-            added = {
-                "added ms, median": load.median_ms - direct.median_ms,
-                "added ms, p99": load.p99_ms - direct.p99_ms,
+        proxies = [peer("direct", slow.port, os.getpid()), *rig.proxies(slow.port, _service(workload), rules)]
+        loads = rig.in_turns({proxy.name: partial(rig.load, proxy, workload, 1) for proxy in proxies})
+        direct = loads.pop("direct")
+        for name, rounds in loads.items():
+            pairs = list(zip(rounds, direct, strict=True))
+            yield {
+                "call": kind,
+                "proxy": name,
+                "added ms, median": f"{median(load.median_ms - bare.median_ms for load, bare in pairs):.2f}",
+                "added ms, p99": f"{median(load.p99_ms - bare.p99_ms for load, bare in pairs):.2f}",
             }
-            yield {"call": kind, "proxy": proxy.name} | {name: f"{value:.2f}" for name, value in added.items()}
 
 
 def transfer(rig: Rig) -> Iterator[Row]:
@@ -65,15 +71,23 @@ def transfer(rig: Rig) -> Iterator[Row]:
     store, size = ThreadingHTTPServer(("127.0.0.1", 0), objects.Store), rig.object_bytes
     threading.Thread(target=store.serve_forever, daemon=True).start()
     rig.cleanup.callback(store.shutdown)
-    digest = objects.sha256_of_zeros(size)
-    for proxy in rig.proxies(store.server_port, "s3", EVERYTHING):
-        ways = {
-            "up, unsigned": partial(objects.upload, proxy.env, size, "UNSIGNED-PAYLOAD"),
-            "up, hashed": partial(objects.upload, proxy.env, size, digest),
-            "down": partial(objects.download, proxy.env, size),
-        }
-        speeds = {f"MiB/s {way}": f"{size / MIB / _seconds(move):,.0f}" for way, move in ways.items()}
-        yield {"proxy": proxy.name, "MiB": f"{size // MIB:,}"} | speeds | {"peak MiB": _mebibytes(proxy, "VmHWM")}
+    proxies = list(rig.proxies(store.server_port, "s3", EVERYTHING))
+    ways: dict[str, Callable[[Env], None]] = {
+        "up, unsigned": partial(objects.upload, size=size, payload="UNSIGNED-PAYLOAD"),
+        "up, hashed": partial(objects.upload, size=size, payload=objects.sha256_of_zeros(size)),
+        "down": partial(objects.download, size=size),
+    }
+    for way, move in ways.items():
+        times = rig.in_turns({proxy.name: partial(_seconds, partial(move, proxy.env)) for proxy in proxies})
+        speeds = {name: [size / MIB / seconds for seconds in rounds] for name, rounds in times.items()}
+        for proxy in proxies:
+            yield {
+                "MiB": f"{size // MIB:,} {way}",
+                "proxy": proxy.name,
+                "MiB/s": f"{median(speeds[proxy.name]):,.0f}",
+                "against nginx": _ratio(speeds[proxy.name], speeds["nginx"]),
+                "peak MiB": _mebibytes(proxy, "VmHWM"),
+            }
 
 
 def start(rig: Rig) -> Iterator[Row]:
@@ -122,17 +136,17 @@ def approval(rig: Rig) -> Iterator[Row]:
 
 def holds(rig: Rig) -> Iterator[Row]:
     """Reads while held calls wait on open connections"""
-    gateway = rig.gateway(rig.stub(WRITE))
-    proxy, workload = as_proxy(gateway), READS["json"]
-    yield {"waiting": "0"} | _throughput(rig.load(proxy, workload)) | {"MiB": _mebibytes(proxy, "VmRSS")}
+    upstream = rig.stub(WRITE)
+    quiet, gateway = rig.gateway(upstream), rig.gateway(upstream)
     for number in range(AGENTS * HOLDS_AN_AGENT):
         # The JS SDK has no read timeout, so its calls wait until they expire.
         request = WRITE.request(gateway.env(f"agent-{number % AGENTS}"), number).signed()
         request = request.plus(("user-agent", "aws-sdk-js/3.0.0"))
         rig.cleanup.enter_context(request.connect()).sendall(request.head() + request.body)
     eventually(lambda: len(gateway.holds()) == AGENTS * HOLDS_AN_AGENT, seconds=120, every=1)
-    load = rig.load(proxy, workload)
-    yield {"waiting": f"{len(gateway.holds()):,}"} | _throughput(load) | {"MiB": _mebibytes(proxy, "VmRSS")}
+    proxies = {"0": as_proxy(quiet), f"{AGENTS * HOLDS_AN_AGENT:,}": as_proxy(gateway)}
+    for row in _compare(rig, "waiting", proxies, READS["json"], "0"):
+        yield row | {"MiB": _mebibytes(proxies[row["waiting"]], "VmRSS")}
 
 
 def rules(rig: Rig) -> Iterator[Row]:
@@ -141,25 +155,28 @@ def rules(rig: Rig) -> Iterator[Row]:
     named = 'context.params.TableName == "table-{}"'
     ten = EVERYTHING + "".join(rule.format(n, "GetItem", named.format(n)) for n in range(9))
     others = "".join(rule.format(n, "DeleteTable", named.format(n)) for n in range(9, 999))
-    for count, text in {"10": ten, "1,000": ten + others}.items():
-        proxy = as_proxy(rig.gateway(rig.stub(READS["json"]), text))
-        yield {"rules": count} | _throughput(rig.load(proxy, READS["json"]))
+    upstream, texts = rig.stub(READS["json"]), {"1": EVERYTHING, "10": ten, "1,000": ten + others}
+    proxies = {count: as_proxy(rig.gateway(upstream, text)) for count, text in texts.items()}
+    yield from _compare(rig, "rules", proxies, READS["json"], "10")
 
 
 def log(rig: Rig) -> Iterator[Row]:
     """A log that grows to `--records` reads"""
-    gateway = rig.gateway(rig.stub(READ))
-    proxy, loads = as_proxy(gateway), list[Load]()
-    while (calls := sum(load.calls for load in loads)) < rig.records:
-        loads.append(rig.load(proxy, READ))
+    gateway = rig.gateway(upstream := rig.stub(READ))
+    proxy, calls = as_proxy(gateway), 0
+    while calls < rig.records:
+        calls += rig.load(proxy, READ).calls
+    loads = rig.in_turns(
+        {"new": partial(rig.load, as_proxy(rig.gateway(upstream)), READ), "long": partial(rig.load, proxy, READ)}
+    )
+    calls += sum(load.calls for load in loads["long"])
     resident = _mebibytes(proxy, "VmHWM")
     restarts = {how: _seconds(partial(gateway.restart, how)) for how in [signal.SIGKILL, signal.SIGTERM]}
     gateway.daemon.end(signal.SIGTERM)
     stored = sum(path.stat().st_blocks * 512 for path in gateway.state.rglob("*"))
     yield {
         "reads": f"{calls:,}",
-        "calls/s at first": f"{loads[0].rate:,.0f}",
-        "calls/s at last": f"{loads[-1].rate:,.0f}",
+        "calls/s against a new log": _ratio(_rates(loads["long"]), _rates(loads["new"])),
         "peak MiB": resident,
         "restart s": f"{restarts[signal.SIGTERM]:.2f}",
         "restart s after kill -9": f"{restarts[signal.SIGKILL]:.2f}",
@@ -170,13 +187,27 @@ def log(rig: Rig) -> Iterator[Row]:
 
 CASES = {
     case.__name__: case
-    for case in [reads, writes, screened, latency, transfer, start, idle, approval, holds, rules, log, console]
+    for case in [reads, writes, screened, latency, transfer, start, idle, approval, holds, rules, log, console, soak]
 }
 
 
 def _side_by_side(rig: Rig, workload: Workload, rules: str | None = None, connections: int = 64) -> Iterator[Row]:
-    for proxy in rig.proxies(rig.stub(workload), _service(workload), rules):
-        yield {"proxy": proxy.name} | _throughput(rig.load(proxy, workload, connections))
+    proxies = {proxy.name: proxy for proxy in rig.proxies(rig.stub(workload), _service(workload), rules)}
+    return _compare(rig, "proxy", proxies, workload, "Envoy", connections)
+
+
+def _compare(
+    rig: Rig, column: str, proxies: dict[str, Proxy], workload: Workload, base: str, connections: int = 64
+) -> Iterator[Row]:
+    loads = rig.in_turns({name: partial(rig.load, proxy, workload, connections) for name, proxy in proxies.items()})
+    for name, rounds in loads.items():
+        yield {
+            column: name,
+            "calls/s": f"{median(_rates(rounds)):,.0f}",
+            f"against {base}": _ratio(_rates(rounds), _rates(loads[base])),
+            "CPU µs a call": f"{median(load.cpu_us for load in rounds):,.1f}",
+            "p99 ms": f"{median(load.p99_ms for load in rounds):.1f}",
+        }
 
 
 def _relay(rig: Rig, workload: Workload) -> Relay:
@@ -200,8 +231,14 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def _throughput(load: Load) -> Row:
-    return {"calls/s": f"{load.rate:,.0f}", "CPU µs a call": f"{load.cpu_us:,.1f}", "p99 ms": f"{load.p99_ms:.1f}"}
+def _rates(loads: list[Load]) -> list[float]:
+    return [load.rate for load in loads]
+
+
+def _ratio(figures: list[float], bases: list[float]) -> str:
+    """The median over the rounds, then the least and the most."""
+    ratios = [figure / base for figure, base in zip(figures, bases, strict=True)]
+    return "" if figures == bases else f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def _spread(seconds: list[float]) -> Row:

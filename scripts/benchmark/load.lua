@@ -1,5 +1,6 @@
 -- Sends the signed requests in a file in turn, and counts the answers that are not a 200.
-local requests, turn, threads = {}, 0, {}
+-- The word INVOCATION in a request becomes an id that no other call has.
+local requests, turn, threads, run = {}, 0, {}, nil
 wrong = 0
 
 function setup(thread)
@@ -9,13 +10,17 @@ end
 function init(args)
   local file = assert(io.open(args[1], "rb"))
   for length in file:lines() do
-    table.insert(requests, file:read(tonumber(length)))
+    local text = file:read(tonumber(length))
+    local first, last = text:find("INVOCATION", 1, true)
+    table.insert(requests, first and { text:sub(1, first - 1), text:sub(last + 1) } or { text })
   end
+  run = args[2]
 end
 
 function request()
-  turn = turn % #requests + 1
-  return requests[turn]
+  turn = turn + 1
+  local before, after = unpack(requests[turn % #requests + 1])
+  return after and string.format("%s%s%012d%s", before, run, turn, after) or before
 end
 
 function response(status)

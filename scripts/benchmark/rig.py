@@ -3,11 +3,14 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from string import Template
+from typing import TypeVar
 
 from harness.emulators import ROOT_KEYS
 from harness.gateway import Gateway
@@ -15,8 +18,10 @@ from harness.processes import TOOLS, Command, Daemon, Env, clean_env, free_port,
 
 from .workloads import IDENTITY, Workload
 
+T = TypeVar("T")
 HERE = Path(__file__).parent
 DISTINCT_REQUESTS = 2000
+NUMBERS = count(100_000)
 # nginx takes no longer string in its configuration.
 INLINE_ANSWER = 4000
 
@@ -49,12 +54,14 @@ class Rig:
     proxy_core: int
     scratch: Path
     seconds: int
+    rounds: int
     object_bytes: int
     records: int
+    minutes: int
     cleanup: ExitStack
 
-    def stub(self, workload: Workload) -> int:
-        """The port of an upstream that gives every call the workload's answer."""
+    def stub(self, workload: Workload, directives: str = "") -> int:
+        """The port of an upstream that gives every call the workload's answer, unless nginx's `directives` differ."""
         port, folder = free_port(), self._folder()
         (folder / "answer").write_bytes(workload.answer)
         inline = len(workload.answer) < INLINE_ANSWER
@@ -66,6 +73,7 @@ class Rig:
         server = f"""server {{
             listen 127.0.0.1:{port};
             default_type {workload.content_type};
+            {directives}
             location = /answer {{ root {folder}; sendfile on; }}
             location / {{ if ($http_authorization ~ /sts/) {{ return 200 '{IDENTITY.decode()}'; }} {reply} }}
         }}"""
@@ -96,14 +104,16 @@ class Rig:
         yield peer("nginx", port, self._nginx(self._pinned(), server, port, self._folder()).process.pid)
 
     def load(self, proxy: Proxy, workload: Workload, connections: int = 64) -> Load:
-        requests = [workload.request(proxy.env, number).signed() for number in range(DISTINCT_REQUESTS)]
+        # New ones each time: wrk hangs up on its last calls, and a repeat of such a write is refused as already done.
+        requests = [workload.request(proxy.env, next(NUMBERS)).signed() for _ in range(DISTINCT_REQUESTS)]
         if (first := requests[0].send()).status != 200:
             raise RuntimeError(f"{proxy.name} answered {first}")
+        requests = [request.plus(*workload.headers) for request in requests]
         file = self._folder() / "requests"
         file.write_bytes(b"".join(b"%d\n%s" % (len(each), each) for each in (r.head() + r.body for r in requests)))
         command: Command = [
             *("wrk", "--threads=1", f"--connections={connections}", f"--duration={self.seconds}", "--timeout=60"),
-            *("--script", HERE / "load.lua", proxy.env["AWS_ENDPOINT_URL"], file),
+            *("--script", HERE / "load.lua", proxy.env["AWS_ENDPOINT_URL"], file, uuid.uuid4().hex[:24]),
         ]
         before = proxy.cpu_seconds()
         seen = json.loads(run(command, clean_env(self.scratch)).stdout.splitlines()[-1])
@@ -114,6 +124,11 @@ class Rig:
         return Load(
             calls, calls / seen["microseconds"] * 1e6, cpu / calls * 1e6, seen["median"] / 1e3, seen["p99"] / 1e3
         )
+
+    def in_turns(self, work: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:
+        """Each round runs all of them, so that a slow minute on the machine costs each the same."""
+        rounds = [[each() for each in work.values()] for _ in range(self.rounds)]
+        return {name: [results[at] for results in rounds] for at, name in enumerate(work)}
 
     def _envoy(self, upstream: int, service: str) -> Proxy:
         port, config = free_port(), self._folder() / "envoy.yaml"

@@ -7,6 +7,13 @@ from dataclasses import dataclass
 from harness import raw
 from harness.processes import Env
 
+# What every SDK adds. The gateway stores a change's invocation id, to know a retry by it.
+SDK_HEADERS = (
+    ("user-agent", "Boto3/1.45.11 md/Botocore#1.45.11 ua/2.1 os/linux lang/python#3.13 Botocore/1.45.11"),
+    ("amz-sdk-invocation-id", "INVOCATION"),
+    ("amz-sdk-request", "attempt=1"),
+)
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -15,6 +22,7 @@ class Workload:
     request: Callable[[Env, int], raw.Request]
     content_type: str
     answer: bytes
+    headers: raw.Headers = SDK_HEADERS
 
 
 IDENTITY = (
@@ -93,7 +101,7 @@ READS = {
         b"<ListBucketResult><Name>reports</Name><Contents><Key>1.csv</Key><Size>9</Size></Contents></ListBucketResult>",
     ),
     "cbor": Workload(
-        lambda env, number: raw.cbor(env, "ListMetrics", b"\xa1\x69Namespace\x66%06d" % number),
+        lambda env, number: raw.cbor(env, "ListMetrics", b"\xa1\x69Namespace\x69%09d" % number),
         "application/cbor",
         b"\xa1\x67Metrics\x81\xa2\x69Namespace\x63app\x6aMetricName\x67latency",
     ),

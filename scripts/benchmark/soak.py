@@ -1,0 +1,112 @@
+"""Full load beside faulty calls and a crash. The upstream's own access log is then checked against the gateway's."""
+
+import json
+import subprocess
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from http.client import HTTPException
+from itertools import count, cycle
+from pathlib import Path
+
+from harness import raw
+from harness.gateway import Gateway
+from harness.processes import Env, memory
+from harness.rules import EVERYTHING
+
+from .rig import Rig, as_proxy
+from .workloads import READS, WRITE
+
+RULES = EVERYTHING + '@id("held") @hold permit (principal == Agent::"held", action in Action::"change", resource);'
+# The gateway forwards the trace id, so a call can name the fault that it is to meet.
+FAULTS = """
+    access_log {log} calls;
+    if ($http_x_amzn_trace_id ~ ^lost) {{ return 444; }}
+    if ($http_x_amzn_trace_id ~ ^failed) {{ return 500; }}
+    if ($http_x_amzn_trace_id ~ ^throttled) {{ return 429; }}
+    if ($http_x_amzn_trace_id ~ ^garbled) {{ return 200 '{{"Mess'; }}
+"""
+KINDS = ["lost", "failed", "throttled", "garbled", "abandoned", "cut", "forged", "held"]
+SAMPLES = 6
+
+
+def soak(rig: Rig) -> Iterator[dict[str, str]]:
+    """Reads and writes for `--minutes`, with faults at both ends, rule reloads and a crash"""
+    arrivals = rig.scratch / "arrivals"
+    gateway = rig.gateway(rig.stub(WRITE, FAULTS.format(log=arrivals)), RULES)
+    gateway.flags += ["--hold-wait", "0s", "--hold-expiry", "10s"]
+    gateway.restart()
+    proxy, stop, calls, began = as_proxy(gateway), threading.Event(), 0, time.monotonic()
+    with ThreadPoolExecutor(2) as pool:
+        faulty = pool.submit(_misbehave, gateway.env(), gateway.env("held"), stop)
+        try:
+            for sample in range(1, SAMPLES + 1):
+                while (passed := time.monotonic() - began) < rig.minutes * 60 * sample / SAMPLES:
+                    calls += sum(rig.load(proxy, workload).calls for workload in [READS["json"], WRITE])
+                    gateway.command("rules", "reload")
+                resident = memory(proxy.pid, "VmRSS") / (1 << 20)
+                yield {"after": f"{passed:.0f} s and {calls:,} calls", "found": f"{resident:.1f} MiB resident"}
+            interrupted = pool.submit(rig.load, proxy, WRITE)
+            time.sleep(rig.seconds / 2)
+            gateway.restart()
+            interrupted.exception()
+        finally:
+            stop.set()
+    yield {"after": "kill -9", "found": _audit(gateway, arrivals, faulty.result())}
+
+
+def _misbehave(env: Env, held: Env, stop: threading.Event) -> set[str]:
+    """Makes each faulty call twice, as an SDK that retries would. Returns the actions that AWS's answers named."""
+    answered = set()
+    for number, kind in zip(count(1 << 40), cycle(KINDS)):
+        if stop.wait(0.01):
+            break
+        request = WRITE.request(held if kind == "held" else env, number)
+        request = request.plus(("amz-sdk-invocation-id", str(uuid.uuid4())), ("x-amzn-trace-id", f"{kind}-{number}"))
+        for _ in range(2):
+            with suppress(OSError, HTTPException):
+                if (answer := _send(request.signed(), kind)) and answer.headers["x-countersign-untrusted"]:
+                    answered.add(answer.headers["x-countersign-action"])
+    return answered
+
+
+def _send(request: raw.Request, kind: str) -> raw.Answer | None:
+    if kind not in ("abandoned", "cut"):
+        return (replace(request, body=request.body + b" ") if kind == "forged" else request).send()
+    with request.connect() as connection:
+        connection.sendall(request.head() + (request.body[:-5] if kind == "cut" else request.body))
+        time.sleep(0.005)
+    return None
+
+
+def _audit(gateway: Gateway, arrivals: Path, answered: set[str]) -> str:
+    with arrivals.open() as lines:
+        sent = Counter(line.split()[1] for line in lines if ".SendMessage " in line)
+    released, unsettled = 0, set()
+    export = [gateway.launcher[-1], "log", "export"]
+    with subprocess.Popen(export, env=gateway.operator_env, stdout=subprocess.PIPE) as process:
+        for line in (json.loads(text) for text in process.stdout or () if b'"sqs:SendMessage"' in text):
+            answered.discard(line["action"])
+            if line["state"] == "EXECUTING":
+                released += 1
+                unsettled.add(line["action"])
+            else:
+                unsettled.discard(line["action"])
+    gateway.command("log", "verify")
+    faulty = {trace: times for trace, times in sent.items() if trace != "-"}
+    wrong = {
+        "writes upstream beyond those recorded": max(0, sent.total() - released),
+        "answers with no record": len(answered),
+        "releases with no outcome": len(unsettled),
+        "calls sent twice": sum(times > 1 for trace, times in faulty.items() if not trace.startswith("throttled")),
+        "bad or held calls sent": sum(trace.startswith(("cut", "forged", "held")) for trace in faulty),
+    }
+    if any(wrong.values()):
+        raise RuntimeError(f"the soak failed: {wrong}")
+    totals = f"{sent.total():,} writes upstream, {len(faulty):,} of them with a fault, and {released:,} recorded"
+    return f"{totals}; the log verifies; no {', '.join(wrong)}"
