@@ -5,7 +5,7 @@
 
 mod hosts;
 
-pub use hosts::{HostsFile, HostsFolder};
+pub use hosts::HostsFolder;
 
 use crate::catalog;
 
