@@ -4,6 +4,8 @@ import base64
 import hashlib
 import io
 import random
+import socket
+import time
 import zlib
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -137,6 +139,22 @@ def test_one_changed_byte_stores_nothing(put, relay, direct, bucket, form):
     for at in [1000, 199_000]:
         assert flipped(SIGNING_FORMS[form](put), at).send().status in (400, 403)
     assert (relay.changes(), objects(direct, bucket)) == ([], {})
+
+
+def test_an_upload_that_trickles_in_takes_little_memory(serve, direct, bucket):
+    gateway = serve(EVERYTHING)
+    put = raw.Request(gateway.env(), "s3", "PUT", f"/{bucket}/k", (), BODY[:10_000]).signed_in_chunks(65536)
+    assert put.send().status == 200
+    before = memory(gateway.daemon.process.pid, "VmHWM")
+    with put.connect() as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sendall(put.head())
+        for at in range(len(put.body)):
+            connection.sendall(put.body[at : at + 1])
+            time.sleep(0.0002)
+        assert raw.read_answer(connection, "PUT").status == 200
+    assert memory(gateway.daemon.process.pid, "VmHWM") - before < 12 * MIB
+    assert objects(direct, bucket) == {"k": BODY[:10_000]}
 
 
 def test_content_md5_is_signed_upstream(put, relay):

@@ -2,16 +2,15 @@
 
 use std::collections::VecDeque;
 
-use bytes::Bytes;
-use sha2::{Digest, Sha256};
+use bytes::{Bytes, BytesMut};
 
 use crate::wire::sigv4::{Hex, Signer};
 
 pub(super) struct Framer {
     /// With the signature that the next one covers. At first that is the request's.
     signing: Option<(Signer, Hex)>,
-    chunk: Vec<Bytes>,
-    length: usize,
+    /// Small blocks are copied here, since each would keep a whole read buffer alive.
+    gathered: BytesMut,
 }
 
 /// S3 wants every chunk but the last to be at least 8 KiB, and recommends this much.
@@ -20,13 +19,15 @@ const LINE_END: Bytes = Bytes::from_static(b"\r\n");
 
 impl Framer {
     pub fn new(signing: Option<(Signer, Hex)>) -> Self {
-        Self { signing, chunk: Vec::new(), length: 0 }
+        Self { signing, gathered: BytesMut::new() }
     }
 
     pub fn push(&mut self, block: Bytes, out: &mut VecDeque<Bytes>) {
-        self.length += block.len();
-        self.chunk.push(block);
-        if self.length >= MIN_CHUNK {
+        if self.gathered.is_empty() && block.len() >= MIN_CHUNK {
+            return self.write_chunk(block, out);
+        }
+        self.gathered.extend_from_slice(&block);
+        if self.gathered.len() >= MIN_CHUNK {
             self.flush(out);
         }
     }
@@ -34,7 +35,7 @@ impl Framer {
     /// `trailer` is a checksum's name and value.
     pub fn finish(&mut self, trailer: Option<(&str, &str)>, out: &mut VecDeque<Bytes>) {
         self.flush(out);
-        let mut end = self.chunk_line();
+        let mut end = self.chunk_line(&[]);
         if let Some((name, value)) = trailer {
             end += &format!("{name}:{value}\r\n");
             if let Some((signer, previous)) = &self.signing {
@@ -45,16 +46,19 @@ impl Framer {
     }
 
     fn flush(&mut self, out: &mut VecDeque<Bytes>) {
-        if self.length > 0 {
-            out.push_back(self.chunk_line().into());
-            out.extend(self.chunk.drain(..).chain([LINE_END]));
-            self.length = 0;
+        if !self.gathered.is_empty() {
+            let chunk = self.gathered.split().freeze();
+            self.write_chunk(chunk, out);
         }
     }
 
-    fn chunk_line(&mut self) -> String {
-        let Some((signer, previous)) = &mut self.signing else { return format!("{:x}\r\n", self.length) };
-        *previous = signer.chunk(*previous, Hex::finish(self.chunk.iter().fold(Sha256::new(), Digest::chain_update)));
-        format!("{:x};chunk-signature={}\r\n", self.length, previous.as_str())
+    fn write_chunk(&mut self, chunk: Bytes, out: &mut VecDeque<Bytes>) {
+        out.extend([self.chunk_line(&chunk).into(), chunk, LINE_END]);
+    }
+
+    fn chunk_line(&mut self, chunk: &[u8]) -> String {
+        let Some((signer, previous)) = &mut self.signing else { return format!("{:x}\r\n", chunk.len()) };
+        *previous = signer.chunk(*previous, Hex::sha256(chunk));
+        format!("{:x};chunk-signature={}\r\n", chunk.len(), previous.as_str())
     }
 }

@@ -67,7 +67,7 @@ impl Upstream {
         (host, request.path) = self.locate(&endpoint, request.path)?;
         request.headers.extend(endpoint.headers.clone());
         match &upload {
-            Some(upload) => describe_upload(&mut request.headers, upload, op),
+            Some(upload) => describe_upload(&mut request.headers, upload, op, &endpoint),
             None => describe_body(&mut request.headers, &request.body),
         }
         .map_err(|error| unusable(&error))?;
@@ -119,16 +119,18 @@ fn describe_body(headers: &mut HeaderMap, body: &[u8]) -> http::Result<()> {
 }
 
 /// It goes as it came, except that a hash which an approval named takes the place of no signature or of chunks'.
-fn describe_upload(headers: &mut HeaderMap, upload: &Upload, op: Op) -> http::Result<()> {
+fn describe_upload(headers: &mut HeaderMap, upload: &Upload, op: Op, endpoint: &Endpoint) -> http::Result<()> {
     let framing = match (upload.trailer(), upload.has_signed_chunks()) {
-        (Some(_), true) => sigv4::SIGNED_CHUNKS_AND_TRAILER,
-        (Some(_), false) => sigv4::UNSIGNED_CHUNKS,
-        (None, true) if upload.sha256().is_none() => sigv4::SIGNED_CHUNKS,
-        (None, _) => {
-            let hash = upload.sha256().filter(|_| !op.model.unsigned_payload);
-            headers.insert(CONTENT_SHA256, hash.unwrap_or(sigv4::UNSIGNED_PAYLOAD).parse()?);
-            return Ok(());
-        }
+        (Some(_), true) => Some(sigv4::SIGNED_CHUNKS_AND_TRAILER),
+        (Some(_), false) => Some(sigv4::UNSIGNED_CHUNKS),
+        (None, true) if upload.sha256().is_none() => Some(sigv4::SIGNED_CHUNKS),
+        (None, _) => None,
+    };
+    // Another service might take the framing for content.
+    let Some(framing) = framing.filter(|_| sigv4::is_s3(&endpoint.signing_name)) else {
+        let hash = upload.sha256().filter(|_| !op.model.unsigned_payload);
+        headers.insert(CONTENT_SHA256, hash.unwrap_or(sigv4::UNSIGNED_PAYLOAD).parse()?);
+        return Ok(());
     };
     let encoding = match headers.get(CONTENT_ENCODING) {
         Some(inner) => [inner.as_bytes(), b",aws-chunked"].concat().try_into()?,

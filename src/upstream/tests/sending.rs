@@ -92,6 +92,19 @@ async fn every_upload_form_arrives_whole_with_its_checksums() {
 }
 
 #[tokio::test]
+async fn only_s3_is_sent_chunks() {
+    let mut server = Server::fixed().await;
+    let upstream = server.upstream().await;
+    let archive = call("glacier:UploadArchive", "us-east-1", json!({"accountId": "-", "vaultName": "v"}));
+    for form in Form::ALL {
+        let (parts, framed) = fixtures::put(form, b"content", 3);
+        send(&upstream, &archive, Some(fixtures::upload(&parts, Pieces::of(&framed, 5)).await)).await.unwrap();
+        let seen = server.next().await;
+        assert_eq!((seen.body.as_deref(), seen.header("content-encoding")), (Some(&b"content"[..]), "gzip"));
+    }
+}
+
+#[tokio::test]
 async fn an_upload_that_fails_its_check_is_never_completed() {
     let mut server = Server::fixed().await;
     let upstream = server.upstream().await;
