@@ -138,12 +138,6 @@ def test_another_upstream_gets_no_dot_segments(serve, relay, bucket):
     s3 = client(env, "s3")
     expect("CountersignRefused", s3.get_object, Bucket=bucket, Key="a/../secret")
     expect("CountersignRefused", s3.copy_object, Bucket=bucket, Key="k", CopySource=f"{bucket}/a/../secret")
+    expect("CountersignRefused", s3.delete_objects, Bucket=bucket, Delete={"Objects": [{"Key": "a/../secret"}]})
     assert raw.Request(env, "s3", "GET", f"/{bucket}/a%2F%2E%2e/secret").signed().send().says(403, "CountersignRefused")
     assert (relay.count("*secret*"), relay.changes()) == (0, [])
-
-
-def test_nor_does_it_get_them_in_a_lookup_for_a_card(gateway, relay, bucket):
-    for key in ["a/plain", "a/../secret"]:
-        delete = {"Objects": [{"Key": key}]}
-        expect("CountersignHeld", client(gateway.env(), "s3").delete_objects, Bucket=bucket, Delete=delete)
-    assert (relay.count("HEAD *plain"), relay.count("*secret*")) == (1, 0)

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::catalog::Service;
+use crate::catalog::{Path, Service};
 
 #[expect(clippy::expect_used, reason = "the file is built in, and every test of the codec reads it")]
 pub static QUIRKS: LazyLock<Quirks> =
@@ -53,6 +53,7 @@ pub struct ServiceQuirks {
     pub arns: Vec<String>,
     pub buckets: bool,
     pub key_headers: Vec<String>,
+    pub key_members: Vec<Path>,
 }
 
 /// Exact names, and prefixes that end in `*`.

@@ -11,7 +11,7 @@ use super::refusal::{Refusal, quoted, refuse};
 use super::scalar::{self, Style};
 use super::syntax::Side;
 use super::syntax::form::{self, Pair};
-use super::{Outgoing, Params, names, quirks};
+use super::{Call, Outgoing, Params, names, quirks};
 use crate::catalog::{Location, Member, Op, Shape};
 
 /// Several SDKs name the S3 operation under this key, which S3 ignores.
@@ -145,15 +145,16 @@ pub fn write_path(op: Op, params: &Params) -> Result<String, Refusal> {
     Ok(path)
 }
 
-/// Refuses the keys that S3 takes as they are and that another server may shorten, in the path or in a header.
-pub fn check_no_dot_segments(op: Op, outgoing: &Outgoing) -> Result<(), Refusal> {
-    let quirks = quirks::of(op.service);
+/// Refuses the keys that S3 takes as they are and that another server may shorten, wherever the call names them.
+pub fn check_no_dot_segments(call: &Call, outgoing: &Outgoing) -> Result<(), Refusal> {
+    let quirks = quirks::of(call.op.service);
+    let mut keys = quirks.key_members.iter().flat_map(|path| path.values(&call.params)).filter_map(Value::as_str);
     let mut headers = quirks.key_headers.iter().filter_map(|name| outgoing.headers.get(name));
     let has_dots = |value: &http::HeaderValue| {
         let named = percent_decode(value.as_bytes()).decode_utf8_lossy();
         named.split('?').any(has_dot_segment)
     };
-    if quirks.buckets && (has_dot_segment(&outgoing.path) || headers.any(has_dots)) {
+    if quirks.buckets && (has_dot_segment(&outgoing.path) || headers.any(has_dots) || keys.any(has_dot_segment)) {
         refuse!("a key has a `.` or `..` segment, which an upstream other than AWS may take for another key");
     }
     Ok(())

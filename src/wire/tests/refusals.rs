@@ -210,7 +210,7 @@ fn invalid_encodings() {
 fn dot_segments_stay_in_a_key_and_are_refused_for_other_servers() {
     let elsewhere = |sent: Sent| {
         let decoded = sent.decode();
-        check_no_dot_segments(decoded.call.op, &decoded.outgoing)
+        check_no_dot_segments(&decoded.call, &decoded.outgoing)
     };
     for (path, key) in [("a/../k", "a/../k"), ("./k", "./k"), ("a/%2E%2e", "a/.."), ("a%2F..%2Fk", "a/../k")] {
         let sent = s3(&format!("GET /b/{path}"));
