@@ -55,7 +55,7 @@ struct Agent {
     localhost_names: Option<bool>,
 }
 
-/// Left over in a shell, these would send an SDK to other credentials or past the gateway.
+/// Left over in a shell, these would send an SDK to other credentials or past the gateway. So would a service's own endpoint.
 const UNSET: &str = "unset AWS_SESSION_TOKEN AWS_SECURITY_TOKEN AWS_PROFILE AWS_IGNORE_CONFIGURED_ENDPOINT_URLS";
 
 const RENEW_EVERY: Duration = Duration::from_mins(1);
@@ -68,7 +68,7 @@ impl Env {
         if self.json {
             return say_json(&variables.into_iter().collect::<std::collections::BTreeMap<_, _>>());
         }
-        say(UNSET)?;
+        say(endpoints::per_service().fold(UNSET.to_owned(), |line, name| line + " " + &name))?;
         variables
             .iter()
             .try_for_each(|(name, value)| say(format_args!("export {name}='{}'", value.replace('\'', r"'\''"))))
@@ -89,7 +89,7 @@ impl Run {
         let create = |system: Vec<u8>| {
             HostsFolder::within(client.folder.path()).create(&key.id, &system, key.account.as_deref())
         };
-        let hosts = named.and(system_hosts).map(create).transpose().context("cannot write the command's hosts file")?;
+        let hosts = system_hosts.map(create).transpose().context("cannot write the command's hosts file")?;
         let path = format!("/keys/{}", key.id);
         keep_renewing(client.clone(), format!("{path}/renew"))?;
         let ended = confine::run(Launch {

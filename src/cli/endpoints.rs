@@ -27,11 +27,15 @@ pub fn variables(endpoint: &str, named: Option<&str>) -> Vec<(String, String)> {
         ("AWS_DISABLE_HOST_PREFIX_INJECTION".into(), "true".into()),
     ];
     if let Some(named) = named {
-        let names = catalog::host_prefixes().keys().map(|service| format!("AWS_ENDPOINT_URL_{service}"));
-        variables.extend(names.filter(|name| name != S3_CONTROL).map(|name| (name, named.into())));
+        variables.extend(per_service().filter(|name| name != S3_CONTROL).map(|name| (name, named.into())));
         variables.extend(past_proxies());
     }
     variables
+}
+
+/// The endpoint variables of the services with host prefixes.
+pub fn per_service() -> impl Iterator<Item = String> {
+    catalog::host_prefixes().keys().map(|service| format!("AWS_ENDPOINT_URL_{service}"))
 }
 
 /// Whether an agent that is not confined is likely to be on this machine, and to resolve every name under `localhost`.

@@ -2,8 +2,10 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, Dir, Mode, OFlags, open, openat, unlinkat};
 
 use super::{account_name, fixed_names};
 
@@ -25,19 +27,23 @@ impl HostsFolder {
     /// The system's entries, and the gateway's names.
     pub fn create(&self, key: &str, system: &[u8], account: Option<&str>) -> io::Result<HostsFile> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        // Root may be running this in another user's state folder, so no link there is followed.
+        let folder = File::from(open(&self.0, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?);
         // Otherwise another `run` could sweep the new file away before it is locked.
-        let folder = File::open(&self.0)?;
         folder.lock()?;
-        self.sweep()?;
-        let path = self.0.join(key);
-        let mut file = File::create_new(&path)?;
+        sweep(&folder)?;
+        let new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(openat(&folder, key, new, Mode::from_raw_mode(0o644))?);
         file.lock()?;
-        let entries: String = fixed_names().chain(account.and_then(account_name)).map(|name| entry(&name)).collect();
+        // Where the endpoint has no name of its own, S3 Control's clients dial the account under `localhost` itself.
+        let accounts =
+            account.into_iter().flat_map(|id| Some([account_name(id)?, format!("{id}.localhost")])).flatten();
+        let entries: String = fixed_names().chain(accounts).map(|name| entry(&name)).collect();
         file.write_all(&[system, b"\n", entries.as_bytes()].concat())?;
-        // The gateway adds to it, and may be another user than root, who can run this too.
+        // The gateway adds to it.
         let owner = fs::metadata(self.0.join(".."))?.uid();
-        [&self.0, &path].into_iter().try_for_each(|path| chown(path, Some(owner), None))?;
-        Ok(HostsFile { path, _lock: file })
+        [&folder, &file].into_iter().try_for_each(|file| fchown(file, Some(owner), None))?;
+        Ok(HostsFile { path: self.0.join(key), _lock: file })
     }
 
     /// Does nothing for a key that has no file. It writes in place, since a mount would not follow a rename.
@@ -51,16 +57,6 @@ impl HostsFolder {
         file.read_to_end(&mut known)?;
         if String::from_utf8_lossy(&known).contains(&entry) { Ok(()) } else { file.write_all(entry.as_bytes()) }
     }
-
-    /// Removes what a killed `run` left.
-    fn sweep(&self) -> io::Result<()> {
-        for path in fs::read_dir(&self.0)?.flatten().map(|entry| entry.path()) {
-            if File::open(&path).is_ok_and(|file| file.try_lock().is_ok()) {
-                drop(fs::remove_file(path));
-            }
-        }
-        Ok(())
-    }
 }
 
 impl HostsFile {
@@ -73,6 +69,17 @@ impl Drop for HostsFile {
     fn drop(&mut self) {
         drop(fs::remove_file(&self.path));
     }
+}
+
+/// Removes what a killed `run` left.
+fn sweep(folder: &File) -> io::Result<()> {
+    for found in Dir::read_from(folder)?.flatten() {
+        let file = openat(folder, found.file_name(), OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()).map(File::from);
+        if file.is_ok_and(|file| file.metadata().is_ok_and(|it| it.is_file()) && file.try_lock().is_ok()) {
+            let _ = unlinkat(folder, found.file_name(), AtFlags::empty());
+        }
+    }
+    Ok(())
 }
 
 fn entry(name: &str) -> String {
@@ -98,6 +105,15 @@ mod tests {
         let after = fs::read_to_string(ours.path()).unwrap();
         assert_eq!(after.strip_prefix(&before), Some("127.0.0.1 111122223333.countersign.localhost\n"));
         assert_eq!(fs::read_to_string(theirs.path()).unwrap(), before);
+    }
+
+    #[test]
+    fn a_link_in_place_of_the_folder_is_not_followed() {
+        let [state, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        fs::write(other.path().join("kept"), "").unwrap();
+        std::os::unix::fs::symlink(other.path(), state.path().join("hosts")).unwrap();
+        assert!(HostsFolder::within(state.path()).create("key", b"", None).is_err());
+        assert!(other.path().join("kept").exists());
     }
 
     #[test]
