@@ -66,16 +66,17 @@ async fn call(gateway: &Arc<Gateway>, parts: &Parts, body: Incoming, known: &mut
     answer.await.unwrap_or(Err(Refusal::CLOSING))
 }
 
-/// A plain read. Its record is committed while AWS works, and its answer waits for both.
+/// A plain read. Its record is committed while AWS works and the answer is screened, and the agent waits for it.
 async fn read(gateway: &Arc<Gateway>, proposal: &mut Proposal, judged: &Judged) -> Result<Answer, Refusal> {
     let prepared = gateway.prepare(proposal).await?;
     let (_ticket, release) =
         gateway.gate.pass(&judged.case.agent, || action::release_read(&gateway.store, proposal.id, &judged.case))?;
     let (released, recorded) = release?.ok_or(Refusal::CLOSING)?;
     let received = gateway.exchange(released, prepared, proposal).await;
-    recorded.await?;
     gateway.record_failed_read(proposal, &received).await?;
-    gateway.answer(proposal, judged.case.decision.unscreen, received).await
+    let answer = gateway.answer(proposal, judged.case.decision.unscreen, received).await;
+    recorded.await?;
+    answer
 }
 
 /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Question;
@@ -49,15 +48,13 @@ impl Key {
     /// What the slice's rules can read of a call, its targets aside. `None` where that is seldom the same twice.
     pub fn of_call(slice: &Slice, question: &Question, findings: &[Finding]) -> Option<Self> {
         let Question { agent, account, call, classes, .. } = question;
-        let mut members: Vec<Option<&Value>> = Vec::new();
-        for input in &slice.inputs {
-            match input {
-                Input::Param(path) | Input::HasParam(path) => members.push(call.params.get(path.first()?)),
-                Input::Action(_) | Input::Agent | Input::Account | Input::Region | Input::Findings => {}
-                Input::Kind | Input::Name | Input::Arn | Input::Tag(_) => {}
-                Input::AgentHistory(_) | Input::TargetHistory(_) | Input::Cost | Input::Effects => return None,
-            }
-        }
+        let is_covered = |input: &Input| match input {
+            Input::Action(_) | Input::Agent | Input::Account | Input::Region | Input::Findings => true,
+            Input::Param(_) | Input::HasParam(_) | Input::Kind | Input::Name | Input::Arn | Input::Tag(_) => true,
+            Input::AgentHistory(_) | Input::TargetHistory(_) | Input::Cost | Input::Effects => false,
+        };
+        slice.inputs.iter().all(is_covered).then_some(())?;
+        let members: Vec<_> = slice.wanted.members().map(|name| call.params.get(name)).collect();
         let findings: Vec<_> = findings.iter().map(|found| &found.name).collect();
         Self::default().and(&(agent, account, call.op.id(), &call.region, classes, findings, members))
     }

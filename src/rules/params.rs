@@ -40,6 +40,11 @@ impl Wanted {
         root
     }
 
+    /// The parameters that the paths start at.
+    pub fn members(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     /// The type of `context.params`, in Cedar's JSON schema format.
     pub fn schema(&self, op: Op) -> Value {
         let member = |name: &str| op.input().iter().find(|member| member.name == name);

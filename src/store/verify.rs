@@ -161,8 +161,10 @@ impl Verifier {
     fn follow(&mut self, line: &[u8]) -> Result<(), Broken> {
         let number = self.lines;
         let broken = |fault| Broken { line: number, fault };
+        let opening = opening_of_action(line);
         let Fields { node, seq, prev, time, event, format, next_key, through } =
-            serde_json::from_slice(line).map_err(|error| broken(format!("it is not a log line: {error}")))?;
+            serde_json::from_slice(opening.as_deref().unwrap_or(line))
+                .map_err(|error| broken(format!("it is not a log line: {error}")))?;
         let is_seal = event == Some("seal");
         // A commit never begins with its seal, so these were carried over from an archive.
         self.at_top &= is_seal;
@@ -225,6 +227,12 @@ impl Verifier {
         let faults = self.chains.values_mut().filter_map(|chain| chain.check_seals().err());
         faults.min_by_key(|broken| broken.line).map_or(Ok(()), Err)
     }
+}
+
+/// The four fields that link a line about an action, as an object. Its hash vouches for the rest, which takes long to parse.
+fn opening_of_action(line: &[u8]) -> Option<Vec<u8>> {
+    let (opening, rest) = line.split_at_checked(memchr::memchr_iter(b',', line).nth(3)?)?;
+    rest.starts_with(br#","action":"#).then(|| [opening, b"}"].concat())
 }
 
 /// From 64 hex digits.
