@@ -71,10 +71,11 @@ def transfer(rig: Rig) -> Iterator[Row]:
     store, size = ThreadingHTTPServer(("127.0.0.1", 0), objects.Store), rig.object_bytes
     threading.Thread(target=store.serve_forever, daemon=True).start()
     rig.cleanup.callback(store.shutdown)
-    proxies = list(rig.proxies(store.server_port, "s3", EVERYTHING))
+    proxies = [*rig.proxies(store.server_port, "s3", EVERYTHING), peer("none", store.server_port, os.getpid())]
     ways: dict[str, Callable[[Env], None]] = {
         "up, unsigned": partial(objects.upload, size=size, payload="UNSIGNED-PAYLOAD"),
         "up, hashed": partial(objects.upload, size=size, payload=objects.sha256_of_zeros(size)),
+        "up, with a trailer": partial(objects.upload_with_trailer, size=size, crc32=objects.crc32_of_zeros(size)),
         "down": partial(objects.download, size=size),
     }
     for way, move in ways.items():
@@ -86,7 +87,7 @@ def transfer(rig: Rig) -> Iterator[Row]:
                 "proxy": proxy.name,
                 "MiB/s": f"{median(speeds[proxy.name]):,.0f}",
                 "against nginx": _ratio(speeds[proxy.name], speeds["nginx"]),
-                "peak MiB": _mebibytes(proxy, "VmHWM"),
+                "peak MiB": "" if proxy.name == "none" else _mebibytes(proxy, "VmHWM"),
             }
 
 
@@ -155,7 +156,10 @@ def rules(rig: Rig) -> Iterator[Row]:
     named = 'context.params.TableName == "table-{}"'
     ten = EVERYTHING + "".join(rule.format(n, "GetItem", named.format(n)) for n in range(9))
     others = "".join(rule.format(n, "DeleteTable", named.format(n)) for n in range(9, 999))
-    upstream, texts = rig.stub(READS["json"]), {"1": EVERYTHING, "10": ten, "1,000": ten + others}
+    by_key = 'context.params.Key has id && context.params.Key.id has S && context.params.Key.id.S == "key-{}"'
+    varied = EVERYTHING + "".join(rule.format(n, "GetItem", by_key.format(n)) for n in range(9))
+    texts = {"1": EVERYTHING, "10": ten, "1,000": ten + others, "10 that read the key": varied}
+    upstream = rig.stub(READS["json"])
     proxies = {count: as_proxy(rig.gateway(upstream, text)) for count, text in texts.items()}
     yield from _compare(rig, "rules", proxies, READS["json"], "10")
 

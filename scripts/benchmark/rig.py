@@ -20,7 +20,8 @@ from .workloads import IDENTITY, Workload
 
 T = TypeVar("T")
 HERE = Path(__file__).parent
-DISTINCT_REQUESTS = 2000
+# More than the gateway remembers decisions for.
+DISTINCT_REQUESTS = 5000
 NUMBERS = count(100_000)
 # nginx takes no longer string in its configuration.
 INLINE_ANSWER = 4000

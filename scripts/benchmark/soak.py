@@ -16,11 +16,11 @@ from pathlib import Path
 
 from harness import raw
 from harness.gateway import Gateway
-from harness.processes import Env, memory
+from harness.processes import Env, eventually, memory
 from harness.rules import EVERYTHING
 
 from .rig import Rig, as_proxy
-from .workloads import READS, WRITE
+from .workloads import QUEUE, READS, WRITE
 
 RULES = EVERYTHING + '@id("held") @hold permit (principal == Agent::"held", action in Action::"change", resource);'
 # The gateway forwards the trace id, so a call can name the fault that it is to meet.
@@ -41,23 +41,39 @@ def soak(rig: Rig) -> Iterator[dict[str, str]]:
     gateway = rig.gateway(rig.stub(WRITE, FAULTS.format(log=arrivals)), RULES)
     gateway.flags += ["--hold-wait", "0s", "--hold-expiry", "10s"]
     gateway.restart()
-    proxy, stop, calls, began = as_proxy(gateway), threading.Event(), 0, time.monotonic()
+    proxy, stop, began = as_proxy(gateway), threading.Event(), time.monotonic()
+    reads, writes, resident = 0, 0, []
     with ThreadPoolExecutor(2) as pool:
         faulty = pool.submit(_misbehave, gateway.env(), gateway.env("held"), stop)
         try:
             for sample in range(1, SAMPLES + 1):
                 while (passed := time.monotonic() - began) < rig.minutes * 60 * sample / SAMPLES:
-                    calls += sum(rig.load(proxy, workload).calls for workload in [READS["json"], WRITE])
+                    reads += rig.load(proxy, READS["json"]).calls
+                    writes += rig.load(proxy, TRACED).calls
                     gateway.command("rules", "reload")
-                resident = memory(proxy.pid, "VmRSS") / (1 << 20)
-                yield {"after": f"{passed:.0f} s and {calls:,} calls", "found": f"{resident:.1f} MiB resident"}
-            interrupted = pool.submit(rig.load, proxy, WRITE)
-            time.sleep(rig.seconds / 2)
+                resident.append(memory(proxy.pid, "VmRSS") / (1 << 20))
+                yield {
+                    "after": f"{passed:.0f} s and {reads + writes:,} calls",
+                    "found": f"{resident[-1]:.1f} MiB resident",
+                }
+            size, interrupted = arrivals.stat().st_size, pool.submit(rig.load, proxy, TRACED)
+            eventually(lambda: arrivals.stat().st_size > size + 50_000, every=0.01)
             gateway.restart()
-            interrupted.exception()
+            was_loaded = interrupted.exception() is not None
         finally:
             stop.set()
-    yield {"after": "kill -9", "found": _audit(gateway, arrivals, faulty.result())}
+    if not was_loaded or max(resident[SAMPLES // 2 :]) > 1.2 * max(resident[: SAMPLES // 2]):
+        raise RuntimeError("the kill missed the load, or memory grew")
+    yield {"after": "kill -9", "found": _audit(gateway, arrivals, faulty.result(), reads, writes)}
+
+
+def _traced(env: Env, number: int, kind: str = "plain") -> raw.Request:
+    """The upstream's log has its trace id, and the gateway's has the same text as its message group."""
+    body = json.dumps({"QueueUrl": QUEUE, "MessageBody": f"job {number}", "MessageGroupId": f"{kind}-{number}"})
+    return raw.json_rpc(env, "sqs", "AmazonSQS.SendMessage", body, "1.0").plus(("x-amzn-trace-id", f"{kind}-{number}"))
+
+
+TRACED = replace(WRITE, request=_traced)
 
 
 def _misbehave(env: Env, held: Env, stop: threading.Event) -> set[str]:
@@ -66,8 +82,9 @@ def _misbehave(env: Env, held: Env, stop: threading.Event) -> set[str]:
     for number, kind in zip(count(1 << 40), cycle(KINDS)):
         if stop.wait(0.01):
             break
-        request = WRITE.request(held if kind == "held" else env, number)
-        request = request.plus(("amz-sdk-invocation-id", str(uuid.uuid4())), ("x-amzn-trace-id", f"{kind}-{number}"))
+        request = _traced(held if kind == "held" else env, number, kind).plus(
+            ("amz-sdk-invocation-id", str(uuid.uuid4()))
+        )
         for _ in range(2):
             with suppress(OSError, HTTPException):
                 if (answer := _send(request.signed(), kind)) and answer.headers["x-countersign-untrusted"]:
@@ -84,29 +101,33 @@ def _send(request: raw.Request, kind: str) -> raw.Answer | None:
     return None
 
 
-def _audit(gateway: Gateway, arrivals: Path, answered: set[str]) -> str:
+def _audit(gateway: Gateway, arrivals: Path, answered: set[str], reads: int, writes: int) -> str:
     with arrivals.open() as lines:
         sent = Counter(line.split()[1] for line in lines if ".SendMessage " in line)
-    released, unsettled = 0, set()
+    released, unsettled = Counter[str](), set()
     export = [gateway.launcher[-1], "log", "export"]
     with subprocess.Popen(export, env=gateway.operator_env, stdout=subprocess.PIPE) as process:
-        for line in (json.loads(text) for text in process.stdout or () if b'"sqs:SendMessage"' in text):
-            answered.discard(line["action"])
-            if line["state"] == "EXECUTING":
-                released += 1
+        for text in process.stdout or ():
+            reads -= b'"dynamodb:GetItem"' in text
+            if b'"sqs:SendMessage"' not in text:
+                continue
+            if (line := json.loads(text))["state"] == "EXECUTING":
+                released[line["params"]["MessageGroupId"]] += 1
                 unsettled.add(line["action"])
             else:
+                writes -= line["state"] == "SUCCEEDED"
                 unsettled.discard(line["action"])
+                answered.discard(line["action"])
     gateway.command("log", "verify")
-    faulty = {trace: times for trace, times in sent.items() if trace != "-"}
+    faulty = {trace: times for trace, times in sent.items() if not trace.startswith("plain")}
     wrong = {
-        "writes upstream beyond those recorded": max(0, sent.total() - released),
-        "answers with no record": len(answered),
-        "releases with no outcome": len(unsettled),
-        "calls sent twice": sum(times > 1 for trace, times in faulty.items() if not trace.startswith("throttled")),
+        "writes upstream without their own record": (sent - released).total(),
+        "answers beyond those recorded": len(answered) + max(0, reads) + max(0, writes),
+        "releases without an outcome": len(unsettled),
+        "retries sent twice": sum(times > 1 for trace, times in faulty.items() if not trace.startswith("throttled")),
         "bad or held calls sent": sum(trace.startswith(("cut", "forged", "held")) for trace in faulty),
     }
     if any(wrong.values()):
         raise RuntimeError(f"the soak failed: {wrong}")
-    totals = f"{sent.total():,} writes upstream, {len(faulty):,} of them with a fault, and {released:,} recorded"
+    totals = f"{sent.total():,} writes upstream, {len(faulty):,} of them with a fault"
     return f"{totals}; the log verifies; no {', '.join(wrong)}"
