@@ -1,6 +1,13 @@
-//! Text from agents or AWS, made safe to put before a person.
+//! Text from agents or AWS, as people and patterns read it.
 
 use std::borrow::Cow;
+
+use serde_json::Value;
+
+/// A string without its quotes, and anything else as JSON. AWS often takes `"30"` and `30` for the same.
+pub fn unquoted(value: &Value) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
+}
 
 /// Spells out control, direction and invisible characters, so that they are seen and not obeyed.
 pub fn visible(text: &str) -> Cow<'_, str> {

@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::client::Client;
-use super::log::Source;
 use super::say;
+use super::source::Source;
 use crate::evidence::backup;
 
 #[derive(Subcommand)]

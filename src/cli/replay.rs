@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::cloudtrail::{self, Event};
-use super::log::Source;
+use super::source::Source;
 use super::{say, say_json};
 use crate::action::{ActionId, Case, Line, State};
 use crate::dossier::Role;

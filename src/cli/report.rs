@@ -5,7 +5,7 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::card::BOLD;
-use super::log::Source;
+use super::source::Source;
 use super::{say, say_json};
 use crate::console::report::{Counting, Row};
 use crate::text::visible;

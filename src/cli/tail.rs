@@ -10,8 +10,8 @@ use lru::LruCache;
 use serde_json::Value;
 
 use super::card::{BOLD, DIM, colour, local};
-use super::log::Source;
 use super::say;
+use super::source::Source;
 use crate::action::{ActionId, Case, Line, State};
 use crate::clock::{Clock, later};
 use crate::console::api::PageQuery;

@@ -9,8 +9,8 @@ use ed25519_dalek::VerifyingKey;
 use sha2::digest::Output;
 use sha2::{Digest, Sha256};
 
-use super::log::Source;
 use super::say;
+use super::source::Source;
 use crate::evidence::files;
 use crate::store::{self, Broken, Intact, Verifier};
 use crate::text::visible;

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::book::{self, COMMON, UNKNOWN};
 use super::name::{Arn, Form, Named, Place};
 use super::recipe::{Kind, path_of};
-use super::template::plain;
 use crate::catalog::{self, Path};
+use crate::text::unquoted;
 use crate::wire::Params;
 
 /// `TYPE [PATH] [each PATH] [in PATH] [at PATH] [owner PATH] [if GUARD] [unless GUARD] [or NAME]`.
@@ -116,7 +116,7 @@ impl Selector {
 
 impl Guard {
     pub fn holds(&self, scope: &Params) -> bool {
-        self.path.values(scope).into_iter().any(|value| self.value.matches(&plain(value)))
+        self.path.values(scope).into_iter().any(|value| self.value.matches(&unquoted(value)))
     }
 }
 

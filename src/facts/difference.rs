@@ -8,8 +8,8 @@ use super::field::{Field, Reading};
 use super::name::Place;
 use super::plan::Mode;
 use super::targets::wants;
-use super::template::plain;
 use crate::dossier::{Dossier, Resource};
+use crate::text::unquoted;
 use crate::wire::{Call, Params};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub fn differences(call: &Call, dossier: &Dossier) -> Vec<Difference> {
         let fields = calls.sets.iter().filter(|_| at == 0).flat_map(|field| changes(field, &call.params, resource));
         let real = tags
             .chain(fields)
-            .filter(|(_, current, requested)| current.as_ref().map(plain) != requested.as_ref().map(plain));
+            .filter(|(_, current, requested)| current.as_ref().map(unquoted) != requested.as_ref().map(unquoted));
         differences.extend(real.map(|(field, current, requested)| Difference {
             target: target.name.clone(),
             field,

@@ -1,10 +1,9 @@
 //! Fills `{variable}` in a recipe's strings. What is filled in is never searched for variables itself.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 
 use super::recipe::Test;
+use crate::text::unquoted;
 use crate::wire::Params;
 
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<Value>;
@@ -20,7 +19,7 @@ pub fn text(template: &str, variables: Variables<'_>) -> Option<String> {
     while let Some((before, after)) = rest.split_once('{') {
         let (variable, after) = after.split_once('}')?;
         filled.push_str(before);
-        filled.push_str(&plain(&variables(variable)?));
+        filled.push_str(&unquoted(&variables(variable)?));
         rest = after;
     }
     filled.push_str(rest);
@@ -37,14 +36,9 @@ pub fn passes(test: &Test, fields: Variables<'_>, variables: Variables<'_>) -> O
             Some(Value::Array(values)) => values,
             other => other.into_iter().collect(),
         };
-        passed &= held.iter().any(|value| wanted.is_empty() || wanted.iter().any(|wanted| *wanted == plain(value)));
+        passed &= held.iter().any(|value| wanted.is_empty() || wanted.iter().any(|wanted| *wanted == unquoted(value)));
     }
     Some(passed)
-}
-
-/// A string without its quotes, and anything else as JSON. Some services answer with `"30"` for the `30` they took.
-pub fn plain(value: &Value) -> Cow<'_, str> {
-    value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
 }
 
 fn value(template: &Value, variables: Variables<'_>) -> Option<Value> {

@@ -12,5 +12,5 @@ pub fn list<'a>(value: &'a Value, key: &str) -> &'a [Value] {
 
 /// A scalar as CloudFormation would write it.
 pub fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    crate::text::unquoted(value).into_owned()
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::catalog::{Member, Path, Pattern, Service, Shape};
 use crate::findings::{Finding, Reading, Risk};
 use crate::rules::scene::Values;
+use crate::text::unquoted;
 use crate::wire::{Call, Params};
 
 pub(super) static CHECKS: LazyLock<Result<Checks, toml::de::Error>> =
@@ -118,8 +119,7 @@ impl Search<'_> {
             self.masked = true;
             return;
         }
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let found = reading.findings(&text, self.account);
+        let found = reading.findings(&unquoted(value), self.account);
         // Details go to the log, where a secret must not.
         let hide = |finding| Finding { detail: "in a secret parameter".to_owned(), ..finding };
         self.findings.extend(found.into_iter().map(|finding| if secret { hide(finding) } else { finding }));
