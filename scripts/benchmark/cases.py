@@ -125,7 +125,7 @@ def approval(rig: Rig) -> Iterator[Row]:
     relay.on("SendMessage", note_the_time, inf)
     gateway = rig.gateway(relay.port)
     with ThreadPoolExecutor(1) as pool:
-        for number in range(5 * rig.seconds):
+        for number in range(3 * rig.rounds):
             waiting = pool.submit(_call, WRITE.request(gateway.env(), number).signed())
             hold = gateway.hold()
             began = time.perf_counter()
