@@ -138,3 +138,14 @@ async fn bad_settings_stop_the_start() {
         assert!(message.contains(words), "{message}");
     }
 }
+
+#[tokio::test]
+async fn the_gateways_own_lookups_take_no_dot_segment_to_a_server_that_is_not_aws() {
+    let mut server = Server::fixed().await;
+    let upstream = server.upstream().await;
+    let Call { op, region, params, .. } =
+        call("s3:HeadObject", "us-east-1", json!({"Bucket": "bucket", "Key": "a/../b"}));
+    let error = upstream.look_up(&identity(), op, &region, params).await.unwrap_err();
+    assert!(error.to_string().contains("may shorten"), "{error}");
+    assert!(server.all().is_empty());
+}
