@@ -64,7 +64,6 @@ def test_python_under_run_needs_no_name_for_the_account(serve, relay, js_effects
     assert js_effects() == (0, 1)
 
 
-@pytest.mark.timeout(900)
 def test_without_the_names_run_still_resolves_the_account(gateway):
     command = [BINARY, "run", "--localhost-names=false", "--", "getent", "hosts", f"{ACCOUNT}.localhost"]
     assert run(command, gateway.operator_env, cwd=gateway.home).stdout.split()[0] == "127.0.0.1"
@@ -77,6 +76,7 @@ def test_env_leaves_no_service_pointing_at_an_earlier_gateway(gateway):
     assert ("countersign.localhost" in named, plain) == (True, "[]")
 
 
+@pytest.mark.timeout(900)
 def test_go_under_run(serve, relay, name):
     times = dict.fromkeys(["CreateTime", "UpdateTime"], "2026-01-01T00:00:00Z")
     relay.on(f"GET */maps/{name}", answer(200, json.dumps({"MapName": name, "Description": "found", **times})))
