@@ -33,9 +33,11 @@ const RETRY_WINDOW: SignedDuration = SignedDuration::from_mins(5);
 const OPENING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 pub fn settle(tx: &mut Tx<'_>, terms: &Terms, mut action: Action, outcome: Outcome) -> Result<(), StoreError> {
+    // It is UNKNOWN if this node was taken for dead while the call was out.
+    if !matches!(action.state, State::Executing | State::Unknown) {
+        return Ok(());
+    }
     match outcome {
-        // It is UNKNOWN if this node was taken for dead while the call was out.
-        _ if !matches!(action.state, State::Executing | State::Unknown) => Ok(()),
         Outcome::Unknown(_) if action.state == State::Unknown => Ok(()),
         Outcome::NoEffect(reason) if action.state == State::Unknown => fail(tx, &mut action, &Note::because(reason)),
         Outcome::Succeeded { status, remark, opens } => {

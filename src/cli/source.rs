@@ -52,7 +52,7 @@ impl Source {
             }
             page = self.page(from(page.next)).await?;
             // Only the start of the log begins with a seal.
-            let goes_on = page.lines().next().is_some_and(|line| Seal::parse(line).is_err());
+            let goes_on = page.first_line().is_some_and(|line| Seal::parse(line).is_err());
             ensure!(goes_on, "lines were archived while they were being read: run the command again");
         }
     }

@@ -116,13 +116,8 @@ async fn fill(folder: &Folder, header: Header, log: impl BufRead) -> Result<()> 
 /// Nothing tells what was used, revoked or stopped after the backup, so all of it counts as such.
 fn disarm(tx: &mut Tx<'_>, terms: &Terms) -> Result<(), StoreError> {
     stop::stop(tx, None, BY)?;
-    for action in action::live(&tx.view())?.iter().filter(|action| action.state == State::Executing) {
-        settle::settle(
-            tx,
-            terms,
-            action.clone(),
-            Outcome::Unknown("the backup was made before its answer came".into()),
-        )?;
+    for action in action::live(&tx.view())?.into_iter().filter(|action| action.state == State::Executing) {
+        settle::settle(tx, terms, action, Outcome::Unknown("the backup was made before its answer came".into()))?;
     }
     keys::revoke(tx, BY, |_| true)?;
     operators::all(&tx.view())?.iter().try_for_each(|operator| operators::remove(tx, &operator.name, BY).map(drop))

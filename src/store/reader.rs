@@ -97,8 +97,8 @@ impl Log {
         let (mut low, mut high) = (start(&*rows)?, end(&*rows)?);
         while low < high {
             let middle = Cursor(low.0.midpoint(high.0));
-            let lines = unpack(blocks(&*rows, middle..high, false, 1)?.iter())?;
-            let first = lines.split(|byte| *byte == b'\n').next().unwrap_or_default();
+            let page = Page { lines: unpack(blocks(&*rows, middle..high, false, 1)?.iter())?, next: middle.next() };
+            let first = page.first_line().unwrap_or_default();
             let made = serde_json::from_slice::<Link<'_>>(first)?.time.parse::<Timestamp>().map_err(damaged)?;
             if made < time { low = middle.next() } else { high = middle }
         }
@@ -125,6 +125,11 @@ impl Log {
 }
 
 impl Page {
+    /// Unlike [`Self::lines`], this does not search the whole page.
+    pub fn first_line(&self) -> Option<&[u8]> {
+        self.lines.split(|byte| *byte == b'\n').find(|line| !line.is_empty())
+    }
+
     /// Without their newlines.
     pub fn lines(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
         let (mut lines, mut start) = (Vec::new(), 0);
