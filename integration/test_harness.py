@@ -1,5 +1,6 @@
 """The other tests prove nothing unless these instruments work."""
 
+import socket
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ from botocore.exceptions import BotoCoreError
 
 from harness import raw
 from harness.marks import on_both
+from harness.processes import Port, listening
 from harness.relay import drop_after, drop_before, drop_during
 from harness.sdk import client
 
@@ -14,6 +16,18 @@ from harness.sdk import client
 @pytest.fixture
 def relayed(upstream, relay):
     return {**upstream.env, "AWS_ENDPOINT_URL": relay.url}
+
+
+def test_a_reserved_port_goes_only_to_a_server_that_names_it():
+    ports = [Port() for _ in range(100)]
+    numbers = {port.number for port in ports}
+    for _ in range(2000):
+        assert Port().number not in numbers
+        with socket.create_server(("127.0.0.1", 0)) as other:
+            assert other.getsockname()[1] not in numbers
+    assert not listening(ports[0].number)
+    with socket.create_server(("127.0.0.1", ports[0].number)):
+        assert listening(ports[0].number)
 
 
 @on_both

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .processes import TOOLS, Daemon, Env, clean_env, free_port, listening
+from .processes import TOOLS, Daemon, Env, Port, clean_env, listening
 from .raw import REGION, query
 from .resources import ALLOW_ALL
 
@@ -26,7 +26,8 @@ class Emulator:
 
 def start_ministack(scratch: Path) -> Emulator:
     """Checks signatures, IAM policies and session policies."""
-    port = free_port()
+    reserved = Port()
+    port = reserved.number
     settings = {
         "AUTH": "true",
         "BIND_HOST": "127.0.0.1",
@@ -40,7 +41,8 @@ def start_ministack(scratch: Path) -> Emulator:
 
 def start_localstack(scratch: Path) -> Emulator:
     """Accepts any signature."""
-    port = free_port()
+    reserved = Port()
+    port = reserved.number
     settings = {
         # The default server binds every interface, whatever GATEWAY_LISTEN says.
         "GATEWAY_SERVER": "hypercorn",

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .processes import ROOT, Command, Daemon, Env, clean_env, eventually, run
+from .processes import ROOT, Command, Daemon, Env, Port, clean_env, eventually, run
 
 BINARY = Path(os.environ.get("COUNTERSIGN_BIN", ROOT / "target" / "debug" / "countersign")).absolute()
 
@@ -41,14 +41,14 @@ class Gateway:
         if rules is not None:
             self.rules.write_text(rules)
             self.flags += ["--rules", self.rules]
-        self.endpoint = self.console = "http://127.0.0.1:0"
+        self._ports = {"--listen": Port(), "--console": Port()}
         self._agents: dict[str, dict[str, str]] = {}
         self.start()
 
     def start(self) -> None:
         announcement = self.state / "gateway.json"
         announcement.unlink(missing_ok=True)
-        listeners = ["--listen", urlsplit(self.endpoint).netloc, "--console", urlsplit(self.console).netloc]
+        listeners = [f"{flag}=127.0.0.1:{port.number}" for flag, port in self._ports.items()]
         self.daemon = Daemon(
             [*self.launcher, "serve", *listeners, *self.flags],
             {**self.operator_env, **self.credentials},
@@ -56,7 +56,8 @@ class Gateway:
         )
         self.daemon.wait_until(lambda: announcement.exists() and announcement.stat().st_size)
         addresses = json.loads(announcement.read_text())
-        self.endpoint, self.console = addresses["endpoint"], addresses["console"]
+        self.endpoint: str = addresses["endpoint"]
+        self.console: str = addresses["console"]
 
     def close(self) -> None:
         self.daemon.end()

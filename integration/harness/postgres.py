@@ -5,14 +5,15 @@ import signal
 import uuid
 from pathlib import Path
 
-from .processes import TOOLS, Command, Daemon, clean_env, free_port, run
+from .processes import TOOLS, Command, Daemon, Port, clean_env, run
 
 
 class Postgres:
     def __init__(self, scratch: Path) -> None:
         self.data = scratch / "data"
         self._programs = (TOOLS / "bin" / "initdb").resolve().parent
-        self._port = free_port()
+        reserved = Port()
+        self._port = reserved.number
         self._env = clean_env(scratch) | {"PGHOST": "127.0.0.1", "PGPORT": str(self._port), "PGUSER": "postgres"}
         # PostgreSQL does not run as root.
         as_nobody = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--uid", "65534", "--gid", "65534"]

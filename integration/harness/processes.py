@@ -4,7 +4,9 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -57,9 +59,24 @@ def eventually(look: Callable[[], T | None], seconds: float = 30, every: float =
     return seen
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+class Port:
+    """A loopback port for a server that starts later, or starts again. It stays reserved while this object lives.
+
+    Linux gives a bound port to nobody who asks for any free one, but lets a server that names it listen there.
+    """
+
+    def __init__(self) -> None:
+        holder = socket.socket()
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        self.number: int = holder.getsockname()[1]
+        self._holder = holder
+        weakref.finalize(self, holder.close)
+        if sys.platform != "linux":
+            self.release()
+
+    def release(self) -> None:
+        self._holder.close()
 
 
 def listening(port: int) -> bool:

@@ -17,6 +17,8 @@ from email.message import Message
 from fnmatch import fnmatchcase
 from typing import Any
 
+from .processes import Port
+
 READS = re.compile(r"Describe|Get|List|Lookup|Scan|Query|BatchGet|GET |HEAD ")
 FRAMING = {"connection", "content-length", "expect", "transfer-encoding"}
 
@@ -116,7 +118,8 @@ class Relay:
     def __init__(self, upstream_port: int, tls: ssl.SSLContext | None = None) -> None:
         self.upstream_port = upstream_port
         self.arrivals: list[Arrival] = []
-        self.port = 0
+        self._reserved = Port()
+        self.port = self._reserved.number
         self._tls = tls
         self._scripts: list[_Script] = []
         self._connections: set[socket.socket] = set()
@@ -146,7 +149,6 @@ class Relay:
 
     def open(self) -> None:
         self._server = _Server(("127.0.0.1", self.port), self._serve)
-        self.port = self._server.server_address[1]
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
     def close(self) -> None:

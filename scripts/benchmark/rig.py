@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from harness.emulators import ROOT_KEYS
 from harness.gateway import Gateway
-from harness.processes import TOOLS, Command, Daemon, Env, clean_env, free_port, listening, run
+from harness.processes import TOOLS, Command, Daemon, Env, Port, clean_env, listening, run
 
 from .workloads import IDENTITY, Workload
 
@@ -63,7 +63,7 @@ class Rig:
 
     def stub(self, workload: Workload, directives: str = "") -> int:
         """The port of an upstream that gives every call the workload's answer, unless nginx's `directives` differ."""
-        port, folder = free_port(), self._folder()
+        port, folder = self._port(), self._folder()
         (folder / "answer").write_bytes(workload.answer)
         inline = len(workload.answer) < INLINE_ANSWER
         reply = (
@@ -92,7 +92,7 @@ class Rig:
         """Each in turn, started when it is asked for."""
         yield as_proxy(self.gateway(upstream, rules))
         yield self._envoy(upstream, service)
-        port = free_port()
+        port = self._port()
         server = f"""upstream up {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 1000000000; }}
         server {{
             listen 127.0.0.1:{port};
@@ -132,7 +132,7 @@ class Rig:
         return {name: [results[at] for results in rounds] for at, name in enumerate(work)}
 
     def _envoy(self, upstream: int, service: str) -> Proxy:
-        port, config = free_port(), self._folder() / "envoy.yaml"
+        port, config = self._port(), self._folder() / "envoy.yaml"
         settings = {"port": port, "upstream": upstream, "service": service, "unsigned": json.dumps(service == "s3")}
         config.write_text(Template((HERE / "envoy.yaml").read_text()).substitute(settings))
         flags = ["--concurrency", "1", "--disable-hot-restart", "--log-level", "error"]
@@ -149,6 +149,11 @@ class Rig:
         self.cleanup.callback(daemon.end)
         daemon.wait_until(lambda: listening(port))
         return daemon
+
+    def _port(self) -> int:
+        port = Port()
+        self.cleanup.callback(port.release)
+        return port.number
 
     def _pinned(self) -> Command:
         return ["taskset", "--cpu-list", str(self.proxy_core)]
