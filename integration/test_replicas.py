@@ -167,6 +167,19 @@ def test_a_head_that_the_node_did_not_write_shuts_it(replicas, postgres, databas
     assert (gateway.api("GET", "/healthz"), relay.changes()) == (503, [])
 
 
+def test_raising_the_format_shuts_the_replicas_that_run_until_they_restart(replicas, postgres, database, relay, queue):
+    old, new = replicas(2, EVERYTHING)
+    send = sender(old, queue)
+    postgres.run(database, "UPDATE countersign_state SET value = '1' WHERE key = 'meta/format'")
+    new.restart(signal.SIGTERM)
+    expect("CountersignUnavailable", send)
+    expect("OK", sender(new, queue))
+    old.restart()
+    expect("OK", send)
+    assert relay.changes() == ["SendMessage"] * 2
+    old.command("log", "verify")
+
+
 def test_a_state_folder_that_has_had_a_store_does_not_start_on_an_empty_one(replicas, postgres):
     (gateway,) = replicas(1)
     gateway.daemon.end()

@@ -27,7 +27,7 @@ pub const ECHOES: Lapsing<Echo> = Lapsing::new("echoes");
 /// By account: the fingerprints and subjects of the echoes that a later change to those subjects ends.
 pub const UNDOABLE: Lapsing<Vec<(String, Vec<String>)>> = Lapsing::new("undoable");
 /// By `fingerprint/invocation`: the action that an SDK's retry would repeat.
-pub const ATTEMPTS: Lapsing<ActionId> = Lapsing::new("attempts");
+pub const ATTEMPTS: Lapsing<ActionId> = Lapsing::scattered("attempts");
 /// By `agent/key`, where later calls claim the key, such as a multipart upload's id.
 pub const OPENINGS: Lapsing<Opening> = Lapsing::new("openings");
 

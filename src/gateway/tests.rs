@@ -163,7 +163,7 @@ async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice
         verify(&export(&second.gateway.store)).unwrap();
         second.gateway.shut_down().await;
         if answered.len() == 3 {
-            return assert!(allowed > 20);
+            return assert!(allowed > 10);
         }
     }
 }

@@ -8,6 +8,11 @@ pub trait Backend: Send + Sync {
 
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError>;
 
+    /// Leaves it as a program that is about to end should. No commit depends on that.
+    fn rest(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// Other gateways may be writing to it too.
     fn is_shared(&self) -> bool {
         false
@@ -51,7 +56,7 @@ pub type Entry = (Vec<u8>, Vec<u8>);
 pub enum StoreError {
     #[error("the store is in use by another process")]
     InUse,
-    #[error("the store has format {found}, and this version reads format {known}: upgrade countersign")]
+    #[error("the store has format {found}, and this version reads up to format {known}: upgrade countersign")]
     Format { found: u32, known: u32 },
     #[error("the store is damaged: {0}")]
     Damaged(String),
@@ -88,6 +93,12 @@ impl<'a> Span<'a> {
     /// No key starts with the byte 255: rows' keys are text, and there are fewer than 2⁵⁶ commits.
     pub fn onward(from: &'a [u8], limit: usize) -> Self {
         Self { keys: from..&[u8::MAX], backwards: false, limit }
+    }
+
+    /// `rows`, in this span's direction.
+    pub fn walk<I: DoubleEndedIterator>(&self, mut rows: I) -> impl Iterator<Item = I::Item> + use<I> {
+        let backwards = self.backwards;
+        std::iter::from_fn(move || if backwards { rows.next_back() } else { rows.next() })
     }
 }
 

@@ -5,7 +5,9 @@ mod bulk;
 mod chain;
 mod embedded;
 mod folder;
+mod format;
 mod keys;
+mod lapsing;
 mod postgres;
 mod reader;
 mod table;
@@ -24,9 +26,10 @@ pub use bulk::{Loader, Snapshot};
 pub use chain::{Seal, Signer};
 pub use embedded::Embedded;
 pub use folder::{Addresses, Folder, FolderError};
+pub use lapsing::Lapsing;
 pub use postgres::Postgres;
 pub use reader::{Cursor, Log, Page};
-pub use table::{Lapsing, Table, Tx, View, Written, sortable};
+pub use table::{Table, Tx, View, Written, sortable};
 use tokio::sync::watch;
 pub use verify::{Broken, Intact, Seqs, Verifier, public_key};
 pub use writer::Commit;
@@ -103,7 +106,7 @@ impl Store {
         self.queue.is_shut()
     }
 
-    /// Commits what is queued, refuses anything later, and lets go of the backend.
+    /// Commits what is queued, and refuses anything later.
     pub async fn close(&self) {
         self.queue.close().await;
     }

@@ -2,23 +2,19 @@
 
 use std::marker::PhantomData;
 
-use jiff::{SignedDuration, Timestamp};
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::chain::Chain;
 use super::{Rows, RowsMut, Space, Span, StoreError};
-use crate::clock::later;
 
 /// Rows of one type, in key order.
 pub struct Table<T> {
     name: &'static str,
     row: PhantomData<fn() -> T>,
 }
-
-/// Rows that count as absent after a time, and are then swept away.
-pub struct Lapsing<T>(Table<Until<T>>);
 
 /// The state as of one moment.
 #[derive(Clone, Copy)]
@@ -41,33 +37,18 @@ pub struct Written<T> {
     bytes: Vec<u8>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Until<T> {
-    until: Timestamp,
-    row: T,
-}
-
-/// `time/table/key` for every lapsing row, so that a sweep reads only what is due.
-const DUE: Table<()> = Table::new("due");
-
 impl<T> Table<T> {
     pub const fn new(name: &'static str) -> Self {
         Self { name, row: PhantomData }
     }
 
-    fn key(&self, key: &str) -> String {
+    pub(super) fn key(&self, key: &str) -> String {
         // PostgreSQL cannot index a long key, and some hold a name that an agent chose.
         if key.len() > 512 {
             format!("{}/{}", self.name, hex::encode(Sha256::digest(key)))
         } else {
             [self.name, "/", key].concat()
         }
-    }
-}
-
-impl<T> Lapsing<T> {
-    pub const fn new(name: &'static str) -> Self {
-        Self(Table::new(name))
     }
 }
 
@@ -120,25 +101,7 @@ impl<'a> View<'a> {
         rows.collect()
     }
 
-    pub fn recall<T: DeserializeOwned>(&self, table: &Lapsing<T>, key: &str) -> Result<Option<T>, StoreError> {
-        Ok(self.get(&table.0, key)?.filter(|kept| kept.until > self.now).map(|kept| kept.row))
-    }
-
-    pub fn recall_all<T: DeserializeOwned>(&self, table: &Lapsing<T>, prefix: &str) -> Result<Vec<T>, StoreError> {
-        let rows = self.scan(&table.0, prefix)?.into_iter();
-        Ok(rows.filter(|(_, kept)| kept.until > self.now).map(|(_, kept)| kept.row).collect())
-    }
-
-    /// Whether [`Tx::sweep`] has work.
-    pub fn needs_sweep(&self) -> Result<bool, StoreError> {
-        Ok(!self.due(1)?.is_empty())
-    }
-
-    fn due(&self, limit: usize) -> Result<Vec<(String, ())>, StoreError> {
-        self.range(&DUE, "", &sortable(self.now), limit)
-    }
-
-    fn row<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
+    pub(super) fn row<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
         Ok(self.rows.get(Space::State, key.as_bytes())?.map(|row| serde_json::from_slice(&row)).transpose()?)
     }
 }
@@ -159,49 +122,20 @@ impl Tx<'_> {
     }
 
     pub fn put<T: Serialize>(&mut self, table: &Table<T>, key: &str, row: &T) -> Result<(), StoreError> {
-        self.rows.put(Space::State, table.key(key).as_bytes(), &json(row)?)
+        self.put_row(&table.key(key), row).map(drop)
     }
 
     pub fn write<T: Serialize>(&mut self, table: &Table<T>, key: &str, row: T) -> Result<Written<T>, StoreError> {
-        let bytes = json(&row)?;
-        self.rows.put(Space::State, table.key(key).as_bytes(), &bytes).map(|()| Written { row, bytes })
+        self.put_row(&table.key(key), &row).map(|bytes| Written { row, bytes })
     }
 
     pub fn remove<T>(&mut self, table: &Table<T>, key: &str) -> Result<(), StoreError> {
         self.rows.remove(Space::State, table.key(key).as_bytes())
     }
 
-    pub fn keep<T: Serialize>(
-        &mut self,
-        table: &Lapsing<T>,
-        key: &str,
-        row: T,
-        lifetime: SignedDuration,
-    ) -> Result<(), StoreError> {
-        let until = later(self.now, lifetime);
-        self.put(&DUE, &format!("{}/{}", sortable(until), table.0.key(key)), &())?;
-        self.put(&table.0, key, &Until { until, row })
-    }
-
-    pub fn forget<T>(&mut self, table: &Lapsing<T>, key: &str) -> Result<(), StoreError> {
-        self.remove(&table.0, key)
-    }
-
-    pub fn forget_all<T: DeserializeOwned>(&mut self, table: &Lapsing<T>, prefix: &str) -> Result<(), StoreError> {
-        self.view().scan(&table.0, prefix)?.iter().try_for_each(|(key, _)| self.forget(table, key))
-    }
-
-    /// Deletes up to `limit` lapsed rows.
-    pub fn sweep(&mut self, limit: usize) -> Result<(), StoreError> {
-        for (due, ()) in self.view().due(limit)? {
-            let key = due.split_once('/').map_or("", |(_, key)| key);
-            // The row may have been kept again since, for longer.
-            if self.view().row::<Until<IgnoredAny>>(key)?.is_some_and(|kept| kept.until <= self.now) {
-                self.rows.remove(Space::State, key.as_bytes())?;
-            }
-            self.remove(&DUE, &due)?;
-        }
-        Ok(())
+    pub(super) fn put_row(&mut self, key: &str, row: &impl Serialize) -> Result<Vec<u8>, StoreError> {
+        let bytes = json(row)?;
+        self.rows.put(Space::State, key.as_bytes(), &bytes).map(|()| bytes)
     }
 
     /// Makes `next` the key that signs this node's later commits. The transaction must also log a line.

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use super::testing::{Disk, export, signer, verify};
 use super::*;
 
-const NUMBERS: Table<u32> = Table::new("numbers");
+const NUMBERS: Table<usize> = Table::new("numbers");
 const NOTES: Lapsing<String> = Lapsing::new("notes");
 
 async fn store_with_commits(count: u32) -> (Store, Clock) {
@@ -77,6 +77,8 @@ async fn the_log_is_read_from_any_time_in_both_directions() {
 
 #[tokio::test]
 async fn a_failure_at_any_write_loses_nothing_acknowledged_and_shuts_the_store() {
+    // More than the journal has room for.
+    const COMMITS: usize = 10;
     let clock = Clock::default();
     for allowed in 0.. {
         let disk = Disk::default();
@@ -84,19 +86,19 @@ async fn a_failure_at_any_write_loses_nothing_acknowledged_and_shuts_the_store()
         store.append(&json!({"event": "first"})).unwrap().await.unwrap();
         disk.fail_after(allowed);
         let mut acknowledged = 0;
-        for n in 0..3 {
+        for n in 0..COMMITS {
             let commit = store.transact(move |tx| tx.put(&NUMBERS, &n.to_string(), &n).and(tx.log(&json!({"n": n}))));
             acknowledged += usize::from(commit.await.is_ok());
         }
-        assert_eq!(store.is_shut(), acknowledged < 3);
+        assert_eq!(store.is_shut(), acknowledged < COMMITS);
 
         let reopened = disk.after_power_cut().store(&clock).unwrap();
         reopened.append(&json!({"event": "again"})).unwrap().await.unwrap();
         let rows = reopened.view(|view| view.scan(&NUMBERS, "")).unwrap().len();
         assert!(rows >= acknowledged);
         assert_eq!(verify(&export(&reopened)).unwrap().lines as usize, 2 * (rows + 2));
-        if acknowledged == 3 {
-            return assert!(allowed > 6);
+        if acknowledged == COMMITS {
+            return assert!(allowed > 2 * COMMITS);
         }
     }
 }
@@ -117,10 +119,46 @@ async fn a_lapsed_row_is_absent_and_then_swept_unless_kept_again() {
 }
 
 #[tokio::test]
+async fn sweeps_remove_the_scattered_rows_that_have_lapsed_and_no_others() {
+    const MARKS: Lapsing<u32> = Lapsing::scattered("marks");
+    let (store, clock) = store_with_commits(0).await;
+    let lifetime = |n| SignedDuration::from_mins(if n < 100 { 9 } else { 1 });
+    let kept = store.transact(move |tx| (0..1000).try_for_each(|n| tx.keep(&MARKS, &n.to_string(), n, lifetime(n))));
+    kept.await.unwrap();
+    let is_ever_due = || (0..100).any(|_| store.view(|view| view.needs_sweep()).unwrap());
+    assert!(!is_ever_due());
+    clock.advance(SignedDuration::from_mins(2));
+    assert!(is_ever_due());
+    for _ in 0..100 {
+        store.transact(|tx| tx.sweep(256)).await.unwrap();
+    }
+    let recalled = (0..1000).filter_map(|n| store.view(|view| view.recall(&MARKS, &n.to_string())).unwrap());
+    assert!(recalled.eq(0..100));
+    // A sweep starts at any place, so the first rows are the last to go.
+    assert!(store.view(|view| view.scan(&Table::<Value>::new("x"), "")).unwrap().len() < 300);
+}
+
+#[tokio::test]
+async fn the_attempts_in_a_store_of_format_1_are_still_known_for_as_long() {
+    let (disk, clock) = (Disk::default(), Clock::default());
+    let as_format_1 = disk.store(&clock).unwrap().transact(|tx| {
+        tx.keep(&Lapsing::new("attempts"), "call/invocation", "action", SignedDuration::from_mins(2))?;
+        tx.put(&Table::new("meta"), "format", &1)
+    });
+    as_format_1.await.unwrap();
+    let store = disk.after_power_cut().store(&clock).unwrap();
+    let recall = || store.transact(|tx| tx.view().recall(&Lapsing::<String>::scattered("attempts"), "call/invocation"));
+    assert_eq!(recall().await.unwrap().as_deref(), Some("action"));
+    assert_eq!(store.view(|view| view.get(&Table::new("meta"), "format")).unwrap(), Some(2));
+    clock.advance(SignedDuration::from_mins(3));
+    assert_eq!(recall().await.unwrap(), None);
+}
+
+#[tokio::test]
 async fn a_store_in_a_later_format_is_refused() {
     let (disk, clock) = (Disk::default(), Clock::default());
-    disk.store(&clock).unwrap().transact(|tx| tx.put(&Table::new("meta"), "format", &2)).await.unwrap();
-    assert!(matches!(disk.after_power_cut().store(&clock), Err(StoreError::Format { found: 2, known: 1 })));
+    disk.store(&clock).unwrap().transact(|tx| tx.put(&Table::new("meta"), "format", &3)).await.unwrap();
+    assert!(matches!(disk.after_power_cut().store(&clock), Err(StoreError::Format { found: 3, known: 2 })));
 }
 
 #[tokio::test]

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use super::chain::Chain;
 use super::reader::{self, Log};
 use super::table::json;
-use super::{Backend, RowsMut, Signer, Space, StoreError, Table, Tx, View};
+use super::{Backend, RowsMut, Signer, Space, StoreError, Table, Tx, View, format};
 use crate::clock::Clock;
 
 /// Resolves once the work is durable.
@@ -25,11 +25,8 @@ pub struct Queue {
     stopped: watch::Sender<bool>,
 }
 
-/// The version of the rows' layout.
-const FORMAT: u32 = 1;
-const META: Table<u32> = Table::new("meta");
 /// By node, in a shared store: its last line. A commit that seemed to fail may have landed, so only the store knows.
-const HEADS: Table<String> = Table::new("heads");
+pub const HEADS: Table<String> = Table::new("heads");
 
 /// How long a group may keep growing while work keeps arriving.
 const MAX_GATHER: Duration = Duration::from_millis(2);
@@ -66,17 +63,14 @@ struct Writer {
     /// In a shared store: the node's last line that is known to be stored, and the one after it that may be.
     head: Option<Vec<u8>>,
     in_doubt: Option<Vec<u8>>,
-    /// Until then a store that was moved from redb has no row in `HEADS`.
+    /// Until then a store that was upgraded, or moved from redb, has no row in `HEADS`.
     has_sealed: bool,
     clock: Clock,
     compressor: zstd::bulk::Compressor<'static>,
 }
 
 pub fn start(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<Arc<Queue>, StoreError> {
-    let format = View::new(&*backend.snapshot()?, clock.now()).get(&META, "format")?;
-    if let Some(found) = format.filter(|found| *found != FORMAT) {
-        return Err(StoreError::Format { found, known: FORMAT });
-    }
+    let is_current = format::is_current(&View::new(&*backend.snapshot()?, clock.now()))?;
     let last_line = Log::new(backend.clone()).last_line_of(&signer.node)?;
     let chain = Chain::new(signer, last_line.as_deref())?;
     let compressor = zstd::bulk::Compressor::new(1).map_err(|error| StoreError::Failed(error.to_string()))?;
@@ -86,8 +80,8 @@ pub fn start(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<
         committed: watch::Sender::new(()),
         stopped: watch::Sender::new(false),
     });
-    if format.is_none() {
-        drop(queue.transact(|tx| tx.put(&META, "format", &FORMAT)));
+    if !is_current {
+        drop(queue.transact(format::upgrade));
     }
     tokio::spawn(queue.clone().pump(Box::new(Writer {
         backend,
@@ -157,9 +151,12 @@ impl Queue {
     }
 
     async fn pump(self: Arc<Self>, writer: Box<Writer>) {
+        let backend = writer.backend.clone();
         let error = self.commit_groups(writer).await;
         if !matches!(error, StoreError::Closed) {
             tracing::error!("{error}; no call will be sent until the gateway is restarted");
+        } else if let Ok(Err(error)) = tokio::task::spawn_blocking(move || backend.rest()).await {
+            tracing::warn!("{error}; the next start reads the last records from the journal");
         }
         let left =
             std::mem::replace(&mut *self.pending.lock(), Pending { shut: Some(error.clone()), ..Pending::default() });
@@ -187,7 +184,7 @@ impl Queue {
         }
     }
 
-    /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as ten calls.
+    /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as several calls.
     async fn gather(&self) -> Result<Vec<Job>, StoreError> {
         let mut seen = loop {
             match &*self.pending.lock() {
