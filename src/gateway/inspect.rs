@@ -25,7 +25,7 @@ impl Gateway {
     ) -> Classes {
         let Proposal { call, classes, identity, .. } = proposal;
         let wants_price = || freshness == Freshness::Fresh || rules.reads_cost(proposal.agent(), call, *classes);
-        if !(classes.is_change() && (stacks::inspects(call.op) || cost::is_costly(call) && wants_price())) {
+        if !(classes.is_change() && (stacks::inspects(call.op) || wants_price() && cost::is_costly(call))) {
             return *classes;
         }
         let dossier = facts.get_or_insert_with(|| facts::targets(call, identity.account()));

@@ -1,49 +1,69 @@
 //! Recent answers to changes, kept in memory for an SDK whose first attempt lost its connection.
 
+use std::collections::VecDeque;
+
 use bytes::Bytes;
 use http::Response;
-use lru::LruCache;
+use minicbor::bytes::ByteSlice;
 use parking_lot::Mutex;
 
 use crate::action::ActionId;
 
+#[derive(Default)]
 pub struct Replies(Mutex<Kept>);
 
+/// Few are ever asked for, so keeping one is made cheap: it is one allocation, and has no index.
+#[derive(Default)]
 struct Kept {
-    answers: LruCache<ActionId, Response<Bytes>>,
+    answers: VecDeque<(ActionId, Box<[u8]>)>,
     bytes: usize,
 }
 
-const MAX_BYTES: usize = 16 << 20;
+/// Status, headers and body, as CBOR.
+type Packed<'a> = (u16, Vec<(&'a str, &'a ByteSlice)>, &'a ByteSlice);
 
-impl Default for Replies {
-    fn default() -> Self {
-        Self(Mutex::new(Kept { answers: LruCache::unbounded(), bytes: 0 }))
-    }
-}
+const MAX_BYTES: usize = 16 << 20;
+const MAX_ANSWERS: usize = 16_384;
 
 impl Replies {
     pub fn keep(&self, action: ActionId, answer: &Response<Bytes>) {
-        // A slice of the connection's read buffer would keep all of that buffer alive.
-        let mut copy = Response::new(Bytes::copy_from_slice(answer.body()));
-        *copy.status_mut() = answer.status();
-        let headers = answer.headers().iter();
-        copy.headers_mut()
-            .extend(headers.filter_map(|(name, value)| Some((name.clone(), value.as_bytes().try_into().ok()?))));
-
+        let headers = answer.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes().into()));
+        let answer: Packed<'_> = (answer.status().as_u16(), headers.collect(), answer.body().as_ref().into());
+        let mut packed = Vec::with_capacity(minicbor::len(&answer));
+        if minicbor::encode(answer, &mut packed).is_err() {
+            return;
+        }
         let mut kept = self.0.lock();
-        kept.bytes += size(&copy);
-        kept.bytes -= kept.answers.put(action, copy).as_ref().map_or(0, size);
-        while kept.bytes > MAX_BYTES {
-            kept.bytes -= kept.answers.pop_lru().map_or(kept.bytes, |(_, oldest)| size(&oldest));
+        kept.bytes += packed.len();
+        kept.answers.push_back((action, packed.into()));
+        while kept.bytes > MAX_BYTES || kept.answers.len() >= MAX_ANSWERS {
+            kept.bytes -= kept.answers.pop_front().map_or(kept.bytes, |(_, oldest)| oldest.len());
         }
     }
 
     pub fn get(&self, action: ActionId) -> Option<Response<Bytes>> {
-        self.0.lock().answers.peek(&action).cloned()
+        let kept = self.0.lock();
+        let (_, packed) = kept.answers.iter().rfind(|(id, _)| *id == action)?;
+        let (status, headers, body): Packed<'_> = minicbor::decode(packed).ok()?;
+        let head = headers.into_iter().fold(Response::builder(), |head, (name, value)| head.header(name, &**value));
+        head.status(status).body(Bytes::copy_from_slice(body)).ok()
     }
 }
 
-fn size(answer: &Response<Bytes>) -> usize {
-    answer.body().len() + answer.headers().values().map(|value| value.len() + 200).sum::<usize>() + 500
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::action::Ids;
+
+    #[test]
+    fn an_answer_comes_back_whole_until_newer_ones_take_its_room() {
+        let (replies, ids) = (Replies::default(), Ids::new().unwrap());
+        let head = || Response::builder().status(409).header("x-one", "a").header("x-one", &b"\xff"[..]);
+        let answer = head().body(Bytes::from(vec![7; MAX_BYTES / 3])).unwrap();
+        let actions = [(); 3].map(|()| ids.next(jiff::Timestamp::UNIX_EPOCH));
+        actions.iter().for_each(|action| replies.keep(*action, &answer));
+        let kept = replies.get(actions[1]).unwrap();
+        assert!((kept.status(), kept.headers(), kept.body()) == (answer.status(), answer.headers(), answer.body()));
+        assert!(replies.get(actions[0]).is_none());
+    }
 }

@@ -1,6 +1,6 @@
 //! The request and entities that Cedar evaluates tests against, built through its typed API.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
@@ -55,6 +55,8 @@ pub(super) struct Scene<'a> {
     known: Option<(&'a Setting<'a>, &'a View<'a>)>,
     /// Built for the first test that needs it. If Cedar refuses it, every test is an error.
     built: OnceCell<Option<(Request, Entities)>>,
+    /// By the test's address, since rules share the tests that they repeat.
+    answers: RefCell<BTreeMap<*const Test, Truth>>,
 }
 
 impl<'a> Setting<'a> {
@@ -99,7 +101,7 @@ impl<'a> Setting<'a> {
 
 impl<'a> Scene<'a> {
     pub fn of_action(op: Op, class: Class) -> Self {
-        Self { op, class, known: None, built: OnceCell::new() }
+        Self { op, class, known: None, built: OnceCell::new(), answers: RefCell::default() }
     }
 
     pub fn new(setting: &'a Setting<'a>, class: Class, view: &'a View<'a>) -> Self {
@@ -107,7 +109,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn truth(&self, rule: &Rule) -> Truth {
-        rule.condition.truth(&|test| self.answer(test))
+        rule.condition.truth(&|test| *self.answers.borrow_mut().entry(test).or_insert_with(|| self.answer(test)))
     }
 
     fn answer(&self, test: &Test) -> Truth {

@@ -12,6 +12,8 @@ pub(super) struct Patterns {
     pub names: Names,
     /// Together they match every hint.
     passes: Vec<meta::Regex>,
+    /// One that matches them all. It is slow for each byte, but the others are slow to start.
+    short_pass: [meta::Regex; 1],
     finders: Vec<Regex>,
 }
 
@@ -34,6 +36,8 @@ pub(super) struct Hints<'a> {
     ahead: Vec<(usize, &'a meta::Regex)>,
 }
 
+const SHORT: usize = 256;
+
 impl Patterns {
     pub fn load() -> Result<Self, ScreenError> {
         let invalid = |error: &dyn std::fmt::Display| ScreenError(format!("catalog/patterns.toml: {error}"));
@@ -41,10 +45,10 @@ impl Patterns {
             toml::from_str(include_str!("../../catalog/patterns.toml")).map_err(|error| invalid(&error))?;
         // The vector search takes about 64 prefixes, and a word in every mix of cases is 16 of them.
         let hints = file.patterns.iter().flat_map(|pattern| &pattern.hints).map(String::as_str);
-        let (caseless, exact): (Vec<_>, Vec<_>) = hints.partition(|hint| hint.contains("(?i"));
-        let pass = |hint: &str| {
+        let (caseless, exact): (Vec<_>, Vec<_>) = hints.clone().partition(|hint| hint.contains("(?i"));
+        let pass = |hint: &str, is_for_long: bool| {
             meta::Regex::builder()
-                .configure(meta::Config::new().utf8_empty(false))
+                .configure(meta::Config::new().utf8_empty(false).auto_prefilter(is_for_long))
                 .syntax(syntax::Config::new().unicode(false).utf8(false).ignore_whitespace(true))
                 .build(hint)
                 .map_err(|error| invalid(&error))
@@ -52,15 +56,18 @@ impl Patterns {
         let finder = |pattern: &Pattern| {
             compile(&pattern.find).map_err(|error| invalid(&format_args!("{}: {error}", pattern.name)))
         };
+        let exact = exact.join("|");
         Ok(Self {
-            passes: caseless.into_iter().chain([exact.join("|").as_str()]).map(pass).collect::<Result<_, _>>()?,
+            passes: caseless.into_iter().chain([&*exact]).map(|hint| pass(hint, true)).collect::<Result<_, _>>()?,
+            short_pass: [pass(&hints.collect::<Vec<_>>().join("|"), false)?],
             finders: file.patterns.iter().map(finder).collect::<Result<_, _>>()?,
             names: file.names,
         })
     }
 
     pub fn hints<'a>(&'a self, text: &'a [u8]) -> Hints<'a> {
-        Hints { text, ahead: self.passes.iter().filter_map(|pass| Some((search(pass, text, 0)?, pass))).collect() }
+        let passes = if text.len() < SHORT { self.short_pass.as_slice() } else { &self.passes };
+        Hints { text, ahead: passes.iter().filter_map(|pass| Some((search(pass, text, 0)?, pass))).collect() }
     }
 
     /// `text` with each secret replaced, or `None` if it has none.

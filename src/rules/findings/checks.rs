@@ -3,21 +3,24 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use regex::RegexSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::catalog::{Member, Path, Pattern, Service, Shape};
+use crate::catalog::{Member, Path, Service, Shape};
 use crate::findings::{Finding, Reading, Risk};
 use crate::rules::scene::Values;
 use crate::text::unquoted;
 use crate::wire::{Call, Params};
 
-pub(super) static CHECKS: LazyLock<Result<Checks, toml::de::Error>> =
-    LazyLock::new(|| toml::from_str(include_str!("../../../catalog/findings/checks.toml")).map(Checks::new));
+pub(super) static CHECKS: LazyLock<Result<Checks, String>> =
+    LazyLock::new(|| Checks::parse(include_str!("../../../catalog/findings/checks.toml")));
 
 pub(super) struct Checks {
     pub all: Vec<Check>,
     by_operation: HashMap<String, Vec<usize>>,
+    /// The `members` of each check that has them, in order.
+    members: RegexSet,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +36,7 @@ pub(super) struct Check {
     pub operations: Vec<String>,
     #[serde(default)]
     pub paths: Vec<Path>,
-    members: Option<Pattern>,
+    members: Option<String>,
     #[serde(default)]
     except: Vec<String>,
     when: Option<(String, String)>,
@@ -44,12 +47,10 @@ pub(super) struct Check {
 pub(super) fn run(call: &Call, account: &str, values: Values) -> (Vec<Finding>, bool) {
     let checks = match &*CHECKS {
         Ok(checks) => checks,
-        Err(error) => return (vec![Finding::new(Risk::UnreadablePolicy, error.message())], false),
+        Err(error) => return (vec![Finding::new(Risk::UnreadablePolicy, error)], false),
     };
     let service = call.op.service;
-    let anywhere = checks.all.iter().filter(|check| !check.except.contains(&service.name));
-    let anywhere = anywhere.filter_map(|check| Some((check.members.as_ref()?, &check.read))).collect();
-    let mut search = Search { service, account, values, anywhere, findings: Vec::new(), masked: false };
+    let mut search = Search { service, account, values, checks, findings: Vec::new(), masked: false };
     search.members(call.op.input(), &call.params, false);
 
     let listed = checks.by_operation.get(call.op.id()).into_iter().flatten().filter_map(|at| checks.all.get(*at));
@@ -63,12 +64,24 @@ pub(super) fn run(call: &Call, account: &str, values: Values) -> (Vec<Finding>, 
 }
 
 impl Checks {
-    fn new(file: File) -> Self {
+    fn parse(text: &str) -> Result<Self, String> {
+        let file: File = toml::from_str(text).map_err(|error| error.message().to_owned())?;
+        let members = RegexSet::new(file.check.iter().filter_map(|check| check.members.as_ref()));
         let mut by_operation: HashMap<_, Vec<_>> = HashMap::new();
         for (at, check) in file.check.iter().enumerate() {
             check.operations.iter().for_each(|id| by_operation.entry(id.clone()).or_default().push(at));
         }
-        Self { all: file.check, by_operation }
+        Ok(Self { members: members.map_err(|error| error.to_string())?, all: file.check, by_operation })
+    }
+
+    fn of_member(&self, service: &Service, name: &str) -> Vec<&Reading> {
+        if !self.members.is_match(name) {
+            return Vec::new();
+        }
+        let matched = self.members.matches(name);
+        let named = self.all.iter().filter(|check| check.members.is_some()).enumerate();
+        let named = named.filter(|(at, check)| matched.matched(*at) && !check.except.contains(&service.name));
+        named.map(|(_, check)| &check.read).collect()
     }
 }
 
@@ -85,7 +98,7 @@ struct Search<'a> {
     service: &'a Service,
     account: &'a str,
     values: Values,
-    anywhere: Vec<(&'a Pattern, &'a Reading)>,
+    checks: &'a Checks,
     findings: Vec<Finding>,
     masked: bool,
 }
@@ -94,8 +107,7 @@ impl Search<'_> {
     fn members(&mut self, members: &[Member], params: &Params, secret: bool) {
         for (name, value) in params {
             if let Some(member) = members.iter().find(|member| member.name == *name) {
-                let named = self.anywhere.iter().filter(|(pattern, _)| pattern.is_match(name));
-                self.value(member, value, &named.map(|(_, reading)| *reading).collect::<Vec<_>>(), secret);
+                self.value(member, value, &self.checks.of_member(self.service, name), secret);
             }
         }
     }
