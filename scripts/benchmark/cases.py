@@ -43,6 +43,16 @@ def writes(rig: Rig) -> Iterator[Row]:
         yield from ({"client": client} | row for row in _side_by_side(rig, workload, EVERYTHING))
 
 
+def sustained(rig: Rig) -> Iterator[Row]:
+    """Permitted writes from an SDK, once the gateway remembers the invocation ids of `--records` others"""
+    proxies = {proxy.name: proxy for proxy in rig.proxies(rig.stub(WRITE), "sqs", EVERYTHING)}
+    calls = 0
+    while calls < rig.records:
+        calls += rig.load(proxies["Countersign"], WRITE).calls
+    for row in _compare(rig, "proxy", proxies, WRITE, "Envoy"):
+        yield row | {"peak MiB": _mebibytes(proxies[row["proxy"]], "VmHWM")}
+
+
 def screened(rig: Rig) -> Iterator[Row]:
     """A 5 MB answer of log events, screened"""
     yield from _side_by_side(rig, LARGE_ANSWER, connections=2)
@@ -191,7 +201,22 @@ def log(rig: Rig) -> Iterator[Row]:
 
 CASES = {
     case.__name__: case
-    for case in [reads, writes, screened, latency, transfer, start, idle, approval, holds, rules, log, console, soak]
+    for case in [
+        reads,
+        writes,
+        sustained,
+        screened,
+        latency,
+        transfer,
+        start,
+        idle,
+        approval,
+        holds,
+        rules,
+        log,
+        console,
+        soak,
+    ]
 }
 
 
