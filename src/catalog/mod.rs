@@ -1,5 +1,6 @@
 //! What AWS's published models say about every service, with the reviewed corrections applied.
 
+mod arn;
 mod class;
 mod embedded;
 mod endpoint;
@@ -11,6 +12,7 @@ mod review;
 #[cfg(test)]
 mod tests;
 
+pub use arn::{Arn, is_account_id};
 pub use class::{Class, Classes};
 pub use embedded::{host_prefixes, names, operation, service, signed_as, version};
 pub use endpoint::{Endpoint, EndpointError, endpoint};

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::book::{self, COMMON, UNKNOWN};
-use super::name::{Arn, Form, Named, Place};
+use super::name::{Form, Named, Place};
 use super::recipe::{Kind, path_of};
-use crate::catalog::{self, Path};
+use crate::catalog::{self, Arn, Path};
 use crate::text::unquoted;
 use crate::wire::Params;
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::recipe::Kind;
 use super::template;
-use crate::catalog;
+use crate::catalog::{self, Arn};
 
 /// A resource as a call or an answer names it.
 #[derive(Clone, Debug)]
@@ -38,13 +38,6 @@ pub struct Place {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Form(Regex);
-
-pub struct Arn<'a> {
-    pub service: &'a str,
-    pub region: &'a str,
-    pub account: &'a str,
-    pub resource: &'a str,
-}
 
 impl Named {
     pub fn parse(kind: &'static Kind, given: &str, within: Option<&str>, place: Place) -> Self {
@@ -161,18 +154,6 @@ impl TryFrom<String> for Form {
 
     fn try_from(pattern: String) -> Result<Self, String> {
         Regex::new(&format!("^(?s:{pattern})$")).map(Self).map_err(|error| error.to_string())
-    }
-}
-
-impl<'a> Arn<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
-        let mut fields = text.strip_prefix("arn:")?.splitn(5, ':').skip(1);
-        Some(Self {
-            service: fields.next()?,
-            region: fields.next()?,
-            account: fields.next()?,
-            resource: fields.next()?,
-        })
     }
 }
 

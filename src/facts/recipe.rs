@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::aim::{Aim, Guard};
 use super::field::Field;
-use super::name::{Arn, Form};
+use super::name::Form;
 use super::tags::TagEffect;
-use crate::catalog::{self, Op, Path};
+use crate::catalog::{self, Arn, Op, Path};
 use crate::wire::Params;
 
 #[derive(Debug, Default, Deserialize)]

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Gateway;
 use super::proposal::Proposal;
-use crate::catalog::Op;
+use crate::catalog::{Arn, Op};
 use crate::roster::keys::{self, Key, Session};
 use crate::upstream::Keys;
 use crate::wire;
@@ -68,8 +68,8 @@ impl Gateway {
 
     /// Before the agent has the keys, since its next call may be to S3 Control at the name of the role's account.
     async fn name_account(&self, key: &str, role: &str) {
-        let (Some(files), Some(account)) = (self.settings.hosts_files.clone(), role.split(':').nth(4)) else { return };
-        let (key, account) = (key.to_owned(), account.to_owned());
+        let (Some(files), Some(role)) = (self.settings.hosts_files.clone(), Arn::parse(role)) else { return };
+        let (key, account) = (key.to_owned(), role.account.to_owned());
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || files.add_account(&key, &account)).await {
             tracing::warn!("cannot add an account to an agent's hosts file: {error}");
         }

@@ -21,5 +21,5 @@ pub fn fixed_names() -> impl Iterator<Item = String> {
 
 /// Where S3 Control's clients go for an account.
 pub fn account_name(account: &str) -> Option<String> {
-    (account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit())).then(|| format!("{account}.{BASE}"))
+    catalog::is_account_id(account).then(|| format!("{account}.{BASE}"))
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::session::{Renewing, Session, Signing};
 use super::{Keys, SetupError, Unavailable, Upstream};
-use crate::catalog;
+use crate::catalog::{self, Arn};
 use crate::wire::Params;
 
 /// A principal at AWS. It stays the same while the keys behind it are renewed.
@@ -144,14 +144,15 @@ impl Upstream {
 }
 
 pub(super) fn check_role(arn: &str) -> Result<(), SetupError> {
-    match split_arn(arn) {
-        Some([_, "iam", _, resource]) if resource.starts_with("role/") => Ok(()),
+    match principal_arn(arn) {
+        Some(Arn { service: "iam", resource, .. }) if resource.starts_with("role/") => Ok(()),
         _ => Err(SetupError::Role),
     }
 }
 
 fn session(keys: Keys, arn: &str) -> Result<Session, Unavailable> {
-    let [partition, _, account, resource] = split_arn(arn).ok_or(Unavailable::Credentials("their ARN is malformed"))?;
+    let Arn { partition, account, resource, .. } =
+        principal_arn(arn).ok_or(Unavailable::Credentials("their ARN is malformed"))?;
     let principal = match resource.strip_prefix("assumed-role/").and_then(|rest| rest.split_once('/')) {
         Some((role, _session)) => format!("arn:{partition}:iam::{account}:role/{role}"),
         None => arn.to_owned(),
@@ -159,14 +160,9 @@ fn session(keys: Keys, arn: &str) -> Result<Session, Unavailable> {
     Ok(Session { signing: Arc::new(Signing::new(keys)?), account: account.to_owned(), principal })
 }
 
-/// The partition, service, account and resource of an ARN that has no region.
-fn split_arn(arn: &str) -> Option<[&str; 4]> {
-    match arn.splitn(6, ':').collect::<Vec<_>>().as_slice() {
-        &["arn", partition, service, "", account, resource] if !account.is_empty() => {
-            Some([partition, service, account, resource])
-        }
-        _ => None,
-    }
+/// One with an account and no region, as IAM's and STS's are.
+fn principal_arn(text: &str) -> Option<Arn<'_>> {
+    Arn::parse(text).filter(|arn| arn.region.is_empty() && !arn.account.is_empty())
 }
 
 /// STS takes 2 to 64 characters from a small set.

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::catalog::partition;
+use crate::catalog::{Arn, partition};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,9 +85,7 @@ fn substring(text: &str, start: usize, stop: usize, reverse: bool) -> Option<&st
 }
 
 fn parse_arn(text: &str) -> Option<Value> {
-    let ["arn", partition, service, region, account, resource] = *text.splitn(6, ':').collect::<Vec<_>>() else {
-        return None;
-    };
+    let Arn { partition, service, region, account, resource } = Arn::parse(text)?;
     let id: Vec<&str> = resource.split([':', '/']).collect();
     (![partition, service, resource].contains(&"")).then(
         || json!({"partition": partition, "service": service, "region": region, "accountId": account, "resourceId": id}),
