@@ -1,4 +1,4 @@
-//! Text from agents or AWS, as people and patterns read it.
+//! Text as people and patterns read it.
 
 use std::borrow::Cow;
 
@@ -7,6 +7,12 @@ use serde_json::Value;
 /// A string without its quotes, and anything else as JSON. AWS often takes `"30"` and `30` for the same.
 pub fn unquoted(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
+}
+
+/// `1 call`, or `2 calls`.
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 /// Spells out control, direction and invisible characters, so that they are seen and not obeyed.

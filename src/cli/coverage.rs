@@ -8,6 +8,7 @@ use super::card::BOLD;
 use super::{say, say_json};
 use crate::catalog::{self, Classes, Op};
 use crate::facts::{self, Review};
+use crate::text::counted;
 use crate::wire;
 
 #[derive(Args)]
@@ -81,7 +82,8 @@ fn totals(entries: &[Entry]) -> Result<()> {
     let changes: Vec<[Review; 3]> =
         entries.iter().filter(|entry| entry.classes.is_change()).map(Entry::reviews).collect();
     let refused = entries.iter().filter(|entry| entry.refused.is_some()).count();
-    say(format_args!("\n{} operations, {refused} always refused. Of the {} changes:", entries.len(), changes.len()))?;
+    let (all, changing) = (counted(entries.len(), "operation"), counted(changes.len(), "change"));
+    say(format_args!("\n{all}, {refused} always refused. Of the {changing}:"))?;
     for (at, subject) in ["targets", "facts", "probe"].into_iter().enumerate() {
         let [reviewed, guessed, missing] = [Review::Reviewed, Review::Guessed, Review::Missing]
             .map(|review| changes.iter().filter(|reviews| reviews.get(at) == Some(&review)).count());

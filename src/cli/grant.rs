@@ -13,7 +13,7 @@ use crate::action::ActionId;
 use crate::action::grant::Given;
 use crate::gateway::GrantRequest;
 use crate::rules::Proposal;
-use crate::text::visible;
+use crate::text::{counted, visible};
 
 #[derive(Subcommand)]
 pub enum Grant {
@@ -90,7 +90,11 @@ fn question(offers: &[Proposal], scope: Option<&str>, count: Option<u32>, lifeti
     let offer = offers.iter().find(|offer| scope.is_none_or(|scope| scope == offer.scope));
     let offer = offer.with_context(|| format!("this card's scopes are: {scopes}"))?;
     let count = count.unwrap_or(offer.count);
-    Ok(format!("{}\n{DIM}--scope takes: {scopes}{DIM:#}\nGrant {count} calls for {lifetime:#}", describe(offer)))
+    Ok(format!(
+        "{}\n{DIM}--scope takes: {scopes}{DIM:#}\nGrant {} for {lifetime:#}",
+        describe(offer),
+        counted(count, "call")
+    ))
 }
 
 fn describe(offer: &Proposal) -> String {
@@ -98,7 +102,7 @@ fn describe(offer: &Proposal) -> String {
 }
 
 fn show(Given { id, agent, title, permit, remaining, expires, given_by, .. }: &Given) -> String {
-    let terms = format!("for {agent}, {remaining} calls until {}, by {given_by}", local(*expires));
+    let terms = format!("for {agent}, {} until {}, by {given_by}", counted(remaining, "call"), local(*expires));
     format!("{BOLD}Grant {id}{BOLD:#} {terms}: {}\n{}", visible(title), indented(permit))
 }
 

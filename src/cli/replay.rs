@@ -19,7 +19,7 @@ use crate::evidence::files;
 use crate::facts::{self, Review};
 use crate::rules::{self, Decision, Question, Verdict, Witness};
 use crate::store::Folder;
-use crate::text::visible;
+use crate::text::{counted, visible};
 
 #[derive(Args)]
 pub struct Replay {
@@ -237,6 +237,6 @@ impl Report {
             say(visible(&format!("{change:<14}  {time:.0}  {id}  {agent}  {operation}{aim}  {why}")))?;
         }
         let (calls, changed, open) = (self.calls, self.changed.len(), self.cannot_evaluate.len());
-        say(format_args!("{calls} calls replayed: {changed} would change, {open} cannot be evaluated."))
+        say(format_args!("{} replayed: {changed} would change, {open} cannot be evaluated.", counted(calls, "call")))
     }
 }

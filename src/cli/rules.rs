@@ -13,6 +13,7 @@ use super::say;
 use crate::console::api::Loaded;
 use crate::rules::{RuleSet, run_tests};
 use crate::store::Folder;
+use crate::text::counted;
 
 #[derive(Subcommand)]
 pub enum Rules {
@@ -42,7 +43,7 @@ impl Rules {
             Self::Check { rules } => {
                 let rules = load(rules.as_deref())?;
                 say(rules.explain())?;
-                say(format_args!("{} rules are valid. Digest {}.", rules.len(), rules.digest()))?;
+                say(format_args!("Valid: {}. Digest {}.", counted(rules.len(), "rule"), rules.digest()))?;
             }
             Self::Test { rules, examples } => {
                 let beside = || if rules.is_dir() { rules.clone() } else { rules.with_extension("toml") };
@@ -53,7 +54,7 @@ impl Rules {
             Self::Replay(replay) => replay.run(folder).await?,
             Self::Reload => {
                 let Loaded { count, digest } = Client::new(&folder()?)?.post("/rules/reload", &()).await?;
-                say(format_args!("{count} rules are now in force. Digest {digest}."))?;
+                say(format_args!("Now in force: {}. Digest {digest}.", counted(count, "rule")))?;
             }
         }
         Ok(ExitCode::SUCCESS)

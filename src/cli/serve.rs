@@ -28,6 +28,7 @@ use crate::gateway::{self, Gateway, Settings, listener};
 use crate::prefixes::{self, HostsFolder};
 use crate::stacks::Guard;
 use crate::store::{Addresses, Backend, Embedded, Folder, Log, Postgres, Store, StoreError};
+use crate::text::counted;
 use crate::tls;
 use crate::upstream::{self, Upstream};
 
@@ -82,7 +83,8 @@ impl Serve {
 async fn serve(mut options: Options, mut config: Option<PathBuf>, folder: &Folder) -> Result<()> {
     let clock = Clock::default();
     let rules = super::rules::load(options.rules.as_deref())?;
-    let summary = format!("{} rules, upstream {}", rules.len(), options.upstream.as_deref().unwrap_or("AWS"));
+    let summary =
+        format!("{}, upstream {}", counted(rules.len(), "rule"), options.upstream.as_deref().unwrap_or("AWS"));
     let upstream = Upstream::new(upstream::Settings {
         url: options.upstream.clone(),
         role: options.role.clone(),

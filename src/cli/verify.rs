@@ -13,7 +13,7 @@ use super::say;
 use super::source::Source;
 use crate::evidence::files;
 use crate::store::{self, Broken, Intact, Verifier};
-use crate::text::visible;
+use crate::text::{counted, visible};
 
 #[derive(Args)]
 pub struct Verify {
@@ -83,11 +83,10 @@ impl Verify {
 
     fn report(&self, intact: &Intact) -> Result<()> {
         let Intact { lines, nodes, rotations, archived, anchored, unanchored } = *intact;
-        say(format_args!(
-            "Intact: {lines} lines from {nodes} node(s), chained and signed by this key and {rotations} later key(s)."
-        ))?;
+        let (nodes, rotations) = (counted(nodes, "node"), counted(rotations, "later key"));
+        say(format_args!("Intact: {lines} lines from {nodes}, chained and signed by this key and {rotations}."))?;
         if anchored > 0 {
-            say(format_args!("It holds {anchored} anchor(s)."))?;
+            say(format_args!("It holds {}.", counted(anchored, "anchor")))?;
         }
         let gaps = [
             (anchored == 0, "that no whole commits were removed from the end, nor a whole node: give --anchors".into()),

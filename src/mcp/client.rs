@@ -37,11 +37,11 @@ pub struct Request {
     invocation: String,
 }
 
-/// Whether the gateway should keep a held request waiting. `catalog/clients.toml` says for how long.
+/// What the gateway should do with a request that it holds. `catalog/clients.toml` says how long it waits.
 #[derive(Clone, Copy)]
-pub enum Patience {
-    None,
-    Some,
+pub enum IfHeld {
+    Answer,
+    Wait,
 }
 
 pub struct Reply {
@@ -98,9 +98,9 @@ impl Client {
         Ok(Request { op, endpoint, outgoing, invocation })
     }
 
-    pub async fn send(&self, request: &Request, patience: Patience) -> Result<Reply> {
+    pub async fn send(&self, request: &Request, if_held: IfHeld) -> Result<Reply> {
         const LOST: &str = "the gateway's answer was lost, so the call may have taken effect. Check with a read";
-        let (head, mut stream) = match self.http.request(self.sign(request, patience)?).await {
+        let (head, mut stream) = match self.http.request(self.sign(request, if_held)?).await {
             Err(error) if error.is_connect() => {
                 return Err(error).context("the gateway cannot be reached. Nothing was sent");
             }
@@ -125,14 +125,14 @@ impl Client {
         Ok(Reply { action, results, is_partial, is_from_aws: head.headers.contains_key("x-countersign-untrusted") })
     }
 
-    fn sign(&self, request: &Request, patience: Patience) -> Result<http::Request<Full<Bytes>>> {
+    fn sign(&self, request: &Request, if_held: IfHeld) -> Result<http::Request<Full<Bytes>>> {
         let Request { endpoint, outgoing, invocation, .. } = request;
         let mut outgoing = outgoing.clone();
         let host = self.gateway.authority().context("AWS_ENDPOINT_URL has no host")?.as_str();
         let payload = Hex::sha256(&outgoing.body);
-        let user_agent = match patience {
-            Patience::None => "countersign-mcp/call",
-            Patience::Some => "countersign-mcp/wait",
+        let user_agent = match if_held {
+            IfHeld::Answer => "countersign-mcp/call",
+            IfHeld::Wait => "countersign-mcp/wait",
         };
         let own = [
             ("host", host),

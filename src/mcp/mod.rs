@@ -8,7 +8,7 @@ use std::num::NonZero;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use client::{Client, Patience, Reply, Request};
+use client::{Client, IfHeld, Reply, Request};
 use lru::LruCache;
 use parking_lot::Mutex;
 use rmcp::model::{
@@ -77,7 +77,7 @@ impl Server {
             Use::DescribeOperation { name } => return Ok(result(true, describe::describe(name.as_deref())?)),
             Use::CallAws { operation, params, region, body } => {
                 let request = self.client.prepare(describe::operation(&operation)?, params, region, body)?;
-                self.send(&request, Patience::None).await?
+                self.send(&request, IfHeld::Answer).await?
             }
             Use::WaitForHold { id } => self.wait(id).await?,
         };
@@ -89,7 +89,7 @@ impl Server {
         let request = request.with_context(|| format!("no call that was made here is waiting under {id}"))?;
         let started = Instant::now();
         loop {
-            let reply = self.send(&request, Patience::Some).await?;
+            let reply = self.send(&request, IfHeld::Wait).await?;
             if reply.hold() != Some(id) && reply.own_code() != Some("CountersignUnavailable") {
                 self.held.lock().pop(&id);
             }
@@ -100,8 +100,8 @@ impl Server {
         }
     }
 
-    async fn send(&self, request: &Request, patience: Patience) -> Result<Reply> {
-        let reply = self.client.send(request, patience).await?;
+    async fn send(&self, request: &Request, if_held: IfHeld) -> Result<Reply> {
+        let reply = self.client.send(request, if_held).await?;
         match (reply.hold(), reply.action) {
             (Some(id), _) => drop(self.held.lock().put(id, request.clone())),
             // A wait for a hold that has been used would make the call a second time.

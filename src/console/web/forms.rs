@@ -10,13 +10,14 @@ use futures_util::future::join_all;
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use super::{Visit, counted};
+use super::Visit;
 use crate::action::review::{Consent, Declined};
 use crate::action::{ActionId, Card, State};
 use crate::console::Console;
 use crate::console::api::{Resolution, Whom};
 use crate::console::sheet::Seen;
 use crate::gateway::{DeskError, GrantRequest, Halted};
+use crate::text::counted;
 
 #[derive(Deserialize)]
 struct Decision {

@@ -155,8 +155,3 @@ async fn sign_out(State(console): State<Arc<Console>>, headers: HeaderMap) -> &'
     console.sessions.sign_out(session(&headers));
     "Signed out."
 }
-
-/// `1 call`, or `2 calls`.
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
