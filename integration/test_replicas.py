@@ -180,6 +180,21 @@ def test_raising_the_format_shuts_the_replicas_that_run_until_they_restart(repli
     old.command("log", "verify")
 
 
+def test_no_gateway_serves_on_a_format_that_it_failed_to_raise(replicas, postgres, database, queue):
+    (gateway,) = replicas(1, EVERYTHING)
+    send = sender(gateway, queue)
+    gateway.daemon.end(signal.SIGTERM)
+    postgres.run(database, "UPDATE countersign_state SET value = '1' WHERE key = 'meta/format'")
+    postgres.run(
+        database, "ALTER TABLE countersign_state ADD CONSTRAINT old CHECK (key <> 'meta/format' OR value = '1')"
+    )
+    with pytest.raises(RuntimeError, match="the database cannot be used"):
+        gateway.start()
+    postgres.run(database, "ALTER TABLE countersign_state DROP CONSTRAINT old")
+    gateway.start()
+    expect("OK", send)
+
+
 def test_a_state_folder_that_has_had_a_store_does_not_start_on_an_empty_one(replicas, postgres):
     (gateway,) = replicas(1)
     gateway.daemon.end()

@@ -336,7 +336,7 @@ fn happenings() -> impl Strategy<Value = Vec<Happening>> {
 }
 
 fn run(test: impl Future<Output = ()>) {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(test);
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(test);
 }
 
 proptest! {

@@ -8,7 +8,7 @@ pub trait Backend: Send + Sync {
 
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError>;
 
-    /// Leaves it as a program that is about to end should. No commit depends on that.
+    /// Puts every commit in its final place. They were durable before, and more may follow.
     fn rest(&self) -> Result<(), StoreError> {
         Ok(())
     }

@@ -108,7 +108,13 @@ impl Tx<'_> {
     where
         T: Serialize + DeserializeOwned,
     {
-        self.view().scan(&from.table, "")?.iter().try_for_each(|(key, kept)| self.keep_until(to, key, kept))
+        let mut start = String::new();
+        loop {
+            let page = self.view().range(&from.table, &start, &char::MAX.to_string(), 4096)?;
+            page.iter().try_for_each(|(key, kept)| self.keep_until(to, key, kept))?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            start = format!("{last}\0");
+        }
     }
 
     fn keep_until<T: Serialize>(&mut self, table: &Lapsing<T>, key: &str, kept: &Until<T>) -> Result<(), StoreError> {

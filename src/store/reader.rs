@@ -9,7 +9,7 @@ use super::chain::{Link, Seal};
 use super::{Backend, Entry, Rows, Snapshot, Space, Span, StoreError};
 
 #[derive(Clone)]
-pub struct Log(Arc<dyn Backend>);
+pub struct Log(pub(super) Arc<dyn Backend>);
 
 /// A place between two commits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -22,6 +22,7 @@ struct Platter {
     files: [Content; 2],
     operations: usize,
     fail_from: Option<usize>,
+    fails_database: bool,
 }
 
 #[derive(Debug, Default)]
@@ -49,6 +50,11 @@ impl Disk {
     pub fn fail_after(&self, count: usize) {
         let mut platter = self.0.lock();
         platter.fail_from = Some(platter.operations + count);
+    }
+
+    /// Fails every change to the redb file, and none to the journal.
+    pub fn fail_database(&self) {
+        self.0.lock().fails_database = true;
     }
 
     /// What a power cut would leave. This disk fails from now on.
@@ -85,7 +91,9 @@ impl Medium for Disk {
 impl DiskFile {
     fn change(&self, change: impl FnOnce(&mut Content)) -> Result<(), BackendError> {
         let mut platter = self.0.0.lock();
-        if platter.fail_from.is_some_and(|from| platter.operations >= from) {
+        if platter.fail_from.is_some_and(|from| platter.operations >= from)
+            || platter.fails_database && self.1 == DATABASE
+        {
             return Err(std::io::Error::other("the disk failed").into());
         }
         platter.operations += 1;

@@ -77,8 +77,8 @@ async fn the_log_is_read_from_any_time_in_both_directions() {
 
 #[tokio::test]
 async fn a_failure_at_any_write_loses_nothing_acknowledged_and_shuts_the_store() {
-    // More than the journal has room for.
-    const COMMITS: usize = 10;
+    // More than the journal has room for, so that one of them waits for a checkpoint to end.
+    const COMMITS: usize = 14;
     let clock = Clock::default();
     for allowed in 0.. {
         let disk = Disk::default();
@@ -142,7 +142,9 @@ async fn sweeps_remove_the_scattered_rows_that_have_lapsed_and_no_others() {
 async fn the_attempts_in_a_store_of_format_1_are_still_known_for_as_long() {
     let (disk, clock) = (Disk::default(), Clock::default());
     let as_format_1 = disk.store(&clock).unwrap().transact(|tx| {
-        tx.keep(&Lapsing::new("attempts"), "call/invocation", "action", SignedDuration::from_mins(2))?;
+        for key in (0..5000).map(|n| n.to_string()).chain(["call/invocation".into()]) {
+            tx.keep(&Lapsing::new("attempts"), &key, "action", SignedDuration::from_mins(2))?;
+        }
         tx.put(&Table::new("meta"), "format", &1)
     });
     as_format_1.await.unwrap();
@@ -158,7 +160,7 @@ async fn the_attempts_in_a_store_of_format_1_are_still_known_for_as_long() {
 async fn a_store_in_a_later_format_is_refused() {
     let (disk, clock) = (Disk::default(), Clock::default());
     disk.store(&clock).unwrap().transact(|tx| tx.put(&Table::new("meta"), "format", &3)).await.unwrap();
-    assert!(matches!(disk.after_power_cut().store(&clock), Err(StoreError::Format { found: 3, known: 2 })));
+    assert!(matches!(disk.after_power_cut().backend(), Err(StoreError::Format { found: 3, known: 2 })));
 }
 
 #[tokio::test]

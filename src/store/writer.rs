@@ -31,6 +31,9 @@ pub const HEADS: Table<String> = Table::new("heads");
 /// How long a group may keep growing while work keeps arriving.
 const MAX_GATHER: Duration = Duration::from_millis(2);
 
+/// After this long without work, the backend is put to rest.
+const QUIET: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
 struct Pending {
     jobs: Vec<Job>,
@@ -65,12 +68,14 @@ struct Writer {
     in_doubt: Option<Vec<u8>>,
     /// Until then a store that was upgraded, or moved from redb, has no row in `HEADS`.
     has_sealed: bool,
+    /// Until it is, every commit begins by raising the format.
+    is_current: bool,
     clock: Clock,
     compressor: zstd::bulk::Compressor<'static>,
 }
 
 pub fn start(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<Arc<Queue>, StoreError> {
-    let is_current = format::is_current(&View::new(&*backend.snapshot()?, clock.now()))?;
+    let is_current = format::is_current(&*backend.snapshot()?)?;
     let last_line = Log::new(backend.clone()).last_line_of(&signer.node)?;
     let chain = Chain::new(signer, last_line.as_deref())?;
     let compressor = zstd::bulk::Compressor::new(1).map_err(|error| StoreError::Failed(error.to_string()))?;
@@ -80,15 +85,13 @@ pub fn start(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<
         committed: watch::Sender::new(()),
         stopped: watch::Sender::new(false),
     });
-    if !is_current {
-        drop(queue.transact(format::upgrade));
-    }
     tokio::spawn(queue.clone().pump(Box::new(Writer {
         backend,
         chain,
         head: last_line,
         in_doubt: None,
         has_sealed: false,
+        is_current,
         clock,
         compressor,
     })));
@@ -155,8 +158,8 @@ impl Queue {
         let error = self.commit_groups(writer).await;
         if !matches!(error, StoreError::Closed) {
             tracing::error!("{error}; no call will be sent until the gateway is restarted");
-        } else if let Ok(Err(error)) = tokio::task::spawn_blocking(move || backend.rest()).await {
-            tracing::warn!("{error}; the next start reads the last records from the journal");
+        } else {
+            rest(backend).await;
         }
         let left =
             std::mem::replace(&mut *self.pending.lock(), Pending { shut: Some(error.clone()), ..Pending::default() });
@@ -167,6 +170,9 @@ impl Queue {
     /// Returns why it stopped.
     async fn commit_groups(&self, mut writer: Box<Writer>) -> StoreError {
         loop {
+            if tokio::time::timeout(QUIET, self.wait_for_work()).await.is_err() {
+                rest(writer.backend.clone()).await;
+            }
             let mut jobs = match self.gather().await {
                 Ok(jobs) => jobs,
                 Err(closed) => return closed,
@@ -184,16 +190,21 @@ impl Queue {
         }
     }
 
-    /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as several calls.
-    async fn gather(&self) -> Result<Vec<Job>, StoreError> {
-        let mut seen = loop {
+    /// Returns how many jobs there are.
+    async fn wait_for_work(&self) -> Result<usize, StoreError> {
+        loop {
             match &*self.pending.lock() {
-                Pending { jobs, .. } if !jobs.is_empty() => break jobs.len(),
+                Pending { jobs, .. } if !jobs.is_empty() => return Ok(jobs.len()),
                 Pending { shut: Some(error), .. } => return Err(error.clone()),
                 _ => {}
             }
             self.arrived.notified().await;
-        };
+        }
+    }
+
+    /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as several calls.
+    async fn gather(&self) -> Result<Vec<Job>, StoreError> {
+        let mut seen = self.wait_for_work().await?;
         let started = Instant::now();
         loop {
             tokio::task::yield_now().await;
@@ -203,6 +214,13 @@ impl Queue {
             }
             seen = pending.jobs.len();
         }
+    }
+}
+
+/// If this fails, so does the next commit.
+async fn rest(backend: Arc<dyn Backend>) {
+    if let Ok(Err(error)) = tokio::task::spawn_blocking(move || backend.rest()).await {
+        tracing::warn!("{error}; the last records stay in the journal");
     }
 }
 
@@ -227,6 +245,7 @@ impl Pending {
 impl Writer {
     fn commit(&mut self, jobs: &mut [Job]) -> Result<(), StoreError> {
         self.backend.clone().write(&mut |rows| self.apply(rows, jobs))?;
+        self.is_current = true;
         if let Some(seal) = self.in_doubt.take() {
             (self.head, self.has_sealed) = (Some(seal), true);
         }
@@ -253,6 +272,9 @@ impl Writer {
             self.find_head(View::new(rows, now).get(&HEADS, node)?)?;
         }
         self.chain.begin(now);
+        if !self.is_current {
+            format::upgrade(&mut Tx { rows, chain: &mut self.chain, now })?;
+        }
         for job in jobs {
             match job {
                 Job::Append(object, _) => self.chain.push(object),

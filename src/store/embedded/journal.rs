@@ -4,6 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use redb::StorageBackend;
 use redb::backends::FileBackend;
@@ -30,6 +31,7 @@ pub type Epoch = u128;
 struct Tail {
     file: Box<dyn StorageBackend>,
     epoch: Epoch,
+    began: Instant,
     /// Within the half.
     offset: usize,
     /// How much of each half has been written to, and so has its blocks on the disk.
@@ -60,20 +62,27 @@ impl Journal {
         if file.len().map_err(at_fault)? < 2 * self.half as u64 {
             return damaged("is missing or cut short");
         }
-        let mut bytes = vec![0; self.half];
+        let (mut bytes, mut is_torn) = (vec![0; self.half], false);
         for epoch in [oldest, oldest.wrapping_add(1)] {
             file.read(place(epoch, self.half), &mut bytes).map_err(at_fault)?;
             let mut rest = bytes.as_slice();
-            while let Some(changes) = unframe(epoch, rest) {
+            while let Some(changes) = unframe(epoch, rest).filter(|_| !is_torn) {
                 visit(changes)?;
                 rest = rest.get(framed_length(changes)..).unwrap_or_default();
             }
             // A crash can tear only the last frame, since none is begun before the one before it is durable.
-            if rest.chunks(PAGE).skip(1).any(|page| page.starts_with(&epoch.to_be_bytes())) {
+            let is_frame = |page: &[u8]| page.starts_with(&epoch.to_be_bytes());
+            if rest.chunks(PAGE).skip(usize::from(!is_torn)).any(is_frame) {
                 return damaged("has a bad frame");
             }
+            is_torn = is_frame(rest);
         }
         Ok(())
+    }
+
+    /// Of the current epoch.
+    pub fn age(&self) -> Duration {
+        self.tail.as_ref().map_or(Duration::ZERO, |tail| tail.began.elapsed())
     }
 
     /// Never before [`Self::start_over`].
@@ -83,7 +92,7 @@ impl Journal {
 
     /// Returns once the changes are durable.
     pub fn append(&mut self, changes: &[u8]) -> Result<(), StoreError> {
-        let Tail { file, epoch, offset, allocated: [even, odd] } = self.tail.as_mut().ok_or(StoreError::Closed)?;
+        let Tail { file, epoch, offset, allocated: [even, odd], .. } = self.tail.as_mut().ok_or(StoreError::Closed)?;
         if changes.is_empty() {
             return Ok(());
         }
@@ -100,7 +109,7 @@ impl Journal {
     /// Goes on in the other half, whose frames redb must have by now, unless `changes` would not fit there either.
     pub fn turn_for(&mut self, changes: &[u8]) -> Option<Epoch> {
         let tail = self.tail.as_mut().filter(|_| framed_length(changes) <= self.half)?;
-        (tail.epoch, tail.offset) = (tail.epoch.wrapping_add(1), 0);
+        (tail.epoch, tail.began, tail.offset) = (tail.epoch.wrapping_add(1), Instant::now(), 0);
         Some(tail.epoch)
     }
 
@@ -110,14 +119,15 @@ impl Journal {
         file.set_len(2 * self.half as u64).and_then(|()| file.sync_data()).map_err(at_fault)?;
         let epoch = Epoch::from_be_bytes(vault::random()?);
         checkpoint(epoch)?;
-        self.tail = Some(Tail { file, epoch, offset: 0, allocated: [0; 2] });
+        self.tail = Some(Tail { file, epoch, began: Instant::now(), offset: 0, allocated: [0; 2] });
         Ok(())
     }
 
     /// Empties the file, once `checkpoint` has stored all that it held.
     pub fn retire(&mut self, checkpoint: impl FnOnce() -> Result<(), StoreError>) -> Result<(), StoreError> {
         checkpoint()?;
-        self.tail.take().map_or(Ok(()), |tail| tail.file.set_len(0)).map_err(at_fault)
+        self.tail = None;
+        self.medium.open().map_err(at_fault)?.set_len(0).map_err(at_fault)
     }
 }
 

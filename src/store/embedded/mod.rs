@@ -13,11 +13,12 @@ mod tests;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use redb::{Builder, Database, DatabaseError};
 
-use super::{Backend, Rows, RowsMut, StoreError};
+use super::{Backend, Rows, RowsMut, StoreError, format};
 use journal::Epoch;
 pub use journal::Journal;
 #[cfg(test)]
@@ -50,6 +51,8 @@ const CACHE_BYTES: usize = 16 << 20;
 const JOURNAL_BYTES: usize = 32 << 20;
 /// A scan steps over each row that was lately removed, and half a journal could hold 500,000 removals.
 const MAX_RECENT_ROWS: usize = 8192;
+/// Bounds what is gone if the journal is ever lost.
+const MAX_AGE: Duration = Duration::from_secs(10);
 
 impl Embedded {
     /// The journal is `store.journal`, in the same folder.
@@ -65,6 +68,7 @@ impl Embedded {
         };
         tables::create(&database)?;
         let mut rows = Recent::of(&database)?;
+        format::is_current(&rows)?;
         if let Some(epoch) = tables::epoch(&database)? {
             journal.replay(epoch, |changes| rows.replay(changes))?;
         }
@@ -113,8 +117,8 @@ impl Backend for Embedded {
 impl Writer {
     /// Makes a draft on `before` durable, and returns the rows with it.
     fn commit(&mut self, before: Recent, Draft { mut rows, changes }: Draft) -> Result<Recent, StoreError> {
-        let is_crowded = self.checkpoint.is_none() && rows.len() > MAX_RECENT_ROWS;
-        let must_turn = is_crowded || !self.journal.has_room_for(&changes);
+        let is_due = rows.len() > MAX_RECENT_ROWS || self.journal.age() > MAX_AGE;
+        let must_turn = is_due && self.checkpoint.is_none() || !self.journal.has_room_for(&changes);
         if must_turn || self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.thread.is_finished()) {
             let before = self.catch_up(before)?;
             rows = before.clone();

@@ -160,6 +160,21 @@ fn a_journal_that_is_lost_or_damaged_is_not_taken_for_a_shorter_one() {
 }
 
 #[test]
+fn a_bad_last_frame_of_one_half_is_damage_if_the_other_goes_on() {
+    let disk = Disk::default();
+    let backend = disk.backend().unwrap();
+    let put = |key| commit(&backend, &[(false, Edit::Put(key, vec![key; 99]))], Ok(()));
+    (0..=6).for_each(|key| put(key).unwrap());
+    // The checkpoint that the next commit begins never lands.
+    disk.fail_database();
+    put(7).unwrap();
+    assert_eq!(count_rows(&disk.after_power_cut()), Ok(8));
+    let disk = disk.after_power_cut();
+    disk.edit_journal(|journal| journal.chunks_mut(HALF).for_each(|half| half[HALF - 4096 + 50] ^= 1));
+    assert!(count_rows(&disk).unwrap_err().contains("bad frame"));
+}
+
+#[test]
 fn after_a_failed_write_it_can_be_read_but_not_written() {
     let disk = crashed_disk();
     let backend = disk.backend().unwrap();
