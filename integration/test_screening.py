@@ -157,3 +157,27 @@ def test_an_object_is_left_as_it_is_and_marked_untrusted(gateway, direct, bucket
     fetched = client(gateway.env(), "s3").get_object(Bucket=bucket, Key="notes.txt")
     assert fetched["Body"].read() == body
     assert "untrusted" in str(fetched["ResponseMetadata"]["HTTPHeaders"])
+
+
+def test_a_dynamodb_attribute_with_a_telling_name_is_screened(serve, direct, name):
+    schema = {"KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}], "BillingMode": "PAY_PER_REQUEST"}
+    direct("dynamodb").create_table(
+        TableName=name, AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}], **schema
+    )
+    secrets = {"password": {"S": 'hun"ter\\'}, "StripeApiKey": {"S": "x"}, "refresh_token": {"S": "password=hunter2"}}
+    ordinary = {
+        "id": {"S": "password"},
+        "password_changed": {"S": "2027-01-01"},
+        "secret": {"S": "arn:aws:secretsmanager:us-east-1:000000000000:secret:db"},
+        "has_password": {"BOOL": True},
+        "old_password": {"S": ""},
+    }
+    item = secrets | ordinary | {"nested": {"M": secrets}}
+    direct("dynamodb").put_item(TableName=name, Item=item)
+
+    (seen,) = client(serve().env(), "dynamodb").scan(TableName=name)["Items"]
+    assert {key: seen[key] for key in ordinary} == ordinary
+    for attributes in (seen, seen["nested"]["M"]):
+        assert all(attributes[key]["S"].startswith("countersign-screened-") for key in secrets)
+    unscreened = serve('@id("all") @unscreen permit (principal, action, resource);')
+    assert client(unscreened.env(), "dynamodb").scan(TableName=name)["Items"] == [item]

@@ -25,6 +25,7 @@ pub(super) struct Names {
     pub ordinary: Name,
     pub secret: Name,
     pub reference: Name,
+    pub attribute: Name,
 }
 
 pub(super) struct Name(Regex);
@@ -121,6 +122,12 @@ fn search(pass: &meta::Regex, text: &[u8], start: usize) -> Option<usize> {
 impl Name {
     pub fn matches(&self, name: impl AsRef<[u8]>) -> bool {
         self.0.is_match(name.as_ref())
+    }
+
+    /// Where its group is, if it matches what follows `start`.
+    pub fn group_after(&self, text: &[u8], start: usize) -> Option<Range<usize>> {
+        let group = self.0.captures(text.get(start..)?)?.get(1)?;
+        Some(start + group.start()..start + group.end())
     }
 }
 
