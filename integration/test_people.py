@@ -2,7 +2,9 @@
 
 import math
 
+from harness.gateway import BINARY
 from harness.people import TWO_PEOPLE, TYPE_THE_NAME, Operator
+from harness.processes import clean_env, run
 from harness.relay import answer
 from harness.rules import ASK_FIRST, forbid, tagged
 from harness.sdk import client, expect
@@ -35,6 +37,16 @@ def test_each_role_can_do_only_its_own_part(gateway, relay, name):
     assert Operator(gateway, "ann", "approve").approve(hold) == ""
     expect("OK", create, QueueName=name)
     assert relay.changes() == ["CreateQueue"]
+
+
+def test_a_command_that_needs_more_than_a_token_names_the_state_folder(gateway, tmp_path):
+    env = clean_env(tmp_path) | {
+        "COUNTERSIGN_TOKEN": Operator(gateway, "ann", "admin").token,
+        "COUNTERSIGN_CONSOLE": gateway.console,
+    }
+    run([BINARY, "holds"], env)
+    for command in (["env"], ["run", "--", "true"], ["backup", tmp_path / "backup"], ["log", "key"], ["log", "verify"]):
+        assert "state folder" in run([BINARY, *command], env, check=False).stderr, command
 
 
 def test_a_removed_or_replaced_token_approves_nothing(gateway, relay, name):
@@ -94,6 +106,8 @@ def test_breaking_the_glass_takes_two_people_and_a_reason_and_is_logged_apart(se
     assert "confirm by typing" in eve.approve(hold, "--break-glass", "nobody answers")
     assert eve.approve(hold, *flags) == ""
     assert "another operator" in eve.approve(hold, *flags)
+    plain = ann.command("approve", hold["id"], "--digest", hold["digest"], "--confirm", name)
+    assert "each with --break-glass" in plain.stdout
     expect("CountersignHeld", delete, QueueUrl=queue)
     assert relay.changes() == []
 

@@ -33,8 +33,9 @@ impl Client {
         Ok(Self { folder: folder.clone() })
     }
 
+    /// Only the state folder has these, wherever `COUNTERSIGN_CONSOLE` points.
     pub fn addresses(&self) -> Result<Addresses, NotRunning> {
-        self.folder.addresses().ok_or_else(|| self.not_running())
+        self.folder.addresses().ok_or_else(|| self.folder_has_none())
     }
 
     /// The console's address, and the CA to trust there.
@@ -91,7 +92,11 @@ impl Client {
     }
 
     fn not_running(&self) -> NotRunning {
-        NotRunning(std::env::var("COUNTERSIGN_CONSOLE").unwrap_or_else(|_| self.folder.path().display().to_string()))
+        std::env::var("COUNTERSIGN_CONSOLE").map_or_else(|_| self.folder_has_none(), NotRunning)
+    }
+
+    fn folder_has_none(&self) -> NotRunning {
+        NotRunning(format!("the state folder {}", self.folder.path().display()))
     }
 }
 

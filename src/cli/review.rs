@@ -97,6 +97,9 @@ impl Review {
                     (State::Authorized, false) => {
                         format!("Approved {id}. It goes through when the agent repeats the call.")
                     }
+                    _ if card.approvals.iter().any(|approval| approval.emergency) => format!(
+                        "Your approval of {id} is recorded. Breaking the glass takes two operators, each with --break-glass."
+                    ),
                     _ => format!("Your approval of {id} is recorded. It needs another operator's too."),
                 })
             }
@@ -112,7 +115,7 @@ impl Review {
             Self::Stop { agent } => {
                 let Halted { voided, unanswered } = client.post("/stop", &Whom { agent: agent.clone() }).await?;
                 say(format_args!(
-                    "Stopped {}. Holds and approvals voided: {voided}.",
+                    "Stopped {}. Holds and approvals voided: {voided}. Any grants are revoked.",
                     agent.as_deref().unwrap_or("all agents")
                 ))?;
                 if let Some(agent) = agent

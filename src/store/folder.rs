@@ -148,6 +148,9 @@ impl Folder {
     }
 
     pub(super) fn read(&self, name: &str) -> Result<String, FolderError> {
+        if !self.0.exists() {
+            return Err(self.at_fault(name)(io::Error::other("this needs the gateway's state folder: give --state")));
+        }
         Ok(fs::read_to_string(self.0.join(name)).map_err(self.at_fault(name))?.trim().to_owned())
     }
 

@@ -87,7 +87,9 @@ async fn resolve(visit: Visit, Path(id): Path<ActionId>, Json(form): Json<Resolu
 
 async fn stop(visit: Visit, Json(whom): Json<Whom>) -> Said {
     let Halted { voided, unanswered } = visit.desk.stop(whom.agent).await?;
-    Ok(format!("Stopped. Holds and approvals voided: {voided}. Sent already, and not answered yet: {unanswered}."))
+    Ok(format!(
+        "Stopped, and any grants revoked. Holds and approvals voided: {voided}. Sent already, and not answered yet: {unanswered}."
+    ))
 }
 
 async fn resume(visit: Visit, Json(whom): Json<Whom>) -> Said {
