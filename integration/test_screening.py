@@ -165,8 +165,11 @@ def test_a_dynamodb_attribute_with_a_telling_name_is_screened(serve, direct, nam
         TableName=name, AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}], **schema
     )
     secrets = {"password": {"S": 'hun"ter\\'}, "StripeApiKey": {"S": "x"}, "refresh_token": {"S": "password=hunter2"}}
+    secrets |= {key: {"S": "x"} for key in ("idToken", "secret-key", "secret_value", "contraseña_password")}
     ordinary = {
         "id": {"S": "password"},
+        "next_token": {"S": "x"},
+        "idempotency_token": {"S": "x"},
         "password_changed": {"S": "2027-01-01"},
         "secret": {"S": "arn:aws:secretsmanager:us-east-1:000000000000:secret:db"},
         "has_password": {"BOOL": True},

@@ -47,7 +47,7 @@ pub(super) fn screen(
         .ok_or_else(malformed)?;
         done = span.end.max(at + 1);
         if syntax == Syntax::Json
-            && let Some(value) = patterns.names.attribute.group_after(body, span.start)
+            && let Some(value) = patterns.attribute.group_after(body, span.start)
         {
             let (name, secret) = body.get(span).zip(body.get(value.clone())).ok_or_else(malformed)?;
             let marker = markers.make(&[], &[&String::from_utf8_lossy(name)], secret);

@@ -10,6 +10,7 @@ use super::{ScreenError, marker};
 
 pub(super) struct Patterns {
     pub names: Names,
+    pub attribute: Name,
     /// Together they match every hint.
     passes: Vec<meta::Regex>,
     /// One that matches them all. It is slow for each byte, but the others are slow to start.
@@ -25,7 +26,6 @@ pub(super) struct Names {
     pub ordinary: Name,
     pub secret: Name,
     pub reference: Name,
-    pub attribute: Name,
 }
 
 pub(super) struct Name(Regex);
@@ -63,6 +63,7 @@ impl Patterns {
             short_pass: [pass(&hints.collect::<Vec<_>>().join("|"), false)?],
             finders: file.patterns.iter().map(finder).collect::<Result<_, _>>()?,
             names: file.names,
+            attribute: file.attribute,
         })
     }
 
@@ -148,6 +149,7 @@ pub(super) fn splice(text: &[u8], edits: Vec<(Range<usize>, Vec<u8>)>) -> Option
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    attribute: Name,
     names: Names,
     patterns: Vec<Pattern>,
 }
