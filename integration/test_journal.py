@@ -1,9 +1,11 @@
-"""What is left if the journal is lost in a crash."""
+"""Commits move from the journal into redb, so that little is gone if the journal is lost."""
 
+import resource
 import time
 
 import pytest
 
+from harness.gateway import BINARY
 from harness.processes import eventually
 from harness.sdk import client, expect
 
@@ -33,9 +35,31 @@ def test_a_quiet_gateway_has_it_all_in_redb(gateway):
     assert read.action in crash_and_go_on_without_the_journal(gateway)
 
 
+def test_resting_takes_no_new_descriptor(gateway):
+    sqs, pid = client(gateway.env(), "sqs"), gateway.daemon.process.pid
+    sqs.list_queues()
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    eventually(lambda: (gateway.state / "store.journal").stat().st_size == 0)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    expect("OK", sqs.list_queues)
+
+
+def test_a_disk_that_fails_while_the_gateway_is_quiet_shuts_it(serve, relay):
+    gateway = serve(launcher=("sh", "-c", 'trap "" XFSZ; exec "$0" "$@"', BINARY))
+    sqs = client(gateway.env(), "sqs")
+    read = expect("OK", sqs.list_queues)
+    resource.prlimit(gateway.daemon.process.pid, resource.RLIMIT_FSIZE, (4096, 4096))
+    eventually(lambda: gateway.api("GET", "/healthz") == 503)
+    expect("CountersignUnavailable", sqs.list_queues)
+    assert relay.count("ListQueues") == 1
+    gateway.restart()
+    assert read.action in {line.get("action") for line in gateway.log()}
+
+
 def test_a_busy_gateway_has_all_but_its_last_seconds_in_redb(gateway):
     sqs = client(gateway.env(), "sqs")
-    first, until = expect("OK", sqs.list_queues), time.monotonic() + 16
+    first, until = expect("OK", sqs.list_queues), time.monotonic() + 22
     while time.monotonic() < until:
         sqs.list_queues()
         time.sleep(0.5)

@@ -19,7 +19,7 @@ pub struct Client {
     pub folder: Folder,
 }
 
-/// No gateway answers at the address that the state folder gives.
+/// No gateway answers at the address that the state folder, or `COUNTERSIGN_CONSOLE`, gives.
 #[derive(Debug, thiserror::Error)]
 #[error("no gateway is running for {0}; start one with `countersign serve`")]
 pub struct NotRunning(String);

@@ -47,7 +47,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// Checks the store's format, finds the head of this node's chain, and starts the writer.
+    /// Checks the store's format, finds the head of this node's chain, and starts the writer, whose first commit
+    /// raises an earlier format.
     pub fn open(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<Self, StoreError> {
         let node = signer.node.as_str().into();
         let queue = writer::start(backend.clone(), signer, clock.clone())?;

@@ -158,8 +158,8 @@ impl Queue {
         let error = self.commit_groups(writer).await;
         if !matches!(error, StoreError::Closed) {
             tracing::error!("{error}; no call will be sent until the gateway is restarted");
-        } else {
-            rest(backend).await;
+        } else if let Err(error) = rest(backend).await {
+            tracing::warn!("{error}; keep store.journal for the next start");
         }
         let left =
             std::mem::replace(&mut *self.pending.lock(), Pending { shut: Some(error.clone()), ..Pending::default() });
@@ -170,8 +170,10 @@ impl Queue {
     /// Returns why it stopped.
     async fn commit_groups(&self, mut writer: Box<Writer>) -> StoreError {
         loop {
-            if tokio::time::timeout(QUIET, self.wait_for_work()).await.is_err() {
-                rest(writer.backend.clone()).await;
+            if tokio::time::timeout(QUIET, self.wait_for_work()).await.is_err()
+                && let Err(error) = rest(writer.backend.clone()).await
+            {
+                return error;
             }
             let mut jobs = match self.gather().await {
                 Ok(jobs) => jobs,
@@ -217,11 +219,8 @@ impl Queue {
     }
 }
 
-/// If this fails, so does the next commit.
-async fn rest(backend: Arc<dyn Backend>) {
-    if let Ok(Err(error)) = tokio::task::spawn_blocking(move || backend.rest()).await {
-        tracing::warn!("{error}; the last records stay in the journal");
-    }
+async fn rest(backend: Arc<dyn Backend>) -> Result<(), StoreError> {
+    tokio::task::spawn_blocking(move || backend.rest()).await.unwrap_or(Err(StoreError::Closed))
 }
 
 impl Pending {

@@ -15,6 +15,8 @@ use crate::vault;
 
 pub struct Journal {
     medium: Box<dyn Medium>,
+    /// It stays open, since a busy gateway may have no descriptor to spare.
+    file: Option<Box<dyn StorageBackend>>,
     half: usize,
     tail: Option<Tail>,
 }
@@ -29,7 +31,6 @@ pub type Epoch = u128;
 
 /// Where the next frame goes.
 struct Tail {
-    file: Box<dyn StorageBackend>,
     epoch: Epoch,
     began: Instant,
     /// Within the half.
@@ -48,23 +49,23 @@ const HEAD: usize = 16 + 4 + 4;
 
 impl Journal {
     pub fn new(medium: Box<dyn Medium>, size: usize) -> Self {
-        Self { medium, half: size / 2, tail: None }
+        Self { medium, file: None, half: size / 2, tail: None }
     }
 
     /// Visits the changes of each commit since `oldest` began, in order.
     pub fn replay(
-        &self,
+        &mut self,
         oldest: Epoch,
         mut visit: impl FnMut(&[u8]) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         let damaged = |how| Err(StoreError::Damaged(format!("{NAME} {how}, and it holds the last records")));
-        let file = self.medium.open().map_err(at_fault)?;
-        if file.len().map_err(at_fault)? < 2 * self.half as u64 {
+        let (half, file) = (self.half, self.file()?);
+        if file.len().map_err(at_fault)? < 2 * half as u64 {
             return damaged("is missing or cut short");
         }
-        let (mut bytes, mut is_torn) = (vec![0; self.half], false);
+        let (mut bytes, mut is_torn) = (vec![0; half], false);
         for epoch in [oldest, oldest.wrapping_add(1)] {
-            file.read(place(epoch, self.half), &mut bytes).map_err(at_fault)?;
+            file.read(place(epoch, half), &mut bytes).map_err(at_fault)?;
             let mut rest = bytes.as_slice();
             while let Some(changes) = unframe(epoch, rest).filter(|_| !is_torn) {
                 visit(changes)?;
@@ -85,14 +86,14 @@ impl Journal {
         self.tail.as_ref().map_or(Duration::ZERO, |tail| tail.began.elapsed())
     }
 
-    /// Never before [`Self::start_over`].
+    /// Never at first, nor after [`Self::retire`], until [`Self::start_over`].
     pub fn has_room_for(&self, changes: &[u8]) -> bool {
         self.tail.as_ref().is_some_and(|tail| tail.offset + framed_length(changes) <= self.half)
     }
 
     /// Returns once the changes are durable.
     pub fn append(&mut self, changes: &[u8]) -> Result<(), StoreError> {
-        let Tail { file, epoch, offset, allocated: [even, odd], .. } = self.tail.as_mut().ok_or(StoreError::Closed)?;
+        let Tail { epoch, offset, allocated: [even, odd], .. } = self.tail.as_mut().ok_or(StoreError::Closed)?;
         if changes.is_empty() {
             return Ok(());
         }
@@ -102,8 +103,8 @@ impl Journal {
             *allocated = offset.next_multiple_of(ALLOCATION).min(self.half);
             frame.resize(*allocated - start, 0);
         }
-        let written = file.write(place(*epoch, self.half) + start as u64, &frame);
-        written.and_then(|()| file.sync_data()).map_err(at_fault)
+        let (place, file) = (place(*epoch, self.half) + start as u64, self.file()?);
+        file.write(place, &frame).and_then(|()| file.sync_data()).map_err(at_fault)
     }
 
     /// Goes on in the other half, whose frames redb must have by now, unless `changes` would not fit there either.
@@ -115,11 +116,11 @@ impl Journal {
 
     /// Makes every frame void, by way of `checkpoint`, which stores what they held together with the new epoch.
     pub fn start_over(&mut self, checkpoint: impl FnOnce(Epoch) -> Result<(), StoreError>) -> Result<(), StoreError> {
-        let file = self.medium.open().map_err(at_fault)?;
-        file.set_len(2 * self.half as u64).and_then(|()| file.sync_data()).map_err(at_fault)?;
+        let (length, file) = (2 * self.half as u64, self.file()?);
+        file.set_len(length).and_then(|()| file.sync_data()).map_err(at_fault)?;
         let epoch = Epoch::from_be_bytes(vault::random()?);
         checkpoint(epoch)?;
-        self.tail = Some(Tail { file, epoch, began: Instant::now(), offset: 0, allocated: [0; 2] });
+        self.tail = Some(Tail { epoch, began: Instant::now(), offset: 0, allocated: [0; 2] });
         Ok(())
     }
 
@@ -127,7 +128,12 @@ impl Journal {
     pub fn retire(&mut self, checkpoint: impl FnOnce() -> Result<(), StoreError>) -> Result<(), StoreError> {
         checkpoint()?;
         self.tail = None;
-        self.medium.open().map_err(at_fault)?.set_len(0).map_err(at_fault)
+        self.file()?.set_len(0).map_err(at_fault)
+    }
+
+    fn file(&mut self) -> Result<&dyn StorageBackend, StoreError> {
+        let file = self.file.take().map_or_else(|| self.medium.open(), Ok).map_err(at_fault)?;
+        Ok(&**self.file.insert(file))
     }
 }
 

@@ -61,13 +61,14 @@ impl Embedded {
         Self::new(Builder::new().set_cache_size(CACHE_BYTES).create(path), journal)
     }
 
-    pub(super) fn new(opened: Result<Database, DatabaseError>, journal: Journal) -> Result<Self, StoreError> {
+    pub(super) fn new(opened: Result<Database, DatabaseError>, mut journal: Journal) -> Result<Self, StoreError> {
         let database = match opened {
             Err(DatabaseError::DatabaseAlreadyOpen) => return Err(StoreError::InUse),
             opened => Arc::new(opened.map_err(failed)?),
         };
         tables::create(&database)?;
         let mut rows = Recent::of(&database)?;
+        // This refuses a later format, whose journal could be misread.
         format::is_current(&rows)?;
         if let Some(epoch) = tables::epoch(&database)? {
             journal.replay(epoch, |changes| rows.replay(changes))?;
@@ -118,15 +119,14 @@ impl Writer {
     /// Makes a draft on `before` durable, and returns the rows with it.
     fn commit(&mut self, before: Recent, Draft { mut rows, changes }: Draft) -> Result<Recent, StoreError> {
         let is_due = rows.len() > MAX_RECENT_ROWS || self.journal.age() > MAX_AGE;
-        let must_turn = is_due && self.checkpoint.is_none() || !self.journal.has_room_for(&changes);
+        let must_turn = (is_due && self.checkpoint.is_none()) || !self.journal.has_room_for(&changes);
         if must_turn || self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.thread.is_finished()) {
             let before = self.catch_up(before)?;
             rows = before.clone();
             rows.replay(&changes)?;
-            match must_turn.then(|| self.journal.turn_for(&changes)) {
-                None => {}
-                Some(Some(epoch)) => self.begin_checkpoint(before, epoch)?,
-                Some(None) => return self.store_at_once(&rows),
+            if must_turn {
+                let Some(epoch) = self.journal.turn_for(&changes) else { return self.store_at_once(&rows) };
+                self.begin_checkpoint(before, epoch)?;
             }
         }
         self.journal.append(&changes)?;
@@ -134,7 +134,7 @@ impl Writer {
         Ok(rows)
     }
 
-    /// For a huge commit, and for a process's first: redb itself must state the format before a journal matters.
+    /// For a huge commit, and the first after a start or a rest: redb must name the epoch before a frame has it.
     fn store_at_once(&mut self, rows: &Recent) -> Result<Recent, StoreError> {
         self.journal.start_over(|epoch| rows.store(&self.database, Some(epoch)))?;
         Recent::of(&self.database)

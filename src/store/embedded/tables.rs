@@ -22,7 +22,7 @@ type Bytes = &'static [u8];
 
 const STATE: TableDefinition<'_, Bytes, Bytes> = TableDefinition::new("state");
 const LOG: TableDefinition<'_, Bytes, Bytes> = TableDefinition::new("log");
-/// The oldest epoch of the journal whose commits this file lacks. There is none after a shutdown.
+/// The oldest epoch of the journal whose commits this file lacks. A store at rest has none.
 const EPOCH: TableDefinition<'_, (), Epoch> = TableDefinition::new("epoch");
 
 pub fn create(database: &Database) -> Result<(), StoreError> {
