@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::document::{Node, Object};
 use super::{Finding, Risk, quoted};
-use crate::catalog::{Arn, is_account_id};
+use crate::catalog::is_account_id;
 
 static TERMS: LazyLock<Option<Terms>> =
     LazyLock::new(|| toml::from_str(include_str!("../../catalog/findings/policies.toml")).ok());
@@ -183,9 +183,11 @@ fn external(who: &str) -> Finding {
 
 /// The account that an id or ARN certainly belongs to.
 fn account_of(text: &str) -> Option<&str> {
+    // Not `Arn::parse`: this may be a pattern, or lack its resource.
+    let account = if text.starts_with("arn:") { text.split(':').nth(4)? } else { text };
     // With StringLike, a wildcard earlier in an ARN can swallow colons, and so the real account.
-    let is_anchored = |arn: &Arn<'_>| ![arn.partition, arn.service, arn.region].iter().any(|part| part.contains('*'));
-    Some(Arn::parse(text).filter(is_anchored).map_or(text, |arn| arn.account)).filter(|account| is_account_id(account))
+    let shifted = text.starts_with("arn:") && text.split(':').take(4).any(|part| part.contains('*'));
+    (is_account_id(account) && !shifted).then_some(account)
 }
 
 fn has_wildcard(text: &str) -> bool {
