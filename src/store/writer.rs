@@ -170,14 +170,9 @@ impl Queue {
     /// Returns why it stopped.
     async fn commit_groups(&self, mut writer: Box<Writer>) -> StoreError {
         loop {
-            if tokio::time::timeout(QUIET, self.wait_for_work()).await.is_err()
-                && let Err(error) = rest(writer.backend.clone()).await
-            {
-                return error;
-            }
-            let mut jobs = match self.gather().await {
+            let mut jobs = match self.gather(&writer.backend).await {
                 Ok(jobs) => jobs,
-                Err(closed) => return closed,
+                Err(error) => return error,
             };
             let committing = tokio::task::spawn_blocking(move || (writer.commit(&mut jobs), writer, jobs));
             let Ok((committed, returned, jobs)) = committing.await else { return StoreError::Closed };
@@ -205,8 +200,14 @@ impl Queue {
     }
 
     /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as several calls.
-    async fn gather(&self) -> Result<Vec<Job>, StoreError> {
-        let mut seen = self.wait_for_work().await?;
+    async fn gather(&self, backend: &Arc<dyn Backend>) -> Result<Vec<Job>, StoreError> {
+        let mut seen = match tokio::time::timeout(QUIET, self.wait_for_work()).await {
+            Ok(seen) => seen?,
+            Err(_) => {
+                rest(backend.clone()).await?;
+                self.wait_for_work().await?
+            }
+        };
         let started = Instant::now();
         loop {
             tokio::task::yield_now().await;
