@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness.gateway import BINARY
+from harness.gateway import OUTLIVING_A_FULL_DISK
 from harness.processes import eventually
 from harness.sdk import client, expect
 
@@ -46,7 +46,7 @@ def test_resting_takes_no_new_descriptor(gateway):
 
 
 def test_a_disk_that_fails_while_the_gateway_is_quiet_shuts_it(serve, relay):
-    gateway = serve(launcher=("sh", "-c", 'trap "" XFSZ; exec "$0" "$@"', BINARY))
+    gateway = serve(launcher=OUTLIVING_A_FULL_DISK)
     sqs = client(gateway.env(), "sqs")
     read = expect("OK", sqs.list_queues)
     resource.prlimit(gateway.daemon.process.pid, resource.RLIMIT_FSIZE, (4096, 4096))

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness.gateway import BINARY
+from harness.gateway import OUTLIVING_A_FULL_DISK
 from harness.processes import eventually
 from harness.relay import answer, delay
 from harness.resources import messages, queues
@@ -128,8 +128,7 @@ def test_a_damaged_backup_restores_nothing(gateway, tmp_path, kept):
 
 
 def test_a_full_disk_closes_the_gate_and_loses_nothing(serve, relay, direct, queue):
-    # With its signal ignored, a limit on file size fails writes as a full disk does.
-    gateway = serve(EVERYTHING, launcher=("sh", "-c", 'trap "" XFSZ; exec "$0" "$@"', BINARY))
+    gateway = serve(EVERYTHING, launcher=OUTLIVING_A_FULL_DISK)
     sqs = client(gateway.env(), "sqs")
     answered = [expect("OK", sqs.send_message, QueueUrl=queue, MessageBody=str(n)).action for n in range(3)]
     resource.prlimit(gateway.daemon.process.pid, resource.RLIMIT_FSIZE, (4096, 4096))

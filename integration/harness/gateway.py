@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 from .processes import ROOT, Command, Daemon, Env, Port, clean_env, eventually, run
 
 BINARY = Path(os.environ.get("COUNTERSIGN_BIN", ROOT / "target" / "debug" / "countersign")).absolute()
+# A launcher. With its signal ignored, a limit on file size fails writes as a full disk does.
+OUTLIVING_A_FULL_DISK: Command = ("sh", "-c", 'trap "" XFSZ; exec "$0" "$@"', BINARY)
 
 Json = dict[str, Any]
 

@@ -46,9 +46,7 @@ def writes(rig: Rig) -> Iterator[Row]:
 def sustained(rig: Rig) -> Iterator[Row]:
     """Permitted writes from an SDK, once the gateway remembers the invocation ids of `--records` others"""
     proxies = {proxy.name: proxy for proxy in rig.proxies(rig.stub(WRITE), "sqs", EVERYTHING)}
-    calls = 0
-    while calls < rig.records:
-        calls += rig.load(proxies["Countersign"], WRITE).calls
+    _fill(rig, proxies["Countersign"], WRITE)
     for row in _compare(rig, "proxy", proxies, WRITE, "Envoy"):
         yield row | {"peak MiB": _mebibytes(proxies[row["proxy"]], "VmHWM")}
 
@@ -177,9 +175,7 @@ def rules(rig: Rig) -> Iterator[Row]:
 def log(rig: Rig) -> Iterator[Row]:
     """A log that grows to `--records` reads"""
     gateway = rig.gateway(upstream := rig.stub(READ))
-    proxy, calls = as_proxy(gateway), 0
-    while calls < rig.records:
-        calls += rig.load(proxy, READ).calls
+    calls = _fill(rig, proxy := as_proxy(gateway), READ)
     loads = rig.in_turns(
         {"new": partial(rig.load, as_proxy(rig.gateway(upstream)), READ), "long": partial(rig.load, proxy, READ)}
     )
@@ -237,6 +233,14 @@ def _compare(
             "CPU µs a call": f"{median(load.cpu_us for load in rounds):,.1f}",
             "p99 ms": f"{median(load.p99_ms for load in rounds):.1f}",
         }
+
+
+def _fill(rig: Rig, proxy: Proxy, workload: Workload) -> int:
+    """Makes at least `--records` calls, and returns how many."""
+    calls = 0
+    while calls < rig.records:
+        calls += rig.load(proxy, workload).calls
+    return calls
 
 
 def _relay(rig: Rig, workload: Workload) -> Relay:
