@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
 use crate::catalog::{self, Class, Classes};
-use crate::dossier::{Change, EXISTS, Estimate, Fact, Role, Target};
-use crate::facts::{self, Difference};
+use crate::facts::{Change, EXISTS, Estimate, Fact, Role, Target};
 use crate::findings::Finding;
+use crate::recipes::{self, Difference};
 use crate::rules::judgment::Judgment;
 use crate::wire::{Params, Payload};
 
@@ -204,7 +204,7 @@ fn words(name: &str) -> String {
 }
 
 fn differences(case: &Case) -> Option<Vec<Difference>> {
-    Some(facts::differences(&case.call()?, case.facts.as_ref()?))
+    Some(recipes::differences(&case.call()?, case.facts.as_ref()?))
 }
 
 fn cautions(case: &Case) -> Vec<String> {
@@ -220,7 +220,7 @@ fn cautions(case: &Case) -> Vec<String> {
     if case.decision.awaits_facts {
         cautions.push("Nothing can release this call until its facts have been read.".into());
     }
-    if catalog::operation(&case.operation).is_some_and(facts::opens) {
+    if catalog::operation(&case.operation).is_some_and(recipes::opens) {
         cautions.push("An approval covers every part of this multipart upload. Its content is not known yet.".into());
     }
     if leaves(&case.params).iter().filter_map(|(_, value)| value.as_str()).any(is_partly_masked) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ActionId, State};
 use crate::catalog::{self, Classes};
-use crate::dossier::{Dossier, Fact, Role, Target};
+use crate::facts::{Fact, Facts, Role, Target};
 use crate::rules::judgment::Judgment;
 use crate::rules::{Decision, History, Question};
 use crate::wire::{Call, Params, Payload};
@@ -30,7 +30,7 @@ pub struct Case {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payload: Option<Payload>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub facts: Option<Dossier>,
+    pub facts: Option<Facts>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,
     pub decision: Arc<Decision>,
@@ -126,8 +126,8 @@ impl Case {
 
     /// What the rules were asked, about `call`.
     pub fn question<'a>(&'a self, call: &'a Call) -> Question<'a> {
-        let (dossier, history) = (self.facts.as_ref(), self.history.as_ref());
-        Question { agent: &self.agent, account: &self.account, call, classes: self.classes, dossier, history }
+        let (facts, history) = (self.facts.as_ref(), self.history.as_ref());
+        Question { agent: &self.agent, account: &self.account, call, classes: self.classes, facts, history }
     }
 
     pub fn targets(&self) -> &[Target] {

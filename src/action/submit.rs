@@ -9,7 +9,7 @@ use super::release::{Authority, Released, Sending, release};
 use super::{Action, ActionId, Case, Code, Note, Notice, State, budget, grant, stop};
 use crate::catalog::Class;
 use crate::clock::later;
-use crate::dossier::{Comparison, Dossier};
+use crate::facts::{Comparison, Facts};
 use crate::findings::Finding;
 use crate::rules::{Decision, Verdict};
 use crate::store::{StoreError, Tx, View};
@@ -264,7 +264,7 @@ fn block(
 /// How the call, as judged now, differs from the card that `action` shows.
 fn compare(call: &Submission, action: &Action) -> Comparison {
     let (now, shown) = (&call.case, &action.case);
-    let compare = if action.is_emergency() { Dossier::compare_readable } else { Dossier::compare };
+    let compare = if action.is_emergency() { Facts::compare_readable } else { Facts::compare };
     let facts =
         now.facts.as_ref().zip(shown.facts.as_ref()).map_or(Comparison::Same, |(now, shown)| compare(now, shown));
     match facts {

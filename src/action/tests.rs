@@ -12,7 +12,7 @@ use super::settle::Outcome;
 use super::*;
 use crate::catalog::Class;
 use crate::clock::Clock;
-use crate::dossier::{Dossier, Fact, Resource, Role, Target};
+use crate::facts::{Fact, Facts, Resource, Role, Target};
 use crate::rules::{Decision, Verdict};
 use crate::store::testing::{Disk, export, verify};
 use crate::store::{Store, StoreError, Tx};
@@ -213,7 +213,7 @@ impl Real {
             params: Params::new(),
             unknown_members: Vec::new(),
             payload: None,
-            facts: Some(Dossier { targets: vec![target], ..Dossier::default() }),
+            facts: Some(Facts { targets: vec![target], ..Facts::default() }),
             history: None,
             decision: Arc::new(Decision::new(verdict)),
             rules_digest: String::new(),

@@ -16,8 +16,8 @@ use super::{block_on, endpoints, say, say_json};
 use crate::console::api::KeyRequest;
 use crate::gateway::{AgentKey, Lease};
 use crate::prefixes::HostsFolder;
-use crate::roster::Name;
 use crate::store::Addresses;
+use crate::users::Name;
 
 #[derive(Args)]
 pub struct Env {

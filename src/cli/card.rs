@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use crate::action::{Card, Line, State};
 use crate::clock::Clock;
 use crate::console::caption::remark;
-use crate::console::sheet::{self, Tone};
+use crate::console::sections::{self, Tone};
 use crate::text::visible;
 
 pub const BOLD: Style = Style::new().bold();
@@ -45,7 +45,7 @@ impl Display for Full<'_> {
         let state = colour(card.state);
         writeln!(f, "{BOLD}{}{BOLD:#}\n", visible(&card.summary))?;
         writeln!(f, "  {DIM}action{DIM:#}      {}  {state}{}{state:#}  {}", card.id, card.state, standing(card))?;
-        for section in sheet::sections(card) {
+        for section in sections::sections(card) {
             let style = if section.tone == Tone::Warning { WARNING } else { Style::new() };
             let labels = std::iter::once(section.label).chain(std::iter::repeat(""));
             for (label, row) in labels.zip(&section.rows) {

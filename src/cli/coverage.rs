@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::card::BOLD;
 use super::{say, say_json};
 use crate::catalog::{self, Classes, Op};
-use crate::facts::{self, Review};
+use crate::recipes::{self, Review};
 use crate::text::counted;
 use crate::wire;
 
@@ -27,7 +27,7 @@ struct Entry {
     operation: &'static str,
     classes: Classes,
     #[serde(flatten)]
-    known: facts::Coverage,
+    known: recipes::Coverage,
     /// Why the gateway refuses it, whatever the rules say.
     #[serde(skip_serializing_if = "Option::is_none")]
     refused: Option<&'static str>,
@@ -61,7 +61,7 @@ impl Entry {
         Self {
             operation: op.id(),
             classes: op.model.classes,
-            known: facts::coverage(op),
+            known: recipes::coverage(op),
             refused: wire::unsupported(op),
         }
     }

@@ -12,7 +12,7 @@ use super::{review, say, say_json};
 use crate::action::ActionId;
 use crate::action::grant::Given;
 use crate::gateway::GrantRequest;
-use crate::rules::Proposal;
+use crate::rules::Offer;
 use crate::text::{counted, visible};
 
 #[derive(Subcommand)]
@@ -79,13 +79,13 @@ impl Grant {
     }
 }
 
-async fn offers(client: &Client, id: ActionId) -> Result<Vec<Proposal>> {
-    let offers: Vec<Proposal> = client.get(&format!("/actions/{id}/offers")).await?;
+async fn offers(client: &Client, id: ActionId) -> Result<Vec<Offer>> {
+    let offers: Vec<Offer> = client.get(&format!("/actions/{id}/offers")).await?;
     anyhow::ensure!(!offers.is_empty(), "no grant can cover this call: a `@hold` rule, a budget or a finding holds it");
     Ok(offers)
 }
 
-fn question(offers: &[Proposal], scope: Option<&str>, count: Option<u32>, lifetime: SignedDuration) -> Result<String> {
+fn question(offers: &[Offer], scope: Option<&str>, count: Option<u32>, lifetime: SignedDuration) -> Result<String> {
     let scopes = offers.iter().map(|offer| offer.scope.as_str()).collect::<Vec<_>>().join(", ");
     let offer = offers.iter().find(|offer| scope.is_none_or(|scope| scope == offer.scope));
     let offer = offer.with_context(|| format!("this card's scopes are: {scopes}"))?;
@@ -97,7 +97,7 @@ fn question(offers: &[Proposal], scope: Option<&str>, count: Option<u32>, lifeti
     ))
 }
 
-fn describe(offer: &Proposal) -> String {
+fn describe(offer: &Offer) -> String {
     format!("{BOLD}{}{BOLD:#}: {}\n{}", offer.scope, visible(&offer.title), indented(&offer.text))
 }
 

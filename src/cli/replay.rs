@@ -14,9 +14,9 @@ use super::cloudtrail::{self, Event};
 use super::source::Source;
 use super::{say, say_json};
 use crate::action::{ActionId, Case, Line, State};
-use crate::dossier::Role;
 use crate::evidence::files;
-use crate::facts::{self, Review};
+use crate::facts::Role;
+use crate::recipes::{self, Review};
 use crate::rules::{self, Decision, Question, Verdict, Witness};
 use crate::store::Folder;
 use crate::text::{counted, visible};
@@ -151,10 +151,10 @@ impl Run<'_> {
         let row = Row::new(time, id.to_string(), &case.agent, &case.operation, case.decision.verdict);
         let Some(call) = case.call() else { return self.unknown_operation(row) };
         // Even where nothing was looked up, the call names its targets.
-        let named = case.facts.is_none().then(|| facts::targets(&call, &case.account));
+        let named = case.facts.is_none().then(|| recipes::targets(&call, &case.account));
         self.decide(
             row,
-            &Question { dossier: case.facts.as_ref().or(named.as_ref()), ..case.question(&call) },
+            &Question { facts: case.facts.as_ref().or(named.as_ref()), ..case.question(&call) },
             Witness::Gateway,
         )
     }
@@ -167,10 +167,10 @@ impl Run<'_> {
             return;
         };
         // Where a reviewed recipe finds no subject, CloudTrail left it out.
-        let named = facts::targets(&call, account);
-        let dossier = (!named.guessed || facts::coverage(call.op).targets != Review::Reviewed).then_some(&named);
+        let named = recipes::targets(&call, account);
+        let facts = (!named.guessed || recipes::coverage(call.op).targets != Review::Reviewed).then_some(&named);
         let classes = call.op.classes(&call.params);
-        let question = Question { agent, account, call: &call, classes, dossier, history: None };
+        let question = Question { agent, account, call: &call, classes, facts, history: None };
         if let Some(decision) = self.decide(row(call.op.id()), &question, Witness::CloudTrail) {
             self.replay.released(&decision, time);
             if event.error_code.is_none() {
@@ -181,7 +181,7 @@ impl Run<'_> {
 
     fn decide(&mut self, mut row: Row, question: &Question, witness: Witness) -> Option<Decision> {
         self.report.calls += 1;
-        let targets = question.dossier.iter().flat_map(|dossier| &dossier.targets);
+        let targets = question.facts.iter().flat_map(|facts| &facts.targets);
         row.targets = targets.filter(|it| it.role == Role::Subject).map(|target| target.name.clone()).collect();
         match self.replay.decide(question, witness, row.time) {
             Ok(decision) => {

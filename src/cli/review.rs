@@ -15,9 +15,9 @@ use crate::action::stop::Stops;
 use crate::action::{ActionId, Card, Line, State};
 use crate::console::api::{Rejection, Resolution, Whom};
 use crate::gateway::Halted;
-use crate::roster::Name;
-use crate::roster::keys::Key;
 use crate::text::visible;
+use crate::users::Name;
+use crate::users::keys::Key;
 
 #[derive(Subcommand)]
 pub enum Review {

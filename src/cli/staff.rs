@@ -8,10 +8,10 @@ use super::client::Client;
 use super::{say, say_json};
 use crate::console::api::{KeyRequest, NewOperator};
 use crate::gateway::{AgentKey, Lease};
-use crate::roster::Name;
-use crate::roster::keys::Key;
-use crate::roster::operators::{Operator, Role};
 use crate::text::visible;
+use crate::users::Name;
+use crate::users::keys::Key;
+use crate::users::operators::{Operator, Role};
 
 #[derive(Subcommand)]
 pub enum Staff {

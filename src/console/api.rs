@@ -17,12 +17,12 @@ use crate::action::grant::Given;
 use crate::action::review::{Consent, Declined};
 use crate::action::stop::Stops;
 use crate::action::{ActionId, Card, State};
-use crate::gateway::{AgentKey, Desk, DeskError, Gateway, GrantRequest, Halted, Lease, Shown};
-use crate::roster::Name;
-use crate::roster::keys::Key;
-use crate::roster::operators::{Operator, Role};
-use crate::rules::Proposal;
+use crate::gateway::{Access, AccessError, AgentKey, Gateway, GrantRequest, Halted, Lease, Shown};
+use crate::rules::Offer;
 use crate::store::{Cursor, Log, Page, StoreError};
+use crate::users::Name;
+use crate::users::keys::Key;
+use crate::users::operators::{Operator, Role};
 use crate::wire::Params;
 
 /// The header that carries a log page's `next` cursor.
@@ -79,14 +79,14 @@ pub struct Loaded {
     pub digest: String,
 }
 
-type Answer<T> = Result<Json<T>, DeskError>;
+type Answer<T> = Result<Json<T>, AccessError>;
 
 const LOG_WAIT: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Router<Arc<Gateway>> {
     Router::new()
-        .route("/holds", get(|desk| cards(desk, State::HeldForReview)))
-        .route("/unknowns", get(|desk| cards(desk, State::Unknown)))
+        .route("/holds", get(|access| cards(access, State::HeldForReview)))
+        .route("/unknowns", get(|access| cards(access, State::Unknown)))
         .route("/actions/{id}", get(show))
         .route("/actions/{id}/approve", post(approve))
         .route("/actions/{id}/reject", post(reject))
@@ -119,12 +119,12 @@ impl PageQuery {
     }
 }
 
-async fn cards(desk: Desk, state: State) -> Answer<Vec<Card>> {
-    blocking(move || desk.cards(state)).await.map(Json)
+async fn cards(access: Access, state: State) -> Answer<Vec<Card>> {
+    blocking(move || access.cards(state)).await.map(Json)
 }
 
-async fn show(desk: Desk, Path(id): Path<ActionId>) -> Answer<Value> {
-    let Shown { card, history } = blocking(move || desk.show(id)).await?;
+async fn show(access: Access, Path(id): Path<ActionId>) -> Answer<Value> {
+    let Shown { card, history } = blocking(move || access.show(id)).await?;
     let mut shown = match (card, history.last()) {
         (Some(card), _) => json!(card),
         (None, last) => json!({ "id": id, "state": last.and_then(|line| line.state) }),
@@ -133,86 +133,86 @@ async fn show(desk: Desk, Path(id): Path<ActionId>) -> Answer<Value> {
     Ok(Json(shown))
 }
 
-async fn approve(desk: Desk, Path(id): Path<ActionId>, Json(consent): Json<Consent>) -> Answer<Card> {
-    desk.approve(id, consent).await.map(Json)
+async fn approve(access: Access, Path(id): Path<ActionId>, Json(consent): Json<Consent>) -> Answer<Card> {
+    access.approve(id, consent).await.map(Json)
 }
 
-async fn reject(desk: Desk, Path(id): Path<ActionId>, Json(rejection): Json<Rejection>) -> Answer<Card> {
-    desk.reject(id, rejection.reason).await.map(Json)
+async fn reject(access: Access, Path(id): Path<ActionId>, Json(rejection): Json<Rejection>) -> Answer<Card> {
+    access.reject(id, rejection.reason).await.map(Json)
 }
 
-async fn resolve(desk: Desk, Path(id): Path<ActionId>, Json(resolution): Json<Resolution>) -> Answer<Card> {
-    desk.resolve(id, resolution.succeeded).await.map(Json)
+async fn resolve(access: Access, Path(id): Path<ActionId>, Json(resolution): Json<Resolution>) -> Answer<Card> {
+    access.resolve(id, resolution.succeeded).await.map(Json)
 }
 
-async fn reveal(desk: Desk, Path(id): Path<ActionId>) -> Answer<Params> {
-    desk.reveal(id).await.map(Json)
+async fn reveal(access: Access, Path(id): Path<ActionId>) -> Answer<Params> {
+    access.reveal(id).await.map(Json)
 }
 
-async fn offers(desk: Desk, Path(id): Path<ActionId>) -> Answer<Vec<Proposal>> {
-    desk.offers(id).await.map(Json)
+async fn offers(access: Access, Path(id): Path<ActionId>) -> Answer<Vec<Offer>> {
+    access.offers(id).await.map(Json)
 }
 
-async fn grant(desk: Desk, Path(id): Path<ActionId>, Json(request): Json<GrantRequest>) -> Answer<Given> {
-    desk.grant(id, request).await.map(Json)
+async fn grant(access: Access, Path(id): Path<ActionId>, Json(request): Json<GrantRequest>) -> Answer<Given> {
+    access.grant(id, request).await.map(Json)
 }
 
-async fn grants(desk: Desk) -> Answer<Vec<Given>> {
-    desk.grants().map(Json)
+async fn grants(access: Access) -> Answer<Vec<Given>> {
+    access.grants().map(Json)
 }
 
-async fn revoke_grant(desk: Desk, Path(id): Path<ActionId>) -> Answer<()> {
-    desk.revoke_grant(id).await.map(Json)
+async fn revoke_grant(access: Access, Path(id): Path<ActionId>) -> Answer<()> {
+    access.revoke_grant(id).await.map(Json)
 }
 
-async fn stops(desk: Desk) -> Answer<Stops> {
-    desk.stops().map(Json)
+async fn stops(access: Access) -> Answer<Stops> {
+    access.stops().map(Json)
 }
 
-async fn stop(desk: Desk, Json(whom): Json<Whom>) -> Answer<Halted> {
-    desk.stop(whom.agent).await.map(Json)
+async fn stop(access: Access, Json(whom): Json<Whom>) -> Answer<Halted> {
+    access.stop(whom.agent).await.map(Json)
 }
 
-async fn resume(desk: Desk, Json(whom): Json<Whom>) -> Answer<Stops> {
-    desk.resume(whom.agent).await.map(Json)
+async fn resume(access: Access, Json(whom): Json<Whom>) -> Answer<Stops> {
+    access.resume(whom.agent).await.map(Json)
 }
 
-async fn reload(desk: Desk) -> Answer<Loaded> {
-    desk.reload().await.map(|rules| Json(Loaded { count: rules.len(), digest: rules.digest().into() }))
+async fn reload(access: Access) -> Answer<Loaded> {
+    access.reload().await.map(|rules| Json(Loaded { count: rules.len(), digest: rules.digest().into() }))
 }
 
-async fn keys(desk: Desk) -> Answer<Vec<Key>> {
-    desk.keys().map(Json)
+async fn keys(access: Access) -> Answer<Vec<Key>> {
+    access.keys().map(Json)
 }
 
-async fn issue_key(desk: Desk, Json(request): Json<KeyRequest>) -> Answer<AgentKey> {
-    desk.issue_key(request.agent, request.lease, request.task).await.map(Json)
+async fn issue_key(access: Access, Json(request): Json<KeyRequest>) -> Answer<AgentKey> {
+    access.issue_key(request.agent, request.lease, request.task).await.map(Json)
 }
 
-async fn renew_key(desk: Desk, Path(id): Path<String>) -> Answer<()> {
-    desk.renew_key(id).await.map(Json)
+async fn renew_key(access: Access, Path(id): Path<String>) -> Answer<()> {
+    access.renew_key(id).await.map(Json)
 }
 
-async fn revoke_key(desk: Desk, Path(id): Path<String>) -> Answer<Vec<String>> {
-    desk.revoke_key(id).await.map(Json)
+async fn revoke_key(access: Access, Path(id): Path<String>) -> Answer<Vec<String>> {
+    access.revoke_key(id).await.map(Json)
 }
 
-async fn operators(desk: Desk) -> Answer<Vec<Operator>> {
-    desk.operators().map(Json)
+async fn operators(access: Access) -> Answer<Vec<Operator>> {
+    access.operators().map(Json)
 }
 
-async fn add_operator(desk: Desk, Json(new): Json<NewOperator>) -> Answer<String> {
-    desk.add_operator(new.name, new.roles).await.map(Json)
+async fn add_operator(access: Access, Json(new): Json<NewOperator>) -> Answer<String> {
+    access.add_operator(new.name, new.roles).await.map(Json)
 }
 
-async fn remove_operator(desk: Desk, Path(name): Path<Name>) -> Answer<()> {
-    desk.remove_operator(name).await.map(Json)
+async fn remove_operator(access: Access, Path(name): Path<Name>) -> Answer<()> {
+    access.remove_operator(name).await.map(Json)
 }
 
-async fn log(desk: Desk, Query(query): Query<PageQuery>) -> Result<Response, DeskError> {
-    let mut commits = desk.commits();
+async fn log(access: Access, Query(query): Query<PageQuery>) -> Result<Response, AccessError> {
+    let mut commits = access.commits();
     let read = || {
-        let log = desk.log();
+        let log = access.log();
         blocking(move || Ok(query.read(&log)?))
     };
     let mut page = read().await?;
@@ -224,19 +224,19 @@ async fn log(desk: Desk, Query(query): Query<PageQuery>) -> Result<Response, Des
 
 /// Long reads must not hold up agents' calls.
 pub async fn blocking<T: Send + 'static>(
-    read: impl FnOnce() -> Result<T, DeskError> + Send + 'static,
-) -> Result<T, DeskError> {
+    read: impl FnOnce() -> Result<T, AccessError> + Send + 'static,
+) -> Result<T, AccessError> {
     tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)?
 }
 
-impl FromRequestParts<Arc<Gateway>> for Desk {
+impl FromRequestParts<Arc<Gateway>> for Access {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
         let token = credential(&parts.headers, "Bearer ");
-        let desk = token.map(|token| gateway.desk_for_token(token)).transpose();
-        let desk = desk.map_err(|error| DeskError::from(error).into_response())?.flatten();
-        desk.ok_or_else(no_token)
+        let access = token.map(|token| gateway.access_for_token(token)).transpose();
+        let access = access.map_err(|error| AccessError::from(error).into_response())?.flatten();
+        access.ok_or_else(no_token)
     }
 }
 
@@ -249,19 +249,19 @@ pub(super) fn no_token() -> Response {
     failure(StatusCode::UNAUTHORIZED, "this needs an operator's token".into())
 }
 
-fn status(error: &DeskError) -> StatusCode {
+fn status(error: &AccessError) -> StatusCode {
     match error {
-        DeskError::Role(_) => StatusCode::FORBIDDEN,
-        DeskError::Missing(_) => StatusCode::NOT_FOUND,
-        DeskError::Declined(Declined::WrongDigest | Declined::WrongState(..) | Declined::NotOpen(_)) => {
+        AccessError::Role(_) => StatusCode::FORBIDDEN,
+        AccessError::Missing(_) => StatusCode::NOT_FOUND,
+        AccessError::Declined(Declined::WrongDigest | Declined::WrongState(..) | Declined::NotOpen(_)) => {
             StatusCode::CONFLICT
         }
-        DeskError::Declined(_) | DeskError::Rules(_) => StatusCode::UNPROCESSABLE_ENTITY,
-        DeskError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        AccessError::Declined(_) | AccessError::Rules(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        AccessError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 
-impl IntoResponse for DeskError {
+impl IntoResponse for AccessError {
     fn into_response(self) -> Response {
         failure(status(&self), self.to_string())
     }

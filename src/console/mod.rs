@@ -9,9 +9,9 @@ mod open;
 mod records;
 pub mod report;
 mod search;
+pub mod sections;
 pub mod service;
 mod sessions;
-pub mod sheet;
 mod web;
 
 #[cfg(test)]
@@ -51,9 +51,9 @@ impl Console {
 
     /// What follows the console's address in a link that signs in the holder of `token`, once.
     pub fn sign_in_path(&self, token: &str) -> Result<Option<String>, crate::store::StoreError> {
-        let Some(desk) = self.gateway.desk_for_token(token)? else { return Ok(None) };
+        let Some(access) = self.gateway.access_for_token(token)? else { return Ok(None) };
         // A fragment is sent to no server, so neither a proxy's log nor a link preview sees the code.
-        Ok(Some(format!("/#/sign-in/{}", self.sessions.invite(token, desk.now())?)))
+        Ok(Some(format!("/#/sign-in/{}", self.sessions.invite(token, access.now())?)))
     }
 }
 

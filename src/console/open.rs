@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::records;
 use crate::action::{ActionId, Card, State};
 use crate::catalog::Class;
-use crate::gateway::{Desk, DeskError};
+use crate::gateway::{Access, AccessError};
 use crate::store::Cursor;
 
 #[derive(Default)]
@@ -28,11 +28,11 @@ const FAR_BEHIND: u64 = 4096;
 
 impl Open {
     /// Returns the actions that may have become, changed as, or ceased to be holds or UNKNOWNs.
-    pub fn catch_up(&mut self, desk: &Desk) -> Result<BTreeSet<ActionId>, DeskError> {
-        let log = desk.log();
+    pub fn catch_up(&mut self, access: &Access) -> Result<BTreeSet<ActionId>, AccessError> {
+        let log = access.log();
         let end = log.end()?;
         let Some(mut cursor) = self.cursor.take().filter(|cursor| end.0.saturating_sub(cursor.0) < FAR_BEHIND) else {
-            return self.start_at(end, desk);
+            return self.start_at(end, access);
         };
         let mut touched = BTreeSet::new();
         records::follow(&log, &mut cursor, |page| {
@@ -46,14 +46,14 @@ impl Open {
         for id in &touched {
             self.holds.remove(id);
             self.unknowns.remove(id);
-            desk.open_card(*id)?.into_iter().for_each(|card| self.add(card));
+            access.open_card(*id)?.into_iter().for_each(|card| self.add(card));
         }
         self.cursor = Some(cursor);
         Ok(touched)
     }
 
-    fn start_at(&mut self, end: Cursor, desk: &Desk) -> Result<BTreeSet<ActionId>, DeskError> {
-        let cards = [desk.cards(State::HeldForReview)?, desk.cards(State::Unknown)?];
+    fn start_at(&mut self, end: Cursor, access: &Access) -> Result<BTreeSet<ActionId>, AccessError> {
+        let cards = [access.cards(State::HeldForReview)?, access.cards(State::Unknown)?];
         let before = std::mem::replace(self, Self { cursor: Some(end), ..Self::default() });
         cards.into_iter().flatten().for_each(|card| self.add(card));
         Ok(before.holds.keys().chain(self.holds.keys()).copied().collect())

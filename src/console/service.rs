@@ -12,9 +12,9 @@ use axum::{Extension, Json, Router};
 
 use super::api::blocking;
 use crate::evidence::Keeper;
-use crate::gateway::{Desk, DeskError, Gateway};
-use crate::roster::operators::Role;
+use crate::gateway::{Access, AccessError, Gateway};
 use crate::store::Snapshot;
+use crate::users::operators::Role;
 
 pub fn routes(gateway: Arc<Gateway>, keeper: Arc<Keeper>) -> Router {
     Router::new()
@@ -34,11 +34,11 @@ async fn ready(State(gateway): State<Arc<Gateway>>) -> (StatusCode, String) {
 }
 
 async fn metrics(
-    desk: Desk,
+    access: Access,
     State(gateway): State<Arc<Gateway>>,
     Extension(keeper): Extension<Arc<Keeper>>,
-) -> Result<impl IntoResponse, DeskError> {
-    let (vitals, stops, end) = blocking(move || Ok((desk.vitals()?, desk.stops()?, desk.log().end()?))).await?;
+) -> Result<impl IntoResponse, AccessError> {
+    let (vitals, stops, end) = blocking(move || Ok((access.vitals()?, access.stops()?, access.log().end()?))).await?;
     let chores = [("anchor", &keeper.anchoring), ("archive", &keeper.archiving)];
     let text = [
         family("requests_total", "Agents' requests, by how they ended.", "result", vitals.requests),
@@ -78,14 +78,14 @@ fn family(
     std::iter::once(head).chain(samples).collect()
 }
 
-async fn snapshot(desk: Desk) -> Result<Json<Snapshot>, DeskError> {
-    desk.require(Role::Admin)?;
-    blocking(move || Ok(desk.log().snapshot()?)).await.map(Json)
+async fn snapshot(access: Access) -> Result<Json<Snapshot>, AccessError> {
+    access.require(Role::Admin)?;
+    blocking(move || Ok(access.log().snapshot()?)).await.map(Json)
 }
 
-async fn rotate_key(desk: Desk, Extension(keeper): Extension<Arc<Keeper>>) -> Result<Json<String>, DeskError> {
-    desk.require(Role::Admin)?;
+async fn rotate_key(access: Access, Extension(keeper): Extension<Arc<Keeper>>) -> Result<Json<String>, AccessError> {
+    access.require(Role::Admin)?;
     // A client that hangs up must not leave it half done.
-    let rotation = tokio::spawn(async move { keeper.rotate_key(desk.operator.name).await });
+    let rotation = tokio::spawn(async move { keeper.rotate_key(access.operator.name).await });
     Ok(Json(rotation.await.map_err(|_| crate::store::StoreError::Closed)??))
 }

@@ -11,8 +11,8 @@ pub use prices::Prices;
 use serde_json::json;
 
 use crate::catalog;
-use crate::dossier::Estimate;
-use crate::facts::{self, Reader};
+use crate::facts::Estimate;
+use crate::recipes::{self, Reader};
 use crate::stacks::Outcome;
 use crate::wire::{Call, Params};
 use prices::Query;
@@ -123,7 +123,7 @@ impl<R: Reader> Pricer<'_, R> {
             return named.cloned().ok_or_else(|| member.problem("of a kind that has no estimate"));
         }
         let Some(read) = member.read.as_ref().and_then(|read| self.recipes.reads.get(read)) else { return Ok(value) };
-        let answer = facts::ask(self.reader, &read.call, self.region, json!({ &read.list: [value] })).await;
+        let answer = recipes::ask(self.reader, &read.call, self.region, json!({ &read.list: [value] })).await;
         let answer = answer.map_err(|error| format!("{} failed: {}", read.call, error.code()))?;
         let found = read.found.values_in(&answer).first().and_then(|found| found.as_str()).map(str::to_owned);
         found.ok_or_else(|| member.problem("not found"))

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::clock::{Clock, later};
-use crate::facts::{self, Reader};
+use crate::recipes::{self, Reader};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -78,7 +78,7 @@ impl Query {
         let (mut dearest, mut token) = (0.0_f64, None);
         for _ in 0..MAX_PAGES {
             let params = json!({ "ServiceCode": self.service, "Filters": filters, "NextToken": token });
-            let page = facts::ask(reader, "pricing:GetProducts", self.endpoint, params).await;
+            let page = recipes::ask(reader, "pricing:GetProducts", self.endpoint, params).await;
             let page = page.map_err(|error| format!("the Price List failed: {}", error.code()))?;
             for product in page.get("PriceList").and_then(Value::as_array).into_iter().flatten() {
                 dearest = dearest.max(self.price_in(product).ok_or("the Price List's answer cannot be read")?);

@@ -4,7 +4,7 @@ use serde_json::Value;
 use super::*;
 use crate::catalog::Op;
 use crate::clock::Clock;
-use crate::facts::ReadError;
+use crate::recipes::ReadError;
 
 /// Has one product, whose prices are given by unit, and notes the filters that it is asked with.
 #[derive(Default)]

@@ -18,8 +18,8 @@ use super::files::{self, NewFile};
 use crate::action::settle::{self, Outcome};
 use crate::action::{self, Event, State, Terms, stop};
 use crate::clock::Clock;
-use crate::roster::{keys, operators};
 use crate::store::{Embedded, Folder, Loader, Page, Snapshot, Store, StoreError, Tx, Verifier};
+use crate::users::{keys, operators};
 
 /// A backup that is being written.
 pub struct Backup {

@@ -15,9 +15,9 @@ use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::waiters::Waiter;
 use crate::action::{self, ActionId, Authority, Code, Notice, Released, Sending, Step, Submission};
-use crate::facts::{self, Freshness};
 use crate::identity::AuthError;
-use crate::roster::keys;
+use crate::recipes::{self, Freshness};
+use crate::users::keys;
 use crate::wire::Params;
 
 pub enum Authorized {
@@ -55,8 +55,11 @@ impl Gateway {
                 return Err(Refusal::Recorded(Refusal::CLOSING.notice(proposal.id)));
             }
             let (unscreen, grants) = (judged.case.decision.unscreen, judged.grants.clone());
-            let conditions =
-                judged.case.facts.as_ref().map(|facts| facts::conditions(&proposal.call, facts, &judged.case.account));
+            let conditions = judged
+                .case
+                .facts
+                .as_ref()
+                .map(|facts| recipes::conditions(&proposal.call, facts, &judged.case.account));
             let conditions = conditions.unwrap_or_default();
             match self.submit(proposal, judged, joined, conditions.clone()).await? {
                 (ticket, Step::Send(released, sending)) => {
@@ -105,7 +108,7 @@ impl Gateway {
             secrets: self.seal(proposal, &case)?,
             harmless_to_repeat: proposal.call.op.model.harmless_to_repeat || !case.classes.is_change(),
             content: proposal.content,
-            continues: facts::continues(&proposal.call).map(|claim| self.opening_key(proposal, &claim)),
+            continues: recipes::continues(&proposal.call).map(|claim| self.opening_key(proposal, &claim)),
             case,
             fresh,
             joined,

@@ -9,8 +9,8 @@ use parking_lot::RwLock;
 use super::Gateway;
 use super::refusal::Refusal;
 use crate::identity::{AuthError, Claim, Secret};
-use crate::roster::keys::{self, Key};
 use crate::upstream::Identity;
+use crate::users::keys::{self, Key};
 
 pub struct Caller {
     pub key: Key,

@@ -7,14 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-use super::{Desk, DeskError, Gateway};
+use super::{Access, AccessError, Gateway};
 use crate::action::grant::{self, Given};
 use crate::action::review::{self, Declined};
 use crate::action::{Action, ActionId, State};
 use crate::clock::later;
-use crate::roster::operators::Role;
 use crate::rules::{self, Decision, Grant, Needs, Question, RuleSet, Verdict};
 use crate::store::StoreError;
+use crate::users::operators::Role;
 
 /// An operator's choice among a card's offers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,15 +49,15 @@ const DEFAULT_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 /// What should last longer belongs in the rules.
 const MAX_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-impl Desk {
+impl Access {
     /// The grants that would cover a held call, the likeliest first.
-    pub async fn offers(&self, id: ActionId) -> Result<Vec<rules::Proposal>, DeskError> {
+    pub async fn offers(&self, id: ActionId) -> Result<Vec<rules::Offer>, AccessError> {
         self.offers_for(&self.open(id).await?)
     }
 
-    pub async fn grant(&self, id: ActionId, request: GrantRequest) -> Result<Given, DeskError> {
+    pub async fn grant(&self, id: ActionId, request: GrantRequest) -> Result<Given, AccessError> {
         self.require(Role::Approve)?;
-        let invalid = |why: &str| DeskError::from(Declined::Invalid(why.into()));
+        let invalid = |why: &str| AccessError::from(Declined::Invalid(why.into()));
         let action = self.open(id).await?;
         let offers = self.offers_for(&action)?;
         if offers.is_empty() {
@@ -91,23 +91,23 @@ impl Desk {
         Ok(given)
     }
 
-    pub fn grants(&self) -> Result<Vec<Given>, DeskError> {
+    pub fn grants(&self) -> Result<Vec<Given>, AccessError> {
         let mut grants = self.gateway.store.view(|view| grant::unexpired(view, None))?;
         grants.retain(|grant| grant.remaining > 0);
         Ok(grants)
     }
 
-    pub async fn revoke_grant(&self, id: ActionId) -> Result<(), DeskError> {
+    pub async fn revoke_grant(&self, id: ActionId) -> Result<(), AccessError> {
         self.require(Role::Approve)?;
         let revoked = self.transact(move |tx, operator| grant::revoke(tx, operator, |grant| grant.id == id)).await?;
         self.gateway.permits.forget();
-        if revoked == 0 { Err(DeskError::Missing(format!("grant {id}"))) } else { Ok(()) }
+        if revoked == 0 { Err(AccessError::Missing(format!("grant {id}"))) } else { Ok(()) }
     }
 
-    fn offers_for(&self, action: &Action) -> Result<Vec<rules::Proposal>, DeskError> {
+    fn offers_for(&self, action: &Action) -> Result<Vec<rules::Offer>, AccessError> {
         // From the masked call, since a grant's text is shown and logged.
         let call =
-            action.case.call().ok_or_else(|| DeskError::Missing(format!("operation {}", action.case.operation)))?;
+            action.case.call().ok_or_else(|| AccessError::Missing(format!("operation {}", action.case.operation)))?;
         Ok(rules::propose(&action.case.question(&call), &action.case.decision))
     }
 }

@@ -8,8 +8,8 @@ use super::proposal::Proposal;
 use crate::assessor::Subject;
 use crate::catalog::Classes;
 use crate::cost;
-use crate::dossier::Dossier;
-use crate::facts::{self, Freshness, Scope};
+use crate::facts::Facts;
+use crate::recipes::{self, Freshness, Scope};
 use crate::rules::{RuleSet, Verdict};
 use crate::stacks::{self, Inspector};
 use crate::store::StoreError;
@@ -20,7 +20,7 @@ impl Gateway {
         &self,
         proposal: &Proposal,
         rules: &RuleSet,
-        facts: &mut Option<Dossier>,
+        facts: &mut Option<Facts>,
         freshness: Freshness,
     ) -> Classes {
         let Proposal { call, classes, identity, .. } = proposal;
@@ -28,14 +28,14 @@ impl Gateway {
         if !(classes.is_change() && (stacks::inspects(call.op) || wants_price() && cost::is_costly(call))) {
             return *classes;
         }
-        let dossier = facts.get_or_insert_with(|| facts::targets(call, identity.account()));
+        let facts = facts.get_or_insert_with(|| recipes::targets(call, identity.account()));
         let reader = &Lookups { upstream: &self.upstream, identity };
         let scope = Scope { account: identity.account(), principal: identity.principal() };
-        let inspector = Inspector { reader, facts: &self.facts, scope, guard: self.settings.guard.as_ref() };
+        let inspector = Inspector { reader, gatherer: &self.gatherer, scope, guard: self.settings.guard.as_ref() };
         // Boxed, so that other calls do not carry these large futures around.
-        let stack = Box::pin(inspector.inspect(call, dossier, freshness)).await;
-        dossier.cost = Box::pin(self.prices.estimate(reader, call, stack.as_ref())).await;
-        dossier.inspection.as_ref().map_or(*classes, |inspection| stacks::classes(inspection, *classes))
+        let stack = Box::pin(inspector.inspect(call, facts, freshness)).await;
+        facts.cost = Box::pin(self.prices.estimate(reader, call, stack.as_ref())).await;
+        facts.inspection.as_ref().map_or(*classes, |inspection| stacks::classes(inspection, *classes))
     }
 
     /// Adds the assessor's judgment to the case, and lets it tighten the decision.

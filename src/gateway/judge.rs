@@ -11,8 +11,8 @@ use super::proposal::Proposal;
 use super::refusal::Refusal;
 use crate::action::{self, Action, Case};
 use crate::catalog::{self, Op};
-use crate::dossier::Dossier;
-use crate::facts::{self, Freshness, ReadError, Reader, Scope};
+use crate::facts::Facts;
+use crate::recipes::{self, Freshness, ReadError, Reader, Scope};
 use crate::rules::{Needs, Question, RuleSet};
 use crate::store::StoreError;
 use crate::upstream::{Identity, LookUpError, Upstream};
@@ -56,14 +56,14 @@ impl Gateway {
         let (rules, agent, account) = (self.rules(), proposal.agent(), identity.account());
         let permits = self.permits_of(agent)?;
         let permits = || permits.iter().filter(|permit| !permit.has_expired(self.clock.now()));
-        let mut question = Question { agent, account, call, classes: *classes, dossier: None, history: None };
+        let mut question = Question { agent, account, call, classes: *classes, facts: None, history: None };
 
         let fresh = freshness == Freshness::Fresh;
         let needs = if fresh { Needs::Facts } else { rules.needs(agent, call, *classes) };
         let needs = permits().map(|permit| permit.needs(&rules, &question)).fold(needs, Needs::max);
         let mut facts = self.gather(proposal, needs, freshness).await;
         question.classes = self.inspect(proposal, &rules, &mut facts, freshness).await;
-        question.dossier = facts.as_ref();
+        question.facts = facts.as_ref();
         let keys = rules.history_keys(&question);
         let history = (!keys.is_empty()).then(|| self.store.view(|view| action::history(view, keys))).transpose()?;
         question.history = history.as_ref();
@@ -114,16 +114,16 @@ impl Gateway {
         Ok(Call { params: params.unwrap_or(call.params), ..call })
     }
 
-    async fn gather(&self, proposal: &Proposal, needs: Needs, freshness: Freshness) -> Option<Dossier> {
+    async fn gather(&self, proposal: &Proposal, needs: Needs, freshness: Freshness) -> Option<Facts> {
         let Proposal { call, identity, .. } = proposal;
         match needs {
             Needs::Nothing => None,
-            Needs::Targets => Some(facts::targets(call, identity.account())),
+            Needs::Targets => Some(recipes::targets(call, identity.account())),
             Needs::Facts => {
                 let scope = Scope { account: identity.account(), principal: identity.principal() };
                 // Boxed, so that the calls that need no facts do not carry this large future around.
                 Some(
-                    Box::pin(self.facts.gather(
+                    Box::pin(self.gatherer.gather(
                         &Lookups { upstream: &self.upstream, identity },
                         scope,
                         call,

@@ -1,10 +1,10 @@
-//! The running gateway. `pipeline.rs` is one agent call from top to bottom, and `desk.rs` is what operators can do.
+//! The running gateway. `pipeline.rs` is one agent call from top to bottom, and `access.rs` is what operators can do.
 
+mod access;
 mod answer;
 mod authorize;
 mod callers;
 mod clients;
-mod desk;
 mod exchange;
 mod gate;
 mod grants;
@@ -32,7 +32,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use desk::{Desk, DeskError, Halted, Shown};
+pub use access::{Access, AccessError, Halted, Shown};
 pub use grants::GrantRequest;
 use jiff::SignedDuration;
 pub use observer::Delivered;
@@ -45,8 +45,8 @@ use crate::action::{ActionId, Ids, Terms};
 use crate::assessor::Assessor;
 use crate::clock::Clock;
 use crate::cost::Prices;
-use crate::facts::Facts;
 use crate::prefixes::HostsFolder;
+use crate::recipes::Gatherer;
 use crate::rules::RuleSet;
 use crate::screen::Screen;
 use crate::stacks::Guard;
@@ -81,7 +81,7 @@ pub struct Gateway {
     terms: Terms,
     store: Store,
     rules: RwLock<Arc<RuleSet>>,
-    facts: Facts,
+    gatherer: Gatherer,
     prices: Prices,
     upstream: Upstream,
     screen: Screen,
@@ -113,7 +113,7 @@ impl Gateway {
             masks: vault.hasher("mask"),
             terms: Terms { hold_expiry: settings.hold_expiry, digests: vault.hasher("digest") },
             rules: RwLock::new(Arc::new(rules)),
-            facts: Facts::new(clock.clone()),
+            gatherer: Gatherer::new(clock.clone()),
             prices: Prices::new(clock.clone()),
             callers: callers::Callers::default(),
             gate: gate::Gate::default(),

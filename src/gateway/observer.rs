@@ -6,10 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Desk, DeskError, Gateway};
+use super::{Access, AccessError, Gateway};
 use crate::action::{self, ActionId, Card};
-use crate::roster::operators::Operator;
 use crate::store::{StoreError, Table};
+use crate::users::operators::Operator;
 
 /// What a channel was last told about a hold.
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,9 +24,9 @@ pub struct Delivered {
 const DELIVERED: Table<Delivered> = Table::new("delivered");
 
 impl Gateway {
-    /// A desk with no roles, which can only look.
-    pub fn observer(self: &Arc<Self>) -> Desk {
-        Desk { gateway: self.clone(), operator: Operator { name: String::new(), roles: BTreeSet::new() } }
+    /// A access with no roles, which can only look.
+    pub fn observer(self: &Arc<Self>) -> Access {
+        Access { gateway: self.clone(), operator: Operator { name: String::new(), roles: BTreeSet::new() } }
     }
 
     /// The deliveries whose `channel/action` starts with `prefix`.
@@ -44,13 +44,13 @@ impl Gateway {
     }
 }
 
-impl Desk {
+impl Access {
     pub fn now(&self) -> Timestamp {
         self.gateway.clock.now()
     }
 
     /// Unlike [`Self::show`], this does not read the log.
-    pub fn open_card(&self, id: ActionId) -> Result<Option<Card>, DeskError> {
+    pub fn open_card(&self, id: ActionId) -> Result<Option<Card>, AccessError> {
         Ok(self.gateway.store.view(|view| action::find(view, id))?.map(|action| self.card(&action)))
     }
 }

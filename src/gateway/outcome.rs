@@ -12,7 +12,7 @@ use super::proposal::Proposal;
 use super::refusal::Refusal;
 use crate::action::settle::{self, Outcome};
 use crate::action::{self, ActionId, Authority, Code, Note, Notice, Record, State};
-use crate::{facts, wire};
+use crate::{recipes, wire};
 
 /// How long the agent is kept waiting for a probe to settle an UNKNOWN.
 const INLINE_PROBE: Duration = Duration::from_secs(2);
@@ -65,7 +65,7 @@ impl Gateway {
         let (is_unknown, had_no_effect) =
             (matches!(outcome, Outcome::Unknown(_)), matches!(outcome, Outcome::NoEffect(_)));
         if proposal.classes.is_change() {
-            self.facts.forget(&proposal.call);
+            self.gatherer.forget(&proposal.call);
         }
         // AWS's own 5xx has the SDK try again, which is right only if that does no harm.
         let received = match (received, &outcome) {
@@ -108,10 +108,10 @@ impl Gateway {
 
     fn opened(&self, proposal: &Proposal, received: &Received) -> Option<String> {
         let Received::Whole(answer, _) = received else { return None };
-        let op = Some(proposal.call.op).filter(|op| facts::opens(*op))?;
+        let op = Some(proposal.call.op).filter(|op| recipes::opens(*op))?;
         let results =
             wire::decode_answer(op, proposal.protocol, answer.status(), answer.headers(), answer.body()).ok()?;
-        Some(self.opening_key(proposal, &facts::opened(&proposal.call, &results)?))
+        Some(self.opening_key(proposal, &recipes::opened(&proposal.call, &results)?))
     }
 }
 

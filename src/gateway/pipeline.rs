@@ -18,8 +18,8 @@ use super::judge::Judged;
 use super::proposal::Proposal;
 use super::refusal::{Known, Refusal};
 use crate::action::{self, Released};
-use crate::facts::Freshness;
 use crate::identity::{Claim, Reading};
+use crate::recipes::Freshness;
 use crate::wire;
 
 /// Never fails: whatever goes wrong becomes an error in the protocol that the agent spoke.

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::Gateway;
 use super::judge::Lookups;
 use crate::action::{self, Action, ActionId, Note, State, settle};
-use crate::facts::{self, Probe};
+use crate::recipes::{self, Probe};
 use crate::store::StoreError;
 use crate::upstream::Identity;
 
@@ -81,7 +81,7 @@ impl Gateway {
         let _turn = self.probes.turns.acquire().await;
         let Some(identity) = self.identity_for(action).await else { return Probe::NotYet };
         let lookups = Lookups { upstream: &self.upstream, identity: &identity };
-        facts::probe(&lookups, &call, &action.case.account, before, sent, now).await
+        recipes::probe(&lookups, &call, &action.case.account, before, sent, now).await
     }
 
     /// The identity that sent it. If that key is gone, the agent's own will do within the same account.

@@ -136,8 +136,8 @@ impl From<AuthError> for Refusal {
     }
 }
 
-impl From<wire::Refusal> for Refusal {
-    fn from(error: wire::Refusal) -> Self {
+impl From<wire::WireError> for Refusal {
+    fn from(error: wire::WireError) -> Self {
         Self::Malformed(error.to_string())
     }
 }

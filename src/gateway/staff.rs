@@ -6,13 +6,13 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Desk, DeskError};
+use super::{Access, AccessError};
 use crate::action::review::Declined;
 use crate::clock::later;
-use crate::roster::Name;
-use crate::roster::keys::{self, Key};
-use crate::roster::operators::{self, Operator, Role};
 use crate::store::{StoreError, Tx};
+use crate::users::Name;
+use crate::users::keys::{self, Key};
+use crate::users::operators::{self, Operator, Role};
 use crate::vault;
 
 /// What an agent signs with.
@@ -38,14 +38,14 @@ pub enum Lease {
 const ACCOUNT_WAIT: Duration = Duration::from_secs(20);
 const SHORT_LEASE: SignedDuration = SignedDuration::from_hours(1);
 
-impl Desk {
+impl Access {
     /// The keys that work now.
-    pub fn keys(&self) -> Result<Vec<Key>, DeskError> {
+    pub fn keys(&self) -> Result<Vec<Key>, AccessError> {
         let keys = self.gateway.store.view(keys::all)?.into_iter();
         Ok(keys.filter(|key| !key.has_expired(self.gateway.clock.now())).map(Key::listed).collect())
     }
 
-    pub async fn issue_key(&self, agent: Name, lease: Lease, task: Option<String>) -> Result<AgentKey, DeskError> {
+    pub async fn issue_key(&self, agent: Name, lease: Lease, task: Option<String>) -> Result<AgentKey, AccessError> {
         let issue = self.change_keys(move |tx, operator| {
             let mut own = keys::all(&tx.view())?.into_iter().filter(|key| key.agent == *agent);
             let expires = match lease {
@@ -64,7 +64,7 @@ impl Desk {
             let key = Key { task, ..Key::new(&agent, tx.now(), expires)? };
             keys::issue(tx, &key, Some(operator)).map(|()| Some(key))
         });
-        let key = issue.await?.ok_or_else(|| DeskError::Missing("agent of that name".into()))?;
+        let key = issue.await?.ok_or_else(|| AccessError::Missing("agent of that name".into()))?;
         let account = match lease {
             Lease::Short => {
                 timeout(ACCOUNT_WAIT, self.gateway.upstream.identity(&key.agent)).await.ok().and_then(Result::ok)
@@ -75,37 +75,37 @@ impl Desk {
         Ok(AgentKey { secret: key.secret(&self.gateway.vault), id: key.id, account })
     }
 
-    pub async fn renew_key(&self, id: String) -> Result<(), DeskError> {
+    pub async fn renew_key(&self, id: String) -> Result<(), AccessError> {
         let renewed = self.change_keys(move |tx, _| keys::renew(tx, &id, SHORT_LEASE)).await?;
-        if renewed { Ok(()) } else { Err(DeskError::Missing("short-lived key with that id".into())) }
+        if renewed { Ok(()) } else { Err(AccessError::Missing("short-lived key with that id".into())) }
     }
 
     /// Returns the ids of the key and of its stand-ins.
-    pub async fn revoke_key(&self, id: String) -> Result<Vec<String>, DeskError> {
+    pub async fn revoke_key(&self, id: String) -> Result<Vec<String>, AccessError> {
         let revoked = self.change_keys(move |tx, operator| keys::revoke(tx, operator, |key| key.id == id)).await?;
-        if revoked.is_empty() { Err(DeskError::Missing("key with that id".into())) } else { Ok(revoked) }
+        if revoked.is_empty() { Err(AccessError::Missing("key with that id".into())) } else { Ok(revoked) }
     }
 
-    pub fn operators(&self) -> Result<Vec<Operator>, DeskError> {
+    pub fn operators(&self) -> Result<Vec<Operator>, AccessError> {
         Ok(self.gateway.store.view(operators::all)?)
     }
 
     /// Returns the new token. An operator of the same name is replaced.
-    pub async fn add_operator(&self, name: Name, roles: Vec<Role>) -> Result<String, DeskError> {
+    pub async fn add_operator(&self, name: Name, roles: Vec<Role>) -> Result<String, AccessError> {
         self.require_other(&name)?;
         let token = hex::encode(vault::random::<32>().map_err(StoreError::from)?);
         let operator = Operator { name: name.to_string(), roles: roles.into_iter().collect() };
         self.transact(move |tx, by| operators::add(tx, &operator, &token, by).map(|()| token)).await
     }
 
-    pub async fn remove_operator(&self, name: Name) -> Result<(), DeskError> {
+    pub async fn remove_operator(&self, name: Name) -> Result<(), AccessError> {
         self.require_other(&name)?;
         let removed = self.transact(move |tx, by| operators::remove(tx, &name, by)).await?;
-        if removed { Ok(()) } else { Err(DeskError::Missing("operator of that name".into())) }
+        if removed { Ok(()) } else { Err(AccessError::Missing("operator of that name".into())) }
     }
 
     /// So that the last administrator cannot be locked out.
-    fn require_other(&self, name: &str) -> Result<(), DeskError> {
+    fn require_other(&self, name: &str) -> Result<(), AccessError> {
         self.require(Role::Admin)?;
         if name == self.operator.name {
             return Err(Declined::Invalid("only another administrator can replace or remove you".into()).into());
@@ -116,7 +116,7 @@ impl Desk {
     async fn change_keys<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Tx<'_>, &str) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, DeskError> {
+    ) -> Result<T, AccessError> {
         self.require(Role::Admin)?;
         let changed = self.transact(work).await;
         self.gateway.callers.forget();

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::Gateway;
 use super::proposal::Proposal;
 use crate::catalog::{Arn, Op};
-use crate::roster::keys::{self, Key, Session};
 use crate::upstream::Keys;
+use crate::users::keys::{self, Key, Session};
 use crate::wire;
 
 pub fn applies(op: Op) -> bool {

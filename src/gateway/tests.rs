@@ -74,8 +74,8 @@ impl Running {
         Self { gateway, address }
     }
 
-    fn desk(&self) -> Desk {
-        self.gateway.desk_for_token("token").unwrap().unwrap()
+    fn access(&self) -> Access {
+        self.gateway.access_for_token("token").unwrap().unwrap()
     }
 
     /// The queue's name is also the SDK's invocation id, so asking twice is a retry.
@@ -115,8 +115,8 @@ impl Running {
     /// A read, a permitted change and an approved one. Returns the queues whose calls got AWS's answer.
     async fn work(&self, key: &AgentKey) -> Vec<&'static str> {
         self.call(key, "PurgeQueue", "approved").await;
-        for card in self.desk().cards(State::HeldForReview).unwrap_or_default() {
-            drop(self.desk().approve(card.id, Consent { digest: card.digest, ..Consent::default() }).await);
+        for card in self.access().cards(State::HeldForReview).unwrap_or_default() {
+            drop(self.access().approve(card.id, Consent { digest: card.digest, ..Consent::default() }).await);
         }
         let mut answered = Vec::new();
         for (operation, queue) in
@@ -142,7 +142,7 @@ async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice
     for allowed in 0.. {
         let disk = Disk::default();
         let first = Running::start(&disk, &upstream).await;
-        let key = first.desk().issue_key("agent".parse().unwrap(), Lease::Permanent, None).await.unwrap();
+        let key = first.access().issue_key("agent".parse().unwrap(), Lease::Permanent, None).await.unwrap();
         effects.lock().clear();
         disk.fail_after(allowed);
         let answered = first.work(&key).await;

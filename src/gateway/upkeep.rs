@@ -6,14 +6,14 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{DeskError, Gateway, replicas};
+use super::{AccessError, Gateway, replicas};
 use crate::action::stop::Stops;
 use crate::action::{Event, Line, review, settle};
 use crate::catalog;
 use crate::clock::later;
-use crate::roster::{keys, operators};
 use crate::rules::RuleSet;
 use crate::store::{StoreError, Table, Tx, View};
+use crate::users::{keys, operators};
 
 /// A value derived from the master key that the store was made with.
 const KEY_CHECK: Table<String> = Table::new("key-check");
@@ -73,7 +73,7 @@ impl Gateway {
     }
 
     /// Reads the rules again, and puts them in force in the transaction that records it.
-    pub(super) async fn reload_rules(self: &Arc<Self>, operator: Option<String>) -> Result<Arc<RuleSet>, DeskError> {
+    pub(super) async fn reload_rules(self: &Arc<Self>, operator: Option<String>) -> Result<Arc<RuleSet>, AccessError> {
         let rules = Arc::new(self.settings.rules_path.as_deref().map_or_else(RuleSet::built_in, RuleSet::load)?);
         let (gateway, loaded, old) = (self.clone(), rules.clone(), self.rules());
         let swap = self.store.transact(move |tx| {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::{Desk, DeskError, Gateway};
+use super::{Access, AccessError, Gateway};
 use crate::action::{self, Code, State};
 
 /// Requests since the start, by how they ended.
@@ -59,9 +59,9 @@ impl Gateway {
     }
 }
 
-impl Desk {
+impl Access {
     /// Reads every open action, so call it where blocking is allowed.
-    pub fn vitals(&self) -> Result<Vitals, DeskError> {
+    pub fn vitals(&self) -> Result<Vitals, AccessError> {
         let live = self.gateway.store.view(action::live)?;
         let requests = ENDINGS.iter().zip(&self.gateway.requests.0);
         Ok(Vitals {

@@ -14,7 +14,7 @@ use super::slice::Slice;
 use super::view::View;
 use super::{Question, kinds};
 use crate::catalog::{Class, Classes};
-use crate::dossier::{Role, Target};
+use crate::facts::{Role, Target};
 use crate::findings::Finding;
 
 pub(super) struct Case<'a> {
@@ -51,15 +51,15 @@ pub(super) fn of<'a>(
     };
 
     let mut has_subject = false;
-    for target in question.dossier.iter().flat_map(|dossier| &dossier.targets) {
+    for target in question.facts.iter().flat_map(|facts| &facts.targets) {
         let is_source = target.role == Role::Source && question.classes.is_change();
         let classes = if is_source { source_classes(question.classes, target) } else { question.classes };
         has_subject |= !is_source;
         add(classes, Some(target), is_source, View::of(target, &slice.inputs, question));
     }
-    match question.dossier {
+    match question.facts {
         None => add(question.classes, None, false, View::unknown(Gap::Unread)),
-        Some(dossier) if dossier.guessed => add(question.classes, None, false, View::unknown(Gap::Unchecked)),
+        Some(facts) if facts.guessed => add(question.classes, None, false, View::unknown(Gap::Unchecked)),
         Some(_) if !has_subject => add(question.classes, None, false, View::default()),
         Some(_) => {}
     }

@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::inputs::Input;
 use super::{Decision, History, LoadError, Question, RuleSet, Verdict, history, load, params, rule};
-use crate::dossier::{Dossier, Estimate, Fact, Resource};
-use crate::facts;
+use crate::facts::{Estimate, Fact, Facts, Resource};
+use crate::recipes;
 use crate::wire::{Call, Params};
 use crate::{catalog, clock, stacks};
 
@@ -123,9 +123,9 @@ impl Example {
         let region = self.region.as_deref().unwrap_or("us-east-1").to_owned();
         let call = Call { op, region, params: self.params.clone(), unknown: Vec::new(), payload: None };
         let account = self.account.as_deref().unwrap_or("111122223333");
-        let dossier = self.dossier(&call, account)?;
+        let facts = self.facts(&call, account)?;
         let (agent, classes) = (self.agent.as_deref().unwrap_or("agent"), op.classes(&call.params));
-        let question = Question { agent, account, call: &call, classes, dossier: Some(&dossier), history: None };
+        let question = Question { agent, account, call: &call, classes, facts: Some(&facts), history: None };
         let history = self.history(&question)?;
         let decision = rules.decide(&Question { history: Some(&history), ..question });
 
@@ -138,13 +138,13 @@ impl Example {
     }
 
     /// The targets are those that the gateway would find. The example stands in for looking them up.
-    fn dossier(&self, call: &Call, account: &str) -> Result<Dossier, String> {
-        let mut dossier = facts::targets(call, account);
-        let names: Vec<_> = dossier.targets.iter().map(|target| &target.name).collect();
+    fn facts(&self, call: &Call, account: &str) -> Result<Facts, String> {
+        let mut facts = recipes::targets(call, account);
+        let names: Vec<_> = facts.targets.iter().map(|target| &target.name).collect();
         if let Some(name) = self.tags_of.keys().find(|name| !names.contains(name)) {
             return Err(format!("{name:?} is not among the call's targets, {names:?}"));
         }
-        for target in dossier.targets.iter_mut().filter(|target| target.fact == Fact::NotRead) {
+        for target in facts.targets.iter_mut().filter(|target| target.fact == Fact::NotRead) {
             let tags = self.tags_of.get(&target.name).unwrap_or(&self.tags).clone();
             target.fact = match self.lookup {
                 Lookup::Found => Fact::Found(Resource { tags, ..Resource::default() }),
@@ -152,10 +152,10 @@ impl Example {
                 Lookup::Failed => Fact::Failed("the example says so".to_owned()),
             };
         }
-        dossier.inspection = stacks::inspects(call.op).then(Default::default);
-        dossier.cost =
+        facts.inspection = stacks::inspects(call.op).then(Default::default);
+        facts.cost =
             self.cost.map(|it| Estimate { lines: vec![(String::new(), u64::from(it) * 100)], gaps: Vec::new() });
-        Ok(dossier)
+        Ok(facts)
     }
 
     fn history(&self, question: &Question) -> Result<History, String> {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Question;
 use super::inputs::Input;
-use crate::dossier::{Fact, Target};
+use crate::facts::{Fact, Target};
 
 /// The last time of each key that has one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ impl History {
 }
 
 pub(super) fn keys(inputs: &BTreeSet<Input>, question: &Question) -> Vec<String> {
-    let targets = question.dossier.iter().flat_map(|dossier| &dossier.targets);
+    let targets = question.facts.iter().flat_map(|facts| &facts.targets);
     let mut keys = Vec::new();
     for input in inputs {
         match input {

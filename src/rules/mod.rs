@@ -36,12 +36,12 @@ use std::sync::Arc;
 pub use decision::{Budget, Decision, Shadowed, Verdict};
 pub use error::LoadError;
 pub use examples::run_tests;
-pub use grant::{Grant, Proposal, propose};
+pub use grant::{Grant, Offer, propose};
 pub use history::History;
 pub use replay::{Replay, Witness};
 
 use crate::catalog::Classes;
-use crate::dossier::{Dossier, Estimate, Inspection};
+use crate::facts::{Estimate, Facts, Inspection};
 use crate::wire::Call;
 use inputs::Input;
 use rule::Rule;
@@ -67,12 +67,12 @@ pub struct Question<'a> {
     pub call: &'a Call,
     pub classes: Classes,
     /// `None` where it was not gathered, which is not the same as having no targets.
-    pub dossier: Option<&'a Dossier>,
+    pub facts: Option<&'a Facts>,
     /// The times of [`RuleSet::history_keys`], or `None` where they were not fetched.
     pub history: Option<&'a History>,
 }
 
-/// How much of a dossier a decision needs.
+/// How much of the facts a decision needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Needs {
     Nothing,
@@ -91,11 +91,11 @@ pub struct CannotEvaluate {
 
 impl<'a> Question<'a> {
     fn inspection(&self) -> Option<&'a Inspection> {
-        self.dossier?.inspection.as_ref()
+        self.facts?.inspection.as_ref()
     }
 
     fn estimate(&self) -> Option<&'a Estimate> {
-        self.dossier?.cost.as_ref()
+        self.facts?.cost.as_ref()
     }
 }
 
@@ -118,12 +118,12 @@ impl RuleSet {
         self.slice(agent, call, classes).needs
     }
 
-    /// Whether the dossier needs a cost estimate.
+    /// Whether the facts needs a cost estimate.
     pub fn reads_cost(&self, agent: &str, call: &Call, classes: Classes) -> bool {
         self.slice(agent, call, classes).inputs.contains(&Input::Cost)
     }
 
-    /// The keys whose last times belong in [`Question::history`]. Ask once the dossier is gathered.
+    /// The keys whose last times belong in [`Question::history`]. Ask once the facts is gathered.
     pub fn history_keys(&self, question: &Question) -> Vec<String> {
         if !self.reads_history {
             return Vec::new();

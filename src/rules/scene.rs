@@ -17,7 +17,7 @@ use super::view::View;
 use super::{Question, history};
 use crate::catalog::{Class, Op};
 use crate::cost;
-use crate::dossier::{Effect, Estimate, Unlisted};
+use crate::facts::{Effect, Estimate, Unlisted};
 use crate::findings::Finding;
 use crate::stacks;
 

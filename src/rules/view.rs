@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::condition::Gap;
 use super::inputs::Input;
 use super::{Question, history, kinds};
-use crate::dossier::{Fact, Target};
+use crate::facts::{Fact, Target};
 
 /// The default is what a call with no target shows: empty names and no tags.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -12,7 +12,7 @@ use super::scene::Values;
 use super::slice::Slice;
 use super::{Decision, Question, RuleSet, Shadowed, Verdict, ledger};
 use crate::catalog::{Class, Classes};
-use crate::dossier::Fact;
+use crate::facts::Fact;
 use crate::findings::{Finding, Risk, quoted};
 
 /// More rules than this are not worth listing to an agent.
@@ -242,7 +242,7 @@ fn on(case: &Case) -> String {
 }
 
 fn failure(question: &Question) -> String {
-    let mut targets = question.dossier.iter().flat_map(|dossier| &dossier.targets);
+    let mut targets = question.facts.iter().flat_map(|facts| &facts.targets);
     match targets.find(|target| matches!(target.fact, Fact::Failed(_))) {
         Some(target) => format!("The gateway could not look up {} {}.", target.kind, quoted(&target.name)),
         None => "A fact that the rules need has not been read.".to_owned(),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::marker::{Markers, holds_marker};
 use super::{Screen, members};
 use crate::catalog::{Path, RoundTrip, Shape};
-use crate::facts::{ReadError, Reader};
+use crate::recipes::{ReadError, Reader};
 use crate::wire::{Call, Params};
 
 /// Stands in for AWS's message when it refuses a restored call. Lambda, for one, quotes the variables it was sent.

@@ -6,8 +6,8 @@ use super::json::text;
 use super::parse;
 use super::resolve::{Resource, Resources};
 use super::walk::{Fate, NESTED, Walk, nested_request};
-use crate::dossier::Effect;
-use crate::facts::Reader;
+use crate::facts::Effect;
+use crate::recipes::Reader;
 use crate::wire::Params;
 
 /// It stands where a template has a logical id.

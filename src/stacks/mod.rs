@@ -29,8 +29,8 @@ pub use resolve::{Resource, is_unknown};
 use serde_json::Value;
 
 use crate::catalog::{self, Class, Classes, Op};
-use crate::dossier::{Dossier, Effect, Inspection, Role, TagChange, Target, Unlisted};
-use crate::facts::{Facts, Freshness, Reader, Scope};
+use crate::facts::{Effect, Facts, Inspection, Role, TagChange, Target, Unlisted};
+use crate::recipes::{Freshness, Gatherer, Reader, Scope};
 use crate::wire::{Call, Params};
 use json::text;
 use report::Report;
@@ -46,7 +46,7 @@ const LOOKUPS_AT_ONCE: usize = 8;
 /// One inspection's means.
 pub struct Inspector<'a, R> {
     pub reader: &'a R,
-    pub facts: &'a Facts,
+    pub gatherer: &'a Gatherer,
     pub scope: Scope<'a>,
     pub guard: Option<&'a Guard>,
 }
@@ -73,8 +73,8 @@ pub fn classes(inspection: &Inspection, classes: Classes) -> Classes {
 }
 
 impl<R: Reader> Inspector<'_, R> {
-    /// Adds the inspection to `dossier`. Never fails: what cannot be read becomes the finding `uninspected`.
-    pub async fn inspect(&self, call: &Call, dossier: &mut Dossier, freshness: Freshness) -> Option<Outcome> {
+    /// Adds the inspection to `facts`. Never fails: what cannot be read becomes the finding `uninspected`.
+    pub async fn inspect(&self, call: &Call, facts: &mut Facts, freshness: Freshness) -> Option<Outcome> {
         let job = Job::of(call.op)?;
         let site = resolve::Site { account: self.scope.account, region: &call.region };
         let (source, preview) = (Source { reader: self.reader, site }, job == Job::Preview);
@@ -87,17 +87,17 @@ impl<R: Reader> Inspector<'_, R> {
         if report.reached.len() > MAX_REACHED {
             report.gap("", format!("it attaches things to more than {MAX_REACHED} resources"));
         }
-        self.add_targets(&report, &call.region, dossier, freshness).await;
-        dossier.guessed |= report.guessed;
+        self.add_targets(&report, &call.region, facts, freshness).await;
+        facts.guessed |= report.guessed;
         if report.retags {
-            dossier.tag_change = TagChange::All;
+            facts.tag_change = TagChange::All;
         }
-        dossier.inspection = Some(report.inspection);
+        facts.inspection = Some(report.inspection);
         Some(Outcome { resources: report.resources, incomplete: report.incomplete })
     }
 
     /// Cloud Control's recipe finds a resource by CloudFormation's name for its type.
-    async fn add_targets(&self, report: &Report, region: &str, dossier: &mut Dossier, freshness: Freshness) {
+    async fn add_targets(&self, report: &Report, region: &str, facts: &mut Facts, freshness: Freshness) {
         let Some(op) = catalog::operation("cloudcontrol:UpdateResource") else { return };
         let mut lookups = Vec::new();
         for (kind, name) in report.reached.iter().take(MAX_REACHED) {
@@ -105,13 +105,13 @@ impl<R: Reader> Inspector<'_, R> {
                 [("TypeName", kind), ("Identifier", name)].map(|(key, value)| (key.into(), value.as_str().into())),
             );
             let call = Call { op, region: region.to_owned(), params, unknown: Vec::new(), payload: None };
-            lookups.push(async move { self.facts.gather(self.reader, self.scope, &call, freshness).await.targets });
+            lookups.push(async move { self.gatherer.gather(self.reader, self.scope, &call, freshness).await.targets });
         }
         let found = futures_util::stream::iter(lookups).buffered(LOOKUPS_AT_ONCE).concat().await;
-        let subjects = dossier.targets.iter().filter(|target| target.role == Role::Subject);
+        let subjects = facts.targets.iter().filter(|target| target.role == Role::Subject);
         let mut listed: HashSet<_> = subjects.map(|it| (it.kind.clone(), it.name.clone(), it.arn.clone())).collect();
         let is_new = |it: &Target| listed.insert((it.kind.clone(), it.name.clone(), it.arn.clone()));
-        dossier.targets.extend(found.into_iter().filter(is_new));
+        facts.targets.extend(found.into_iter().filter(is_new));
     }
 }
 

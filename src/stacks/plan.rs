@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::resolve::{Resources, UNKNOWN, mentioned};
 use super::source::Member;
 use super::walk::NESTED;
-use crate::dossier::Effect;
+use crate::facts::Effect;
 
 /// A resource that changes, with its `ResourceChange` if a change set lists it, and otherwise null.
 pub type Planned = (String, Effect, Value);

@@ -9,7 +9,7 @@ use super::resolve::{Resource, Resources, is_unknown, own_resource};
 use super::risks;
 use super::source::Member;
 use super::types::TYPES;
-use crate::dossier::{Change, Effect, Inspection};
+use crate::facts::{Change, Effect, Inspection};
 use crate::findings::{Finding, Risk};
 
 const MAX_DETAIL: usize = 2048;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::json::{list, text};
 use super::resolve::Site;
 use super::url::s3_object;
-use crate::facts::{self, ReadError, Reader};
+use crate::recipes::{self, ReadError, Reader};
 use crate::wire::Params;
 
 const MAX_PAGES: usize = 50;
@@ -117,7 +117,7 @@ impl<R: Reader> Source<'_, R> {
     }
 
     async fn read(&self, operation: &str, params: Value) -> Result<Value, ReadError> {
-        facts::ask(self.reader, operation, self.site.region, params).await
+        recipes::ask(self.reader, operation, self.site.region, params).await
     }
 }
 

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::*;
 use crate::clock::Clock;
-use crate::dossier::Change;
-use crate::facts::ReadError;
+use crate::facts::Change;
+use crate::recipes::ReadError;
 use crate::wire::AwsError;
 
 const ACCOUNT: &str = "111122223333";
@@ -24,22 +24,24 @@ impl Reader for Aws {
     }
 }
 
-async fn inspect(aws: &Aws, operation: &str, params: Value) -> Dossier {
+async fn inspect(aws: &Aws, operation: &str, params: Value) -> Facts {
     let (op, params) = (catalog::operation(operation).unwrap(), params.as_object().unwrap().clone());
     let call = Call { op, region: "us-east-1".into(), params, unknown: Vec::new(), payload: None };
-    let (facts, scope) = (Facts::new(Clock::default()), Scope { account: ACCOUNT, principal: "gateway" });
-    let mut dossier = Dossier::default();
-    Inspector { reader: aws, facts: &facts, scope, guard: None }.inspect(&call, &mut dossier, Freshness::Fresh).await;
-    dossier
+    let (gatherer, scope) = (Gatherer::new(Clock::default()), Scope { account: ACCOUNT, principal: "gateway" });
+    let mut facts = Facts::default();
+    Inspector { reader: aws, gatherer: &gatherer, scope, guard: None }
+        .inspect(&call, &mut facts, Freshness::Fresh)
+        .await;
+    facts
 }
 
-fn names(dossier: &Dossier) -> String {
-    let findings = dossier.inspection.as_ref().unwrap().findings.iter();
+fn names(facts: &Facts) -> String {
+    let findings = facts.inspection.as_ref().unwrap().findings.iter();
     Vec::from_iter(findings.map(|finding| finding.name.as_str()).collect::<BTreeSet<_>>()).join(" ")
 }
 
-fn changes(dossier: &Dossier) -> Vec<String> {
-    dossier.inspection.as_ref().unwrap().changes.iter().map(Change::to_string).collect()
+fn changes(facts: &Facts) -> Vec<String> {
+    facts.inspection.as_ref().unwrap().changes.iter().map(Change::to_string).collect()
 }
 
 /// A template with the resource `R`, and things for it to refer to.
@@ -63,7 +65,7 @@ Resources:
     )
 }
 
-async fn create(template: &str) -> Dossier {
+async fn create(template: &str) -> Facts {
     let given = json!([{ "ParameterKey": "Given", "ParameterValue": "128.0.0.0/1" }]);
     inspect(&Aws::default(), "cloudformation:CreateStack", json!({ "TemplateBody": template, "Parameters": given }))
         .await
@@ -74,7 +76,7 @@ fn the_data_file_parses_and_names_real_operations_and_readable_types() {
     let types: types::Types = toml::from_str(types::FILE).unwrap();
     assert!(types.uninspectable.keys().all(|name| catalog::operation(name).is_some()));
     for kind in types.attaches.values().flat_map(|properties| properties.values()) {
-        assert!(crate::facts::reads_cloudformation_type(kind), "{kind}");
+        assert!(crate::recipes::reads_cloudformation_type(kind), "{kind}");
     }
 }
 
@@ -305,12 +307,12 @@ fn deployed(template: Option<&str>, ids: &[&str]) -> Aws {
     aws
 }
 
-async fn update(aws: &Aws, template: &str) -> Dossier {
+async fn update(aws: &Aws, template: &str) -> Facts {
     inspect(aws, "cloudformation:UpdateStack", json!({ "StackName": "s", "TemplateBody": template })).await
 }
 
-fn at_risk(dossier: &Dossier) -> String {
-    let changes = dossier.inspection.as_ref().unwrap().changes.iter();
+fn at_risk(facts: &Facts) -> String {
+    let changes = facts.inspection.as_ref().unwrap().changes.iter();
     Vec::from_iter(changes.filter(|it| it.effect.may_destroy()).map(|it| it.resource.as_str())).join(" ")
 }
 

@@ -12,8 +12,8 @@ use super::report::Report;
 use super::resolve::{self, Resource, Resources, UNKNOWN};
 use super::source::{ChangeSet, Deployed, Source};
 use super::types::TYPES;
-use crate::dossier::{Effect, Unlisted};
-use crate::facts::Reader;
+use crate::facts::{Effect, Unlisted};
+use crate::recipes::Reader;
 use crate::wire::Params;
 
 const APPLICATION: &str = "AWS::Serverless::Application";

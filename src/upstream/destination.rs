@@ -39,7 +39,7 @@ impl Fixed {
 
 impl Upstream {
     /// Refuses a call that has one meaning at AWS, and may have another at the server that stands in for it.
-    pub fn check_one_reading(&self, decoded: &Decoded) -> Result<(), wire::Refusal> {
+    pub fn check_one_reading(&self, decoded: &Decoded) -> Result<(), wire::WireError> {
         match self.0.fixed {
             Some(_) => wire::check_no_dot_segments(&decoded.call, &decoded.outgoing),
             None => Ok(()),

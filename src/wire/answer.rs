@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::bind::Binder;
 use super::body::{self, Tree};
+use super::error::{WireError, refuse};
 use super::place::Place;
-use super::refusal::{Refusal, refuse};
 use super::syntax::{Node, Side, xml};
 use super::{AwsError, Params, headers, names, outcome};
 use crate::catalog::{Location, Member, Op, Protocol};
@@ -29,7 +29,7 @@ pub fn decode_answer(
     if !status.is_success() {
         return Err(outcome::error(protocol, status, headers, body));
     }
-    let unreadable = |refusal: Refusal| AwsError {
+    let unreadable = |refusal: WireError| AwsError {
         status: status.as_u16(),
         code: "UnreadableAnswer".to_owned(),
         message: refusal.to_string(),
@@ -52,7 +52,7 @@ pub fn amend_answer(
     headers: &mut HeaderMap,
     body: &[u8],
     changed: &Params,
-) -> Result<Bytes, Refusal> {
+) -> Result<Bytes, WireError> {
     let is_status = |key: &str| status_member(op, protocol).is_some_and(|member| member.name == key);
     let wanted: Value = changed.iter().filter(|(key, _)| !is_status(key)).map(|(key, it)| (key, it.clone())).collect();
     let mut answer = Answer::read(op, protocol, body)?;
@@ -97,7 +97,7 @@ pub(super) struct Answer<'a> {
 }
 
 impl<'a> Answer<'a> {
-    pub fn read(op: Op, protocol: Protocol, body: &'a [u8]) -> Result<Self, Refusal> {
+    pub fn read(op: Op, protocol: Protocol, body: &'a [u8]) -> Result<Self, WireError> {
         let mut answer = Self { op, protocol, body, tree: None };
         if !body.trim_ascii().is_empty() && !streams_answer(op) && answer.bare_payload().is_none() {
             answer.tree = Some(Tree::read(protocol, body, Side::Answer)?);
@@ -115,7 +115,7 @@ impl<'a> Answer<'a> {
     }
 
     /// Also leaves the tree saying what is `wanted`.
-    pub fn results(&mut self, headers: &HeaderMap, wanted: Option<&'a Value>) -> Result<Params, Refusal> {
+    pub fn results(&mut self, headers: &HeaderMap, wanted: Option<&'a Value>) -> Result<Params, WireError> {
         let mut results = self.body_results(&Place::wanting(wanted))?;
         if names::is_rest(self.protocol) {
             headers::read_answer(self.op, headers, &mut results);
@@ -123,7 +123,7 @@ impl<'a> Answer<'a> {
         Ok(results)
     }
 
-    fn body_results(&mut self, top: &Place<'_, 'a>) -> Result<Params, Refusal> {
+    fn body_results(&mut self, top: &Place<'_, 'a>) -> Result<Params, WireError> {
         let Self { op, protocol, body, .. } = *self;
         let only = |member: &Member, value: Value| {
             Some((member.name.clone(), value)).filter(|(_, value)| !value.is_null()).into_iter().collect()

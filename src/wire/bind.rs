@@ -8,7 +8,7 @@ use super::lower::Lowerer;
 use super::place::Place;
 use super::scalar::{self, Style};
 use super::syntax::{Fields, Node, Side, xml};
-use super::{Params, Refusal, names};
+use super::{Params, WireError, names};
 use crate::catalog::{Location, Member, Protocol, Service, Shape};
 
 /// Real clients newer than the catalog send a few. The limit bounds the memory that their paths take.
@@ -35,7 +35,7 @@ impl Binder {
         node: &mut Node<'a>,
         members: &'static [Member],
         at: &Place<'_, 'a>,
-    ) -> Result<Params, Refusal> {
+    ) -> Result<Params, WireError> {
         let mut params = Params::new();
         for (key, node) in self.fields(node).ok_or_else(|| at.refusal("must be a structure"))? {
             let Some(member) = self.member(members, key, at) else {
@@ -63,7 +63,7 @@ impl Binder {
         node: &mut Node<'a>,
         member: &'static Member,
         at: &Place<'_, 'a>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, WireError> {
         if at.wanted.is_some_and(Value::is_null) {
             *node = Node::Null;
         }
@@ -82,9 +82,9 @@ impl Binder {
         }
     }
 
-    pub fn note_unknown(&mut self, at: &Place) -> Result<(), Refusal> {
+    pub fn note_unknown(&mut self, at: &Place) -> Result<(), WireError> {
         if self.unknown.len() == MAX_UNKNOWN {
-            return Err(Refusal::new(format_args!("the request has more than {MAX_UNKNOWN} unknown members")));
+            return Err(WireError::new(format_args!("the request has more than {MAX_UNKNOWN} unknown members")));
         }
         self.unknown.push(at.to_string().chars().take(500).collect());
         Ok(())
@@ -109,7 +109,7 @@ impl Binder {
         node: &Node,
         members: &[Member],
         at: &Place,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), WireError> {
         names::check_unknown(key, members)?;
         if at.is_top() && names::is_form(self.protocol) {
             names::check_unreserved(key)?;
@@ -126,7 +126,7 @@ impl Binder {
         member: &'static Member,
         shape: &Shape,
         at: &Place<'_, 'a>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, WireError> {
         if self.protocol == Protocol::RestXml {
             node = self.text_of_element(node).ok_or_else(|| at.is_not(shape))?;
         }
@@ -147,7 +147,7 @@ impl Binder {
         member: &Member,
         item: &'static Member,
         at: &Place<'_, 'a>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, WireError> {
         let nodes = match node {
             Node::List(nodes) => nodes.iter_mut().collect(),
             _ => self.items(node, member, names::or(item, "member"), at)?,
@@ -162,7 +162,7 @@ impl Binder {
         key: &'static Member,
         value: &'static Member,
         at: &Place<'_, 'a>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, WireError> {
         let mut map = Params::new();
         if Style::of(self.protocol) == Style::Text {
             for entry in self.items(node, member, "entry", at)? {
@@ -184,7 +184,7 @@ impl Binder {
         node: &mut Node<'a>,
         member: &'static Member,
         at: &Place<'_, 'a>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), WireError> {
         match (self.service.shape(member.shape), &mut *so_far) {
             (Shape::List(item), Value::Array(items)) => items.push(self.value(node, item, &at.index(items.len()))?),
             (Shape::Map { key, value }, Value::Object(map)) => self.entry(map, node, key, value, at)?,
@@ -205,7 +205,7 @@ impl Binder {
         key: &'static Member,
         value: &'static Member,
         at: &Place<'_, 'a>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), WireError> {
         let malformed = || at.refusal("has an entry that is not one key and one value");
         let (mut key_node, mut value_node) = (None, None);
         for (name, node) in self.fields(node).ok_or_else(malformed)? {
@@ -228,7 +228,7 @@ impl Binder {
         member: &Member,
         name: &str,
         at: &Place,
-    ) -> Result<Vec<&'n mut Node<'a>>, Refusal> {
+    ) -> Result<Vec<&'n mut Node<'a>>, WireError> {
         let misnamed = || at.refusal(&format!("must hold only items named {name}"));
         let fields = self.fields(node).filter(|_| Style::of(self.protocol) == Style::Text);
         let mut fields = fields.ok_or_else(|| at.is_not(self.service.shape(member.shape)))?;
@@ -268,7 +268,7 @@ impl Binder {
     }
 
     /// A document or an unknown member, as it was sent.
-    fn raw(&self, node: &Node, at: &Place) -> Result<Value, Refusal> {
+    fn raw(&self, node: &Node, at: &Place) -> Result<Value, WireError> {
         Ok(match node {
             Node::Null => Value::Null,
             Node::Bool(value) => (*value).into(),
@@ -281,14 +281,14 @@ impl Binder {
         })
     }
 
-    fn raw_fields(&self, fields: &Fields, at: &Place) -> Result<Params, Refusal> {
+    fn raw_fields(&self, fields: &Fields, at: &Place) -> Result<Params, WireError> {
         let mut map = Params::new();
         fields.iter().try_for_each(|(key, node)| self.insert_raw(&mut map, key, node, at))?;
         Ok(map)
     }
 
     /// With no model to say otherwise, repeated XML elements are a list.
-    fn insert_raw(&self, map: &mut Params, key: &str, node: &Node, at: &Place) -> Result<(), Refusal> {
+    fn insert_raw(&self, map: &mut Params, key: &str, node: &Node, at: &Place) -> Result<(), WireError> {
         let at = at.key(key);
         let value = self.raw(node, &at)?;
         if self.protocol != Protocol::RestXml {
@@ -299,7 +299,7 @@ impl Binder {
     }
 }
 
-pub fn insert(map: &mut Params, key: &str, value: Value, at: &Place) -> Result<(), Refusal> {
+pub fn insert(map: &mut Params, key: &str, value: Value, at: &Place) -> Result<(), WireError> {
     map.insert(key.to_owned(), value).map_or(Ok(()), |_| Err(at.repeated()))
 }
 
@@ -313,7 +313,7 @@ pub fn gather(map: &mut Params, key: &str, value: Value) {
 }
 
 /// Orders a form's items by number. AWS may stop at a gap, or close it, and may read `01` as `1`.
-fn numbered<'n, 'a>(mut fields: Vec<&'n mut Field<'a>>, at: &Place) -> Result<Vec<&'n mut Node<'a>>, Refusal> {
+fn numbered<'n, 'a>(mut fields: Vec<&'n mut Field<'a>>, at: &Place) -> Result<Vec<&'n mut Node<'a>>, WireError> {
     fields.sort_by_key(|(key, _)| key.len());
     let items = fields.into_iter().zip(1usize..).map(|((key, node), number)| {
         (key.starts_with(|first| matches!(first, '1'..='9')) && key.parse() == Ok(number)).then_some(node)

@@ -10,8 +10,8 @@ use flate2::bufread::GzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
+use super::error::{WireError, refuse};
 use super::place::Place;
-use super::refusal::{Refusal, refuse};
 use super::syntax::{Node, Side, cbor, json, xml};
 use crate::catalog::{Member, Protocol, Service, Shape};
 
@@ -23,7 +23,7 @@ pub struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub fn read(protocol: Protocol, body: &'a [u8], side: Side) -> Result<Self, Refusal> {
+    pub fn read(protocol: Protocol, body: &'a [u8], side: Side) -> Result<Self, WireError> {
         let (name, root) = match protocol {
             Protocol::Json | Protocol::RestJson => ("".into(), json::read(body, side)?),
             Protocol::Cbor => ("".into(), cbor::read(body, side)?),
@@ -32,7 +32,7 @@ impl<'a> Tree<'a> {
         Ok(Self { name, root })
     }
 
-    pub fn write(&self, protocol: Protocol) -> Result<Vec<u8>, Refusal> {
+    pub fn write(&self, protocol: Protocol) -> Result<Vec<u8>, WireError> {
         match protocol {
             Protocol::Json | Protocol::RestJson => json::write(&self.root),
             Protocol::Cbor => cbor::write(&self.root),
@@ -46,14 +46,14 @@ pub fn is_bare(service: &Service, payload: &Member) -> bool {
     matches!(service.shape(payload.shape), Shape::Blob | Shape::String)
 }
 
-pub fn read_bare(service: &Service, payload: &Member, body: &[u8]) -> Result<Value, Refusal> {
+pub fn read_bare(service: &Service, payload: &Member, body: &[u8]) -> Result<Value, WireError> {
     match service.shape(payload.shape) {
         Shape::Blob => Ok(STANDARD.encode(body).into()),
-        _ => str::from_utf8(body).map(Value::from).map_err(|_| Refusal::new("the body is not UTF-8")),
+        _ => str::from_utf8(body).map(Value::from).map_err(|_| WireError::new("the body is not UTF-8")),
     }
 }
 
-pub fn write_bare(service: &Service, payload: &Member, value: Option<&Value>) -> Result<Vec<u8>, Refusal> {
+pub fn write_bare(service: &Service, payload: &Member, value: Option<&Value>) -> Result<Vec<u8>, WireError> {
     let shape = service.shape(payload.shape);
     let bytes = match (shape, value) {
         (_, None) => Some(Vec::new()),
@@ -64,7 +64,7 @@ pub fn write_bare(service: &Service, payload: &Member, value: Option<&Value>) ->
 }
 
 /// Decompresses one gzip member. Readers differ on what may follow it.
-pub fn inflate(body: &[u8], limit: usize) -> Result<Vec<u8>, Refusal> {
+pub fn inflate(body: &[u8], limit: usize) -> Result<Vec<u8>, WireError> {
     let (mut decoder, mut plain) = (GzDecoder::new(body), Vec::new());
     if decoder.by_ref().take(limit as u64 + 1).read_to_end(&mut plain).is_err() {
         refuse!("the body is not valid gzip");

@@ -7,7 +7,7 @@ use http::{HeaderMap, Method, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::refusal::{Refusal, refuse};
+use super::error::{WireError, refuse};
 use super::syntax::MAX_DEPTH;
 use crate::catalog::{Member, Op, Service, Shape};
 
@@ -64,8 +64,8 @@ impl Outgoing {
 }
 
 /// Refuses what would not read back as it was once it had been stored or logged as JSON.
-pub(super) fn check_storable(params: &Params) -> Result<(), Refusal> {
-    fn check(value: &Value, depth: usize) -> Result<(), Refusal> {
+pub(super) fn check_storable(params: &Params) -> Result<(), WireError> {
+    fn check(value: &Value, depth: usize) -> Result<(), WireError> {
         match value {
             // serde_json reads 128 levels, and records add a few. One level of XML can be two here.
             _ if depth > MAX_DEPTH + 10 => refuse!("the body nests deeper than the limit of {MAX_DEPTH} levels"),
@@ -74,7 +74,7 @@ pub(super) fn check_storable(params: &Params) -> Result<(), Refusal> {
             _ => Ok(()),
         }
     }
-    fn check_map(map: &Params, depth: usize) -> Result<(), Refusal> {
+    fn check_map(map: &Params, depth: usize) -> Result<(), WireError> {
         // serde_json takes an object with such a key for an instruction to itself.
         if map.keys().any(|key| key.starts_with("$serde_json::")) {
             refuse!("a key starts with `$serde_json::`, which is reserved");

@@ -9,8 +9,8 @@ use http::{HeaderValue, Method};
 
 use super::bind::Binder;
 use super::body::{self, Tree};
+use super::error::{WireError, quoted, refuse};
 use super::place::Place;
-use super::refusal::{Refusal, quoted, refuse};
 use super::route::{Route, ambiguous};
 use super::syntax::form::{self, Pair};
 use super::syntax::{Node, Side};
@@ -27,7 +27,7 @@ pub struct Decoded {
 }
 
 /// `body` has no chunk framing, and is empty if the route streams it.
-pub fn decode(route: Route, parts: &Parts, region: &str, body: Bytes) -> Result<Decoded, Refusal> {
+pub fn decode(route: Route, parts: &Parts, region: &str, body: Bytes) -> Result<Decoded, WireError> {
     check_region(region)?;
     if body.len() > route.body_limit() {
         refuse!("the body is larger than the limit of {} bytes", route.body_limit());
@@ -48,7 +48,7 @@ struct Request<'a> {
 }
 
 impl Request<'_> {
-    fn form(&self) -> Result<Decoded, Refusal> {
+    fn form(&self) -> Result<Decoded, WireError> {
         let query = &self.route.head.query;
         if !self.body.is_empty() && (!query.is_empty() || self.parts.method != Method::POST) {
             refuse!("a query protocol request must have its parameters either in the query or in a POST's body");
@@ -61,7 +61,7 @@ impl Request<'_> {
         self.finish(op, self.route.protocol, params, binder, matches!(plain, Cow::Owned(_)))
     }
 
-    fn as_op(&self, op: Op) -> Result<Decoded, Refusal> {
+    fn as_op(&self, op: Op) -> Result<Decoded, WireError> {
         let own_rest = op.service.protocols.iter().copied().find(|protocol| names::is_rest(*protocol));
         let protocol = own_rest.filter(|_| names::is_rest(self.route.protocol)).unwrap_or(self.route.protocol);
         // Where it is a member, `Content-Encoding` describes an object, and not this request.
@@ -73,7 +73,7 @@ impl Request<'_> {
     }
 
     /// The body, which is owned only if it had to be decompressed.
-    fn plain_body(&self) -> Result<Cow<'_, [u8]>, Refusal> {
+    fn plain_body(&self) -> Result<Cow<'_, [u8]>, WireError> {
         match headers::content_encoding(self.route.head.headers(self.parts))?.as_deref() {
             None => Ok(Cow::Borrowed(&self.body)),
             Some("gzip") => body::inflate(&self.body, self.route.body_limit()).map(Cow::Owned),
@@ -89,7 +89,7 @@ impl Request<'_> {
         mut params: Params,
         mut binder: Binder,
         gzipped: bool,
-    ) -> Result<Decoded, Refusal> {
+    ) -> Result<Decoded, WireError> {
         let Route { head, path, .. } = self.route;
         let query = if names::is_rest(protocol) {
             uri::read_path(op, &Path::parse(path)?, &mut params)?;
@@ -112,7 +112,7 @@ impl Request<'_> {
     }
 }
 
-fn read_body(op: Op, protocol: Protocol, body: &[u8], binder: &mut Binder) -> Result<Params, Refusal> {
+fn read_body(op: Op, protocol: Protocol, body: &[u8], binder: &mut Binder) -> Result<Params, WireError> {
     let payload = names::payload(protocol, op.input());
     if let Some(member) = payload.filter(|member| body::is_bare(op.service, member)) {
         return Ok(Params::from_iter([(member.name.clone(), body::read_bare(op.service, member, body)?)]));
@@ -128,7 +128,7 @@ fn read_body(op: Op, protocol: Protocol, body: &[u8], binder: &mut Binder) -> Re
 }
 
 /// Removes one of the two pairs that select a form's operation.
-fn take<'a>(pairs: &mut Vec<Pair<'a>>, key: &str) -> Result<Cow<'a, str>, Refusal> {
+fn take<'a>(pairs: &mut Vec<Pair<'a>>, key: &str) -> Result<Cow<'a, str>, WireError> {
     let mut found = pairs.extract_if(.., |(name, _)| name == key);
     match (found.next(), found.next()) {
         (Some((_, value)), None) => Ok(value),
@@ -138,7 +138,7 @@ fn take<'a>(pairs: &mut Vec<Pair<'a>>, key: &str) -> Result<Cow<'a, str>, Refusa
 }
 
 /// Where services share a signing name and a route, the parameters must fit one of them better than the rest.
-fn choose(readings: impl Iterator<Item = Result<Decoded, Refusal>>) -> Result<Decoded, Refusal> {
+fn choose(readings: impl Iterator<Item = Result<Decoded, WireError>>) -> Result<Decoded, WireError> {
     let (mut fitting, mut refusal) = (Vec::new(), None);
     for reading in readings {
         match reading {
@@ -164,7 +164,7 @@ fn fit(call: &Call) -> (Option<usize>, bool, bool) {
 }
 
 /// The region becomes part of the upstream's host name.
-fn check_region(region: &str) -> Result<(), Refusal> {
+fn check_region(region: &str) -> Result<(), WireError> {
     let is_word =
         |word: &str| !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit());
     if region.len() > 63 || !region.split('-').all(is_word) {

@@ -5,17 +5,17 @@ use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Method};
 
 use super::body::{self, Tree};
+use super::error::{WireError, refuse};
 use super::lower::Lowerer;
 use super::place::Place;
 use super::quirks::QUIRKS;
-use super::refusal::{Refusal, refuse};
 use super::syntax::{Node, form};
 use super::uri::{self, Template};
 use super::{Outgoing, Params, headers, names};
 use crate::catalog::{Location, Op, Protocol};
 
 /// The request for a call, in the first of its service's protocols.
-pub fn encode(op: Op, params: &Params) -> Result<Outgoing, Refusal> {
+pub fn encode(op: Op, params: &Params) -> Result<Outgoing, WireError> {
     let Some(protocol) = op.service.protocols.first() else { refuse!("{} has no protocol", op.id()) };
     encode_in(op, *protocol, params)
 }
@@ -27,7 +27,7 @@ pub fn amend(
     protocol: Protocol,
     before: &Params,
     after: &Params,
-) -> Result<Outgoing, Refusal> {
+) -> Result<Outgoing, WireError> {
     let mut amended = outgoing.clone();
     write_head(&mut amended, op, protocol, before, after)?;
     let in_head = |key: &str| {
@@ -41,13 +41,13 @@ pub fn amend(
     Ok(amended)
 }
 
-pub(super) fn encode_in(op: Op, protocol: Protocol, params: &Params) -> Result<Outgoing, Refusal> {
+pub(super) fn encode_in(op: Op, protocol: Protocol, params: &Params) -> Result<Outgoing, WireError> {
     if let Some(key) = params.keys().find(|key| op.input().iter().all(|member| member.name != **key)) {
         return Err(Place::default().key(key).is_unknown());
     }
     let literals: Vec<_> = Template::of(op).literals().map(|(key, value)| (key.into(), value.into())).collect();
     let mut outgoing = Outgoing {
-        method: if names::is_rest(protocol) { op.model.method.parse().map_err(Refusal::new)? } else { Method::POST },
+        method: if names::is_rest(protocol) { op.model.method.parse().map_err(WireError::new)? } else { Method::POST },
         path: String::new(),
         query: form::write(&literals),
         headers: HeaderMap::new(),
@@ -61,7 +61,7 @@ pub(super) fn encode_in(op: Op, protocol: Protocol, params: &Params) -> Result<O
     Ok(outgoing)
 }
 
-pub(super) fn path(op: Op, protocol: Protocol, params: &Params) -> Result<String, Refusal> {
+pub(super) fn path(op: Op, protocol: Protocol, params: &Params) -> Result<String, WireError> {
     match protocol {
         Protocol::Query | Protocol::Ec2 | Protocol::Json => Ok("/".to_owned()),
         Protocol::RestJson | Protocol::RestXml => uri::write_path(op, params),
@@ -84,7 +84,13 @@ pub(super) fn has_fields(op: Op, protocol: Protocol, body: &[u8]) -> bool {
     protocol == Protocol::Json || (!body.is_empty() && !is_bare())
 }
 
-fn write_head(out: &mut Outgoing, op: Op, protocol: Protocol, before: &Params, after: &Params) -> Result<(), Refusal> {
+fn write_head(
+    out: &mut Outgoing,
+    op: Op,
+    protocol: Protocol,
+    before: &Params,
+    after: &Params,
+) -> Result<(), WireError> {
     out.path = path(op, protocol, after)?;
     let mut query = form::read(&out.query)?;
     for member in op.input().iter().filter(|_| names::is_rest(protocol)) {
@@ -112,7 +118,7 @@ fn write_body(
     protocol: Protocol,
     params: &Params,
     lowerer: Lowerer,
-) -> Result<(), Refusal> {
+) -> Result<(), WireError> {
     let body = body_of(op, protocol, params, lowerer)?;
     if names::is_form(protocol) {
         (out.method, out.query) = (Method::POST, String::new());
@@ -124,7 +130,7 @@ fn write_body(
     headers::set_protocol(op, protocol, has_fields(op, protocol, &out.body), &mut out.headers)
 }
 
-fn body_of(op: Op, protocol: Protocol, params: &Params, lowerer: Lowerer) -> Result<Vec<u8>, Refusal> {
+fn body_of(op: Op, protocol: Protocol, params: &Params, lowerer: Lowerer) -> Result<Vec<u8>, WireError> {
     let top = Place::default();
     let root = match names::payload(protocol, op.input()).map(|member| (member, params.get(&member.name))) {
         Some((member, value)) if value.is_none() || body::is_bare(op.service, member) => {

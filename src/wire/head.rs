@@ -7,8 +7,8 @@ use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::error::{WireError, quoted, refuse};
 use super::quirks::QUIRKS;
-use super::refusal::{Refusal, quoted, refuse};
 use super::syntax::form::{self, Pair};
 
 #[derive(Debug, Default)]
@@ -22,7 +22,7 @@ pub struct Head {
 impl Head {
     /// A presigned URL carries its `x-amz-*` headers as query keys, and AWS reads them as headers. A few such
     /// keys are `selectors` instead.
-    pub fn new(parts: &Parts, selectors: &BTreeSet<&str>) -> Result<Self, Refusal> {
+    pub fn new(parts: &Parts, selectors: &BTreeSet<&str>) -> Result<Self, WireError> {
         let mut head = Self::default();
         for (key, value) in form::read(parts.uri.query().unwrap_or_default())? {
             let is_amz = key.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-"));
@@ -57,7 +57,7 @@ impl Head {
 }
 
 /// The text of a header that may be given at most once.
-pub fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, Refusal> {
+pub fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, WireError> {
     let mut values = headers.get_all(name).iter();
     match (values.next(), values.next()) {
         (None, _) => Ok(None),
@@ -66,7 +66,7 @@ pub fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'
     }
 }
 
-pub fn text<'a>(name: &HeaderName, value: &'a HeaderValue) -> Result<&'a str, Refusal> {
+pub fn text<'a>(name: &HeaderName, value: &'a HeaderValue) -> Result<&'a str, WireError> {
     let Ok(text) = str::from_utf8(value.as_bytes()) else {
         refuse!("the header {} is not UTF-8", quoted(name.as_str()));
     };
@@ -74,7 +74,7 @@ pub fn text<'a>(name: &HeaderName, value: &'a HeaderValue) -> Result<&'a str, Re
 }
 
 /// The bucket that a virtual-host style request puts before one of the gateway's own names.
-pub fn bucket_in_host(parts: &Parts, own_hosts: &[String]) -> Result<Option<String>, Refusal> {
+pub fn bucket_in_host(parts: &Parts, own_hosts: &[String]) -> Result<Option<String>, WireError> {
     let host = host(parts)?;
     if !host.contains('.') || host.starts_with('[') || host.parse::<IpAddr>().is_ok() || own_hosts.contains(&host) {
         return Ok(None);
@@ -90,7 +90,7 @@ pub fn bucket_in_host(parts: &Parts, own_hosts: &[String]) -> Result<Option<Stri
 }
 
 /// A client that takes the gateway for an HTTP proxy names the host in the request line too.
-fn host(parts: &Parts) -> Result<String, Refusal> {
+fn host(parts: &Parts) -> Result<String, WireError> {
     let header = single(&parts.headers, &http::header::HOST)?.map(str::parse::<Authority>);
     let Ok(header) = header.transpose() else { refuse!("the Host header is not a host") };
     match (parts.uri.host(), header.as_ref().map(Authority::host)) {

@@ -7,9 +7,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::bind::Binder;
+use super::error::{WireError, quoted};
 use super::place::Place;
 use super::quirks::{self, QUIRKS};
-use super::refusal::{Refusal, quoted};
 use super::route::{CBOR, SMITHY_PROTOCOL, TARGET};
 use super::scalar::{self, Style};
 use super::syntax::Side;
@@ -23,7 +23,7 @@ pub fn read_request(
     headers: &HeaderMap,
     params: &mut Params,
     binder: &mut Binder,
-) -> Result<HeaderMap, Refusal> {
+) -> Result<HeaderMap, WireError> {
     let lists = &QUIRKS.headers;
     let members = if names::is_rest(protocol) { op.input() } else { &[] };
     // With room for what signing adds.
@@ -48,7 +48,7 @@ pub fn read_request(
             params.insert(key, text.as_ref().into());
         }
         match (&text, headers.get(name)) {
-            (Cow::Borrowed(_), Some(value)) => drop(kept.try_insert(name, value.clone()).map_err(Refusal::new)?),
+            (Cow::Borrowed(_), Some(value)) => drop(kept.try_insert(name, value.clone()).map_err(WireError::new)?),
             _ => set(&mut kept, name, &text)?,
         }
     }
@@ -65,14 +65,14 @@ pub fn read_answer(op: Op, headers: &HeaderMap, params: &mut Params) {
 }
 
 /// Replaces the headers of a member, or with no value, removes them.
-pub fn write_member(op: Op, member: &Member, value: Option<&Value>, headers: &mut HeaderMap) -> Result<(), Refusal> {
+pub fn write_member(op: Op, member: &Member, value: Option<&Value>, headers: &mut HeaderMap) -> Result<(), WireError> {
     let old: Vec<_> = headers.keys().filter(|name| suffix(member, name).is_some()).cloned().collect();
     old.iter().for_each(|name| drop(headers.remove(name)));
     let mut write = |name: &str, member: &Member, value| {
         let is_list = matches!(op.service.shape(member.shape), Shape::List(item) if is_string(op, item));
         let texts = uri::write_texts(op, member, value, Style::Header)?.into_iter();
         let texts: Vec<_> = texts.map(|text| if is_list { quote(text) } else { text }).collect();
-        set(headers, &HeaderName::try_from(name).map_err(Refusal::new)?, &texts.join(", "))
+        set(headers, &HeaderName::try_from(name).map_err(WireError::new)?, &texts.join(", "))
     };
     match (op.service.shape(member.shape), value) {
         (_, None) => Ok(()),
@@ -84,7 +84,7 @@ pub fn write_member(op: Op, member: &Member, value: Option<&Value>, headers: &mu
 }
 
 /// Sets the headers that say how to read a request. The agent's own could make the upstream read it another way.
-pub fn set_protocol(op: Op, protocol: Protocol, has_fields: bool, headers: &mut HeaderMap) -> Result<(), Refusal> {
+pub fn set_protocol(op: Op, protocol: Protocol, has_fields: bool, headers: &mut HeaderMap) -> Result<(), WireError> {
     if has_fields && !headers.contains_key(CONTENT_TYPE) {
         headers.insert(CONTENT_TYPE, content_type(protocol, op.service.json_version.as_deref()));
     }
@@ -97,7 +97,7 @@ pub fn set_protocol(op: Op, protocol: Protocol, has_fields: bool, headers: &mut 
     }
     for (name, value) in &quirks::of(op.service).headers {
         if !headers.contains_key(name) {
-            set(headers, &HeaderName::try_from(name).map_err(Refusal::new)?, value)?;
+            set(headers, &HeaderName::try_from(name).map_err(WireError::new)?, value)?;
         }
     }
     Ok(())
@@ -115,7 +115,7 @@ pub fn content_type(protocol: Protocol, json_version: Option<&str>) -> HeaderVal
 }
 
 /// `Content-Encoding` without `aws-chunked`, which is framing and is gone by now.
-pub fn content_encoding(headers: &HeaderMap) -> Result<Option<String>, Refusal> {
+pub fn content_encoding(headers: &HeaderMap) -> Result<Option<String>, WireError> {
     let all = joined(headers, &CONTENT_ENCODING)?;
     let codings: Vec<_> = all.split(',').filter(|coding| !matches!(coding.trim(), "" | "aws-chunked")).collect();
     Ok((!codings.is_empty()).then(|| codings.join(",").trim().to_owned()))
@@ -144,7 +144,7 @@ fn read_member(
     text: &str,
     side: Side,
     params: &mut Params,
-) -> Result<(), Refusal> {
+) -> Result<(), WireError> {
     let shape = op.service.shape(member.shape);
     let read = |it: &Member, text: &str| scalar::read_text(text, op.service.shape(it.shape), it, Style::Header, side);
     let value = match shape {
@@ -165,7 +165,7 @@ fn read_member(
 }
 
 /// HTTP lets a list be sent as repeated headers, and Go's SDK does that.
-fn joined(headers: &HeaderMap, name: &HeaderName) -> Result<String, Refusal> {
+fn joined(headers: &HeaderMap, name: &HeaderName) -> Result<String, WireError> {
     let texts = headers.get_all(name).iter().map(|value| head::text(name, value));
     Ok(texts.collect::<Result<Vec<_>, _>>()?.join(","))
 }
@@ -214,7 +214,7 @@ fn is_string(op: Op, member: &Member) -> bool {
     matches!(op.service.shape(member.shape), Shape::String)
 }
 
-fn set(headers: &mut HeaderMap, name: &HeaderName, text: &str) -> Result<(), Refusal> {
-    let unfit = || Refusal::new(format_args!("the header {} cannot hold its value", quoted(name.as_str())));
+fn set(headers: &mut HeaderMap, name: &HeaderName, text: &str) -> Result<(), WireError> {
+    let unfit = || WireError::new(format_args!("the header {} cannot hold its value", quoted(name.as_str())));
     headers.try_insert(name, HeaderValue::from_str(text).map_err(|_| unfit())?).map(drop).map_err(|_| unfit())
 }

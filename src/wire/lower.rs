@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::place::Place;
 use super::scalar::{self, Style};
 use super::syntax::{Fields, Node, xml};
-use super::{Params, Refusal, names};
+use super::{Params, WireError, names};
 use crate::catalog::{Member, Protocol, Service, Shape, XmlNamespace};
 
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ impl Lowerer {
         params: &'a Params,
         members: &'static [Member],
         at: &Place,
-    ) -> Result<Fields<'a>, Refusal> {
+    ) -> Result<Fields<'a>, WireError> {
         let mut fields = Fields::new();
         for member in members.iter().filter(|member| !at.is_top() || names::in_body(self.protocol, member)) {
             if let Some(value) = params.get(&member.name).filter(|value| !value.is_null()) {
@@ -52,7 +52,7 @@ impl Lowerer {
         Ok(fields)
     }
 
-    pub fn value<'a>(self, value: &'a Value, member: &'static Member, at: &Place) -> Result<Node<'a>, Refusal> {
+    pub fn value<'a>(self, value: &'a Value, member: &'static Member, at: &Place) -> Result<Node<'a>, WireError> {
         let node = match (self.service.shape(member.shape), value) {
             (_, Value::Null) => Node::Null,
             (Shape::Structure(structure), Value::Object(params)) => {
@@ -68,7 +68,7 @@ impl Lowerer {
         Ok(self.in_namespace(node, member.xml_namespace.as_ref()))
     }
 
-    pub fn leaf<'a>(self, value: &'a Value, member: &Member, at: &Place) -> Result<Node<'a>, Refusal> {
+    pub fn leaf<'a>(self, value: &'a Value, member: &Member, at: &Place) -> Result<Node<'a>, WireError> {
         match self.service.shape(member.shape) {
             Shape::Document => Ok(raw(value)),
             shape => scalar::write(value, shape, member, Style::of(self.protocol)).ok_or_else(|| at.is_not(shape)),
@@ -97,9 +97,9 @@ impl Lowerer {
         key: &'static Member,
         value: &'static Member,
         at: &Place,
-    ) -> Result<Node<'a>, Refusal> {
+    ) -> Result<Node<'a>, WireError> {
         let fields = map.iter().map(|(name, item)| Ok((Cow::from(name), self.value(item, value, &at.key(name))?)));
-        let fields = fields.collect::<Result<Fields, Refusal>>()?;
+        let fields = fields.collect::<Result<Fields, WireError>>()?;
         if Style::of(self.protocol) != Style::Text {
             return Ok(Node::Fields(fields));
         }

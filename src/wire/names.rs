@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::error::{WireError, quoted, refuse};
 use super::quirks::QUIRKS;
-use super::refusal::{Refusal, quoted, refuse};
 use crate::catalog::{Location, Member, Protocol, Service, Shape};
 
 /// The name of a header, query key, path label or XML element.
@@ -71,7 +71,7 @@ pub fn is_event_stream(service: &Service, member: &Member) -> bool {
 }
 
 /// Passes a name that the model lacks only if no lenient parser could take it for one that the model has.
-pub fn check_unknown(name: &str, members: &[Member]) -> Result<(), Refusal> {
+pub fn check_unknown(name: &str, members: &[Member]) -> Result<(), WireError> {
     // Such a "name" is often a value that was not escaped, so it is not quoted.
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
         refuse!("a member's name holds characters that no AWS name does");
@@ -79,7 +79,7 @@ pub fn check_unknown(name: &str, members: &[Member]) -> Result<(), Refusal> {
     check_spelling(name, members)
 }
 
-pub fn check_spelling(name: &str, members: &[Member]) -> Result<(), Refusal> {
+pub fn check_spelling(name: &str, members: &[Member]) -> Result<(), WireError> {
     let letters = |name| str::bytes(name).filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
     for member in members {
         let spellings = [Some(&member.name), member.wire_name.as_ref(), member.query_name.as_ref()];
@@ -91,7 +91,7 @@ pub fn check_spelling(name: &str, members: &[Member]) -> Result<(), Refusal> {
 }
 
 /// Refuses an unknown key of a form or query string that could select an operation or carry a signature.
-pub fn check_unreserved(key: &str) -> Result<(), Refusal> {
+pub fn check_unreserved(key: &str) -> Result<(), WireError> {
     if QUIRKS.query.reserved.has(&key.to_ascii_lowercase()) {
         refuse!("the key {} could select another operation or identity", quoted(key));
     }

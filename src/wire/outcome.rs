@@ -7,7 +7,7 @@ use super::answer::Answer;
 use super::body::Tree;
 use super::quirks::QUIRKS;
 use super::syntax::{Node, Side};
-use super::{AwsError, Refusal};
+use super::{AwsError, WireError};
 use crate::catalog::{Member, Op, Protocol, Shape};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,9 +68,9 @@ pub(super) fn error(protocol: Protocol, status: StatusCode, headers: &HeaderMap,
 }
 
 /// `None` if the body is an error.
-fn failed_items(op: Op, protocol: Protocol, headers: &HeaderMap, body: &[u8]) -> Result<Option<usize>, Refusal> {
+fn failed_items(op: Op, protocol: Protocol, headers: &HeaderMap, body: &[u8]) -> Result<Option<usize>, WireError> {
     if body.trim_ascii().is_empty() && QUIRKS.answered_early.has(op.id()) {
-        return Err(Refusal::new("it has no result"));
+        return Err(WireError::new("it has no result"));
     }
     let mut answer = Answer::read(op, protocol, body)?;
     if answer.is_error() {

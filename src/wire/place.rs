@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::refusal::{Refusal, quoted};
+use super::error::{WireError, quoted};
 use super::scalar;
 use crate::catalog::Shape;
 
@@ -41,20 +41,20 @@ impl<'a> Place<'_, 'a> {
         self.parent.is_none()
     }
 
-    pub fn refusal(&self, fault: &str) -> Refusal {
+    pub fn refusal(&self, fault: &str) -> WireError {
         let subject = if self.is_top() { "the body".to_owned() } else { quoted(&self.to_string()) };
-        Refusal::new(format_args!("{subject} {fault}"))
+        WireError::new(format_args!("{subject} {fault}"))
     }
 
-    pub fn is_not(&self, shape: &Shape) -> Refusal {
+    pub fn is_not(&self, shape: &Shape) -> WireError {
         self.refusal(&format!("must be {}", scalar::describe(shape)))
     }
 
-    pub fn is_unknown(&self) -> Refusal {
+    pub fn is_unknown(&self) -> WireError {
         self.refusal("is not a member that the catalog knows")
     }
 
-    pub fn repeated(&self) -> Refusal {
+    pub fn repeated(&self) -> WireError {
         self.refusal("is given more than once")
     }
 }

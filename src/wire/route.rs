@@ -3,9 +3,9 @@
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Method};
 
+use super::error::{WireError, quoted, refuse};
 use super::head::{self, Head};
 use super::index::{Entry, Index, alias_of};
-use super::refusal::{Refusal, quoted, refuse};
 use super::uri::Path;
 use super::{names, quirks};
 use crate::catalog::{Location, Member, Op, Protocol, Service};
@@ -31,7 +31,7 @@ pub struct Route {
 }
 
 /// `own_hosts` are the gateway's host names, in lower case. A bucket may come before one.
-pub fn route(parts: &Parts, signing_name: &str, own_hosts: &[String]) -> Result<Route, Refusal> {
+pub fn route(parts: &Parts, signing_name: &str, own_hosts: &[String]) -> Result<Route, WireError> {
     let Some(index) = Index::of(signing_name) else {
         refuse!("no service in the catalog is signed for as {}", quoted(signing_name));
     };
@@ -49,7 +49,7 @@ impl Route {
         self.body_limit
     }
 
-    pub(super) fn new(index: &'static Index, parts: &Parts, own_hosts: &[String]) -> Result<Self, Refusal> {
+    pub(super) fn new(index: &'static Index, parts: &Parts, own_hosts: &[String]) -> Result<Self, WireError> {
         let head = Head::new(parts, &index.selectors)?;
         let headers = head.headers(parts);
         let Some(protocol) = index.protocol(parts.uri.path(), headers) else {
@@ -73,7 +73,7 @@ impl Route {
     }
 
     /// The operation that a form's `Action` and `Version` name.
-    pub(super) fn form_op(&self, action: &str, version: &str) -> Result<Op, Refusal> {
+    pub(super) fn form_op(&self, action: &str, version: &str) -> Result<Op, WireError> {
         let services = self.index.speaking(names::is_form).map(|(service, _)| service);
         let ops = services.filter(|service| service.api_version == version).filter_map(|it| it.operation(action));
         // Services that share a signing name and a version are aliases, which a test checks.
@@ -83,7 +83,7 @@ impl Route {
         Ok(alias_of(op).unwrap_or(op))
     }
 
-    fn check_supported(&self) -> Result<(), Refusal> {
+    fn check_supported(&self) -> Result<(), WireError> {
         for op in &self.ops {
             if op.input().iter().any(|member| names::is_event_stream(op.service, member)) {
                 refuse!("{} sends an event stream, which cannot be checked before it is sent", op.id());
@@ -96,12 +96,12 @@ impl Route {
     }
 }
 
-pub fn ambiguous(ops: impl Iterator<Item = Op>) -> Refusal {
+pub fn ambiguous(ops: impl Iterator<Item = Op>) -> WireError {
     let ids: Vec<_> = ops.map(Op::id).collect();
-    Refusal::new(format_args!("the request could be {}, and nothing in it tells them apart", ids.join(" or ")))
+    WireError::new(format_args!("the request could be {}, and nothing in it tells them apart", ids.join(" or ")))
 }
 
-fn check_form(parts: &Parts) -> Result<(), Refusal> {
+fn check_form(parts: &Parts) -> Result<(), WireError> {
     if parts.uri.path() != "/" || !matches!(parts.method, Method::POST | Method::GET) {
         refuse!("a query protocol request must be a POST or GET of `/`");
     }
@@ -109,7 +109,7 @@ fn check_form(parts: &Parts) -> Result<(), Refusal> {
 }
 
 /// JSON names its operation in a header, and CBOR in the path.
-fn rpc(index: &Index, protocol: Protocol, parts: &Parts, head: &Head) -> Result<Vec<Op>, Refusal> {
+fn rpc(index: &Index, protocol: Protocol, parts: &Parts, head: &Head) -> Result<Vec<Op>, WireError> {
     let (headers, path) = (head.headers(parts), parts.uri.path());
     if parts.method != Method::POST || !head.query.is_empty() {
         refuse!("a JSON or CBOR request must be a POST without a query");
@@ -137,7 +137,7 @@ fn rpc(index: &Index, protocol: Protocol, parts: &Parts, head: &Head) -> Result<
 }
 
 /// The path, starting with the bucket if the request has one.
-fn full_path(index: &Index, parts: &Parts, headers: &HeaderMap, own_hosts: &[String]) -> Result<String, Refusal> {
+fn full_path(index: &Index, parts: &Parts, headers: &HeaderMap, own_hosts: &[String]) -> Result<String, WireError> {
     let path = parts.uri.path();
     if !index.has_buckets(headers) {
         return Ok(path.to_owned());
@@ -149,7 +149,7 @@ fn full_path(index: &Index, parts: &Parts, headers: &HeaderMap, own_hosts: &[Str
     }
 }
 
-fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op>, Refusal> {
+fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op>, WireError> {
     let headers = head.headers(parts);
     let admits = index.admitted(headers);
     let rivals = |entry: &Entry| entry.op.model.method == parts.method.as_str() && admits(entry.op.service);
@@ -176,7 +176,7 @@ fn rest(index: &Index, parts: &Parts, head: &Head, path: &Path) -> Result<Vec<Op
 }
 
 /// Refuses a request that also has something which selects `rival` and means nothing to `chosen`.
-fn check_not_selected(rival: &Entry, chosen: &Entry, head: &Head, headers: &HeaderMap) -> Result<(), Refusal> {
+fn check_not_selected(rival: &Entry, chosen: &Entry, head: &Head, headers: &HeaderMap) -> Result<(), WireError> {
     let keys = rival.literals.iter().map(|(key, _)| *key).filter(|key| head.has_key(key));
     let required = rival.required.iter().filter(|member| is_given(member, head, headers));
     for selector in keys.chain(required.map(|member| names::wire(member))) {

@@ -6,8 +6,8 @@ use percent_encoding::percent_decode;
 use serde_json::Value;
 
 use super::bind::{self, Binder};
+use super::error::{WireError, quoted, refuse};
 use super::place::Place;
-use super::refusal::{Refusal, quoted, refuse};
 use super::scalar::{self, Style};
 use super::syntax::Side;
 use super::syntax::form::{self, Pair};
@@ -67,7 +67,7 @@ impl Template {
 }
 
 impl<'a> Path<'a> {
-    pub fn parse(raw: &'a str) -> Result<Self, Refusal> {
+    pub fn parse(raw: &'a str) -> Result<Self, WireError> {
         let Some(path) = raw.strip_prefix('/') else { refuse!("the path does not start with `/`") };
         let segments = path.split_terminator('/').map(form::unescape).collect::<Result<_, _>>()?;
         Ok(Self { segments, ends_in_slash: raw.ends_with('/'), raw })
@@ -75,7 +75,7 @@ impl<'a> Path<'a> {
 }
 
 /// Reads the labels of a path that was routed to `op`.
-pub fn read_path(op: Op, path: &Path, params: &mut Params) -> Result<(), Refusal> {
+pub fn read_path(op: Op, path: &Path, params: &mut Params) -> Result<(), WireError> {
     let template = Template::of(op);
     let has_bucket = quirks::of(op.service).buckets;
     if has_bucket && path.raw.contains('+') {
@@ -109,7 +109,7 @@ pub fn read_path(op: Op, path: &Path, params: &mut Params) -> Result<(), Refusal
 }
 
 /// Writes the one spelling of a path, and refuses a label that would give the path another shape.
-pub fn write_path(op: Op, params: &Params) -> Result<String, Refusal> {
+pub fn write_path(op: Op, params: &Params) -> Result<String, WireError> {
     let template = Template::of(op);
     let has_bucket = quirks::of(op.service).buckets;
     let mut path = String::with_capacity(128);
@@ -146,7 +146,7 @@ pub fn write_path(op: Op, params: &Params) -> Result<String, Refusal> {
 }
 
 /// Refuses the keys that S3 takes as they are and that another server may shorten, wherever the call names them.
-pub fn check_no_dot_segments(call: &Call, outgoing: &Outgoing) -> Result<(), Refusal> {
+pub fn check_no_dot_segments(call: &Call, outgoing: &Outgoing) -> Result<(), WireError> {
     let quirks = quirks::of(call.op.service);
     let mut keys = quirks.key_members.iter().flat_map(|path| path.values(&call.params)).filter_map(Value::as_str);
     let mut headers = quirks.key_headers.iter().filter_map(|name| outgoing.headers.get(name));
@@ -175,7 +175,7 @@ fn climbs_out(key: &str) -> bool {
 }
 
 /// Reads the query of a request that was routed to `op`, and returns the query to send.
-pub fn read_query(op: Op, query: &[Pair], params: &mut Params, binder: &mut Binder) -> Result<String, Refusal> {
+pub fn read_query(op: Op, query: &[Pair], params: &mut Params, binder: &mut Binder) -> Result<String, WireError> {
     let members = || op.input().iter().filter(|member| member.location == Location::Query);
     let is_map = |member: &&Member| matches!(op.service.shape(member.shape), Shape::Map { .. });
     let has_bucket = quirks::of(op.service).buckets;
@@ -204,7 +204,7 @@ pub fn read_query(op: Op, query: &[Pair], params: &mut Params, binder: &mut Bind
 }
 
 /// The pairs that a query member's value makes.
-pub fn write_query<'a>(op: Op, member: &'static Member, value: &'a Value) -> Result<Vec<Pair<'a>>, Refusal> {
+pub fn write_query<'a>(op: Op, member: &'static Member, value: &'a Value) -> Result<Vec<Pair<'a>>, WireError> {
     let pairs = |key: &'a str, member: &'static Member, value: &'a Value| {
         let texts = write_texts(op, member, value, Style::Text)?;
         Ok(texts.into_iter().map(|text| (key.into(), text)).collect::<Vec<Pair>>())
@@ -219,7 +219,12 @@ pub fn write_query<'a>(op: Op, member: &'static Member, value: &'a Value) -> Res
 }
 
 /// The text of a scalar, or of each item of a list.
-pub fn write_texts<'a>(op: Op, member: &Member, value: &'a Value, style: Style) -> Result<Vec<Cow<'a, str>>, Refusal> {
+pub fn write_texts<'a>(
+    op: Op,
+    member: &Member,
+    value: &'a Value,
+    style: Style,
+) -> Result<Vec<Cow<'a, str>>, WireError> {
     let (item, values) = match (op.service.shape(member.shape), value) {
         (Shape::List(item), Value::Array(values)) => (item, values.as_slice()),
         _ => (member, std::slice::from_ref(value)),
@@ -229,7 +234,7 @@ pub fn write_texts<'a>(op: Op, member: &Member, value: &'a Value, style: Style) 
     texts.collect::<Option<_>>().ok_or_else(|| Place::default().key(&member.name).is_not(shape))
 }
 
-fn add(op: Op, map: &mut Params, name: &str, member: &Member, text: &str) -> Result<(), Refusal> {
+fn add(op: Op, map: &mut Params, name: &str, member: &Member, text: &str) -> Result<(), WireError> {
     let Shape::List(item) = op.service.shape(member.shape) else {
         return bind::insert(map, name, read_text(op, member, text, name)?, &Place::default().key(name));
     };
@@ -238,7 +243,7 @@ fn add(op: Op, map: &mut Params, name: &str, member: &Member, text: &str) -> Res
     Ok(())
 }
 
-fn add_to_map(op: Op, params: &mut Params, member: &Member, key: &str, text: &str) -> Result<(), Refusal> {
+fn add_to_map(op: Op, params: &mut Params, member: &Member, key: &str, text: &str) -> Result<(), WireError> {
     names::check_spelling(key, op.input())?;
     match (op.service.shape(member.shape), params.entry(&member.name).or_insert(Params::new().into())) {
         (Shape::Map { value, .. }, Value::Object(map)) => add(op, map, key, value, text),
@@ -246,7 +251,7 @@ fn add_to_map(op: Op, params: &mut Params, member: &Member, key: &str, text: &st
     }
 }
 
-fn add_unknown(op: Op, params: &mut Params, key: &str, text: &str, binder: &mut Binder) -> Result<(), Refusal> {
+fn add_unknown(op: Op, params: &mut Params, key: &str, text: &str, binder: &mut Binder) -> Result<(), WireError> {
     names::check_unknown(key, op.input())?;
     let name = format!("query:{key}");
     if !params.contains_key(&name) {
@@ -256,18 +261,18 @@ fn add_unknown(op: Op, params: &mut Params, key: &str, text: &str, binder: &mut 
     Ok(())
 }
 
-fn label_member(op: Op, label: &str) -> Result<&'static Member, Refusal> {
+fn label_member(op: Op, label: &str) -> Result<&'static Member, WireError> {
     let member = op.input().iter().find(|member| member.location == Location::Uri && names::wire(member) == label);
-    member.ok_or_else(|| Refusal::new(format_args!("the model of {} has no member for the label {label}", op.id())))
+    member.ok_or_else(|| WireError::new(format_args!("the model of {} has no member for the label {label}", op.id())))
 }
 
-fn read_text(op: Op, member: &Member, text: &str, name: &str) -> Result<Value, Refusal> {
+fn read_text(op: Op, member: &Member, text: &str, name: &str) -> Result<Value, WireError> {
     let shape = op.service.shape(member.shape);
     let value = scalar::read_text(text, shape, member, Style::Text, Side::Request);
     value.ok_or_else(|| Place::default().key(name).is_not(shape))
 }
 
-fn write_text<'a>(op: Op, member: &Member, value: &'a Value, name: &str) -> Result<Cow<'a, str>, Refusal> {
+fn write_text<'a>(op: Op, member: &Member, value: &'a Value, name: &str) -> Result<Cow<'a, str>, WireError> {
     let shape = op.service.shape(member.shape);
     scalar::write_text(value, shape, member, Style::Text).ok_or_else(|| Place::default().key(name).is_not(shape))
 }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::courier::News;
+use super::delivery::News;
 use crate::action::Card;
 use crate::console::caption;
-use crate::console::sheet::{self, Section};
+use crate::console::sections::{self, Section};
 use crate::text::visible;
 
 pub const APPROVE: &str = "approve";
@@ -61,7 +61,7 @@ fn whole(card: &Card) -> Option<Vec<String>> {
         section.label.to_uppercase() + &rows.collect::<String>()
     };
     let mut paragraphs = vec![visible(&card.summary).into_owned()];
-    paragraphs.extend(sheet::sections(card).iter().map(paragraph));
+    paragraphs.extend(sections::sections(card).iter().map(paragraph));
     paragraphs.extend(card.state.is_pending().then(|| if card.waiting { WAITING } else { GONE }.to_owned()));
     paragraphs.extend(card.expires.map(|time| format!("Action {} expires at {time:.0}.", card.id)));
     paragraphs.extend(card.confirm.as_ref().map(|name| format!("To approve, type: {}", visible(name))));

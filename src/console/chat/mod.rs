@@ -1,7 +1,7 @@
 //! Telling people about holds where they already work. All of it follows the log, so a call never waits for it.
 
 mod blocks;
-mod courier;
+mod delivery;
 mod signing;
 mod slack;
 mod webhook;
@@ -38,10 +38,10 @@ impl Chat {
     /// Starts delivering, and returns the routes of the callbacks. Messages link to `console`.
     pub fn start(self, gateway: &Arc<Gateway>, console: &str) -> Router {
         if let Some(webhook) = self.webhook {
-            courier::start(Arc::new(webhook), gateway, console);
+            delivery::start(Arc::new(webhook), gateway, console);
         }
         let Some(slack) = self.slack.map(Arc::new) else { return Router::new() };
-        courier::start(slack.clone(), gateway, console);
+        delivery::start(slack.clone(), gateway, console);
         slack::routes(slack, gateway.clone())
     }
 }

@@ -14,13 +14,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::blocks::{self, APPROVE, CONFIRM, REJECT};
-use super::courier::{self, Channel, Failure, News};
+use super::delivery::{self, Channel, Failure, News};
 use super::signing::SigningKey;
 use crate::action::review::Consent;
-use crate::console::sheet::Seen;
+use crate::console::sections::Seen;
 use crate::gateway::Gateway;
-use crate::roster::Name;
 use crate::upstream::{PostUrl, Poster};
+use crate::users::Name;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -79,8 +79,8 @@ impl Slack {
         let body: Value = members.map(|(name, value)| (name.clone(), value.clone())).collect();
         let headers = HeaderMap::from_iter([(header::AUTHORIZATION, self.authorization.clone())]);
         let answer =
-            self.poster.post(&self.api.join(method), headers, body.to_string().into(), courier::TIME_LIMIT).await;
-        let answer: Value = serde_json::from_slice(&courier::accepted(answer)?).unwrap_or_default();
+            self.poster.post(&self.api.join(method), headers, body.to_string().into(), delivery::TIME_LIMIT).await;
+        let answer: Value = serde_json::from_slice(&delivery::accepted(answer)?).unwrap_or_default();
         match (answer.get("ok"), answer.get("error").and_then(Value::as_str)) {
             (Some(Value::Bool(true)), _) => Ok(answer),
             (_, error) => Err(error.unwrap_or("its answer is not Slack's").to_owned().into()),
@@ -89,12 +89,12 @@ impl Slack {
 
     async fn decide(&self, gateway: &Arc<Gateway>, press: &Press) -> anyhow::Result<()> {
         let name = self.users.get(&press.user).context("your Slack account is not mapped to an operator")?;
-        let desk = gateway.desk_for_name(name)?.with_context(|| format!("there is no operator {name}"))?;
+        let access = gateway.access_for_name(name)?.with_context(|| format!("there is no operator {name}"))?;
         let Seen { id, digest } = press.seen.clone();
         if press.approves {
-            desk.approve(id, Consent { digest, confirm: press.typed.clone(), emergency: None }).await?;
+            access.approve(id, Consent { digest, confirm: press.typed.clone(), emergency: None }).await?;
         } else {
-            desk.reject(id, None).await?;
+            access.reject(id, None).await?;
         }
         Ok(())
     }

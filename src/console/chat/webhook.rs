@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::courier::{self, Channel, Failure, News};
+use super::delivery::{self, Channel, Failure, News};
 use super::signing::SigningKey;
 use crate::upstream::{PostUrl, Poster};
 
@@ -47,7 +47,7 @@ impl Channel for Webhook {
         let mut headers = HeaderMap::new();
         headers.insert("x-countersign-timestamp", timestamp.into());
         headers.insert("x-countersign-signature", HeaderValue::try_from(signature).map_err(|error| error.to_string())?);
-        courier::accepted(self.poster.post(&self.url, headers, body.into(), courier::TIME_LIMIT).await)?;
+        delivery::accepted(self.poster.post(&self.url, headers, body.into(), delivery::TIME_LIMIT).await)?;
         Ok(Value::Null)
     }
 }

@@ -62,10 +62,10 @@ const BARS: i64 = 60;
 pub async fn agents(visit: Visit) -> View {
     let build = |console: &Console, frame: Frame| {
         let mut agents = BTreeMap::<String, Agent>::new();
-        frame.desk.keys()?.into_iter().for_each(|key| agents.entry(key.agent).or_default().keys += 1);
+        frame.access.keys()?.into_iter().for_each(|key| agents.entry(key.agent).or_default().keys += 1);
         console.open.lock().holds.values().for_each(|kind| agents.entry(kind.agent.clone()).or_default().holds += 1);
-        frame.desk.stops()?.agents.into_iter().for_each(|agent| agents.entry(agent).or_default().stopped = true);
-        Ok(Agents { agents, grants: frame.desk.grants()?, frame })
+        frame.access.stops()?.agents.into_iter().for_each(|agent| agents.entry(agent).or_default().stopped = true);
+        Ok(Agents { agents, grants: frame.access.grants()?, frame })
     };
     visit.view("agents", build).await
 }
@@ -73,8 +73,8 @@ pub async fn agents(visit: Visit) -> View {
 pub async fn chart(visit: Visit, Query(window): Query<Window>) -> View {
     let hours = window.hours.unwrap_or(1).clamp(1, 24);
     let build = move |console: &Console, frame: Frame| {
-        let (mut tally, now) = (console.tally.lock(), frame.desk.now());
-        tally.catch_up(&frame.desk.log(), now)?;
+        let (mut tally, now) = (console.tally.lock(), frame.access.now());
+        tally.catch_up(&frame.access.log(), now)?;
         let series = [
             (Decided::Permitted, "read", "Permitted by a rule"),
             (Decided::Held, "held", "Held for a person"),
@@ -91,8 +91,8 @@ pub async fn chart(visit: Visit, Query(window): Query<Window>) -> View {
 pub async fn report(visit: Visit, Query(window): Query<Window>) -> View {
     let hours = window.hours.unwrap_or(7 * 24);
     let build = move |_: &_, frame: Frame| {
-        let since = later(frame.desk.now(), -SignedDuration::from_hours(hours.into()));
-        Ok(Stamps { report: Report::since(&frame.desk.log(), since)?, hours, frame })
+        let since = later(frame.access.now(), -SignedDuration::from_hours(hours.into()));
+        Ok(Stamps { report: Report::since(&frame.access.log(), since)?, hours, frame })
     };
     visit.view("report", build).await
 }

@@ -6,10 +6,10 @@ use axum::extract::Path;
 use super::{Frame, View, Visit, render};
 use crate::action::{ActionId, Card, Line, State};
 use crate::console::caption;
-use crate::console::sheet::{self, Section, Tone};
+use crate::console::sections::{self, Section, Tone};
 use crate::gateway::Shown;
-use crate::roster::operators::Role;
-use crate::rules::Proposal;
+use crate::rules::Offer;
+use crate::users::operators::Role;
 
 #[derive(Template)]
 #[template(path = "card.html")]
@@ -18,7 +18,7 @@ struct Page {
     id: ActionId,
     card: Option<Card>,
     history: Vec<Line>,
-    offers: Vec<Proposal>,
+    offers: Vec<Offer>,
 }
 
 #[derive(Template)]
@@ -28,29 +28,29 @@ struct Revealed {
 }
 
 pub async fn card(visit: Visit, Path(id): Path<ActionId>) -> View {
-    let is_held = visit.desk.open_card(id)?.is_some_and(|card| card.state == State::HeldForReview);
+    let is_held = visit.access.open_card(id)?.is_some_and(|card| card.state == State::HeldForReview);
     // A hold that ends just now has no offers.
-    let offers = if is_held { visit.desk.offers(id).await.unwrap_or_default() } else { Vec::new() };
+    let offers = if is_held { visit.access.offers(id).await.unwrap_or_default() } else { Vec::new() };
     let build = move |_: &_, frame: Frame| {
-        let Shown { card, history } = frame.desk.show(id)?;
+        let Shown { card, history } = frame.access.show(id)?;
         Ok(Page { frame, id, card, history, offers })
     };
     visit.view("", build).await
 }
 
 pub async fn reveal(visit: Visit, Path(id): Path<ActionId>) -> View {
-    let rows = sheet::assignments(&visit.desk.reveal(id).await?);
+    let rows = sections::assignments(&visit.access.reveal(id).await?);
     render(&Revealed { section: Section { label: "with secrets", tone: Tone::Warning, rows } })
 }
 
 impl Page {
     fn may_break_glass(&self, card: &Card) -> bool {
         let seconds = card.approvals.iter().any(|approval| approval.emergency) && self.frame.may_approve();
-        card.state.is_pending() && (seconds || self.frame.desk.operator.may(Role::Emergency))
+        card.state.is_pending() && (seconds || self.frame.access.operator.may(Role::Emergency))
     }
 
     fn may_reveal(&self, card: &Card) -> bool {
-        let is_masked = |row: &sheet::Row| row.value.contains("[secret ");
-        self.frame.may_approve() && !card.state.is_final() && sheet::assignments(&card.params).iter().any(is_masked)
+        let is_masked = |row: &sections::Row| row.value.contains("[secret ");
+        self.frame.may_approve() && !card.state.is_final() && sections::assignments(&card.params).iter().any(is_masked)
     }
 }

@@ -15,8 +15,8 @@ use crate::action::review::{Consent, Declined};
 use crate::action::{ActionId, Card, State};
 use crate::console::Console;
 use crate::console::api::{Resolution, Whom};
-use crate::console::sheet::Seen;
-use crate::gateway::{DeskError, GrantRequest, Halted};
+use crate::console::sections::Seen;
+use crate::gateway::{AccessError, GrantRequest, Halted};
 use crate::text::counted;
 
 #[derive(Deserialize)]
@@ -35,7 +35,7 @@ struct Granting {
     hours: u16,
 }
 
-type Said = Result<String, DeskError>;
+type Said = Result<String, AccessError>;
 
 const MOST_AT_ONCE: usize = 1000;
 
@@ -52,7 +52,7 @@ pub fn routes() -> Router<Arc<Console>> {
 
 async fn approve(visit: Visit, Json(form): Json<Decision>) -> Said {
     let approve = |Seen { id, digest }: Seen| {
-        visit.desk.approve(id, Consent { digest, confirm: form.confirm.clone(), emergency: form.emergency.clone() })
+        visit.access.approve(id, Consent { digest, confirm: form.confirm.clone(), emergency: form.emergency.clone() })
     };
     let cards = each("Approved", &form.cards, approve).await?;
     let next = if cards.iter().any(|card| card.state == State::HeldForReview) {
@@ -66,41 +66,42 @@ async fn approve(visit: Visit, Json(form): Json<Decision>) -> Said {
 }
 
 async fn reject(visit: Visit, Json(form): Json<Decision>) -> Said {
-    let cards = each("Rejected", &form.cards, |seen| visit.desk.reject(seen.id, form.reason.clone())).await?;
+    let cards = each("Rejected", &form.cards, |seen| visit.access.reject(seen.id, form.reason.clone())).await?;
     Ok(format!("Rejected {}.", counted(cards.len(), "call")))
 }
 
 async fn grant(visit: Visit, Json(form): Json<Granting>) -> Said {
     let Granting { cards: [Seen { id, digest }], scope, count, hours } = form;
     let lifetime = Some(SignedDuration::from_hours(hours.into()));
-    let given = visit.desk.grant(id, GrantRequest { digest, scope: Some(scope), count: Some(count), lifetime }).await?;
+    let given =
+        visit.access.grant(id, GrantRequest { digest, scope: Some(scope), count: Some(count), lifetime }).await?;
     Ok(format!("Granted to {}. It is listed under Agents.", given.agent))
 }
 
 async fn revoke(visit: Visit, Path(id): Path<ActionId>) -> Said {
-    visit.desk.revoke_grant(id).await.map(|()| "Revoked.".into())
+    visit.access.revoke_grant(id).await.map(|()| "Revoked.".into())
 }
 
 async fn resolve(visit: Visit, Path(id): Path<ActionId>, Json(form): Json<Resolution>) -> Said {
-    visit.desk.resolve(id, form.succeeded).await.map(|card| format!("Recorded as {}.", card.state))
+    visit.access.resolve(id, form.succeeded).await.map(|card| format!("Recorded as {}.", card.state))
 }
 
 async fn stop(visit: Visit, Json(whom): Json<Whom>) -> Said {
-    let Halted { voided, unanswered } = visit.desk.stop(whom.agent).await?;
+    let Halted { voided, unanswered } = visit.access.stop(whom.agent).await?;
     Ok(format!(
         "Stopped, and any grants revoked. Holds and approvals voided: {voided}. Sent already, and not answered yet: {unanswered}."
     ))
 }
 
 async fn resume(visit: Visit, Json(whom): Json<Whom>) -> Said {
-    let left = visit.desk.resume(whom.agent).await?;
+    let left = visit.access.resume(whom.agent).await?;
     Ok(if left.all { "All agents are still stopped." } else { "Resumed." }.into())
 }
 
 /// Each card is decided on its own, so one that has changed or ended fails alone.
-async fn each<F>(done: &str, cards: &[Seen], decide: impl Fn(Seen) -> F) -> Result<Vec<Card>, DeskError>
+async fn each<F>(done: &str, cards: &[Seen], decide: impl Fn(Seen) -> F) -> Result<Vec<Card>, AccessError>
 where
-    F: Future<Output = Result<Card, DeskError>>,
+    F: Future<Output = Result<Card, AccessError>>,
 {
     if !(1..=MOST_AT_ONCE).contains(&cards.len()) {
         return Err(Declined::Invalid(format!("choose from 1 to {MOST_AT_ONCE} calls")).into());

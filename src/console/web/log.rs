@@ -46,7 +46,7 @@ pub async fn log(visit: Visit) -> View {
 }
 
 pub async fn rows(visit: Visit, Query(wanted): Query<Wanted>) -> View {
-    let log = visit.desk.log();
+    let log = visit.access.log();
     let search = move || {
         let search = Search::new(&wanted.words, wanted.state).map_err(|error| Declined::Invalid(error.to_string()))?;
         let start = wanted.before.map_or_else(|| log.end(), Ok)?;

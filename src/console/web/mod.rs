@@ -21,9 +21,9 @@ use serde::Deserialize;
 
 use super::Console;
 use super::api::{self, blocking, failure};
-use crate::gateway::{Desk, DeskError};
-use crate::roster::operators::Role;
+use crate::gateway::{Access, AccessError};
 use crate::store::StoreError;
+use crate::users::operators::Role;
 
 /// The escaper for every value in a template: neither markup nor control characters get through.
 #[derive(Clone, Copy)]
@@ -32,13 +32,13 @@ pub struct Visible;
 /// A request from a signed-in browser.
 struct Visit {
     console: Arc<Console>,
-    desk: Desk,
+    access: Access,
 }
 
 /// What is around every view.
 struct Frame {
     tab: &'static str,
-    desk: Desk,
+    access: Access,
     holds: usize,
     unknowns: usize,
     all_stopped: bool,
@@ -49,7 +49,7 @@ struct SignIn {
     code: String,
 }
 
-type View = Result<Html<String>, DeskError>;
+type View = Result<Html<String>, AccessError>;
 
 pub fn routes() -> Router<Arc<Console>> {
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
@@ -85,15 +85,15 @@ impl Visit {
     async fn view<T: Template>(
         self,
         tab: &'static str,
-        build: impl FnOnce(&Console, Frame) -> Result<T, DeskError> + Send + 'static,
+        build: impl FnOnce(&Console, Frame) -> Result<T, AccessError> + Send + 'static,
     ) -> View {
-        let Self { console, desk } = self;
+        let Self { console, access } = self;
         let draw = move || {
             let mut open = console.open.lock();
-            open.catch_up(&desk)?;
+            open.catch_up(&access)?;
             let (holds, unknowns) = (open.holds.len(), open.unknowns.len());
             drop(open);
-            render(&build(&console, Frame { tab, holds, unknowns, all_stopped: desk.stops()?.all, desk })?)
+            render(&build(&console, Frame { tab, holds, unknowns, all_stopped: access.stops()?.all, access })?)
         };
         blocking(draw).await
     }
@@ -112,11 +112,11 @@ impl Frame {
     }
 
     fn may_approve(&self) -> bool {
-        self.desk.operator.may(Role::Approve)
+        self.access.operator.may(Role::Approve)
     }
 
     fn may_stop(&self) -> bool {
-        self.desk.operator.may(Role::Stop)
+        self.access.operator.may(Role::Stop)
     }
 }
 
@@ -125,9 +125,9 @@ impl FromRequestParts<Arc<Console>> for Visit {
 
     async fn from_request_parts(parts: &mut Parts, console: &Arc<Console>) -> Result<Self, Response> {
         let token = console.sessions.token(session(&parts.headers), console.gateway.observer().now());
-        let desk = token.map(|token| console.gateway.desk_for_token(&token)).transpose();
-        let desk = desk.map_err(|error| DeskError::from(error).into_response())?.flatten();
-        let visit = desk.map(|desk| Self { console: console.clone(), desk });
+        let access = token.map(|token| console.gateway.access_for_token(&token)).transpose();
+        let access = access.map_err(|error| AccessError::from(error).into_response())?.flatten();
+        let visit = access.map(|access| Self { console: console.clone(), access });
         visit.ok_or_else(|| failure(StatusCode::UNAUTHORIZED, "you are not signed in".into()))
     }
 }
@@ -140,12 +140,12 @@ fn session(headers: &HeaderMap) -> &str {
     api::credential(headers, "Session ").unwrap_or_default()
 }
 
-async fn link(State(console): State<Arc<Console>>, headers: HeaderMap) -> Result<Response, DeskError> {
+async fn link(State(console): State<Arc<Console>>, headers: HeaderMap) -> Result<Response, AccessError> {
     let path = console.sign_in_path(api::credential(&headers, "Bearer ").unwrap_or_default())?;
     Ok(path.map_or_else(api::no_token, |path| Json(path).into_response()))
 }
 
-async fn sign_in(State(console): State<Arc<Console>>, Json(form): Json<SignIn>) -> Result<Response, DeskError> {
+async fn sign_in(State(console): State<Arc<Console>>, Json(form): Json<SignIn>) -> Result<Response, AccessError> {
     let session = console.sessions.sign_in(&form.code, console.gateway.observer().now()).map_err(StoreError::from)?;
     let spent = || failure(StatusCode::FORBIDDEN, "that link has expired, or has been used already".into());
     Ok(session.map_or_else(spent, IntoResponse::into_response))

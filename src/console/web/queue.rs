@@ -9,8 +9,8 @@ use super::{Frame, View, Visit};
 use crate::action::{ActionId, Card, State};
 use crate::console::Console;
 use crate::console::open::Kind;
-use crate::console::sheet::{self, Section, Tone};
-use crate::gateway::{Desk, DeskError};
+use crate::console::sections::{self, Section, Tone};
+use crate::gateway::{Access, AccessError};
 
 #[derive(Template)]
 #[template(path = "queue.html")]
@@ -56,13 +56,13 @@ pub async fn group(visit: Visit, Query(kind): Query<Kind>) -> View {
 pub async fn unknowns(visit: Visit) -> View {
     let build = |console: &Console, frame: Frame| {
         let ids: Vec<ActionId> = console.open.lock().unknowns.iter().copied().take(SHOWN_OF_ONE).collect();
-        Ok(Unknowns { cards: cards(&frame.desk, &ids, State::Unknown)?, frame })
+        Ok(Unknowns { cards: cards(&frame.access, &ids, State::Unknown)?, frame })
     };
     visit.view("unknowns", build).await
 }
 
 impl Queue {
-    fn new(console: &Console, frame: Frame, only: Option<&Kind>) -> Result<Self, DeskError> {
+    fn new(console: &Console, frame: Frame, only: Option<&Kind>) -> Result<Self, AccessError> {
         let open = console.open.lock();
         let mut kinds: HashMap<&Kind, Vec<ActionId>> = HashMap::new();
         for (id, kind) in open.holds.iter().filter(|(_, kind)| only.is_none_or(|only| only == *kind)) {
@@ -72,10 +72,10 @@ impl Queue {
         kinds.sort_by_key(|(kind, ids)| (!kind.destroys, ids.first().copied()));
         let shown = if only.is_some() { SHOWN_OF_ONE } else { SHOWN_OF_EACH };
         let group = |(kind, ids): &(&Kind, Vec<ActionId>)| {
-            let cards = cards(&frame.desk, ids.get(..shown).unwrap_or(ids), State::HeldForReview)?;
+            let cards = cards(&frame.access, ids.get(..shown).unwrap_or(ids), State::HeldForReview)?;
             Ok(Group { kind: (*kind).clone(), count: ids.len(), items: cards.into_iter().map(Item::of).collect() })
         };
-        let groups = kinds.iter().take(GROUPS_SHOWN).map(group).collect::<Result<Vec<_>, DeskError>>()?;
+        let groups = kinds.iter().take(GROUPS_SHOWN).map(group).collect::<Result<Vec<_>, AccessError>>()?;
         Ok(Self { more_groups: kinds.len() - groups.len(), groups, frame, is_one_group: only.is_some() })
     }
 }
@@ -90,7 +90,7 @@ impl Group {
 
 impl Item {
     fn of(card: Card) -> Self {
-        let mut details = sheet::sections(&card);
+        let mut details = sections::sections(&card);
         details.retain(|section| section.tone != Tone::Context);
         let fits = details.iter().map(Section::size).sum::<usize>() <= DETAIL_BYTES;
         Self { card, details: fits.then_some(details) }
@@ -102,7 +102,7 @@ impl Item {
     }
 }
 
-fn cards(desk: &Desk, ids: &[ActionId], state: State) -> Result<Vec<Card>, DeskError> {
-    let cards = ids.iter().filter_map(|id| desk.open_card(*id).transpose()).collect::<Result<Vec<_>, _>>()?;
+fn cards(access: &Access, ids: &[ActionId], state: State) -> Result<Vec<Card>, AccessError> {
+    let cards = ids.iter().filter_map(|id| access.open_card(*id).transpose()).collect::<Result<Vec<_>, _>>()?;
     Ok(cards.into_iter().filter(|card| card.state == state).collect())
 }

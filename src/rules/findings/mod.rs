@@ -11,7 +11,7 @@ use super::error::Fault;
 use super::inputs::Input;
 use super::scene::Values;
 use crate::catalog::Class;
-use crate::dossier::{Fact, TagChange};
+use crate::facts::{Fact, TagChange};
 use crate::findings::{Finding, Risk, quoted};
 use crate::stacks;
 
@@ -40,8 +40,8 @@ pub(super) fn of(question: &Question, enforced: &BTreeSet<Input>, values: Values
     }
     let unknown = |path: &String| format!("{} is newer than the gateway's catalog", quoted(path));
     findings.extend(call.unknown.iter().map(|path| Finding::new(Risk::UnknownMember, unknown(path))));
-    if let Some(dossier) = question.dossier {
-        findings.extend(rule_tags(&dossier.tag_change, enforced).map(|it| Finding::new(Risk::ChangesRuleTag, it)));
+    if let Some(facts) = question.facts {
+        findings.extend(rule_tags(&facts.tag_change, enforced).map(|it| Finding::new(Risk::ChangesRuleTag, it)));
     }
     match question.inspection() {
         Some(inspection) => findings.extend(inspection.findings.iter().cloned()),
@@ -52,7 +52,7 @@ pub(super) fn of(question: &Question, enforced: &BTreeSet<Input>, values: Values
 }
 
 pub(super) fn unchecked_target(question: &Question) -> Finding {
-    let mut targets = question.dossier.iter().flat_map(|dossier| &dossier.targets);
+    let mut targets = question.facts.iter().flat_map(|facts| &facts.targets);
     let detail = match targets.find(|target| matches!(target.fact, Fact::Unchecked(_))) {
         Some(target) => format!("no reviewed recipe reads {} {}", target.kind, quoted(&target.name)),
         None => format!("no reviewed recipe gives all that the rules ask about the targets of {:?}", question.call.op),

@@ -7,7 +7,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 
-pub use propose::{Proposal, propose};
+pub use propose::{Offer, propose};
 
 use super::cases::{self, Case};
 use super::condition::Truth;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Grant;
 use super::terms::{self, Allowance, Reach, Terms};
 use crate::catalog::Class;
-use crate::dossier::{Role, Target};
+use crate::facts::{Role, Target};
 use crate::findings::quoted;
 use crate::rules::load::Loader;
 use crate::rules::{Decision, Question};
@@ -24,7 +24,7 @@ static FAMILIES: LazyLock<Families> =
     LazyLock::new(|| toml::from_str(include_str!("../../../catalog/findings/grants.toml")).unwrap_or_default());
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Proposal {
+pub struct Offer {
     /// A word to choose it by: `terraform-state`, `targets`, `subfolder`, `folder`, `bucket`, `operation`,
     /// `service`, `writes` or `build`.
     pub scope: String,
@@ -37,7 +37,7 @@ pub struct Proposal {
 }
 
 /// The likeliest choice first, then the others from narrow to wide. Each covers the call; none if no grant can.
-pub fn propose(question: &Question, decision: &Decision) -> Vec<Proposal> {
+pub fn propose(question: &Question, decision: &Decision) -> Vec<Offer> {
     if !decision.grantable {
         return Vec::new();
     }
@@ -75,7 +75,7 @@ struct Family {
 struct Offers<'a> {
     question: &'a Question<'a>,
     decision: &'a Decision,
-    proposals: Vec<Proposal>,
+    proposals: Vec<Offer>,
 }
 
 impl<'a> Offers<'a> {
@@ -181,13 +181,13 @@ impl<'a> Offers<'a> {
         let covers =
             Grant::load(&text, Loader::default()).is_ok_and(|grant| grant.covers(self.question, self.decision));
         if covers {
-            self.proposals.push(Proposal { scope: scope.to_owned(), title, text, count });
+            self.proposals.push(Offer { scope: scope.to_owned(), title, text, count });
         }
         covers
     }
 
     fn all_targets(&self) -> &'a [Target] {
-        self.question.dossier.map_or(&[], |dossier| &dossier.targets)
+        self.question.facts.map_or(&[], |facts| &facts.targets)
     }
 
     fn subjects(&self) -> impl Iterator<Item = &'a Target> {

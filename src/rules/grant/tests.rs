@@ -5,7 +5,7 @@ use serde_json::json;
 use super::terms::{Allowance, Reach, Terms};
 use super::*;
 use crate::catalog::Class::{Destroy, Execute, Permissions, Read, ReadData, ReadSecret, Write};
-use crate::dossier::Fact;
+use crate::facts::Fact;
 use crate::rules::tests::{ACCOUNT, ASK, Asked, READ, ask, rules, tagged, terminate};
 
 fn object(operation: &str, classes: &[Class], name: &str) -> Asked {
@@ -20,7 +20,7 @@ fn delete(name: &str) -> Asked {
     object("s3:DeleteObject", &[Destroy], name)
 }
 
-fn proposals(asked: &Asked) -> Vec<Proposal> {
+fn proposals(asked: &Asked) -> Vec<Offer> {
     propose(&asked.question(), &asked.decide(&rules(&[READ, ASK])))
 }
 
@@ -103,7 +103,7 @@ fn only_terraforms_own_files_and_items_offer_its_state() {
 fn a_grant_for_an_operation_covers_no_class_that_the_held_call_lacked() {
     let execute = |classes: &[Class]| {
         let mut asked = ask("cloudformation:ExecuteChangeSet", classes, json!({}));
-        asked.dossier.as_mut().unwrap().inspection = Some(Default::default());
+        asked.facts.as_mut().unwrap().inspection = Some(Default::default());
         asked.on("cloudformation:stack", "s", tagged(&[]))
     };
     for scope in ["operation", "targets"] {

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::Verdict::{Deny, Hold, Permit};
 use super::*;
-use crate::dossier::TagChange;
+use crate::facts::TagChange;
 
 const BILLING: &str = r#"@id("billing") forbid (principal, action, resource)
     when { resource.hasTag("team") && resource.getTag("team") == "billing" };"#;
@@ -91,7 +91,7 @@ fn a_failed_lookup_never_permits_and_blocks_release_where_a_forbid_depends_on_it
     for (asked, texts, verdict, awaits) in [
         (terminate([failed()]), &[ALL][..], Hold, true),
         (terminate([Fact::NotRead]), &[UNCHECKED], Hold, true),
-        (Asked { dossier: None, ..terminate([]) }, &[UNCHECKED], Hold, true),
+        (Asked { facts: None, ..terminate([]) }, &[UNCHECKED], Hold, true),
         (terminate([failed()]), &[READ], Deny, false),
         (read(), &[ALL, BILLING], Hold, true),
         (read(), &[NOT_PROD], Hold, false),
@@ -173,7 +173,7 @@ fn facts_are_needed_only_where_they_could_matter() {
 #[test]
 fn a_read_under_the_default_rules_reuses_one_decision() {
     let rules = RuleSet::built_in().unwrap();
-    let asked = Asked { dossier: None, ..describe() };
+    let asked = Asked { facts: None, ..describe() };
     assert!(asked.decide(&rules).is_plain());
     assert!(Arc::ptr_eq(&asked.decide(&rules), &Asked { agent: "other", ..describe() }.decide(&rules)));
 }
@@ -210,7 +210,7 @@ fn changing_a_tag_that_a_rule_reads_is_a_finding() {
         (TagChange::All, READ, Hold),
     ] {
         let mut asked = terminate([tagged(&[])]);
-        asked.dossier.as_mut().unwrap().tag_change = change.clone();
+        asked.facts.as_mut().unwrap().tag_change = change.clone();
         assert_eq!(asked.verdict(&rules(&[ALL, beside])), verdict, "{change:?}");
     }
 }
@@ -291,13 +291,13 @@ fn a_decision_survives_the_store() {
 
 #[test]
 fn a_list_of_changes_that_may_be_short_proves_only_what_is_on_it() {
-    use crate::dossier::{Change, Effect, Unlisted};
+    use crate::facts::{Change, Effect, Unlisted};
     let keep = r#"@id("keep") forbid (principal, action, resource) when { context.deletes.contains("Trail") };"#;
     let decide = |kind: &str, unlisted| {
         let mut asked = ask("cloudformation:UpdateStack", &[Class::Write], json!({}));
         let change = Change { effect: Effect::Delete, resource: "R".into(), kind: kind.into(), properties: Vec::new() };
         let inspection = Inspection { changes: vec![change], unlisted, ..Inspection::default() };
-        asked.dossier.as_mut().unwrap().inspection = Some(inspection);
+        asked.facts.as_mut().unwrap().inspection = Some(inspection);
         let decision = asked.decide(&rules(&[ALL, keep]));
         (decision.verdict, decision.awaits_facts)
     };

@@ -47,7 +47,7 @@ proptest! {
         let question = asked.question();
         let setting = Setting::new(&rules.slice("", &asked.call, asked.classes), &question, &[], Values::Clear);
         let blind = Scene::new(&setting, Class::Destroy, &View::unknown(Gap::Failed)).truth(rule);
-        for target in &question.dossier.unwrap().targets {
+        for target in &question.facts.unwrap().targets {
             let view = View::of(target, &rule.inputs, &question);
             let scene = Scene::new(&setting, Class::Destroy, &view);
             let (request, entities) = scene.build().unwrap();
@@ -91,11 +91,11 @@ fn a_decision_does_not_depend_on_the_calls_before_it() {
         |asked| asked.call.region = "eu-west-1".into(),
         |asked| drop(asked.call.params.insert("DryRun".into(), true.into())),
         |asked| asked.call.unknown.push("New".into()),
-        |asked| asked.dossier.as_mut().unwrap().targets[0].kind = "ec2:volume".into(),
-        |asked| asked.dossier.as_mut().unwrap().targets[0].name = "a".into(),
-        |asked| asked.dossier.as_mut().unwrap().targets[0].arn = "arn:x".into(),
-        |asked| asked.dossier.as_mut().unwrap().targets[0].fact = tagged(&[("k", "v")]),
-        |asked| asked.dossier.as_mut().unwrap().targets[0].fact = Fact::Failed("no answer".into()),
+        |asked| asked.facts.as_mut().unwrap().targets[0].kind = "ec2:volume".into(),
+        |asked| asked.facts.as_mut().unwrap().targets[0].name = "a".into(),
+        |asked| asked.facts.as_mut().unwrap().targets[0].arn = "arn:x".into(),
+        |asked| asked.facts.as_mut().unwrap().targets[0].fact = tagged(&[("k", "v")]),
+        |asked| asked.facts.as_mut().unwrap().targets[0].fact = Fact::Failed("no answer".into()),
     ];
     let (used, mut decisions) = (rules(&[&text]), Vec::new());
     for (differ, account) in differences.iter().map(|differ| (differ, ACCOUNT)).chain([(&differences[0], "1")]) {

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::catalog::{self, Class};
-use crate::dossier::{Fact, Resource, Role, Target};
+use crate::facts::{Fact, Resource, Role, Target};
 
 pub const ACCOUNT: &str = "111122223333";
 
@@ -29,7 +29,7 @@ pub struct Asked {
     pub agent: &'static str,
     pub call: Call,
     pub classes: Classes,
-    pub dossier: Option<Dossier>,
+    pub facts: Option<Facts>,
     pub history: Option<History>,
 }
 
@@ -37,7 +37,7 @@ pub fn ask(operation: &str, classes: &[Class], params: Value) -> Asked {
     let op = catalog::operation(operation).unwrap();
     let params = params.as_object().unwrap().clone();
     let call = Call { op, region: "us-east-1".into(), params, unknown: Vec::new(), payload: None };
-    Asked { agent: "builder", call, classes: classes.to_vec().into(), dossier: Some(Dossier::default()), history: None }
+    Asked { agent: "builder", call, classes: classes.to_vec().into(), facts: Some(Facts::default()), history: None }
 }
 
 pub fn terminate(facts: impl IntoIterator<Item = Fact>) -> Asked {
@@ -66,20 +66,13 @@ impl Asked {
     }
 
     pub fn guessed(mut self) -> Self {
-        self.dossier.as_mut().unwrap().guessed = true;
+        self.facts.as_mut().unwrap().guessed = true;
         self
     }
 
     pub fn question(&self) -> Question<'_> {
-        let Self { agent, call, classes, dossier, history } = self;
-        Question {
-            agent,
-            account: ACCOUNT,
-            call,
-            classes: *classes,
-            dossier: dossier.as_ref(),
-            history: history.as_ref(),
-        }
+        let Self { agent, call, classes, facts, history } = self;
+        Question { agent, account: ACCOUNT, call, classes: *classes, facts: facts.as_ref(), history: history.as_ref() }
     }
 
     pub fn decide(&self, rules: &RuleSet) -> Arc<Decision> {
@@ -102,7 +95,7 @@ impl Asked {
 
     fn target(mut self, kind: &str, name: &str, role: Role, fact: Fact) -> Self {
         let target = Target { kind: kind.into(), name: name.into(), arn: format!("arn:{name}"), role, fact };
-        self.dossier.as_mut().unwrap().targets.push(target);
+        self.facts.as_mut().unwrap().targets.push(target);
         self
     }
 }

@@ -125,5 +125,5 @@ fn a_replay_says_when_it_lacks_what_a_rule_reads() {
     assert_eq!(replay(&put, r#"P has SecretString && P.SecretString == "x""#), Err("r".into()));
     assert_eq!(replay(&put, r#"P has SecretString && P.SecretString == "x" && P.SecretId == "b""#), Ok(Permit));
     assert_eq!(replay(&put, "P has SecretString"), Ok(Deny));
-    assert_eq!(replay(&Asked { dossier: None, ..put }, "false"), Err("countersign=protect".into()));
+    assert_eq!(replay(&Asked { facts: None, ..put }, "false"), Err("countersign=protect".into()));
 }

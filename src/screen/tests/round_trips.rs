@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use super::*;
 use crate::catalog::{Op, Path};
-use crate::facts::{ReadError, Reader};
+use crate::recipes::{ReadError, Reader};
 use crate::wire::AwsError;
 
 /// Gives one answer to every read, and keeps what it was asked.

@@ -8,9 +8,9 @@ use minicbor::{Decoder, Encoder, decode, encode};
 use serde_json::Number;
 
 use super::{Budget, Node, Side};
-use crate::wire::refusal::{Refusal, refuse};
+use crate::wire::error::{WireError, refuse};
 
-pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, Refusal> {
+pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, WireError> {
     let mut reader = Reader { decoder: Decoder::new(body), budget: Budget::new(side) };
     let node = reader.node(0)?;
     if reader.decoder.position() != body.len() {
@@ -19,9 +19,9 @@ pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, Refusal> {
     Ok(node)
 }
 
-pub fn write(node: &Node) -> Result<Vec<u8>, Refusal> {
+pub fn write(node: &Node) -> Result<Vec<u8>, WireError> {
     let mut encoder = Encoder::new(Vec::new());
-    write_node(&mut encoder, node).map_err(Refusal::new)?;
+    write_node(&mut encoder, node).map_err(WireError::new)?;
     Ok(encoder.into_writer())
 }
 
@@ -31,7 +31,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn node(&mut self, depth: usize) -> Result<Node<'a>, Refusal> {
+    fn node(&mut self, depth: usize) -> Result<Node<'a>, WireError> {
         self.budget.spend(depth)?;
         let decoder = &mut self.decoder;
         Ok(match decoder.datatype()? {
@@ -72,8 +72,8 @@ impl<'a> Reader<'a> {
     fn repeat<T>(
         &mut self,
         length: Option<u64>,
-        item: impl Fn(&mut Self) -> Result<T, Refusal>,
-    ) -> Result<Vec<T>, Refusal> {
+        item: impl Fn(&mut Self) -> Result<T, WireError>,
+    ) -> Result<Vec<T>, WireError> {
         let mut items = Vec::new();
         while length != Some(items.len() as u64) {
             if length.is_none() && self.decoder.datatype()? == Type::Break {
@@ -91,7 +91,7 @@ fn join(mut all: Vec<u8>, part: Result<&[u8], decode::Error>) -> Result<Vec<u8>,
     Ok(all)
 }
 
-impl From<decode::Error> for Refusal {
+impl From<decode::Error> for WireError {
     /// The library's own message may quote a value.
     fn from(error: decode::Error) -> Self {
         match error.position() {

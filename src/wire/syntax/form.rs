@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
 use super::{Budget, Fields, Node, Side};
-use crate::wire::refusal::{Refusal, refuse};
+use crate::wire::error::{WireError, refuse};
 use crate::wire::sigv4::UNRESERVED;
 
 pub type Pair<'a> = (Cow<'a, str>, Cow<'a, str>);
 
 /// Decodes each pair. As at AWS, `+` is a space.
-pub fn read(text: &str) -> Result<Vec<Pair<'_>>, Refusal> {
+pub fn read(text: &str) -> Result<Vec<Pair<'_>>, WireError> {
     let mut budget = Budget::new(Side::Request);
     let pairs = text.split('&').filter(|pair| !pair.is_empty()).map(|pair| {
         budget.spend(0)?;
@@ -22,7 +22,7 @@ pub fn read(text: &str) -> Result<Vec<Pair<'_>>, Refusal> {
 }
 
 /// A body goes upstream as it came, so it may hold nothing that parsers disagree on. Some split pairs at `;`.
-pub fn read_body(body: &[u8]) -> Result<Vec<Pair<'_>>, Refusal> {
+pub fn read_body(body: &[u8]) -> Result<Vec<Pair<'_>>, WireError> {
     match str::from_utf8(body) {
         Ok(text) if body.iter().all(|byte| byte.is_ascii_graphic() && *byte != b';') => read(text),
         _ => refuse!("the form holds a character that must be percent-encoded"),
@@ -42,7 +42,7 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     utf8_percent_encode(text, UNRESERVED).into()
 }
 
-pub fn unescape(text: &str) -> Result<Cow<'_, str>, Refusal> {
+pub fn unescape(text: &str) -> Result<Cow<'_, str>, WireError> {
     if !text.contains('%') {
         return Ok(text.into());
     }
@@ -50,11 +50,11 @@ pub fn unescape(text: &str) -> Result<Cow<'_, str>, Refusal> {
     if !text.split('%').skip(1).all(|rest| rest.as_bytes().get(..2).is_some_and(is_hex)) {
         refuse!("a `%` is not followed by two hex digits");
     }
-    percent_decode_str(text).decode_utf8().map_err(|_| Refusal::new("percent-encoded text is not UTF-8"))
+    percent_decode_str(text).decode_utf8().map_err(|_| WireError::new("percent-encoded text is not UTF-8"))
 }
 
 /// Nests pairs by the dots in their keys: `A.1=x` is a field `A` that holds a field `1`.
-pub fn nest<'a>(pairs: &'a [Pair]) -> Result<Fields<'a>, Refusal> {
+pub fn nest<'a>(pairs: &'a [Pair]) -> Result<Fields<'a>, WireError> {
     let mut sorted: Vec<_> = pairs.iter().map(|(key, value)| (key.as_ref(), value.as_ref())).collect();
     sorted.sort_unstable_by_key(|(key, _)| *key);
     nest_sorted(&mut sorted, &mut Budget::new(Side::Request), 0)
@@ -71,11 +71,15 @@ pub fn flatten<'a>(fields: Fields<'a>, prefix: &str, pairs: &mut Vec<Pair<'a>>) 
     }
 }
 
-fn component(text: &str) -> Result<Cow<'_, str>, Refusal> {
+fn component(text: &str) -> Result<Cow<'_, str>, WireError> {
     if text.contains('+') { Ok(unescape(&text.replace('+', " "))?.into_owned().into()) } else { unescape(text) }
 }
 
-fn nest_sorted<'a>(pairs: &mut [(&'a str, &'a str)], budget: &mut Budget, depth: usize) -> Result<Fields<'a>, Refusal> {
+fn nest_sorted<'a>(
+    pairs: &mut [(&'a str, &'a str)],
+    budget: &mut Budget,
+    depth: usize,
+) -> Result<Fields<'a>, WireError> {
     let parent = |key: &'a str| key.split_once('.').map(|(parent, _)| parent);
     let groups = pairs.chunk_by_mut(|(a, _), (b, _)| parent(a).is_some() && parent(a) == parent(b));
     let mut fields = Vec::new();

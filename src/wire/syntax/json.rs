@@ -9,18 +9,18 @@ use serde::{Serialize, Serializer};
 use serde_json::{Number, Value};
 
 use super::{Budget, Node, Side};
-use crate::wire::Refusal;
+use crate::wire::WireError;
 
-pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, Refusal> {
+pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, WireError> {
     let mut reader = serde_json::Deserializer::from_slice(body);
     Seed { budget: &mut Budget::new(side), depth: 0 }
         .deserialize(&mut reader)
         .and_then(|node| reader.end().map(|()| node))
-        .map_err(|error| Refusal::new(format_args!("unreadable JSON: {error}")))
+        .map_err(|error| WireError::new(format_args!("unreadable JSON: {error}")))
 }
 
 /// JSON that travels inside a parameter, such as a template. As in a request, a repeated key is refused.
-pub fn read_document(text: &[u8]) -> Result<Value, Refusal> {
+pub fn read_document(text: &[u8]) -> Result<Value, WireError> {
     fn repeats(node: &Node) -> bool {
         match node {
             Node::List(items) => items.iter().any(repeats),
@@ -33,13 +33,13 @@ pub fn read_document(text: &[u8]) -> Result<Value, Refusal> {
     }
     let document = read(text, Side::Request)?;
     if repeats(&document) {
-        return Err(Refusal::new("a key is repeated"));
+        return Err(WireError::new("a key is repeated"));
     }
-    serde_json::to_value(document).map_err(Refusal::new)
+    serde_json::to_value(document).map_err(WireError::new)
 }
 
-pub fn write(node: &Node) -> Result<Vec<u8>, Refusal> {
-    serde_json::to_vec(node).map_err(Refusal::new)
+pub fn write(node: &Node) -> Result<Vec<u8>, WireError> {
+    serde_json::to_vec(node).map_err(WireError::new)
 }
 
 struct Seed<'b> {

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 
 use serde_json::Number;
 
-use super::refusal::{Refusal, refuse};
+use super::error::{WireError, refuse};
 
 /// DynamoDB's 32 levels of attributes take about 70.
 pub const MAX_DEPTH: usize = 100;
@@ -52,7 +52,7 @@ impl Budget {
         Self(if side == Side::Request { MAX_VALUES } else { usize::MAX })
     }
 
-    fn spend(&mut self, depth: usize) -> Result<(), Refusal> {
+    fn spend(&mut self, depth: usize) -> Result<(), WireError> {
         if depth > MAX_DEPTH {
             refuse!("the body nests deeper than the limit of {MAX_DEPTH} levels");
         }

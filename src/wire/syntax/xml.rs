@@ -7,12 +7,12 @@ use quick_xml::events::{BytesDecl, BytesRef, BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use super::{Budget, Fields, Node, Side};
-use crate::wire::refusal::{Refusal, refuse};
+use crate::wire::error::{WireError, refuse};
 
 pub const TEXT: &str = "#text";
 
 /// The name and content of the root element.
-pub fn read(body: &[u8], side: Side) -> Result<(Cow<'_, str>, Node<'_>), Refusal> {
+pub fn read(body: &[u8], side: Side) -> Result<(Cow<'_, str>, Node<'_>), WireError> {
     let Ok(text) = str::from_utf8(body) else { refuse!("unreadable XML: it is not UTF-8") };
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
@@ -43,7 +43,7 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     /// Reads up to the end of the element whose attributes are in `fields`, or at depth 0, of the document.
-    fn content(&mut self, mut fields: Fields<'a>, depth: usize) -> Result<Node<'a>, Refusal> {
+    fn content(&mut self, mut fields: Fields<'a>, depth: usize) -> Result<Node<'a>, WireError> {
         self.budget.spend(depth)?;
         let attributes = fields.len();
         let mut text = Cow::Borrowed("");
@@ -77,7 +77,7 @@ impl<'a> Parser<'a> {
         Ok(Node::Fields(fields))
     }
 
-    fn attributes(&mut self, start: &BytesStart, depth: usize) -> Result<Fields<'a>, Refusal> {
+    fn attributes(&mut self, start: &BytesStart, depth: usize) -> Result<Fields<'a>, WireError> {
         let mut fields = Vec::new();
         // Binding refuses a repeat, in linear time.
         for attribute in start.attributes().with_checks(false) {
@@ -99,8 +99,8 @@ impl<'a> Parser<'a> {
     }
 
     /// The library's own message may quote a value.
-    fn unreadable(&self) -> Refusal {
-        Refusal::new(format_args!("unreadable XML near byte {}", self.reader.buffer_position()))
+    fn unreadable(&self) -> WireError {
+        WireError::new(format_args!("unreadable XML near byte {}", self.reader.buffer_position()))
     }
 }
 

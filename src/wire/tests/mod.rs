@@ -17,7 +17,7 @@ use http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Decoded, Outgoing, Params, Refusal, decode, route};
+use super::{Decoded, Outgoing, Params, WireError, decode, route};
 use crate::catalog::{self, Location, Op};
 
 /// A request as an agent sends it, less the signature.
@@ -69,7 +69,7 @@ impl Sent {
         Self { body: body.into(), ..self }
     }
 
-    fn try_decode(&self) -> Result<Decoded, Refusal> {
+    fn try_decode(&self) -> Result<Decoded, WireError> {
         let route = route(&self.parts, &self.signing_name, &["localhost".to_owned(), "gw.example".to_owned()])?;
         let body = if route.streams_body() { Bytes::new() } else { self.body.clone() };
         decode(route, &self.parts, "us-east-1", body)

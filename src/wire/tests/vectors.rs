@@ -11,7 +11,7 @@ use super::{Sent, corpus, headers, installed, request, resent, unbase64, with_so
 use crate::catalog::{Op, Service};
 use crate::wire::index::Index;
 use crate::wire::syntax::{Node, Side, cbor};
-use crate::wire::{Params, Refusal, Route, amend_answer, decode, decode_answer, encode, scalar, streams_answer};
+use crate::wire::{Params, Route, WireError, amend_answer, decode, decode_answer, encode, scalar, streams_answer};
 
 /// By reason.
 const REQUESTS_LEFT_OUT: &[(&str, &[&str])] = &[
@@ -109,7 +109,7 @@ fn answers_decode_to_their_results_and_can_be_rewritten() {
         let results = match (decode_answer(op, protocol, status, &headers, &body), &vector.error) {
             (Ok(results), None) => results,
             (Err(error), Some(code)) if error.code == *code => return Ok(()),
-            (other, _) => return Err(Refusal::new(format!("{other:?}"))),
+            (other, _) => return Err(WireError::new(format!("{other:?}"))),
         };
         let mut expected = vector.params.clone();
         let streamed =
@@ -157,7 +157,7 @@ impl Vector {
 }
 
 /// Every vector must pass, but for those left out, which must not.
-fn check_all(name: &str, left_out: &[(&str, &[&str])], check: impl Fn(&Vector, Op) -> Result<(), Refusal>) {
+fn check_all(name: &str, left_out: &[(&str, &[&str])], check: impl Fn(&Vector, Op) -> Result<(), WireError>) {
     let vectors = corpus::<Vector>(&format!("vectors/{name}")).leak();
     let is_left_out = |vector: &&Vector| left_out.iter().any(|(_, ids)| ids.contains(&vector.id.as_str()));
     let faults = vectors.iter().filter_map(|vector| {
@@ -172,15 +172,15 @@ fn check_all(name: &str, left_out: &[(&str, &[&str])], check: impl Fn(&Vector, O
     println!("{name}: {} vectors, {} left out", vectors.len(), vectors.iter().filter(is_left_out).count());
 }
 
-fn decode_as(op: Op, sent: Sent) -> Result<Params, Refusal> {
+fn decode_as(op: Op, sent: Sent) -> Result<Params, WireError> {
     let index = Box::leak(Box::new(Index::new("example", [op.service].into_iter())));
     let route = Route::new(index, &sent.parts, &[])?;
     let body = if route.streams_body() { Bytes::new() } else { sent.body };
     Ok(decode(route, &sent.parts, "us-east-1", body)?.call.params)
 }
 
-fn same(got: Params, expected: &Params) -> Result<(), Refusal> {
-    if got == *expected { Ok(()) } else { Err(Refusal::new(format!("got {}, not {}", json!(got), json!(expected)))) }
+fn same(got: Params, expected: &Params) -> Result<(), WireError> {
+    if got == *expected { Ok(()) } else { Err(WireError::new(format!("got {}, not {}", json!(got), json!(expected)))) }
 }
 
 /// Leaves timestamps and floats alone. The new text is valid base64, so it serves for blobs too.

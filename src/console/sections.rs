@@ -7,8 +7,8 @@ use std::fmt::{Display, Formatter};
 use serde_json::Value;
 
 use crate::action::{ActionId, Approval, Card, Earlier, ShownTarget, leaves};
-use crate::dossier::Role;
-use crate::facts::Difference;
+use crate::facts::Role;
+use crate::recipes::Difference;
 use crate::wire::{Params, Payload};
 
 pub struct Section {

@@ -8,14 +8,14 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::aim::text_at;
-use super::book::COMMON;
+use super::embedded::COMMON;
 use super::field::fields;
 use super::name::Named;
 use super::recipe::{Kind, Read};
 use super::tags::tags_at;
 use super::{ReadError, Reader, template};
 use crate::catalog::{self, Member, Op};
-use crate::dossier::{Resource, UNREAD};
+use crate::facts::{Resource, UNREAD};
 use crate::wire::Params;
 
 /// All the lookups for one call end within this time.

@@ -10,9 +10,9 @@ use super::name::Place;
 use super::plan::Mode;
 use super::recipe::{Check, Kind, Read, Test, path_of};
 use super::targets::{Want, wants};
-use super::{Reader, book, template};
+use super::{Reader, embedded, template};
 use crate::catalog::Op;
-use crate::dossier::{Dossier, EXISTS, Fact, Role, Target, UNREAD};
+use crate::facts::{EXISTS, Fact, Facts, Role, Target, UNREAD};
 use crate::wire::Call;
 
 /// A verdict carries its evidence, in words.
@@ -31,18 +31,18 @@ const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(5);
 /// After this long, what is there or not there may as well be somebody else's doing.
 const STALE_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
-/// `before` is the dossier with which the call was released.
+/// `before` is the facts with which the call was released.
 pub async fn probe(
     reader: &impl Reader,
     call: &Call,
     account: &str,
-    before: &Dossier,
+    before: &Facts,
     sent_at: Timestamp,
     now: Timestamp,
 ) -> Probe {
     let age = now.duration_since(sent_at);
     let is_dry_run = call.params.get("DryRun").is_some_and(|flag| flag == true);
-    let mut guards = book::plan(call.op).calls.into_iter().flat_map(|calls| &calls.unprobed);
+    let mut guards = embedded::plan(call.op).calls.into_iter().flat_map(|calls| &calls.unprobed);
     let would_mislead = is_dry_run || guards.any(|guard| guard.holds(&call.params));
     let signs = match check_for(call.op).filter(|_| !would_mislead) {
         // Only this call could have made what bears its token, however long ago.
@@ -78,7 +78,7 @@ enum Sign {
 }
 
 fn check_for(op: Op) -> Option<&'static Check> {
-    book::plan(op).calls?.probe.as_ref()
+    embedded::plan(op).calls?.probe.as_ref()
 }
 
 fn parameter(call: &Call, path: &str) -> Option<Value> {
@@ -108,13 +108,13 @@ async fn inspect(
     reader: &impl Reader,
     call: &Call,
     account: &str,
-    before: &Dossier,
+    before: &Facts,
     check: &Check,
 ) -> Vec<(Sign, String)> {
     let home = Place::new(&call.region, account);
-    let plan = book::plan(call.op);
+    let plan = embedded::plan(call.op);
     let wants = wants(plan, call, &home);
-    // An entry lists what it acts on before what that is in, and a dossier keeps the order.
+    // An entry lists what it acts on before what that is in, and the facts keeps the order.
     let sort = |want: &Want| (want.mode, &want.named.real_kind().id);
     let first = wants.first().filter(|want| want.mode.role() == Role::Subject).map(sort);
     let wants: Vec<_> = wants

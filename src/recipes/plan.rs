@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::aim::{Aim, Selector};
-use super::book::{self, COMMON};
+use super::embedded::{self, COMMON};
 use super::guess;
 use super::members::{Leaf, leaves};
 use super::recipe::{Calls, Kind, Members, Recipe, path_of};
 use crate::catalog::Op;
-use crate::dossier::Role;
+use crate::facts::Role;
 
 /// One operation's line in the coverage register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,7 +47,7 @@ pub enum Mode {
 }
 
 pub fn coverage(op: Op) -> Coverage {
-    let plan = book::plan(op);
+    let plan = embedded::plan(op);
     let subjects = plan.aims.iter().filter(|(mode, _)| mode.role() == Role::Subject);
     let readable: Vec<_> =
         subjects.map(|(_, aim)| aim.fixed_kind(&op.service.name).is_none_or(Kind::is_readable)).collect();
@@ -85,7 +85,7 @@ impl Mode {
 
 impl Plan {
     pub fn of(op: Op) -> Self {
-        let recipe = book::recipe(&op.service.name);
+        let recipe = embedded::recipe(&op.service.name);
         let mut plan = Self { calls: recipe.and_then(|recipe| entry(recipe, op)), ..Self::default() };
         if let Some(Calls { on, inside, copies, from, .. }) = plan.calls {
             for (mode, aims) in [(Mode::On, on), (Mode::Inside, inside), (Mode::Copies, copies), (Mode::From, from)] {

@@ -9,10 +9,10 @@ mod recipes;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Facts, Freshness, ReadError, Reader, Scope};
+use super::{Freshness, Gatherer, ReadError, Reader, Scope};
 use crate::catalog::{self, Op};
 use crate::clock::Clock;
-use crate::dossier::{Dossier, Target};
+use crate::facts::{Facts, Target};
 use crate::wire::{AwsError, Call, Params};
 
 const ACCOUNT: &str = "111111111111";
@@ -41,8 +41,8 @@ impl Aws {
         self.asked.lock().len()
     }
 
-    async fn gather(&self, call: &Call, freshness: Freshness) -> Dossier {
-        Facts::new(Clock::default()).gather(self, SCOPE, call, freshness).await
+    async fn gather(&self, call: &Call, freshness: Freshness) -> Facts {
+        Gatherer::new(Clock::default()).gather(self, SCOPE, call, freshness).await
     }
 }
 
@@ -73,8 +73,8 @@ fn is_protected(target: &Target) -> bool {
     target.fact.resource().is_some_and(|resource| resource.tags.get("countersign").is_some_and(|tag| tag == "protect"))
 }
 
-fn titles(dossier: &Dossier) -> Vec<String> {
-    dossier.targets.iter().map(Target::title).collect()
+fn titles(facts: &Facts) -> Vec<String> {
+    facts.targets.iter().map(Target::title).collect()
 }
 
 fn instance(fields: Value) -> Value {

@@ -1,18 +1,18 @@
 //! Preconditions that make AWS itself refuse a change if its target moves after the last read.
 
 use super::recipe::Condition;
-use super::{book, template};
-use crate::dossier::{Dossier, Fact, Role, Target};
+use super::{embedded, template};
+use crate::facts::{Fact, Facts, Role, Target};
 use crate::wire::{Call, Params};
 
 /// The members to add to `call`. It is never one that the agent set, and never rests on a remembered fact: the fields
 /// that conditions use are read only for the call in hand.
-pub fn conditions(call: &Call, dossier: &Dossier, account: &str) -> Params {
-    let Some(Target { role: Role::Subject, fact: Fact::Found(resource), .. }) = dossier.targets.first() else {
+pub fn conditions(call: &Call, facts: &Facts, account: &str) -> Params {
+    let Some(Target { role: Role::Subject, fact: Fact::Found(resource), .. }) = facts.targets.first() else {
         return Params::new();
     };
     let fields = |label: &str| if label == "account" { Some(account.into()) } else { resource.field(label) };
-    let all = book::recipe(&call.op.service.name).into_iter().flat_map(|recipe| &recipe.conditions);
+    let all = embedded::recipe(&call.op.service.name).into_iter().flat_map(|recipe| &recipe.conditions);
     all.filter(|condition| suits(condition, call) && template::passes(&condition.when, &fields, &fields) == Some(true))
         .filter_map(|condition| Some((condition.member.clone(), template::text(&condition.value, &fields)?.into())))
         .collect()

@@ -7,18 +7,18 @@ use std::fmt::Display;
 /// The text is fit for the agent: it may name a member, and never quotes a value.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
-pub struct Refusal(String);
+pub struct WireError(String);
 
-impl Refusal {
+impl WireError {
     pub(super) fn new(reason: impl Display) -> Self {
         Self(reason.to_string())
     }
 }
 
-/// Returns early with a [`Refusal`].
+/// Returns early with a [`WireError`].
 macro_rules! refuse {
     ($($reason:tt)*) => {
-        return Err($crate::wire::Refusal::new(format_args!($($reason)*)))
+        return Err($crate::wire::WireError::new(format_args!($($reason)*)))
     };
 }
 pub(super) use refuse;

@@ -1,7 +1,7 @@
 use super::*;
-use crate::dossier::{Comparison, TagChange};
-use crate::facts::Freshness::{Fresh, Recent};
-use crate::facts::{conditions, differences, targets};
+use crate::facts::{Comparison, TagChange};
+use crate::recipes::Freshness::{Fresh, Recent};
+use crate::recipes::{conditions, differences, targets};
 
 fn keys(keys: &[&str]) -> TagChange {
     TagChange::Keys(keys.iter().map(|key| key.to_string()).collect())
@@ -122,10 +122,10 @@ async fn conditions_come_only_from_fresh_facts_and_yield_to_the_agents_own() {
 #[tokio::test]
 async fn differences_put_removals_first_and_hold_no_secret() {
     let listed = async |aws: Aws, call: Call| {
-        let dossier = aws.gather(&call, Fresh).await;
-        assert!(!format!("{dossier:?}").contains("hunter2"));
+        let facts = aws.gather(&call, Fresh).await;
+        assert!(!format!("{facts:?}").contains("hunter2"));
         Value::from_iter(
-            differences(&call, &dossier).into_iter().map(|one| json!([one.field, one.current, one.requested])),
+            differences(&call, &facts).into_iter().map(|one| json!([one.field, one.current, one.requested])),
         )
     };
     let update = |environment| {

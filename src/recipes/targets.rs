@@ -2,19 +2,19 @@
 
 use std::collections::HashSet;
 
-use super::book;
+use super::embedded;
 use super::name::{Named, Place};
 use super::plan::{Mode, Plan};
-use crate::dossier::{Dossier, Fact, Role, Target};
+use crate::facts::{Fact, Facts, Role, Target};
 use crate::wire::Call;
 
 /// What the call alone says. It does no I/O, so names are as the agent wrote them and no fact is read.
-pub fn targets(call: &Call, account: &str) -> Dossier {
-    let plan = book::plan(call.op);
+pub fn targets(call: &Call, account: &str) -> Facts {
+    let plan = embedded::plan(call.op);
     let wants = wants(plan, call, &Place::new(&call.region, account));
     let targets =
         wants.iter().map(|want| want.target(if want.named.kind.is_readable() { Fact::NotRead } else { UNCHECKED }));
-    dossier(plan, call, &wants, targets.collect())
+    assemble(plan, call, &wants, targets.collect())
 }
 
 pub const UNCHECKED: Fact = Fact::Unchecked(None);
@@ -41,12 +41,12 @@ pub fn wants(plan: &Plan, call: &Call, home: &Place) -> Vec<Want> {
 }
 
 /// `targets` starts with one for each of `wants`, in order.
-pub fn dossier(plan: &Plan, call: &Call, wants: &[Want], mut targets: Vec<Target>) -> Dossier {
+pub fn assemble(plan: &Plan, call: &Call, wants: &[Want], mut targets: Vec<Target>) -> Facts {
     let Some(calls) = plan.calls else {
         for target in &mut targets {
             target.fact = Fact::Unchecked(target.fact.resource().cloned());
         }
-        return Dossier { targets, guessed: true, ..Dossier::default() };
+        return Facts { targets, guessed: true, ..Facts::default() };
     };
     // AWS has defaults: CreateAccessKey without a user acts on the caller, whom no member names.
     let expects_subject = !(calls.optional || calls.on.is_empty() && calls.inside.is_empty());
@@ -55,7 +55,7 @@ pub fn dossier(plan: &Plan, call: &Call, wants: &[Want], mut targets: Vec<Target
         effect.change(&call.params, &wants.iter().map(|want| want.mode).zip(&targets).collect::<Vec<_>>())
     });
     let guessed = lacks_subject || !plan.is_reviewed();
-    Dossier { targets, guessed, tag_change: tag_change.unwrap_or_default(), ..Dossier::default() }
+    Facts { targets, guessed, tag_change: tag_change.unwrap_or_default(), ..Facts::default() }
 }
 
 impl Want {

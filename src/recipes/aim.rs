@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::book::{self, COMMON, UNKNOWN};
+use super::embedded::{self, COMMON, UNKNOWN};
 use super::name::{Form, Named, Place};
 use super::recipe::{Kind, path_of};
 use crate::catalog::{self, Arn, Path};
@@ -77,7 +77,7 @@ impl Aim {
     /// The type, where it does not depend on the call.
     pub fn fixed_kind(&self, home: &str) -> Option<&'static Kind> {
         match &self.kind {
-            Selector::Named(id) => Some(book::kind(home, id)),
+            Selector::Named(id) => Some(embedded::kind(home, id)),
             Selector::Guessed(kind) => Some(kind),
             Selector::Any | Selector::CloudFormation(_) => None,
         }
@@ -98,7 +98,7 @@ impl Aim {
             let kind = match &self.kind {
                 Selector::CloudFormation(path) => text_at(Some(path), scope)
                     .and_then(|name| COMMON.cloudformation.get(name))
-                    .map_or(&*UNKNOWN, |id| book::kind(home, id)),
+                    .map_or(&*UNKNOWN, |id| embedded::kind(home, id)),
                 _ => self.fixed_kind(home).unwrap_or_else(|| kind_of(home, given)),
             };
             let place = place.moved(text_at(self.region.as_ref(), scope), text_at(self.account.as_ref(), scope));
@@ -174,10 +174,10 @@ fn kind_of(home: &str, given: &str) -> &'static Kind {
     let arn = Arn::parse(given);
     let recipes: Vec<_> = match &arn {
         Some(arn) => {
-            let signers = catalog::signed_as(arn.service).filter_map(|service| book::recipe(&service.name));
-            book::recipe(arn.service).into_iter().chain(signers).collect()
+            let signers = catalog::signed_as(arn.service).filter_map(|service| embedded::recipe(&service.name));
+            embedded::recipe(arn.service).into_iter().chain(signers).collect()
         }
-        None => book::recipe(home).into_iter().collect(),
+        None => embedded::recipe(home).into_iter().collect(),
     };
     let fits = |kind: &&Kind| match &arn {
         Some(arn) => kind.takes(arn) && kind.arn_forms.iter().flatten().any(|form| form.matches(arn.resource)),
@@ -185,5 +185,5 @@ fn kind_of(home: &str, given: &str) -> &'static Kind {
     };
     let kinds = recipes.into_iter().flat_map(|recipe| recipe.types.values());
     let known = kinds.filter(fits).min_by_key(|kind| kind.id.ends_with(":other"));
-    known.unwrap_or_else(|| if arn.is_some() { book::kind(home, &COMMON.any_arn) } else { &UNKNOWN })
+    known.unwrap_or_else(|| if arn.is_some() { embedded::kind(home, &COMMON.any_arn) } else { &UNKNOWN })
 }

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::catalog::{self, Member, Op, Path, Shape};
-use crate::dossier::EXISTS;
-use crate::facts::aim::{Aim, Selector};
-use crate::facts::book::{self, COMMON, FILES};
-use crate::facts::field::Reading;
-use crate::facts::members::leaves;
-use crate::facts::recipe::{Calls, Check, Common, Kind, Read, Recipe};
-use crate::facts::{Review, coverage};
+use crate::facts::EXISTS;
+use crate::recipes::aim::{Aim, Selector};
+use crate::recipes::embedded::{self, COMMON, FILES};
+use crate::recipes::field::Reading;
+use crate::recipes::members::leaves;
+use crate::recipes::recipe::{Calls, Check, Common, Kind, Read, Recipe};
+use crate::recipes::{Review, coverage};
 
 fn recipes() -> impl Iterator<Item = (&'static str, &'static Recipe)> {
     let services = FILES.files().map(|file| file.path().file_stem().unwrap().to_str().unwrap());
-    services.filter(|name| *name != "_common").map(|name| (name, book::recipe(name).unwrap()))
+    services.filter(|name| *name != "_common").map(|name| (name, embedded::recipe(name).unwrap()))
 }
 
 fn entries() -> impl Iterator<Item = (Op, &'static Calls)> {
@@ -164,7 +164,7 @@ fn every_type_that_is_referred_to_exists() {
         }
         ids.extend(recipe.members.refer.keys().filter(|id| *id != "any").map(|id| (service, id)));
     }
-    let missing = ids.into_iter().filter(|(home, id)| book::kind(home, id).id == "unknown");
+    let missing = ids.into_iter().filter(|(home, id)| embedded::kind(home, id).id == "unknown");
     assert_none(missing.map(|(home, id)| format!("{home}: {id}")));
 }
 
@@ -222,7 +222,7 @@ fn probes_conditions_and_differences_use_fields_that_are_read() {
 #[test]
 fn no_listed_operation_leaves_a_naming_member_unaccounted_for() {
     assert_none(
-        entries().flat_map(|(op, _)| book::plan(op).unaccounted.iter().map(move |path| format!("{op:?} {path}"))),
+        entries().flat_map(|(op, _)| embedded::plan(op).unaccounted.iter().map(move |path| format!("{op:?} {path}"))),
     );
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Dossier, Fact, Inspection, Resource, Target, UNREAD};
+use super::{Fact, Facts, Inspection, Resource, Target, UNREAD};
 use crate::wire::Params;
 
 /// Each but `Same` says what differs, in words. A later one is the graver.
@@ -16,7 +16,7 @@ pub enum Comparison {
     Unread(String),
 }
 
-impl Dossier {
+impl Facts {
     /// As if each target that cannot be read now were as it was approved.
     pub fn compare_readable(&self, approved: &Self) -> Comparison {
         let mut readable = self.clone();
@@ -28,7 +28,7 @@ impl Dossier {
         readable.compare(approved)
     }
 
-    /// Both dossiers must have been gathered `Fresh`, for the same call.
+    /// Both facts must have been gathered `Fresh`, for the same call.
     pub fn compare(&self, approved: &Self) -> Comparison {
         let each = self.targets.iter().zip(&approved.targets).map(|(now, then)| compare_targets(now, then));
         let inspected =
@@ -46,8 +46,8 @@ impl Dossier {
     }
 }
 
-fn titles(dossier: &Dossier) -> BTreeSet<String> {
-    dossier.targets.iter().map(Target::title).collect()
+fn titles(facts: &Facts) -> BTreeSet<String> {
+    facts.targets.iter().map(Target::title).collect()
 }
 
 fn compare_targets(now: &Target, then: &Target) -> Comparison {

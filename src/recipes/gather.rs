@@ -9,14 +9,14 @@ use super::name::{Named, Place};
 use super::plan::Mode;
 use super::recent::{Key, Recent};
 use super::recipe::{Calls, Kind};
-use super::targets::{UNCHECKED, Want, dossier, wants};
-use super::{Reader, book};
+use super::targets::{UNCHECKED, Want, assemble, wants};
+use super::{Reader, embedded};
 use crate::clock::Clock;
-use crate::dossier::{Dossier, EXISTS, Fact, Resource, Role, Target};
+use crate::facts::{EXISTS, Fact, Facts, Resource, Role, Target};
 use crate::wire::Call;
 
 /// Gathers facts, and remembers some of them for a few seconds.
-pub struct Facts {
+pub struct Gatherer {
     recent: Recent,
 }
 
@@ -43,14 +43,14 @@ const MAX_HOPS: usize = 8;
 /// For each round of wholes and linked resources.
 const MAX_FOLLOWED: usize = 10_000;
 
-impl Facts {
+impl Gatherer {
     pub fn new(clock: Clock) -> Self {
         Self { recent: Recent::new(clock) }
     }
 
     /// Never fails: a lookup that does becomes [`Fact::Failed`].
-    pub async fn gather(&self, reader: &impl Reader, scope: Scope<'_>, call: &Call, freshness: Freshness) -> Dossier {
-        let plan = book::plan(call.op);
+    pub async fn gather(&self, reader: &impl Reader, scope: Scope<'_>, call: &Call, freshness: Freshness) -> Facts {
+        let plan = embedded::plan(call.op);
         let follows_links = |calls: &&Calls| calls.also_if.as_ref().is_none_or(|guard| guard.holds(&call.params));
         let search = Search {
             lookups: Lookups::new(reader, PATIENCE),
@@ -65,13 +65,13 @@ impl Facts {
         let mut others: Vec<_> = others.into_iter().flatten().collect();
         others.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
         if others.is_empty() {
-            return dossier(plan, call, &wants, targets);
+            return assemble(plan, call, &wants, targets);
         }
         let identify = |target: &Target| (target.title(), target.arn.clone(), matches!(target.fact, Fact::Failed(_)));
         let mut listed: HashSet<_> =
             targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
         targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
-        dossier(plan, call, &wants, targets)
+        assemble(plan, call, &wants, targets)
     }
 
     /// To be called once a change has been sent, whatever came of it.
@@ -79,7 +79,7 @@ impl Facts {
     /// A resource has many names and may be seen from several accounts, so all is forgotten unless the call can only
     /// have changed parts.
     pub fn forget(&self, call: &Call) {
-        let plan = book::plan(call.op);
+        let plan = embedded::plan(call.op);
         let mut acted_on = plan.aims.iter().filter(|(mode, _)| *mode == Mode::On);
         let only_parts =
             acted_on.all(|(_, aim)| aim.fixed_kind(&call.op.service.name).is_some_and(Kind::is_plain_part));

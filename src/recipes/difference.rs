@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::book;
+use super::embedded;
 use super::field::{Field, Reading};
 use super::name::Place;
 use super::plan::Mode;
 use super::targets::wants;
-use crate::dossier::{Dossier, Resource};
+use crate::facts::{Facts, Resource};
 use crate::text::unquoted;
 use crate::wire::{Call, Params};
 
@@ -28,11 +28,11 @@ type Change = (String, Option<Value>, Option<Value>);
 
 /// Removals come first. Only tags and the fields that a recipe maps are compared, so the list may not be all that
 /// the call changes.
-pub fn differences(call: &Call, dossier: &Dossier) -> Vec<Difference> {
-    let plan = book::plan(call.op);
+pub fn differences(call: &Call, facts: &Facts) -> Vec<Difference> {
+    let plan = embedded::plan(call.op);
     let Some(calls) = plan.calls else { return Vec::new() };
     let wants = wants(plan, call, &Place::new(&call.region, ""));
-    let acted_on = wants.iter().zip(&dossier.targets).filter(|(want, _)| want.mode == Mode::On);
+    let acted_on = wants.iter().zip(&facts.targets).filter(|(want, _)| want.mode == Mode::On);
     let mut differences = Vec::new();
     for (at, (_, target)) in acted_on.enumerate() {
         let Some(resource) = target.fact.resource() else { continue };

@@ -11,21 +11,21 @@ use super::{Gateway, replicas};
 use crate::action::review::{self, Consent, Declined, Reviewed};
 use crate::action::stop::{self, Stops};
 use crate::action::{self, Action, ActionId, Card, Event, Line, Note, State, Story, settle};
-use crate::roster::Name;
-use crate::roster::operators::{self, Operator, Role};
 use crate::rules::{LoadError, RuleSet, Verdict};
 use crate::store::{Log, StoreError, Tx};
+use crate::users::Name;
+use crate::users::operators::{self, Operator, Role};
 use crate::wire::Params;
 
 /// The gateway as one authenticated operator may use it. Each method checks the role that it needs.
 #[derive(Clone)]
-pub struct Desk {
+pub struct Access {
     pub(super) gateway: Arc<Gateway>,
     pub operator: Operator,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum DeskError {
+pub enum AccessError {
     #[error("this needs the {0} role")]
     Role(Role),
     #[error("there is no {0}")]
@@ -59,32 +59,32 @@ const STOP_WAIT: Duration = Duration::from_secs(2);
 
 impl Gateway {
     /// For a channel that has authenticated the operator in its own way.
-    pub fn desk_for_name(self: &Arc<Self>, name: &str) -> Result<Option<Desk>, StoreError> {
+    pub fn access_for_name(self: &Arc<Self>, name: &str) -> Result<Option<Access>, StoreError> {
         let operator = self.store.view(operators::all)?.into_iter().find(|operator| operator.name == name);
-        Ok(operator.map(|operator| Desk { gateway: self.clone(), operator }))
+        Ok(operator.map(|operator| Access { gateway: self.clone(), operator }))
     }
 
-    pub fn desk_for_token(self: &Arc<Self>, token: &str) -> Result<Option<Desk>, StoreError> {
+    pub fn access_for_token(self: &Arc<Self>, token: &str) -> Result<Option<Access>, StoreError> {
         let operator = self.store.view(|view| operators::with_token(view, token))?;
-        Ok(operator.map(|operator| Desk { gateway: self.clone(), operator }))
+        Ok(operator.map(|operator| Access { gateway: self.clone(), operator }))
     }
 }
 
-impl Desk {
+impl Access {
     /// The cards of the open actions in `state`, oldest first.
-    pub fn cards(&self, state: State) -> Result<Vec<Card>, DeskError> {
+    pub fn cards(&self, state: State) -> Result<Vec<Card>, AccessError> {
         let live = self.gateway.store.view(action::live)?;
         Ok(live.iter().filter(|action| action.state == state).map(|action| self.card(action)).collect())
     }
 
     /// Reads the log, so call it where blocking is allowed.
-    pub fn show(&self, id: ActionId) -> Result<Shown, DeskError> {
+    pub fn show(&self, id: ActionId) -> Result<Shown, AccessError> {
         let open = self.gateway.store.view(|view| action::find(view, id))?;
         // An action may stay open for longer than its lines stay in the store.
         let archived = || open.is_some().then(|| Story { case: None, lines: Vec::new() });
         let story = Story::find(&self.log(), id)?
             .or_else(archived)
-            .ok_or_else(|| DeskError::Missing(format!("action {id}")))?;
+            .ok_or_else(|| AccessError::Missing(format!("action {id}")))?;
         let card = open.map(|action| self.card(&action)).or_else(|| Card::recalled(id, &story));
         Ok(Shown { card, history: story.lines })
     }
@@ -98,7 +98,7 @@ impl Desk {
         self.gateway.store.commits()
     }
 
-    pub async fn approve(&self, id: ActionId, consent: Consent) -> Result<Card, DeskError> {
+    pub async fn approve(&self, id: ActionId, consent: Consent) -> Result<Card, AccessError> {
         let action = self.open(id).await?;
         // The second operator at the glass may be any approver.
         let seconds = action.approvals.iter().any(|approval| approval.emergency) && self.operator.may(Role::Approve);
@@ -110,33 +110,33 @@ impl Desk {
         self.review(&action, move |tx, operator| review::approve(tx, &terms, id, operator, &consent, forbidden)).await
     }
 
-    pub async fn reject(&self, id: ActionId, reason: Option<String>) -> Result<Card, DeskError> {
+    pub async fn reject(&self, id: ActionId, reason: Option<String>) -> Result<Card, AccessError> {
         self.require(Role::Approve)?;
         self.review(&self.open(id).await?, move |tx, operator| review::reject(tx, id, operator, reason.as_deref()))
             .await
     }
 
     /// Settles an UNKNOWN on the operator's word.
-    pub async fn resolve(&self, id: ActionId, succeeded: bool) -> Result<Card, DeskError> {
+    pub async fn resolve(&self, id: ActionId, succeeded: bool) -> Result<Card, AccessError> {
         self.require(Role::Approve)?;
         let resolve = move |tx: &mut Tx<'_>, by: &str| settle::reconcile(tx, id, succeeded, &Note::default().by(by));
         self.review(&self.open(id).await?, resolve).await
     }
 
     /// An open action's parameters with their secrets. The log says who asked.
-    pub async fn reveal(&self, id: ActionId) -> Result<Params, DeskError> {
+    pub async fn reveal(&self, id: ActionId) -> Result<Params, AccessError> {
         self.require(Role::Approve)?;
         let call = self.gateway.unseal(&self.open(id).await?)?;
         self.transact(move |tx, operator| tx.log(&Event::new("revealed", json!({ "about": id })).by(operator))).await?;
         Ok(call.params)
     }
 
-    pub fn stops(&self) -> Result<Stops, DeskError> {
+    pub fn stops(&self) -> Result<Stops, AccessError> {
         Ok(self.gateway.store.view(Stops::read)?)
     }
 
     /// Once this returns, nothing more is released for `agent`, or for anyone.
-    pub async fn stop(&self, agent: Option<Name>) -> Result<Halted, DeskError> {
+    pub async fn stop(&self, agent: Option<Name>) -> Result<Halted, AccessError> {
         self.require(Role::Stop)?;
         self.gateway.gate.change(|stops| stops.add(agent.as_deref()));
         let gateway = self.gateway.clone();
@@ -156,7 +156,7 @@ impl Desk {
     }
 
     /// Returns the stops that remain.
-    pub async fn resume(&self, agent: Option<Name>) -> Result<Stops, DeskError> {
+    pub async fn resume(&self, agent: Option<Name>) -> Result<Stops, AccessError> {
         self.require(Role::Stop)?;
         let gateway = self.gateway.clone();
         let resume = self.transact(move |tx, operator| {
@@ -167,33 +167,33 @@ impl Desk {
     }
 
     /// Reads the rules again, and returns the set now in force.
-    pub async fn reload(&self) -> Result<Arc<RuleSet>, DeskError> {
+    pub async fn reload(&self) -> Result<Arc<RuleSet>, AccessError> {
         self.require(Role::Admin)?;
         self.gateway.reload_rules(Some(self.operator.name.clone())).await
     }
 
-    pub fn require(&self, role: Role) -> Result<(), DeskError> {
-        if self.operator.may(role) { Ok(()) } else { Err(DeskError::Role(role)) }
+    pub fn require(&self, role: Role) -> Result<(), AccessError> {
+        if self.operator.may(role) { Ok(()) } else { Err(AccessError::Role(role)) }
     }
 
     /// `work` gets the operator's name, for the log.
     pub(super) async fn transact<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Tx<'_>, &str) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, DeskError> {
+    ) -> Result<T, AccessError> {
         let operator = self.operator.name.clone();
         Ok(self.gateway.store.transact(move |tx| work(tx, &operator)).await?)
     }
 
     /// The action if it is open, and otherwise an error that says what became of it.
-    pub(super) async fn open(&self, id: ActionId) -> Result<Action, DeskError> {
+    pub(super) async fn open(&self, id: ActionId) -> Result<Action, AccessError> {
         if let Some(action) = self.gateway.store.view(|view| action::find(view, id))? {
             return Ok(action);
         }
-        let desk = self.clone();
-        let shown = tokio::task::spawn_blocking(move || desk.show(id)).await.map_err(|_| StoreError::Closed)??;
+        let access = self.clone();
+        let shown = tokio::task::spawn_blocking(move || access.show(id)).await.map_err(|_| StoreError::Closed)??;
         let last = shown.history.last();
-        Err(DeskError::Declined(match last.and_then(|line| Some((line.state?, line.note.reason.clone()))) {
+        Err(AccessError::Declined(match last.and_then(|line| Some((line.state?, line.note.reason.clone()))) {
             Some((State::Blocked, reason)) => Declined::Forbidden(reason.unwrap_or_default()),
             Some((state, _)) => Declined::WrongState(id, state),
             None => Declined::NotOpen(id),
@@ -204,7 +204,7 @@ impl Desk {
         &self,
         action: &Action,
         work: impl FnOnce(&mut Tx<'_>, &str) -> Reviewed + Send + 'static,
-    ) -> Result<Card, DeskError> {
+    ) -> Result<Card, AccessError> {
         let reviewed = self.transact(work).await?.map(|action| self.card(&action));
         self.gateway.waiters.wake(&action.fingerprint);
         Ok(reviewed?)

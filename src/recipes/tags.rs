@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::plan::Mode;
 use super::recipe::path_of;
 use crate::catalog::Path;
-use crate::dossier::{Fact, TagChange, Target};
+use crate::facts::{Fact, TagChange, Target};
 use crate::wire::Params;
 
 pub type Tags = BTreeMap<String, String>;

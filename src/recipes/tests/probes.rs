@@ -1,7 +1,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
-use crate::facts::{Probe, probe, targets};
+use crate::recipes::{Probe, probe, targets};
 
 const SUCCEEDED: [&str; 3] = ["succeeded", "succeeded", "none"];
 const FAILED: [&str; 3] = ["wait", "failed", "none"];
@@ -10,7 +10,7 @@ const UNREAD: [&str; 3] = ["wait", "wait", "none"];
 const UNKNOWABLE: [&str; 3] = ["none"; 3];
 
 /// The verdicts just before five minutes, at five minutes and after an hour.
-async fn verdicts_from(call: &Call, before: &Dossier, after: Value) -> Vec<&'static str> {
+async fn verdicts_from(call: &Call, before: &Facts, after: Value) -> Vec<&'static str> {
     let (aws, sent) = (Aws::with(after), Timestamp::UNIX_EPOCH);
     let mut verdicts = Vec::new();
     for seconds in [299, 300, 3600] {
@@ -43,7 +43,7 @@ async fn a_create_is_proved_only_by_a_name_that_was_free() {
     assert_eq!(verdicts(&create, no_table(), json!({"DescribeTable": "Throttling"})).await, UNREAD);
     assert_eq!(verdicts(&create, table("1", "ACTIVE"), table("1", "ACTIVE")).await, UNKNOWABLE);
     assert_eq!(verdicts_from(&create, &targets(&create, ACCOUNT), table("1", "ACTIVE")).await, UNKNOWABLE);
-    assert_eq!(verdicts_from(&create, &Dossier::default(), table("1", "ACTIVE")).await, UNKNOWABLE);
+    assert_eq!(verdicts_from(&create, &Facts::default(), table("1", "ACTIVE")).await, UNKNOWABLE);
 }
 
 #[tokio::test]

@@ -2,8 +2,8 @@ use futures_util::future::join_all;
 use jiff::SignedDuration;
 
 use super::*;
-use crate::dossier::{Fact, Role};
-use crate::facts::Freshness::{Fresh, Recent};
+use crate::facts::{Fact, Role};
+use crate::recipes::Freshness::{Fresh, Recent};
 
 fn put(key: usize) -> Call {
     call("s3:PutObject", json!({"Bucket": "b", "Key": key.to_string()}))
@@ -16,36 +16,36 @@ async fn a_thousand_ids_take_five_lookups_and_a_missing_one_hides_no_other() {
         json!({"Reservations": [{"Instances": Vec::from_iter(ids.map(|id| json!({"InstanceId": id, "Tags": protect()})))}]})
     });
     let ids: Vec<_> = (0..1000).map(|n| format!("i-{n:08x}")).collect();
-    let dossier = aws.gather(&call("ec2:StopInstances", json!({"InstanceIds": ids})), Fresh).await;
+    let facts = aws.gather(&call("ec2:StopInstances", json!({"InstanceIds": ids})), Fresh).await;
     assert_eq!(aws.count(), 5);
-    assert_eq!(dossier.targets[0].fact, Fact::Absent);
-    assert_eq!(dossier.targets.iter().filter(|target| is_protected(target)).count(), 999);
-    assert_eq!(dossier.targets[999].arn, "arn:aws:ec2:eu-west-1:111111111111:instance/i-000003e7");
+    assert_eq!(facts.targets[0].fact, Fact::Absent);
+    assert_eq!(facts.targets.iter().filter(|target| is_protected(target)).count(), 999);
+    assert_eq!(facts.targets[999].arn, "arn:aws:ec2:eu-west-1:111111111111:instance/i-000003e7");
 }
 
 #[tokio::test]
 async fn a_thousand_objects_take_one_look_at_their_bucket() {
     let aws = Aws::with(json!({"GetBucketTagging": {"TagSet": protect()}}));
-    let facts = Facts::new(Clock::default());
+    let gatherer = Gatherer::new(Clock::default());
     let puts: Vec<_> = (0..1000).map(put).collect();
-    let dossiers = join_all(puts.iter().map(|put| facts.gather(&aws, SCOPE, put, Recent))).await;
-    assert!(dossiers.iter().all(|dossier| is_protected(&dossier.targets[0])));
+    let facts = join_all(puts.iter().map(|put| gatherer.gather(&aws, SCOPE, put, Recent))).await;
+    assert!(facts.iter().all(|facts| is_protected(&facts.targets[0])));
     assert_eq!(aws.count(), 1);
 
     let keys: Vec<_> = (0..1000).map(|key| json!({"Key": key.to_string()})).collect();
     let delete = call("s3:DeleteObjects", json!({"Bucket": "b", "Delete": {"Objects": keys}}));
-    let dossier = facts.gather(&aws, SCOPE, &delete, Fresh).await;
-    assert_eq!(dossier.targets.iter().filter(|target| is_protected(target)).count(), 1000);
+    let facts = gatherer.gather(&aws, SCOPE, &delete, Fresh).await;
+    assert_eq!(facts.targets.iter().filter(|target| is_protected(target)).count(), 1000);
     assert_eq!(aws.count(), 3, "the bucket's tags and its date");
 }
 
 #[tokio::test]
 async fn remembered_tags_last_five_seconds_for_one_identity_until_the_whole_changes() {
     let (aws, clock) = (Aws::with(json!({})), Clock::default());
-    let facts = Facts::new(clock.clone());
+    let gatherer = Gatherer::new(clock.clone());
     let looks = async |scope, call: &Call| {
         let before = aws.count();
-        facts.gather(&aws, scope, call, Recent).await;
+        gatherer.gather(&aws, scope, call, Recent).await;
         aws.count() - before
     };
     assert_eq!([looks(SCOPE, &put(1)).await, looks(SCOPE, &put(2)).await], [1, 0]);
@@ -54,10 +54,10 @@ async fn remembered_tags_last_five_seconds_for_one_identity_until_the_whole_chan
     let retag = call("s3:DeleteBucketTagging", json!({"Bucket": "b"}));
     assert_eq!([looks(SCOPE, &retag).await, looks(SCOPE, &retag).await], [1, 1]);
 
-    facts.forget(&put(1));
+    gatherer.forget(&put(1));
     assert_eq!(looks(SCOPE, &put(1)).await, 0);
     for change in [retag, call("cloudcontrol:CreateResource", json!({})), call("s3control:TagResource", json!({}))] {
-        facts.forget(&change);
+        gatherer.forget(&change);
         assert_eq!(looks(SCOPE, &put(1)).await, 1, "{:?}", change.op);
     }
     clock.advance(SignedDuration::from_secs(5));
@@ -67,9 +67,9 @@ async fn remembered_tags_last_five_seconds_for_one_identity_until_the_whole_chan
 #[tokio::test]
 async fn absence_and_failure_are_told_apart_and_neither_is_remembered() {
     for (code, is_absent) in [("NoSuchBucket", true), ("AccessDenied", false), ("SlowDown", false)] {
-        let (aws, facts) = (Aws::with(json!({"GetBucketTagging": code})), Facts::new(Clock::default()));
+        let (aws, gatherer) = (Aws::with(json!({"GetBucketTagging": code})), Gatherer::new(Clock::default()));
         for _ in 0..2 {
-            match &facts.gather(&aws, SCOPE, &put(1), Recent).await.targets[0].fact {
+            match &gatherer.gather(&aws, SCOPE, &put(1), Recent).await.targets[0].fact {
                 Fact::Failed(reason) => assert!(!is_absent && reason.contains(code)),
                 fact => assert!(is_absent && *fact == Fact::Absent),
             }
@@ -90,8 +90,8 @@ async fn tags_are_read_to_the_last_page_or_not_at_all() {
     };
     assert!(is_protected(&with_last_page(json!({"Tags": protect()})).gather(&delete, Recent).await.targets[0]));
     for last in [json!("ThrottlingException"), json!("ResourceNotFoundException"), json!({"NextToken": "again"})] {
-        let dossier = with_last_page(last).gather(&delete, Recent).await;
-        assert!(matches!(dossier.targets[0].fact, Fact::Failed(_)), "{dossier:?}");
+        let facts = with_last_page(last).gather(&delete, Recent).await;
+        assert!(matches!(facts.targets[0].fact, Fact::Failed(_)), "{facts:?}");
     }
 }
 
@@ -104,8 +104,8 @@ async fn a_search_by_prefix_takes_only_the_exact_name_and_stops_there() {
         ("DescribeLogGroups", _) => json!({"logGroups": [{"logGroupName": "g", "creationTime": 1}], "nextToken": "2"}),
         _ => Value::Null,
     });
-    let dossier = aws.gather(&call("logs:DeleteLogGroup", json!({"logGroupName": "g"})), Recent).await;
-    assert_eq!(dossier.targets[0].fact.resource().unwrap().identity["creationTime"], 1);
+    let facts = aws.gather(&call("logs:DeleteLogGroup", json!({"logGroupName": "g"})), Recent).await;
+    assert_eq!(facts.targets[0].fact.resource().unwrap().identity["creationTime"], 1);
     assert_eq!(aws.count(), 3);
 }
 
@@ -117,8 +117,8 @@ async fn lookups_that_do_not_answer_fail_at_the_deadline() {
             std::future::pending().await
         }
     }
-    let lookups = crate::facts::lookup::Lookups::new(&Silent, std::time::Duration::from_millis(1));
-    let read = &crate::facts::book::kind("s3", "bucket").reads[0];
+    let lookups = crate::recipes::lookup::Lookups::new(&Silent, std::time::Duration::from_millis(1));
+    let read = &crate::recipes::embedded::kind("s3", "bucket").reads[0];
     assert!(lookups.ask(read, "eu-west-1", Params::new()).await.unwrap_err().contains("no answer"));
 }
 
@@ -126,8 +126,8 @@ async fn lookups_that_do_not_answer_fail_at_the_deadline() {
 async fn the_answer_gives_the_name_and_the_arn() {
     let arn = "arn:aws:iam::111111111111:role/team/Admin";
     let aws = Aws::with(json!({"GetRole": {"Role": {"RoleName": "Admin", "Arn": arn, "Tags": protect()}}}));
-    let dossier = aws.gather(&call("iam:PutRolePolicy", json!({"RoleName": "aDMIN"})), Recent).await;
-    let role = &dossier.targets[0];
+    let facts = aws.gather(&call("iam:PutRolePolicy", json!({"RoleName": "aDMIN"})), Recent).await;
+    let role = &facts.targets[0];
     assert_eq!((role.name.as_str(), role.arn.as_str(), is_protected(role)), ("Admin", arn, true));
 }
 
@@ -145,11 +145,11 @@ async fn a_stack_takes_down_its_instance_and_the_volumes_that_end_with_it() {
     ]});
     let aws = Aws::with(answers.clone());
     let delete = call("cloudformation:DeleteStack", json!({"StackName": "s"}));
-    let dossier = aws.gather(&delete, Recent).await;
+    let facts = aws.gather(&delete, Recent).await;
     let expected = ["cloudformation:stack s", "ec2:instance i-0000000a", "ec2:volume vol-0000000a", "unknown k"];
-    assert_eq!(titles(&dossier), expected);
-    assert!(is_protected(&dossier.targets[2]) && dossier.targets[2].role == Role::Subject);
-    assert_eq!(dossier.targets[3].fact, Fact::Unchecked(None));
+    assert_eq!(titles(&facts), expected);
+    assert!(is_protected(&facts.targets[2]) && facts.targets[2].role == Role::Subject);
+    assert_eq!(facts.targets[3].fact, Fact::Unchecked(None));
 
     let stop = call("ec2:StopInstances", json!({"InstanceIds": ["i-0000000a"]}));
     assert_eq!(titles(&aws.gather(&stop, Recent).await), ["ec2:instance i-0000000a"]);
@@ -164,8 +164,8 @@ async fn a_stack_that_lists_itself_does_not_loop() {
         "DescribeStacks": {"Stacks": [{"StackName": "s", "StackId": "arn:s"}]},
         "ListStackResources": {"StackResourceSummaries": [{"ResourceType": "AWS::CloudFormation::Stack", "PhysicalResourceId": "s"}]},
     }));
-    let dossier = aws.gather(&call("cloudformation:DeleteStack", json!({"StackName": "s"})), Recent).await;
-    assert!(dossier.targets.iter().any(|target| matches!(target.fact, Fact::Failed(_))));
+    let facts = aws.gather(&call("cloudformation:DeleteStack", json!({"StackName": "s"})), Recent).await;
+    assert!(facts.targets.iter().any(|target| matches!(target.fact, Fact::Failed(_))));
 }
 
 #[tokio::test]
@@ -174,9 +174,9 @@ async fn a_part_with_tags_of_its_own_is_judged_beside_its_whole() {
         "DescribeServices": {"services": [{"serviceName": "web", "clusterArn": "arn:aws:ecs:eu-west-1:111111111111:cluster/c"}]},
         "DescribeClusters": {"clusters": [{"clusterName": "c", "tags": [{"key": "countersign", "value": "protect"}]}]},
     }));
-    let dossier = aws.gather(&call("ecs:DeleteService", json!({"service": "web"})), Recent).await;
-    assert_eq!(titles(&dossier), ["ecs:service web", "ecs:cluster c"]);
-    assert_eq!(Vec::from_iter(dossier.targets.iter().map(is_protected)), [false, true]);
+    let facts = aws.gather(&call("ecs:DeleteService", json!({"service": "web"})), Recent).await;
+    assert_eq!(titles(&facts), ["ecs:service web", "ecs:cluster c"]);
+    assert_eq!(Vec::from_iter(facts.targets.iter().map(is_protected)), [false, true]);
 }
 
 #[tokio::test]
@@ -190,12 +190,12 @@ async fn what_a_guess_finds_is_unchecked() {
         call("codepipeline:DeletePipeline", json!({"name": "p"})),
         call("ec2:DeleteClientVpnEndpoint", json!({"ClientVpnEndpointId": "cvpn-endpoint-0000000a"})),
     ] {
-        let dossier = aws.gather(&call, Recent).await;
-        let target = &dossier.targets[0];
-        assert!(dossier.guessed && is_protected(target) && matches!(target.fact, Fact::Unchecked(_)), "{dossier:?}");
+        let facts = aws.gather(&call, Recent).await;
+        let target = &facts.targets[0];
+        assert!(facts.guessed && is_protected(target) && matches!(target.fact, Fact::Unchecked(_)), "{facts:?}");
         assert_eq!(target.role, Role::Subject);
     }
     let unknown = json!({"ResourceARNList": ["arn:aws:kinesis:eu-west-1:111111111111:stream/k"]});
-    let dossier = aws.gather(&call("resourcegroupstaggingapi:TagResources", unknown), Recent).await;
-    assert_eq!(dossier.targets[0].fact, Fact::Unchecked(None));
+    let facts = aws.gather(&call("resourcegroupstaggingapi:TagResources", unknown), Recent).await;
+    assert_eq!(facts.targets[0].fact, Fact::Unchecked(None));
 }

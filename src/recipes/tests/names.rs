@@ -1,6 +1,6 @@
 use super::*;
-use crate::dossier::{Fact, Role};
-use crate::facts::{continues, opened, opens, targets};
+use crate::facts::{Fact, Role};
+use crate::recipes::{continues, opened, opens, targets};
 
 #[test]
 fn each_way_of_writing_a_name_gives_the_same_target() {
@@ -104,9 +104,9 @@ async fn a_name_that_cannot_be_traced_is_never_absent_or_local() {
         ("dynamodb:ExecuteStatement", json!({"Statement": "DELETE /* FROM a */ FROM b WHERE pin = 1234"})),
         ("dynamodb:ExecuteStatement", json!({"Statement": "SELECT \" FROM a \" FROM b WHERE pin = 1234"})),
     ] {
-        let dossier = Aws::with(json!({})).gather(&call(op, params.clone()), Freshness::Fresh).await;
-        assert!(matches!(dossier.targets[..], [Target { fact: Fact::Failed(_), .. }]), "{params}: {dossier:?}");
-        assert!(!format!("{dossier:?}").contains("1234"));
+        let facts = Aws::with(json!({})).gather(&call(op, params.clone()), Freshness::Fresh).await;
+        assert!(matches!(facts.targets[..], [Target { fact: Fact::Failed(_), .. }]), "{params}: {facts:?}");
+        assert!(!format!("{facts:?}").contains("1234"));
     }
 }
 
@@ -137,7 +137,7 @@ async fn a_role_in_another_account_is_unchecked() {
 fn a_call_that_leaves_its_subject_to_a_default_is_a_guess() {
     assert!(targets(&call("iam:CreateAccessKey", json!({})), ACCOUNT).guessed);
     assert!(!targets(&call("iam:CreateAccessKey", json!({"UserName": "u"})), ACCOUNT).guessed);
-    assert_eq!(targets(&call("ec2:CreateVpc", json!({})), ACCOUNT), Dossier::default());
+    assert_eq!(targets(&call("ec2:CreateVpc", json!({})), ACCOUNT), Facts::default());
     assert_eq!(titles(&targets(&call("ecs:RunTask", json!({})), ACCOUNT)), ["ecs:cluster default"]);
 }
 

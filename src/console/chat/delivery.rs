@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::action::{ActionId, Card, Line, State};
 use crate::console::api::blocking;
 use crate::console::open::Open;
-use crate::gateway::{Delivered, Desk, DeskError, Gateway};
+use crate::gateway::{Access, AccessError, Delivered, Gateway};
 use crate::store::StoreError;
 
 pub trait Channel: Send + Sync + 'static {
@@ -36,7 +36,7 @@ pub struct Failure {
     retry_after: Option<Duration>,
 }
 
-struct Courier<C> {
+struct Delivery<C> {
     channel: Arc<C>,
     gateway: Arc<Gateway>,
     console: String,
@@ -49,9 +49,9 @@ const ATTEMPTS: u32 = 8;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 pub fn start<C: Channel>(channel: Arc<C>, gateway: &Arc<Gateway>, console: &str) {
-    let courier = Courier { channel, gateway: gateway.clone(), console: console.trim_end_matches('/').into() };
+    let delivery = Delivery { channel, gateway: gateway.clone(), console: console.trim_end_matches('/').into() };
     tokio::spawn(async move {
-        tokio::select! { () = courier.gateway.closing() => {}, () = courier.run() => {} }
+        tokio::select! { () = delivery.gateway.closing() => {}, () = delivery.run() => {} }
     });
 }
 
@@ -65,7 +65,7 @@ pub fn accepted(answer: Result<Response<Bytes>, String>) -> Result<Bytes, Failur
     Err(Failure { why: format!("it answered {}", answer.status()), retry_after: seconds.map(Duration::from_secs) })
 }
 
-impl<C: Channel> Courier<C> {
+impl<C: Channel> Delivery<C> {
     async fn run(&self) {
         loop {
             let Err(error) = self.follow().await;
@@ -74,15 +74,15 @@ impl<C: Channel> Courier<C> {
         }
     }
 
-    async fn follow(&self) -> Result<std::convert::Infallible, DeskError> {
+    async fn follow(&self) -> Result<std::convert::Infallible, AccessError> {
         // Holds may have ended while nothing was following.
         let told = self.gateway.delivered(&format!("{}/", C::NAME))?;
         let mut due: BTreeSet<ActionId> = told.iter().map(|told| told.action).collect();
         let mut open = Open::default();
         loop {
-            let desk = self.gateway.observer();
+            let access = self.gateway.observer();
             let touched;
-            (touched, open) = blocking(move || Ok((open.catch_up(&desk)?, open))).await?;
+            (touched, open) = blocking(move || Ok((open.catch_up(&access)?, open))).await?;
             due.extend(touched);
             while let Some(id) = due.pop_first() {
                 self.persist(id).await;
@@ -106,9 +106,9 @@ impl<C: Channel> Courier<C> {
     async fn tell(&self, id: ActionId) -> Result<(), Failure> {
         let key = format!("{}/{id}", C::NAME);
         let earlier = self.gateway.delivered(&key)?.pop();
-        let (desk, url, is_known) =
+        let (access, url, is_known) =
             (self.gateway.observer(), format!("{}/#/actions/{id}", self.console), earlier.is_some());
-        let Some(news) = blocking(move || News::of(&desk, id, url, is_known)).await? else { return Ok(()) };
+        let Some(news) = blocking(move || News::of(&access, id, url, is_known)).await? else { return Ok(()) };
         let version = news.version();
         if earlier.as_ref().is_some_and(|earlier| earlier.version == version) {
             return Ok(());
@@ -127,12 +127,12 @@ impl News {
     }
 
     /// A hold that ended before the channel knew of it is not news.
-    fn of(desk: &Desk, id: ActionId, url: String, is_known: bool) -> Result<Option<Self>, DeskError> {
-        let time = desk.now();
-        match desk.open_card(id)? {
+    fn of(access: &Access, id: ActionId, url: String, is_known: bool) -> Result<Option<Self>, AccessError> {
+        let time = access.now();
+        match access.open_card(id)? {
             Some(card) if card.state == State::HeldForReview => Ok(Some(Self { card, ending: None, url, time })),
             _ if is_known => {
-                let shown = desk.show(id)?;
+                let shown = access.show(id)?;
                 let since = shown.history.into_iter().rev().take_while(|line| line.state != Some(State::HeldForReview));
                 Ok(shown.card.map(|card| Self { card, ending: since.last(), url, time }))
             }
@@ -147,8 +147,8 @@ impl From<String> for Failure {
     }
 }
 
-impl From<DeskError> for Failure {
-    fn from(error: DeskError) -> Self {
+impl From<AccessError> for Failure {
+    fn from(error: AccessError) -> Self {
         error.to_string().into()
     }
 }
