@@ -16,6 +16,7 @@ mod evidence;
 mod facts;
 mod findings;
 mod gateway;
+mod http_client;
 pub mod identity;
 mod mcp;
 mod prefixes;

@@ -18,7 +18,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_rustls::TlsAcceptor;
 
 use crate::clock::later;
 use crate::prefixes;
@@ -30,6 +30,15 @@ pub enum Source {
     Files { cert: PathBuf, key: PathBuf },
     /// An authority kept in `dir`, good for loopback and for these host names and addresses only.
     Local { dir: PathBuf, hosts: Vec<String> },
+}
+
+/// The certificate authorities that a client trusts, as PEM files. By default they are the system's.
+#[derive(Clone, Debug, Default)]
+pub struct Trust {
+    /// In place of the system's.
+    pub instead: Option<PathBuf>,
+    /// Beside those.
+    pub also: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,25 +85,27 @@ pub fn ca_path(dir: &Path) -> PathBuf {
     dir.join("ca.pem")
 }
 
-/// A client that trusts only the authorities in one PEM file or, without one, the system's.
-pub fn connector(ca: Option<&Path>) -> Result<TlsConnector, TlsError> {
-    Ok(client_config(ca)?.into())
-}
-
-pub fn client_config(ca: Option<&Path>) -> Result<Arc<ClientConfig>, TlsError> {
-    let mut roots = RootCertStore::empty();
-    match ca {
-        Some(path) => roots = read_roots(path)?,
-        None => _ = roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
+impl Trust {
+    /// The authorities in one PEM file or, without one, the system's.
+    pub fn only(file: Option<impl Into<PathBuf>>) -> Self {
+        Self { instead: file.map(Into::into), also: None }
     }
-    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    Ok(Arc::new(builder.map_err(TlsError::unusable)?.with_root_certificates(roots).with_no_client_auth()))
-}
 
-pub fn read_roots(path: &Path) -> Result<RootCertStore, TlsError> {
-    let mut roots = RootCertStore::empty();
-    read_certificates(path)?.into_iter().try_for_each(|root| roots.add(root)).map_err(TlsError::at(path))?;
-    Ok(roots)
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.instead.iter().chain(&self.also).map(PathBuf::as_path)
+    }
+
+    pub fn client_config(&self) -> Result<Arc<ClientConfig>, TlsError> {
+        let mut roots = RootCertStore::empty();
+        if self.instead.is_none() {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        }
+        for path in self.files() {
+            read_certificates(path)?.into_iter().try_for_each(|root| roots.add(root)).map_err(TlsError::at(path))?;
+        }
+        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        Ok(Arc::new(builder.map_err(TlsError::unusable)?.with_root_certificates(roots).with_no_client_auth()))
+    }
 }
 
 impl TlsError {

@@ -20,10 +20,10 @@ use tokio::sync::Semaphore;
 
 use crate::action::Case;
 use crate::catalog::Pattern;
+use crate::http_client::{PostUrl, Poster};
 use crate::rules::Verdict;
 use crate::rules::judgment::{Judgment, Mode, Reason, Status};
 use crate::store::{Lapsing, Store, StoreError};
-use crate::upstream::{PostUrl, Poster};
 use crate::vault::Hasher;
 use crate::wire::Call;
 use model::{Model, Question, Questions};
@@ -113,7 +113,7 @@ impl Assessor {
         Ok(Some(Self {
             model_name: model_name.unwrap_or("jev-latest".into()),
             model: Model {
-                poster: Poster::new(None).map_err(|error| invalid(&error))?,
+                poster: Poster::new().map_err(|error| invalid(&error))?,
                 url: url.join("v1/systemone"),
                 headers: HeaderMap::from_iter([(header::AUTHORIZATION, bearer)]),
                 budget: Duration::from_millis(settings.timeout_ms.into()),

@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use crate::http_client::{PostUrl, Poster};
 use crate::rules::judgment::Reason;
-use crate::upstream::{PostUrl, Poster};
 
 const RETRIES: u32 = 2;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);

@@ -3,16 +3,15 @@
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use http::{Method, Request, Response, Uri, header};
-use http_body_util::{BodyExt, Full};
-use hyper_util::rt::TokioIo;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 
 use super::routes;
+use crate::http_client::{Connector, RequestError, Route};
 use crate::store::{Addresses, Folder};
-use crate::tls;
+use crate::tls::Trust;
 
 #[derive(Clone)]
 pub struct Client {
@@ -60,35 +59,40 @@ impl Client {
 
     /// `path` is under `/api`. Any answer but a success is an error.
     pub async fn request(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Response<Bytes>> {
+        let (head, body) = self.send(method, path, body).await?.into_parts();
+        Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+    }
+
+    #[allow(dead_code)]
+    /// As [`Self::request`], for an answer that is read as it comes.
+    pub async fn stream(&self, method: Method, path: &str) -> Result<Response<Incoming>> {
+        self.send(method, path, Vec::new()).await
+    }
+
+    async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Response<Incoming>> {
         let (console, ca) = self.console()?;
         let console: Uri = console.parse().context("the console's address is not a URL")?;
-        let (is_tls, host) = (console.scheme_str() == Some("https"), console.host().unwrap_or_default());
-        let host = host.trim_matches(['[', ']']);
-        let port = console.port_u16().unwrap_or(if is_tls { 443 } else { 80 });
-        let stream = TcpStream::connect((host, port)).await.map_err(|_| self.not_running())?;
-
+        let host = console.authority().context("the console's address has no host")?;
         let token = std::env::var("COUNTERSIGN_TOKEN").or_else(|_| self.folder.operator_token())?;
         let request = Request::builder()
             .method(method)
-            .uri(format!("/api{path}"))
-            .header(header::HOST, console.authority().map_or(host, http::uri::Authority::as_str))
+            .uri(format!("{}://{host}/api{path}", console.scheme_str().unwrap_or("http")))
             .header(header::AUTHORIZATION, format!("Bearer {token}"))
             .header(header::CONTENT_TYPE, "application/json")
-            .body(Full::from(body))?;
-        let response = if is_tls {
-            exchange(tls::connector(ca.as_deref())?.connect(host.to_owned().try_into()?, stream).await?, request)
-                .await?
-        } else {
-            anyhow::ensure!(stream.peer_addr()?.ip().is_loopback(), "a token goes beyond loopback only over https");
-            exchange(stream, request).await?
+            .body(body.into())?;
+        let response = match Connector::new(&Trust::only(ca), Route::Private)?.send(request).await {
+            Err(error) if error.found_no_server() => return Err(self.not_running().into()),
+            Err(RequestError::Unanswered(error)) => return Err(error.into()),
+            response => response?,
         };
-        if response.status().is_success() {
+        let status = response.status();
+        if status.is_success() {
             return Ok(response);
         }
-        let error = serde_json::from_slice::<serde_json::Value>(response.body()).ok();
+        let body = response.into_body().collect().await?.to_bytes();
+        let error = serde_json::from_slice::<serde_json::Value>(&body).ok();
         let error = error.and_then(|error| Some(error.get("error")?.as_str()?.to_owned()));
-        let error = error.unwrap_or_else(|| String::from_utf8_lossy(response.body()).into_owned());
-        Err(anyhow!("{error} ({})", response.status()))
+        Err(anyhow!("{} ({status})", error.unwrap_or_else(|| String::from_utf8_lossy(&body).into_owned())))
     }
 
     fn not_running(&self) -> NotRunning {
@@ -98,16 +102,6 @@ impl Client {
     fn folder_has_none(&self) -> NotRunning {
         NotRunning(format!("the state folder {}", self.folder.path().display()))
     }
-}
-
-async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    request: Request<Full<Bytes>>,
-) -> Result<Response<Bytes>, hyper::Error> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
-    let (head, body) = sender.send_request(request).await?.into_parts();
-    Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
 }
 
 fn parse<T: DeserializeOwned>(response: Response<Bytes>) -> Result<T> {

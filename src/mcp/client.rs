@@ -5,21 +5,20 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use http::Uri;
-use http_body_util::{BodyExt, Full};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
+use http_body_util::BodyExt;
 
 use crate::action::ActionId;
 use crate::catalog::{self, Location, Op, Shape};
 use crate::clock::Clock;
+use crate::http_client::{Connector, RequestError, Route};
 use crate::identity::AGENT_KEY_PREFIX;
+use crate::tls::Trust;
+use crate::vault;
 use crate::wire::sigv4::{Hex, Secret};
 use crate::wire::{self, AwsError, Outgoing, Params};
-use crate::{tls, vault};
 
 pub struct Client {
-    http: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: Connector,
     gateway: Uri,
     key_id: String,
     secret: Secret,
@@ -65,12 +64,8 @@ impl Client {
             key_id.starts_with(AGENT_KEY_PREFIX),
             "AWS_ACCESS_KEY_ID is not an agent key: `countersign env` prints one"
         );
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        let tls = tls::client_config(optional("AWS_CA_BUNDLE").as_deref().map(std::path::Path::new))?;
         Ok(Self {
-            // With no idle connection, none can turn out to be dead after a change was written to it.
-            http: legacy::Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build((tcp, tls).into()),
+            http: Connector::new(&Trust::only(optional("AWS_CA_BUNDLE")), Route::Direct)?,
             gateway: required("AWS_ENDPOINT_URL")?.parse().context("AWS_ENDPOINT_URL is not a URL")?,
             secret: Secret::new(required("AWS_SECRET_ACCESS_KEY")?),
             token: optional("AWS_SESSION_TOKEN"),
@@ -100,8 +95,8 @@ impl Client {
 
     pub async fn send(&self, request: &Request, if_held: IfHeld) -> Result<Reply> {
         const LOST: &str = "the gateway's answer was lost, so the call may have taken effect. Check with a read";
-        let (head, mut stream) = match self.http.request(self.sign(request, if_held)?).await {
-            Err(error) if error.is_connect() => {
+        let (head, mut stream) = match self.http.send(self.sign(request, if_held)?).await {
+            Err(error @ RequestError::Unconnected { .. }) => {
                 return Err(error).context("the gateway cannot be reached. Nothing was sent");
             }
             response => response.context(LOST)?.into_parts(),
@@ -125,7 +120,7 @@ impl Client {
         Ok(Reply { action, results, is_partial, is_from_aws: head.headers.contains_key("x-countersign-untrusted") })
     }
 
-    fn sign(&self, request: &Request, if_held: IfHeld) -> Result<http::Request<Full<Bytes>>> {
+    fn sign(&self, request: &Request, if_held: IfHeld) -> Result<http::Request<Bytes>> {
         let Request { endpoint, outgoing, invocation, .. } = request;
         let mut outgoing = outgoing.clone();
         let host = self.gateway.authority().context("AWS_ENDPOINT_URL has no host")?.as_str();
@@ -145,7 +140,7 @@ impl Client {
         }
         let signer = self.secret.signer(Clock::default().now(), &endpoint.signing_region, &endpoint.signing_name);
         signer.authorize(&self.key_id, &mut outgoing)?;
-        let body = outgoing.body.clone().into();
+        let body = outgoing.body.clone();
         Ok(outgoing.into_request(&format!("{}://{host}", self.gateway.scheme_str().unwrap_or("http")), body)?)
     }
 }

@@ -58,7 +58,7 @@ impl Postgres {
             config.ssl_mode(if is_local { SslMode::Disable } else { SslMode::Require });
         }
         let ca = std::env::var_os("PGSSLROOTCERT").map(PathBuf::from);
-        let tls = (config.get_ssl_mode() != SslMode::Disable).then(|| tls::client_config(ca.as_deref())).transpose();
+        let tls = (config.get_ssl_mode() != SslMode::Disable).then(|| tls::Trust::only(ca).client_config()).transpose();
         let tls = tls.map_err(|error| StoreError::Failed(error.to_string()))?;
         let backend =
             Self { config, tls: tls.map(|tls| MakeRustlsConnect::new((*tls).clone())), idle: Mutex::default() };

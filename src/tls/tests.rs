@@ -11,7 +11,8 @@ fn local(dir: &Path, hosts: &[&str]) -> Result<TlsAcceptor, TlsError> {
 
 async fn trusts(ca: &Path, server: &TlsAcceptor, name: &str) -> bool {
     let (near, far) = tokio::io::duplex(1 << 16);
-    let client = connector(Some(ca)).unwrap().connect(name.to_owned().try_into().unwrap(), near);
+    let client = tokio_rustls::TlsConnector::from(Trust::only(Some(ca)).client_config().unwrap())
+        .connect(name.to_owned().try_into().unwrap(), near);
     tokio::join!(client, server.accept(far)).0.is_ok()
 }
 

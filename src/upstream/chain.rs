@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
 use std::time::Duration;
 
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
@@ -18,10 +17,10 @@ use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 use aws_smithy_http_client::{Builder, Connector};
 
-use super::error::explain;
 use super::{Keys, SetupError, Unavailable};
+use crate::http_client::explain;
 use crate::identity::AGENT_KEY_PREFIX;
-use crate::tls::{self, TlsError};
+use crate::tls::{self, TlsError, Trust};
 
 pub(super) struct Chain {
     /// Where the gateway's own STS calls go, which also settles the partition.
@@ -52,7 +51,8 @@ pub fn variables_leading_back(
 }
 
 impl Chain {
-    pub async fn new(given: Option<Keys>, ca_bundle: Option<&Path>, proxy: Option<&str>) -> Result<Self, SetupError> {
+    /// A `Connector` must have accepted `trust`: the SDK's client panics on a certificate that does not parse.
+    pub async fn new(given: Option<Keys>, trust: &Trust, proxy: Option<&str>) -> Result<Self, SetupError> {
         let from_variables = EnvironmentVariableCredentialsProvider::new().provide_credentials().await;
         let given = given.or(from_variables.ok().map(keys_of));
         // A file that does not parse is reported when the chain is first asked.
@@ -65,17 +65,14 @@ impl Chain {
         }
         let region = EnvironmentVariableRegionProvider::new().region().await;
         let region = region.as_ref().map(Region::as_ref).filter(|region| !region.is_empty());
-        let trust = match ca_bundle {
-            // The SDK's client panics on a certificate that does not parse.
-            Some(path) => tls::read_roots(path)
-                .and(tls::read_pem(path))
-                .map(|pem| TrustStore::empty().with_pem_certificate(pem))?,
-            None => TrustStore::default(),
-        };
+        let mut roots = if trust.instead.is_some() { TrustStore::empty() } else { TrustStore::default() };
+        for path in trust.files() {
+            roots = roots.with_pem_certificate(tls::read_pem(path)?);
+        }
         Ok(Self {
             region: region.or_else(|| setting("region")).unwrap_or("us-east-1").to_owned(),
             given,
-            tls: TlsContext::builder().with_trust_store(trust).build().map_err(TlsError::unusable)?,
+            tls: TlsContext::builder().with_trust_store(roots).build().map_err(TlsError::unusable)?,
             proxy: proxy.map_or(Ok(ProxyConfig::from_env()), ProxyConfig::https).map_err(|_| SetupError::Proxy)?,
         })
     }

@@ -68,9 +68,3 @@ impl LookUpError {
         Self::Failed(cause.to_string())
     }
 }
-
-/// An error and its causes, on one line.
-pub(super) fn explain(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(Some(error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}

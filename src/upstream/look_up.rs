@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Response;
 
-use super::error::explain;
 use super::session::Signing;
 use super::{Identity, LookUpError, Upstream};
 use crate::catalog::{self, Op};
+use crate::http_client::explain;
 use crate::wire::{self, Params};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);

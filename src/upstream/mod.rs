@@ -2,7 +2,6 @@
 
 mod anchor;
 mod chain;
-mod connect;
 mod destination;
 mod error;
 mod framing;
@@ -10,7 +9,6 @@ mod identity;
 mod look_up;
 mod payload;
 mod pool;
-mod post;
 mod prepare;
 mod send;
 mod session;
@@ -24,11 +22,12 @@ pub use error::{LookUpError, SendError, SetupError, Unavailable};
 pub use identity::{Identity, protect_policy};
 use parking_lot::{Mutex, RwLock};
 pub use pool::Answer;
-pub use post::{PostUrl, Poster};
 pub use prepare::Prepared;
 pub use session::Keys;
 
 use crate::clock::Clock;
+use crate::http_client::{Connector, Route};
+use crate::tls::Trust;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -36,7 +35,7 @@ pub struct Settings {
     pub url: Option<String>,
     /// The ARN of a role of which each agent gets its own session.
     pub role: Option<String>,
-    /// The authorities to trust. The default is `AWS_CA_BUNDLE`, and then the system's.
+    /// Authorities to trust beside those of `AWS_CA_BUNDLE` or, without that, the system's.
     pub ca_bundle: Option<PathBuf>,
     /// The proxy for https. The default is `HTTPS_PROXY`, with `NO_PROXY`.
     pub proxy: Option<String>,
@@ -54,7 +53,7 @@ struct Shared {
     role: Option<String>,
     clock: Clock,
     chain: chain::Chain,
-    connector: connect::Connector,
+    connector: Connector,
     pool: Arc<pool::Pool>,
     own: session::Renewing,
     agents: RwLock<HashMap<String, Arc<session::Renewing>>>,
@@ -67,14 +66,15 @@ impl Upstream {
         if let Some(role) = &settings.role {
             identity::check_role(role)?;
         }
-        let named_bundle = || std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let ca_bundle = settings.ca_bundle.or_else(named_bundle);
+        let instead = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let trust = Trust { instead, also: settings.ca_bundle };
+        let route = settings.proxy.as_deref().map_or(Some(Route::from_environment()), Route::through);
         Ok(Self(Arc::new(Shared {
             fixed: settings.url.as_deref().map(destination::Fixed::parse).transpose()?,
             role: settings.role,
             clock: settings.clock,
-            connector: connect::Connector::new(ca_bundle.as_deref(), settings.proxy.as_deref())?,
-            chain: chain::Chain::new(settings.keys, ca_bundle.as_deref(), settings.proxy.as_deref()).await?,
+            connector: Connector::new(&trust, route.ok_or(SetupError::Proxy)?)?,
+            chain: chain::Chain::new(settings.keys, &trust, settings.proxy.as_deref()).await?,
             pool: Arc::default(),
             own: session::Renewing::default(),
             agents: RwLock::default(),

@@ -7,12 +7,12 @@ use http::header::{CONNECTION, LOCATION, TRANSFER_ENCODING};
 use http::{HeaderName, Response, StatusCode};
 
 use super::destination::s3_redirect_host;
-use super::error::explain;
 use super::payload::{Content, End, Progress, Whole};
 use super::pool::Connection;
 use super::prepare::Head;
 use super::{Answer, Prepared, SendError, Upstream};
 use crate::action::Released;
+use crate::http_client::explain;
 
 /// How long nothing may happen. A Lambda function may take 15 minutes to answer.
 const PATIENCE: Duration = Duration::from_mins(16);
@@ -69,7 +69,8 @@ impl Upstream {
                 Some(connection) => (connection, false),
                 None => {
                     let origin = self.origin(&host).map_err(|error| SendError::Unsent(explain(&error)))?;
-                    let sender = Box::pin(self.0.connector.connect(&origin)).await.map_err(SendError::Unsent)?;
+                    let sender = Box::pin(self.0.connector.connect(&origin)).await;
+                    let sender = sender.map_err(|error| SendError::Unsent(error.to_string()))?;
                     (Connection { host: host.clone(), sender }, true)
                 }
             };

@@ -15,7 +15,7 @@ pub use slack::SlackSettings;
 pub use webhook::WebhookSettings;
 
 use crate::gateway::Gateway;
-use crate::upstream::Poster;
+use crate::http_client::Poster;
 
 /// The channels that are configured, with their secrets read.
 pub struct Chat {
@@ -25,7 +25,7 @@ pub struct Chat {
 
 impl Chat {
     pub fn new(slack: Option<SlackSettings>, webhook: Option<WebhookSettings>) -> Result<Self> {
-        let poster = Poster::new(None)?;
+        let poster = Poster::new()?;
         Ok(Self {
             slack: slack.map(|settings| slack::Slack::new(settings, poster.clone())).transpose().context("[slack]")?,
             webhook: webhook

@@ -19,7 +19,7 @@ use super::signing::SigningKey;
 use crate::action::review::Consent;
 use crate::console::sections::Seen;
 use crate::gateway::Gateway;
-use crate::upstream::{PostUrl, Poster};
+use crate::http_client::{PostUrl, Poster};
 use crate::users::Name;
 
 #[derive(Deserialize)]

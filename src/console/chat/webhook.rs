@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::delivery::{self, Channel, Failure, News};
 use super::signing::SigningKey;
-use crate::upstream::{PostUrl, Poster};
+use crate::http_client::{PostUrl, Poster};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]

@@ -1,17 +1,15 @@
 //! One POST to a service that is not AWS: chat, a ticket queue or a model.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
+use http::{HeaderMap, Request, Response, Uri, header};
 use http_body_util::{BodyExt, Limited};
 
-use super::SetupError;
-use super::connect::Connector;
+use super::connect::{Connector, Route};
 use super::error::explain;
-use super::payload::Outbound;
+use crate::tls::{TlsError, Trust};
 
 /// Sends each request on a connection of its own, through `HTTPS_PROXY` if that is set, and follows no redirect.
 #[derive(Clone)]
@@ -21,8 +19,7 @@ pub struct Poster(Arc<Connector>);
 #[derive(Clone, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct PostUrl {
-    origin: Uri,
-    host: HeaderValue,
+    origin: String,
     path: String,
 }
 
@@ -33,9 +30,8 @@ pub struct NotAPostUrl;
 const ANSWER_LIMIT: usize = 1 << 20;
 
 impl Poster {
-    /// With no `ca_bundle`, the system's authorities are trusted.
-    pub fn new(ca_bundle: Option<&Path>) -> Result<Self, SetupError> {
-        Ok(Self(Arc::new(Connector::new(ca_bundle, None)?)))
+    pub fn new() -> Result<Self, TlsError> {
+        Ok(Self(Arc::new(Connector::new(&Trust::default(), Route::from_environment())?)))
     }
 
     /// Posts JSON. Any status is `Ok`. An error never quotes the URL's path or a header, which may be secret.
@@ -46,13 +42,12 @@ impl Poster {
         json: Bytes,
         time_limit: Duration,
     ) -> Result<Response<Bytes>, String> {
-        let request = Request::post(&url.path).header(header::HOST, &url.host);
+        let request = Request::post([&*url.origin, &url.path].concat());
         let request = request.header(header::CONTENT_TYPE, "application/json; charset=utf-8");
-        let mut request = request.body(Outbound::Whole(json)).map_err(|error| explain(&error))?;
+        let mut request = request.body(json).map_err(|error| explain(&error))?;
         request.headers_mut().extend(headers);
         let exchange = async {
-            let answer = self.0.connect(&url.origin).await?.send_request(request).await;
-            let (head, body) = answer.map_err(|error| explain(&error))?.into_parts();
+            let (head, body) = self.0.send(request).await.map_err(|error| explain(&error))?.into_parts();
             let body = Limited::new(body, ANSWER_LIMIT).collect().await.map_err(|error| explain(&*error))?;
             Ok(Response::from_parts(head, body.to_bytes()))
         };
@@ -78,8 +73,7 @@ impl TryFrom<String> for PostUrl {
         let is_loopback = authority.host() == "localhost" || address.is_ok_and(|address| address.is_loopback());
         let scheme = url.scheme_str().filter(|scheme| *scheme == "https" || *scheme == "http" && is_loopback);
         Ok(Self {
-            origin: format!("{}://{authority}", scheme.ok_or(NotAPostUrl)?).parse().map_err(|_| NotAPostUrl)?,
-            host: authority.as_str().parse().map_err(|_| NotAPostUrl)?,
+            origin: format!("{}://{authority}", scheme.ok_or(NotAPostUrl)?),
             path: url.query().map_or_else(|| url.path().to_owned(), |query| format!("{}?{query}", url.path())),
         })
     }
