@@ -7,7 +7,7 @@ use clap::Subcommand;
 
 use super::client::Client;
 use super::say;
-use crate::store::{self, Backend, Embedded, Folder, Postgres};
+use crate::store::{Backend, Embedded, Folder, Postgres};
 
 #[derive(Subcommand)]
 pub enum Store {
@@ -28,7 +28,7 @@ impl Store {
                 ensure!(file.exists(), "there is no {} to move", file.display());
                 let source = Embedded::open(&file).context("stop the gateway first")?;
                 source.rest()?;
-                let rows = store::copy(&source, &Postgres::connect(&url)?)?;
+                let rows = Postgres::connect(&url)?.fill_from(&source)?;
                 let kept = file.with_extension("redb.moved");
                 folder.mark_shared()?;
                 std::fs::rename(&file, &kept)?;

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::chain::Seal;
-use super::{Backend, Cursor, Rows, Space, Span, StoreError, Tx, reader};
+use super::backend::rows::{Backend, Changes, Key, Rows, Scan, Space};
+use super::error::StoreError;
+use super::log::chain::Seal;
+use super::log::reader::{self, Cursor, Log};
+use super::state::tx::Tx;
 
 /// Every row of the state, and where the log ended then.
 #[derive(Serialize, Deserialize)]
@@ -25,21 +28,38 @@ pub struct Loader<'a> {
 
 const BLOCKS_A_WRITE: usize = 4096;
 
+impl Log {
+    /// The state that goes with the log as it is now.
+    pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        if !self.0.is_shared() {
+            return Snapshot::of(&*self.0.snapshot()?);
+        }
+        // In a shared store, two reads are of one moment only while no other node can write.
+        let mut snapshot = None;
+        self.0
+            .write(&mut |rows| Snapshot::of(rows).map(|taken| snapshot = Some(taken)).map(|()| Changes::default()))?;
+        snapshot.ok_or(StoreError::Closed)
+    }
+}
+
 impl Snapshot {
     pub(super) fn of(rows: &dyn Rows) -> Result<Self, StoreError> {
-        let text = |bytes| String::from_utf8(bytes).map_err(|_| StoreError::Damaged("a row is not text".into()));
+        let text = |bytes: &[u8]| {
+            String::from_utf8(bytes.to_vec()).map_err(|_| StoreError::Damaged("a row is not text".into()))
+        };
         let state = rows
-            .scan(Space::State, Span::onward(&[], usize::MAX))?
+            .scan(Space::State, Scan::all(usize::MAX))?
             .into_iter()
-            .map(|(key, row)| Ok((text(key)?, text(row)?)));
+            .map(|(key, row)| Ok((text(&key)?, text(&row)?)));
         Ok(Self { rows: state.collect::<Result<_, StoreError>>()?, end: reader::end(rows)? })
     }
 }
 
 impl<'a> Loader<'a> {
     pub fn new(backend: &'a dyn Backend, state: &Snapshot) -> Result<Self, StoreError> {
-        backend.write(&mut |rows| {
-            state.rows.iter().try_for_each(|(key, row)| rows.put(Space::State, key.as_bytes(), row.as_bytes()))
+        backend.write(&mut |_| {
+            let rows = state.rows.iter().map(|(key, row)| (key.as_bytes().into(), Some(row.as_bytes().into())));
+            Ok(Changes { state: rows.collect(), ..Changes::default() })
         })?;
         Ok(Self { backend, lines: Vec::new(), is_sealed: false, blocks: Vec::new() })
     }
@@ -63,7 +83,9 @@ impl<'a> Loader<'a> {
         let blocks = std::mem::take(&mut self.blocks);
         self.backend.write(&mut |rows| {
             let first = reader::end(rows)?.0;
-            blocks.iter().zip(first..).try_for_each(|(block, at)| rows.put(Space::Log, &Cursor(at).key(), block))
+            let row =
+                |(block, at): (&Vec<u8>, u64)| (Key::from_slice(&Cursor(at).key()), Some(block.as_slice().into()));
+            Ok(Changes { log: blocks.iter().zip(first..).map(row).collect(), ..Changes::default() })
         })
     }
 }
@@ -71,13 +93,14 @@ impl<'a> Loader<'a> {
 impl Tx<'_> {
     /// Replaces the oldest commits with one block of `seals`. Does nothing if they are no longer the oldest.
     pub fn cut_log(&mut self, commits: Range<Cursor>, seals: &[Vec<u8>]) -> Result<bool, StoreError> {
-        if commits.is_empty() || reader::start(&*self.rows)? != commits.start {
+        if commits.is_empty() || reader::start(&self.rows)? != commits.start {
             return Ok(false);
         }
         let last = commits.end.0 - 1;
-        self.rows.remove_range(Space::Log, &commits.start.key()..&Cursor(last).key())?;
+        (commits.start.0..last).for_each(|at| self.rows.set(Space::Log, &Cursor(at).key(), None));
         let block = pack(&[seals.join(&b'\n'), vec![b'\n']].concat())?;
-        self.rows.put(Space::Log, &Cursor(last).key(), &block).map(|()| true)
+        self.rows.set(Space::Log, &Cursor(last).key(), Some(block.into()));
+        Ok(true)
     }
 }
 

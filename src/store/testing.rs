@@ -6,7 +6,7 @@ use ed25519_dalek::SigningKey;
 use parking_lot::Mutex;
 use redb::{BackendError, Builder, StorageBackend};
 
-use super::embedded::{Journal, Medium};
+use super::backend::embedded::{Journal, Medium};
 use super::{Broken, Cursor, Embedded, Intact, Signer, Store, StoreError, Verifier};
 use crate::clock::Clock;
 

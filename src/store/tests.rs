@@ -1,9 +1,12 @@
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::testing::{Disk, export, signer, verify};
 use super::*;
+use crate::clock::Clock;
 
 const NUMBERS: Table<usize> = Table::new("numbers");
 const NOTES: Lapsing<String> = Lapsing::new("notes");
@@ -136,6 +139,84 @@ async fn sweeps_remove_the_scattered_rows_that_have_lapsed_and_no_others() {
     assert!(recalled.eq(0..100));
     // A sweep starts at any place, so the first rows are the last to go.
     assert!(store.view(|view| view.scan(&Table::<Value>::new("x"), "")).unwrap().len() < 300);
+}
+
+fn damaged_keys(store: &Store) -> Vec<String> {
+    let lines = export(store).into_iter().map(|line| serde_json::from_str::<Value>(&line).unwrap());
+    lines.filter(|line| line["event"] == "row-damaged").map(|line| line["key"].as_str().unwrap().to_owned()).collect()
+}
+
+#[tokio::test]
+async fn a_bad_row_costs_only_the_job_that_needs_it_and_is_reported_once() {
+    let (store, _) = store_with_commits(0).await;
+    store.transact(|tx| tx.put(&Table::new("numbers"), "bad", &"a secret")).await.unwrap();
+    let job = |n: usize, needs: &'static str| {
+        store.transact(move |tx| {
+            tx.put(&NUMBERS, "last", &n)?;
+            tx.put(&NUMBERS, &n.to_string(), &n)?;
+            tx.log(&json!({"n": n}))?;
+            tx.view().get(&NUMBERS, needs)
+        })
+    };
+    let (first, second, third) = tokio::join!(job(1, "last"), job(2, "bad"), store.append(&json!({"n": 3})).unwrap());
+    assert_eq!((first.unwrap(), third.unwrap()), (Some(1), ()));
+    assert_eq!(second.unwrap_err().to_string(), "the stored row numbers/bad is damaged");
+    assert!(job(4, "bad").await.is_err());
+    assert_eq!(store.view(|view| view.scan(&NUMBERS, "")).unwrap(), [("1".into(), 1), ("last".into(), 1)]);
+    assert_eq!(verify(&export(&store)).unwrap().lines, 4);
+    assert_eq!((damaged_keys(&store), store.bad_rows()), (vec!["numbers/bad".into()], vec!["numbers/bad".into()]));
+    store.transact(|tx| tx.remove(&NUMBERS, "bad")).await.unwrap();
+    assert!(store.bad_rows().is_empty());
+}
+
+#[tokio::test]
+async fn lists_go_on_past_whole_pages_of_bad_rows_and_a_view_reports_them() {
+    let (store, _) = store_with_commits(0).await;
+    let row = |n: usize| if (100..1300).contains(&n) { json!("bad") } else { json!(n) };
+    let fill =
+        move |tx: &mut Tx<'_>| (0..2000).try_for_each(|n| tx.put(&Table::new("numbers"), &format!("{n:04}"), &row(n)));
+    store.transact(fill).await.unwrap();
+    let mut commits = store.commits();
+    let read: Vec<_> = store.view(|view| view.iter(&NUMBERS, "0050").collect()).unwrap();
+    assert!(read.into_iter().map(|(_, n)| n).eq((50..100).chain(1300..2000)));
+    assert_eq!(store.view(|view| view.range(&NUMBERS, "0100", "9", 1)).unwrap(), [("1300".into(), 1300)]);
+    commits.changed().await.unwrap();
+    assert_eq!(damaged_keys(&store).len(), 1200);
+}
+
+#[tokio::test]
+async fn sweeps_remove_bad_rows_in_their_time() {
+    const MARKS: Lapsing<u32> = Lapsing::scattered("marks");
+    let (store, clock) = store_with_commits(0).await;
+    let spoiled = store.transact(|tx| {
+        tx.keep(&NOTES, "note", String::new(), SignedDuration::from_mins(1))?;
+        tx.put(&Table::new("notes"), "note", &0)?;
+        tx.put(&Table::new("x"), "zzzzzzzz", &0)
+    });
+    spoiled.await.unwrap();
+    let left_after = async |time| {
+        clock.advance(time);
+        store.transact(|tx| tx.keep(&MARKS, "", 0, SignedDuration::ZERO).and_then(|()| tx.sweep(10))).await.unwrap();
+        assert!(!store.view(|view| view.needs_sweep()).unwrap());
+        let has = |table, key| store.view(|view| view.get(&Table::<Value>::new(table), key)).unwrap().is_some();
+        (has("notes", "note"), has("x", "zzzzzzzz"))
+    };
+    assert_eq!(left_after(SignedDuration::ZERO).await, (true, true));
+    assert_eq!(left_after(SignedDuration::from_hours(23)).await, (false, true));
+    assert_eq!(left_after(SignedDuration::from_hours(26)).await, (false, false));
+    assert_eq!(damaged_keys(&store), ["x/zzzzzzzz", "notes/note"]);
+}
+
+#[tokio::test]
+async fn a_store_does_not_respond_while_its_writer_is_stuck() {
+    let (store, _) = store_with_commits(0).await;
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let stuck = store.transact(move |_| Ok(released.recv()));
+    assert!(!store.responds(std::time::Duration::from_millis(20)).await);
+    drop((release, stuck));
+    assert!(store.responds(std::time::Duration::from_secs(60)).await);
+    store.close().await;
+    assert!(!store.responds(std::time::Duration::MAX).await);
 }
 
 #[tokio::test]

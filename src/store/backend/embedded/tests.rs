@@ -5,8 +5,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::Embedded;
+use crate::store::backend::changes::Uncommitted;
+use crate::store::backend::rows::{Backend, Entry, Rows, Scan, Space};
+use crate::store::error::StoreError;
 use crate::store::testing::Disk;
-use crate::store::{Backend, Entry, Rows, Space, Span, StoreError};
 
 type Model = BTreeMap<(bool, u8), Vec<u8>>;
 
@@ -64,31 +66,41 @@ fn edited(model: &Model, edits: &[(bool, Edit)]) -> Model {
 
 fn commit(backend: &Embedded, edits: &[(bool, Edit)], end: Result<(), StoreError>) -> Result<(), StoreError> {
     backend.write(&mut |rows| {
-        edits.iter().try_for_each(|(is_log, edit)| match edit {
-            Edit::Put(key, value) => rows.put(space(*is_log), &[*key], value),
-            Edit::Remove(key) => rows.remove(space(*is_log), &[*key]),
-            Edit::RemoveRange(start, end) => rows.remove_range(space(*is_log), &[*start]..&[*end]),
-        })?;
-        end.clone()
+        let mut rows = Uncommitted::on(rows);
+        for (is_log, edit) in edits {
+            match edit {
+                Edit::Put(key, value) => rows.set(space(*is_log), &[*key], Some(value.as_slice().into())),
+                Edit::Remove(key) => rows.set(space(*is_log), &[*key], None),
+                Edit::RemoveRange(start, end) => (*start..*end).for_each(|key| rows.set(space(*is_log), &[key], None)),
+            }
+        }
+        end.clone().map(|()| rows.into_changes())
     })
 }
 
 fn contents(rows: &dyn Rows) -> Model {
     let of = |is_log| {
-        let rows = rows.scan(space(is_log), Span::onward(&[], usize::MAX)).unwrap();
-        rows.into_iter().map(move |(key, value)| ((is_log, key[0]), value))
+        let rows = rows.scan(space(is_log), Scan::all(usize::MAX)).unwrap();
+        rows.into_iter().map(move |(key, value)| ((is_log, key[0]), value.to_vec()))
     };
     of(false).chain(of(true)).collect()
 }
 
 fn assert_reads_like(rows: &dyn Rows, model: &Model, (start, end, limit): (u8, u8, usize)) {
     assert!(contents(rows) == *model);
-    assert!((0..40).all(|key| rows.get(Space::State, &[key]).unwrap().as_ref() == model.get(&(false, key))));
-    for backwards in [false, true] {
-        let span = Span { keys: &[start]..&[end], backwards, limit };
+    assert!(
+        (0..40)
+            .all(|key| rows.get(Space::State, &[key]).unwrap().as_deref() == model.get(&(false, key)).map(|it| &**it))
+    );
+    for (backwards, bytes) in [(false, usize::MAX), (true, usize::MAX), (false, 400), (true, 400)] {
+        let scan = Scan { keys: &[start]..&[end], backwards, rows: limit, bytes, keys_only: false };
         let within = model.iter().filter(|((is_log, key), _)| !is_log && (start..end).contains(key));
-        let expected: Vec<Entry> = span.walk(within).take(limit).map(|(key, it)| (vec![key.1], it.clone())).collect();
-        assert!(rows.scan(Space::State, span).unwrap() == expected);
+        let all: Vec<Entry> = scan.walk(within).map(|(key, it)| (vec![key.1].into(), it.as_slice().into())).collect();
+        let fits = |count: &usize| all[..*count].iter().map(|(_, value)| value.len()).sum::<usize>() < bytes;
+        assert!(
+            rows.scan(Space::State, scan.clone()).unwrap() == all[..(0..all.len().min(limit)).take_while(fits).count()]
+        );
+        assert!(scan.paged(rows, Space::State).map(Result::unwrap).eq(all));
     }
 }
 

@@ -2,9 +2,10 @@
 
 use ed25519_dalek::{SigningKey, VerifyingKey};
 
-use super::chain::Seal;
-use super::folder::{NODE, SIGNING_KEY};
-use super::{Folder, FolderError, Log, Signer, StoreError};
+use super::files::{Folder, FolderError, NODE, SIGNING_KEY};
+use crate::store::error::StoreError;
+use crate::store::log::chain::{Seal, Signer};
+use crate::store::log::reader::Log;
 
 /// The key that a rotation is about to hand over to. It counts once the log says so.
 const NEXT_KEY: &str = "signing.next";

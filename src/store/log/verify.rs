@@ -60,12 +60,13 @@ struct Progress {
     key: Option<VerifyingKey>,
     /// The first line that no seal follows yet.
     unsealed: Option<u64>,
-    unchecked: Vec<Commit>,
+    unchecked: Vec<Sealed>,
     last_checked: Vec<u8>,
     unanchored: u64,
 }
 
-struct Commit {
+/// The lines of one commit.
+struct Sealed {
     /// Line numbers.
     first: u64,
     last: u64,
@@ -201,7 +202,7 @@ impl Verifier {
         if format != Some(FORMAT) {
             return Err(broken(format!("it is not in format {FORMAT}, the one that this version reads")));
         }
-        let commit = Commit { first, last: number, seal: line.to_vec() };
+        let commit = Sealed { first, last: number, seal: line.to_vec() };
         let signer = || self.keys.iter().find(|key| commit.is_signed_by(key)).or(self.keys.first()).copied();
         (chain.key, chain.unsealed) = (chain.key.or_else(signer), None);
         chain.unchecked.push(commit);
@@ -267,14 +268,14 @@ impl Progress {
             return Ok(());
         }
         // Whoever rewrites the chain from some line on spoils every seal from there on.
-        let Commit { first, last, .. } =
+        let Sealed { first, last, .. } =
             commits.get(commits.partition_point(|it| it.is_signed_by(key))).unwrap_or(&newest);
         let fault = format!("the seal on line {last} is not this key's: the commit was changed, or the key is another");
         Err(Broken { line: *first, fault })
     }
 }
 
-impl Commit {
+impl Sealed {
     fn is_signed_by(&self, key: &VerifyingKey) -> bool {
         Seal::parse(&self.seal).is_ok_and(|seal| seal.is_signed_by(key))
     }

@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::chain::{Link, Seal};
-use super::{Backend, Entry, Rows, Snapshot, Space, Span, StoreError};
+use crate::store::backend::rows::{Backend, Entry, Rows, Scan, Space};
+use crate::store::error::StoreError;
 
 #[derive(Clone)]
-pub struct Log(pub(super) Arc<dyn Backend>);
+pub struct Log(pub(in crate::store) Arc<dyn Backend>);
 
 /// A place between two commits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,17 +71,6 @@ impl Log {
         }
     }
 
-    /// The state that goes with the log as it is now.
-    pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
-        if !self.0.is_shared() {
-            return Snapshot::of(&*self.0.snapshot()?);
-        }
-        // In a shared store, two reads are of one moment only while no other node can write.
-        let mut snapshot = None;
-        self.0.write(&mut |rows| Snapshot::of(rows).map(|taken| snapshot = Some(taken)))?;
-        snapshot.ok_or(StoreError::Closed)
-    }
-
     pub fn before(&self, cursor: Cursor) -> Result<Page, StoreError> {
         self.some_before(cursor, Self::COMMITS_A_PAGE)
     }
@@ -106,21 +96,7 @@ impl Log {
     }
 
     pub fn last_line_of(&self, node: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        let rows = self.0.snapshot()?;
-        let mut cursor = end(&*rows)?;
-        while let Some(block) = blocks(&*rows, Cursor(0)..cursor, true, 1)?.pop() {
-            cursor = Cursor::of(&block.0)?;
-            let page = Page { lines: unpack([&block].into_iter())?, next: cursor };
-            // A block is one node's commit, unless it is the seals that an archive left.
-            let seals = page.lines().rev().map(Seal::parse).enumerate().take_while(|(at, it)| *at == 0 || it.is_ok());
-            for (_, seal) in seals {
-                let seal = seal?;
-                if seal.node == node {
-                    return Ok(Some(seal.line.to_vec()));
-                }
-            }
-        }
-        Ok(None)
+        last_line_of(&*self.0.snapshot()?, node)
     }
 }
 
@@ -142,7 +118,7 @@ impl Page {
 }
 
 impl Cursor {
-    pub(super) fn key(self) -> [u8; 8] {
+    pub(in crate::store) fn key(self) -> [u8; 8] {
         self.0.to_be_bytes()
     }
 
@@ -156,13 +132,30 @@ impl Cursor {
 }
 
 pub fn start(rows: &dyn Rows) -> Result<Cursor, StoreError> {
-    let first = blocks(rows, Cursor(0)..Cursor(u64::MAX), false, 1)?.pop();
+    let first = rows.scan(Space::Log, Scan::all(1).keys_only())?.pop();
     first.map_or(Ok(Cursor(0)), |(key, _)| Cursor::of(&key))
 }
 
 pub fn end(rows: &dyn Rows) -> Result<Cursor, StoreError> {
-    let last = blocks(rows, Cursor(0)..Cursor(u64::MAX), true, 1)?.pop();
+    let last = rows.scan(Space::Log, Scan::all(1).keys_only().backwards())?.pop();
     last.map_or(Ok(Cursor(0)), |(key, _)| Cursor::of(&key).map(Cursor::next))
+}
+
+pub fn last_line_of(rows: &dyn Rows, node: &str) -> Result<Option<Vec<u8>>, StoreError> {
+    let mut cursor = end(rows)?;
+    while let Some(block) = blocks(rows, Cursor(0)..cursor, true, 1)?.pop() {
+        cursor = Cursor::of(&block.0)?;
+        let page = Page { lines: unpack([&block].into_iter())?, next: cursor };
+        // A block is one node's commit, unless it is the seals that an archive left.
+        let seals = page.lines().rev().map(Seal::parse).enumerate().take_while(|(at, it)| *at == 0 || it.is_ok());
+        for (_, seal) in seals {
+            let seal = seal?;
+            if seal.node == node {
+                return Ok(Some(seal.line.to_vec()));
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn blocks(
@@ -171,12 +164,12 @@ fn blocks(
     backwards: bool,
     limit: usize,
 ) -> Result<Vec<Entry>, StoreError> {
-    rows.scan(Space::Log, Span { keys: &range.start.key()..&range.end.key(), backwards, limit })
+    rows.scan(Space::Log, Scan { backwards, ..Scan::of(&range.start.key()..&range.end.key(), limit) })
 }
 
 fn unpack<'a>(blocks: impl Iterator<Item = &'a Entry>) -> Result<Vec<u8>, StoreError> {
     // Frames laid end to end are one zstd stream.
-    let frames: Vec<&[u8]> = blocks.map(|(_, block)| block.as_slice()).collect();
+    let frames: Vec<&[u8]> = blocks.map(|(_, block)| &**block).collect();
     if frames.is_empty() { Ok(Vec::new()) } else { zstd::decode_all(frames.concat().as_slice()).map_err(damaged) }
 }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::StoreError;
+use crate::store::error::StoreError;
 
 /// The version of the line format, which every seal states.
 pub const FORMAT: u32 = 1;
@@ -62,6 +62,13 @@ pub struct Chain {
     retired_key: Option<SigningKey>,
 }
 
+/// A place in the commit under way.
+pub struct Savepoint {
+    head: Head,
+    length: usize,
+    next_key: Option<SigningKey>,
+}
+
 impl<'a> Seal<'a> {
     pub fn parse(line: &'a [u8]) -> Result<Self, StoreError> {
         let seal = Self { line, ..serde_json::from_slice(line)? };
@@ -73,12 +80,12 @@ impl<'a> Seal<'a> {
         format!("{}-{:015}.json", self.node, self.seq)
     }
 
-    pub(super) fn is_signed_by(&self, key: &VerifyingKey) -> bool {
+    pub(in crate::store) fn is_signed_by(&self, key: &VerifyingKey) -> bool {
         self.parts().is_some_and(|(signed, signature)| key.verify_strict(signed.as_bytes(), &signature).is_ok())
     }
 
     /// Whether the chain's next seal is due from `key`.
-    pub(super) fn is_followed_by(&self, key: &VerifyingKey) -> bool {
+    pub(in crate::store) fn is_followed_by(&self, key: &VerifyingKey) -> bool {
         self.next_key.map_or_else(|| self.is_signed_by(key), |next| next == hex::encode(key))
     }
 
@@ -150,6 +157,15 @@ impl Chain {
         let start = self.open_line();
         self.lines.extend_from_slice(object.get(1..).unwrap_or_default());
         self.close_line(start);
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint { head: self.head, length: self.lines.len(), next_key: self.next_key.clone() }
+    }
+
+    pub fn roll_back(&mut self, to: Savepoint) {
+        self.lines.truncate(to.length);
+        (self.head, self.next_key) = (to.head, to.next_key);
     }
 
     /// Signs the head, and hands over the commit's lines, if it has any.

@@ -4,14 +4,8 @@ use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefini
 
 use super::failed;
 use super::journal::Epoch;
-use crate::store::{Entry, Rows, Space, Span, StoreError};
-
-/// One thing for each [`Space`].
-#[derive(Clone, Default)]
-pub struct Spaces<T> {
-    pub state: T,
-    pub log: T,
-}
+use crate::store::backend::rows::{Entry, Rows, Scan, Space, Spaces, Value};
+use crate::store::error::StoreError;
 
 pub type Tables = Spaces<ReadOnlyTable<Bytes, Bytes>>;
 
@@ -70,32 +64,21 @@ pub fn write<'a>(
     commit().map_err(failed)
 }
 
-impl<T> Spaces<T> {
-    pub fn of(&self, space: Space) -> &T {
-        match space {
-            Space::State => &self.state,
-            Space::Log => &self.log,
-        }
-    }
-
-    pub fn of_mut(&mut self, space: Space) -> &mut T {
-        match space {
-            Space::State => &mut self.state,
-            Space::Log => &mut self.log,
-        }
-    }
-}
-
 impl Rows for Tables {
-    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.of(space).get(key).map_err(failed)?.map(|value| value.value().to_vec()))
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
+        Ok(self.of(space).get(key).map_err(failed)?.map(|value| value.value().into()))
     }
 
-    fn scan(&self, space: Space, span: Span<'_>) -> Result<Vec<Entry>, StoreError> {
-        let rows = self.of(space).range(span.keys.clone()).map_err(failed)?;
-        span.walk(rows)
-            .take(span.limit)
-            .map(|row| row.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).map_err(failed))
-            .collect()
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
+        let mut rows = scan.walk(self.of(space).range(scan.keys.clone()).map_err(failed)?);
+        let (mut found, mut bytes) = (Vec::new(), 0);
+        while !scan.is_filled_by(found.len(), bytes)
+            && let Some((key, value)) = rows.next().transpose().map_err(failed)?
+        {
+            let value = if scan.keys_only { Value::default() } else { value.value().into() };
+            bytes += value.len();
+            found.push((key.value().into(), value));
+        }
+        Ok(found)
     }
 }

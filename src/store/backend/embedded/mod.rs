@@ -18,7 +18,9 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use redb::{Builder, Database, DatabaseError};
 
-use super::{Backend, Rows, RowsMut, StoreError, format};
+use super::rows::{Backend, Changes, Rows, Space};
+use crate::store::error::StoreError;
+use crate::store::writer::format;
 use journal::Epoch;
 pub use journal::Journal;
 #[cfg(test)]
@@ -61,7 +63,10 @@ impl Embedded {
         Self::new(Builder::new().set_cache_size(CACHE_BYTES).create(path), journal)
     }
 
-    pub(super) fn new(opened: Result<Database, DatabaseError>, mut journal: Journal) -> Result<Self, StoreError> {
+    pub(in crate::store) fn new(
+        opened: Result<Database, DatabaseError>,
+        mut journal: Journal,
+    ) -> Result<Self, StoreError> {
         let database = match opened {
             Err(DatabaseError::DatabaseAlreadyOpen) => return Err(StoreError::InUse),
             opened => Arc::new(opened.map_err(failed)?),
@@ -95,10 +100,13 @@ impl Embedded {
 }
 
 impl Backend for Embedded {
-    fn write(&self, work: &mut dyn FnMut(&mut dyn RowsMut) -> Result<(), StoreError>) -> Result<(), StoreError> {
+    fn write(&self, work: &mut dyn FnMut(&dyn Rows) -> Result<Changes, StoreError>) -> Result<(), StoreError> {
         let mut writer = self.writer.lock();
         let mut draft = Draft::on(self.rows());
-        work(&mut draft)?;
+        let changes = work(&draft.rows)?;
+        for space in Space::BOTH {
+            changes.of(space).iter().try_for_each(|(key, value)| draft.change((space, key, value.as_deref())))?;
+        }
         self.publish(&mut writer, |writer| writer.commit(self.rows(), draft))
     }
 

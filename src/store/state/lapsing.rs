@@ -7,8 +7,12 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Space, StoreError, Table, Tx, View, sortable};
+use super::table::{Keyed, Table, sortable};
+use super::tx::Tx;
+use super::view::{View, past};
 use crate::clock::later;
+use crate::store::backend::rows::Rows;
+use crate::store::error::StoreError;
 
 pub struct Lapsing<T> {
     table: Table<Until<T>>,
@@ -29,6 +33,13 @@ const SCATTERED: Table<Until<IgnoredAny>> = Table::new("x");
 /// The scattered rows are swept while a quarter of such a sample has lapsed.
 const SAMPLE: usize = 32;
 
+/// Full keys of scattered rows.
+#[derive(Default)]
+struct Swept {
+    lapsed: Vec<String>,
+    bad: Vec<String>,
+}
+
 impl<T> Lapsing<T> {
     pub const fn new(name: &'static str) -> Self {
         Self { table: Table::new(name), is_scattered: false }
@@ -39,7 +50,14 @@ impl<T> Lapsing<T> {
         Self { table: Table::new(name), is_scattered: true }
     }
 
-    fn key(&self, key: &str) -> String {
+    /// The key within this table, if `full_key` is one of its own. A scattered table knows none.
+    pub fn key_in<'k>(&self, full_key: &'k str) -> Option<&'k str> {
+        self.table.key_in(full_key)
+    }
+}
+
+impl<T> Keyed for Lapsing<T> {
+    fn full_key(&self, key: &str) -> String {
         let key = self.table.key(key);
         if self.is_scattered { SCATTERED.key(&scatter(key.as_bytes())) } else { key }
     }
@@ -47,7 +65,7 @@ impl<T> Lapsing<T> {
 
 impl View<'_> {
     pub fn recall<T: DeserializeOwned>(&self, table: &Lapsing<T>, key: &str) -> Result<Option<T>, StoreError> {
-        Ok(self.row::<Until<T>>(&table.key(key))?.filter(|kept| kept.until > self.now()).map(|kept| kept.row))
+        Ok(self.row::<Until<T>>(&table.full_key(key))?.filter(|kept| kept.until > self.now()).map(|kept| kept.row))
     }
 
     pub fn recall_all<T: DeserializeOwned>(&self, table: &Lapsing<T>, prefix: &str) -> Result<Vec<T>, StoreError> {
@@ -57,18 +75,26 @@ impl View<'_> {
 
     /// Whether [`Tx::sweep`] has work.
     pub fn needs_sweep(&self) -> Result<bool, StoreError> {
-        Ok(!self.due(1)?.is_empty() || self.lapsed_among(SAMPLE)?.len() >= SAMPLE / 4)
+        Ok(!self.due(1)?.is_empty() || self.sample(SAMPLE)?.lapsed.len() >= SAMPLE / 4)
     }
 
-    fn due(&self, limit: usize) -> Result<Vec<(String, ())>, StoreError> {
-        self.range(&DUE, "", &sortable(self.now()), limit)
+    fn due(&self, limit: usize) -> Result<Vec<String>, StoreError> {
+        self.keys(&DUE, "", &sortable(self.now()), limit)
     }
 
-    /// The keys of those that have lapsed, among `count` scattered rows from any place on.
-    fn lapsed_among(&self, count: usize) -> Result<Vec<String>, StoreError> {
-        let place = scatter(&self.now().as_nanosecond().to_be_bytes());
-        let rows = self.range(&SCATTERED, &place, "~", count)?.into_iter();
-        Ok(rows.filter(|(_, kept)| kept.until <= self.now()).map(|(key, _)| key).collect())
+    /// What a sweep would find among `count` scattered rows from any place on.
+    fn sample(&self, count: usize) -> Result<Swept, StoreError> {
+        let (place, mut found) = (scatter(&self.now().as_nanosecond().to_be_bytes()), Swept::default());
+        for stored in self.stored(&SCATTERED, &place, "~", count).take(count) {
+            let (key, row) = stored?;
+            let key = String::from_utf8_lossy(&key).into_owned();
+            match self.parse::<Until<IgnoredAny>>(&key, &row) {
+                Ok(kept) if kept.until > self.now() => {}
+                Ok(_) => found.lapsed.push(key),
+                Err(_) => found.bad.push(key),
+            }
+        }
+        Ok(found)
     }
 }
 
@@ -84,27 +110,39 @@ impl Tx<'_> {
     }
 
     pub fn forget<T>(&mut self, table: &Lapsing<T>, key: &str) -> Result<(), StoreError> {
-        self.rows.remove(Space::State, table.key(key).as_bytes())
+        self.remove_row(&table.full_key(key));
+        Ok(())
     }
 
-    pub fn forget_all<T: DeserializeOwned>(&mut self, table: &Lapsing<T>, prefix: &str) -> Result<(), StoreError> {
-        self.view().scan(&table.table, prefix)?.iter().try_for_each(|(key, _)| self.forget(table, key))
+    pub fn forget_all<T>(&mut self, table: &Lapsing<T>, prefix: &str) -> Result<(), StoreError> {
+        self.view()
+            .keys(&table.table, prefix, &past(prefix), usize::MAX)?
+            .iter()
+            .try_for_each(|key| self.forget(table, key))
     }
 
     /// Deletes up to `limit` lapsed rows of each kind.
     pub fn sweep(&mut self, limit: usize) -> Result<(), StoreError> {
-        for (due, ()) in self.view().due(limit)? {
-            let key = due.split_once('/').map_or("", |(_, key)| key);
-            // The row may have been kept again since, for longer.
-            if self.view().row::<Until<IgnoredAny>>(key)?.is_some_and(|kept| kept.until <= self.now) {
-                self.rows.remove(Space::State, key.as_bytes())?;
+        let due = self.view().due(limit)?;
+        let keys = || due.iter().map(|due| due.split_once('/').map_or("", |(_, key)| key));
+        self.rows.prefetch(&mut keys().map(str::to_owned))?;
+        for key in keys() {
+            match self.view().row::<Until<IgnoredAny>>(key) {
+                // The row may have been kept again since, for longer.
+                Ok(kept) if kept.as_ref().is_none_or(|kept| kept.until > self.now) => {}
+                Ok(_) | Err(StoreError::BadRow { .. }) => self.remove_row(key),
+                Err(error) => return Err(error),
             }
-            self.remove(&DUE, &due)?;
         }
-        self.view().lapsed_among(limit)?.iter().try_for_each(|key| self.remove(&SCATTERED, key))
+        due.iter().try_for_each(|due| self.remove(&DUE, due))?;
+        let Swept { lapsed, bad } = self.view().sample(limit)?;
+        lapsed.iter().for_each(|key| self.remove_row(key));
+        // Nothing tells when these lapse, so they stay for over a day. Every sweep of one day names the same time.
+        let until = Timestamp::from_second((self.now.as_second() / 86_400 + 2) * 86_400).unwrap_or(Timestamp::MAX);
+        bad.iter().try_for_each(|key| self.put(&DUE, &format!("{}/{key}", sortable(until)), &()))
     }
 
-    pub(super) fn copy_all<T>(&mut self, from: &Lapsing<T>, to: &Lapsing<T>) -> Result<(), StoreError>
+    pub(in crate::store) fn copy_all<T>(&mut self, from: &Lapsing<T>, to: &Lapsing<T>) -> Result<(), StoreError>
     where
         T: Serialize + DeserializeOwned,
     {
@@ -118,7 +156,7 @@ impl Tx<'_> {
     }
 
     fn keep_until<T: Serialize>(&mut self, table: &Lapsing<T>, key: &str, kept: &Until<T>) -> Result<(), StoreError> {
-        let key = table.key(key);
+        let key = table.full_key(key);
         if !table.is_scattered {
             self.put(&DUE, &format!("{}/{key}", sortable(kept.until)), &())?;
         }

@@ -1,4 +1,4 @@
-//! The state folder: keys, the embedded store, and where to find the running gateway.
+//! The files in the state folder.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, OpenOptions};

@@ -1,0 +1,6 @@
+//! Where the rows are kept: in one redb file, or in PostgreSQL.
+
+pub mod changes;
+pub mod embedded;
+pub mod postgres;
+pub mod rows;

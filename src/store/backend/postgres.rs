@@ -1,0 +1,279 @@
+//! The backend that replicas share: two tables in PostgreSQL, and an advisory lock that admits one writer at a time.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Config, NoTls};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::rows::{Backend, Changes, Entry, Key, Rows, Scan, Space, Value};
+use crate::store::error::StoreError;
+use crate::tls;
+
+/// Its methods block, so inside a runtime they need a multi-threaded one.
+pub struct Postgres {
+    config: Config,
+    tls: Option<MakeRustlsConnect>,
+    idle: Mutex<Vec<Client>>,
+}
+
+/// One connection from the pool. It goes back only if nothing went wrong on it.
+struct Lease<'a> {
+    backend: &'a Postgres,
+    client: Option<Client>,
+}
+
+/// Reads under the writer's lock, when no row can change, so that none need be fetched twice.
+struct Locked<'a> {
+    lease: &'a Lease<'a>,
+    /// Rows of the state, and how many bytes they take.
+    cache: RefCell<(HashMap<Key, Option<Value>>, usize)>,
+}
+
+/// Drives the connections, so that they do not depend on the threads that are blocked waiting for them.
+static DRIVER: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("postgres").enable_all().build());
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+const MAX_IDLE: usize = 8;
+const MAX_CACHE_BYTES: usize = 16 << 20;
+
+/// A replica that freezes while it has the lock is cut off, and a commit is never acknowledged before it is durable.
+const SET_UP: &str = "
+    SET idle_in_transaction_session_timeout = '5s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// Each later statement must see what the last writer committed, whatever the server's default isolation is.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('countersign'))";
+const CREATE: &str = "
+    CREATE TABLE IF NOT EXISTS countersign_state (key bytea PRIMARY KEY, value bytea NOT NULL);
+    CREATE TABLE IF NOT EXISTS countersign_log (key bytea PRIMARY KEY, value bytea NOT NULL)";
+/// No key is both removed and written, so the order of the parts does not matter.
+const APPLY: &str = "
+    WITH removed_state AS (DELETE FROM countersign_state WHERE key = ANY($1)),
+    written_state AS (
+        INSERT INTO countersign_state SELECT * FROM unnest($2, $3) ON CONFLICT (key) DO UPDATE SET value = excluded.value
+    ),
+    removed_log AS (DELETE FROM countersign_log WHERE key = ANY($4))
+    INSERT INTO countersign_log SELECT * FROM unnest($5, $6) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
+
+impl Postgres {
+    /// Reads `PGPASSWORD` and `PGSSLROOTCERT`, as other clients do. No error quotes the URL, which may hold a password.
+    pub fn connect(url: &str) -> Result<Self, StoreError> {
+        let mut config: Config = url.parse().map_err(|error| StoreError::Failed(describe(&error)))?;
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        // `prefer` would let whoever is on the path turn TLS off.
+        if config.get_ssl_mode() == SslMode::Prefer {
+            let is_local = config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_local);
+            config.ssl_mode(if is_local { SslMode::Disable } else { SslMode::Require });
+        }
+        let ca = std::env::var_os("PGSSLROOTCERT").map(PathBuf::from);
+        let tls = (config.get_ssl_mode() != SslMode::Disable).then(|| tls::Trust::only(ca).client_config()).transpose();
+        let tls = tls.map_err(|error| StoreError::Failed(error.to_string()))?;
+        let backend =
+            Self { config, tls: tls.map(|tls| MakeRustlsConnect::new((*tls).clone())), idle: Mutex::default() };
+        backend.lease()?.run(&format!("{BEGIN}; {CREATE}; COMMIT"))?;
+        Ok(backend)
+    }
+
+    /// Copies every row of `source` into this database, which must be empty, all or nothing. Returns how many there were.
+    pub fn fill_from(&self, source: &dyn Backend) -> Result<u64, StoreError> {
+        let (source, mut copied) = (source.snapshot()?, 0);
+        self.in_transaction(|lease| {
+            for space in Space::BOTH {
+                if !lease.scan(space, Scan::all(1).keys_only())?.is_empty() {
+                    return Err(StoreError::Failed("the database already holds a store".into()));
+                }
+                let (mut batch, mut bytes) = (Changes::default(), 0);
+                for row in Scan::all(usize::MAX).paged(&*source, space) {
+                    let (key, value) = row?;
+                    (copied, bytes) = (copied + 1, bytes + key.len() + value.len());
+                    batch.of_mut(space).insert(key, Some(value));
+                    if bytes >= 1 << 20 {
+                        lease.apply(&std::mem::take(&mut batch))?;
+                        bytes = 0;
+                    }
+                }
+                lease.apply(&batch)?;
+            }
+            Ok(())
+        })?;
+        Ok(copied)
+    }
+
+    fn in_transaction(&self, work: impl FnOnce(&Lease<'_>) -> Result<(), StoreError>) -> Result<(), StoreError> {
+        let mut lease = self.lease()?;
+        let written = lease.run(BEGIN).and_then(|()| work(&lease)).and_then(|()| lease.run("COMMIT"));
+        // Closing the connection rolls back.
+        written.inspect_err(|_| lease.client = None)
+    }
+
+    fn lease(&self) -> Result<Lease<'_>, StoreError> {
+        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|client| !client.is_closed());
+        let client = idle.map_or_else(|| wait(self.dial()), Ok)?;
+        Ok(Lease { backend: self, client: Some(client) })
+    }
+
+    async fn dial(&self) -> Result<Client, tokio_postgres::Error> {
+        let client = match self.tls.clone() {
+            Some(tls) => self.config.connect(tls).await.map(|(client, io)| (client, tokio::spawn(io)).0)?,
+            None => self.config.connect(NoTls).await.map(|(client, io)| (client, tokio::spawn(io)).0)?,
+        };
+        client.batch_execute(SET_UP).await.map(|()| client)
+    }
+}
+
+impl Backend for Postgres {
+    fn write(&self, work: &mut dyn FnMut(&dyn Rows) -> Result<Changes, StoreError>) -> Result<(), StoreError> {
+        self.in_transaction(|lease| lease.apply(&work(&Locked { lease, cache: RefCell::default() })?))
+    }
+
+    /// Each read sees the latest commit. Only `write` decides anything from more than one.
+    fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError> {
+        Ok(Box::new(self.lease()?))
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+}
+
+impl Lease<'_> {
+    fn client(&self) -> Result<&Client, StoreError> {
+        self.client.as_ref().ok_or(StoreError::Closed)
+    }
+
+    fn run(&self, statements: &str) -> Result<(), StoreError> {
+        wait(self.client()?.batch_execute(statements))
+    }
+
+    fn query(&self, statement: &str, values: &[(&(dyn ToSql + Sync), Type)]) -> Result<Vec<Entry>, StoreError> {
+        let client = self.client()?;
+        wait(async {
+            let rows = client.query_typed(statement, values).await?;
+            rows.iter()
+                .map(|row| Ok((row.try_get::<_, &[u8]>(0)?.into(), row.try_get::<_, &[u8]>(1)?.into())))
+                .collect()
+        })
+    }
+
+    fn apply(&self, changes: &Changes) -> Result<(), StoreError> {
+        let lists = Space::BOTH.map(|space| {
+            let [mut removed, mut keys, mut values] = <[Vec<&[u8]>; 3]>::default();
+            for (key, value) in changes.of(space) {
+                if value.is_some() { &mut keys } else { &mut removed }.push(key);
+                values.extend(value.as_deref());
+            }
+            [removed, keys, values]
+        });
+        if lists.as_flattened().iter().all(Vec::is_empty) {
+            return Ok(());
+        }
+        let lists = lists.as_flattened().iter().map(|list| (list as &(dyn ToSql + Sync), Type::BYTEA_ARRAY));
+        self.query(APPLY, &lists.collect::<Vec<_>>()).map(drop)
+    }
+}
+
+impl Rows for Lease<'_> {
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
+        let statement = format!("SELECT key, value FROM {} WHERE key = $1", table(space));
+        Ok(self.query(&statement, &[(&key, Type::BYTEA)])?.pop().map(|(_, value)| value))
+    }
+
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
+        let (table, order) = (table(space), if scan.backwards { "ORDER BY key DESC" } else { "ORDER BY key" });
+        let (value, limit) = (if scan.keys_only { "''::bytea" } else { "value" }, scan.rows.min(i32::MAX as usize));
+        let mut statement =
+            format!("SELECT key, {value} FROM {table} WHERE key >= $1 AND key < $2 {order} LIMIT {limit}");
+        if scan.bytes < usize::MAX && !scan.keys_only {
+            // The server knows a value's length without reading it.
+            let before = format!("sum(octet_length(value)) OVER ({order}) - octet_length(value)");
+            let counted = format!("SELECT key, value, {before} AS before FROM ({statement}) AS page");
+            statement =
+                format!("SELECT key, value FROM ({counted}) AS counted WHERE before < {} {order}", scan.bytes.max(1));
+        }
+        self.query(&statement, &[(&scan.keys.start, Type::BYTEA), (&scan.keys.end, Type::BYTEA)])
+    }
+}
+
+impl Locked<'_> {
+    fn remember(&self, rows: impl IntoIterator<Item = (Key, Option<Value>)>) {
+        let (cache, bytes) = &mut *self.cache.borrow_mut();
+        if *bytes > MAX_CACHE_BYTES {
+            (*cache, *bytes) = Default::default();
+        }
+        for (key, value) in rows {
+            *bytes += key.len() + value.as_deref().map_or(0, <[u8]>::len);
+            cache.insert(key, value);
+        }
+    }
+}
+
+impl Rows for Locked<'_> {
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
+        if space == Space::Log {
+            return self.lease.get(space, key);
+        }
+        let cached = self.cache.borrow().0.get(key).cloned();
+        cached.map_or_else(|| self.lease.get(space, key).inspect(|row| self.remember([(key.into(), row.clone())])), Ok)
+    }
+
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
+        self.lease.scan(space, scan)
+    }
+
+    fn prefetch(&self, keys: &mut dyn Iterator<Item = String>) -> Result<(), StoreError> {
+        let keys: Vec<_> =
+            keys.map(String::into_bytes).filter(|key| !self.cache.borrow().0.contains_key(&**key)).collect();
+        if !keys.is_empty() {
+            let statement = "SELECT key, value FROM countersign_state WHERE key = ANY($1)";
+            let found = self.lease.query(statement, &[(&keys, Type::BYTEA_ARRAY)])?;
+            let absent = keys.iter().map(|key| (Key::from_slice(key), None));
+            self.remember(absent.chain(found.into_iter().map(|(key, value)| (key, Some(value)))));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let mut idle = self.backend.idle.lock();
+        if idle.len() < MAX_IDLE {
+            idle.extend(self.client.take());
+        }
+    }
+}
+
+fn table(space: Space) -> &'static str {
+    match space {
+        Space::State => "countersign_state",
+        Space::Log => "countersign_log",
+    }
+}
+
+fn is_local(host: &Host) -> bool {
+    match host {
+        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()),
+        Host::Unix(_) => true,
+    }
+}
+
+fn wait<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, StoreError> {
+    let driver = DRIVER.as_ref().map_err(|error| StoreError::Failed(error.to_string()))?;
+    match tokio::task::block_in_place(|| driver.block_on(async { tokio::time::timeout(TIME_LIMIT, work).await })) {
+        Ok(done) => done.map_err(|error| StoreError::Unreachable(describe(&error))),
+        Err(_) => Err(StoreError::Unreachable("it did not answer in time".into())),
+    }
+}
+
+fn describe(error: &tokio_postgres::Error) -> String {
+    std::error::Error::source(error).map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
+}

@@ -1,0 +1,5 @@
+//! The signed log: writing its chain, reading it back, and verifying it.
+
+pub mod chain;
+pub mod reader;
+pub mod verify;

@@ -1,0 +1,204 @@
+//! The jobs that wait, and the task that commits them in groups.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::{Notify, watch};
+
+use super::group::Committer;
+use super::job::{Commit, Job};
+use crate::store::backend::rows::Backend;
+use crate::store::error::StoreError;
+use crate::store::state::tx::{Tx, json};
+
+pub struct Queue {
+    pending: Mutex<Pending>,
+    arrived: Notify,
+    committed: watch::Sender<()>,
+    stopped: watch::Sender<bool>,
+}
+
+/// How long a group may keep growing while work keeps arriving.
+const MAX_GATHER: Duration = Duration::from_millis(2);
+
+/// After this long without work, the backend is put to rest.
+const QUIET: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+struct Pending {
+    jobs: Vec<Job>,
+    shut: Option<StoreError>,
+    /// Why the last commit failed, if the next may succeed.
+    outage: Option<StoreError>,
+    outages: u64,
+}
+
+impl Queue {
+    pub fn start(committer: Committer) -> Arc<Self> {
+        let queue = Arc::new(Self {
+            pending: Mutex::default(),
+            arrived: Notify::new(),
+            committed: watch::Sender::new(()),
+            stopped: watch::Sender::new(false),
+        });
+        tokio::spawn(queue.clone().pump(Box::new(committer)));
+        queue
+    }
+
+    pub fn append(&self, record: &impl Serialize) -> Result<Commit<()>, StoreError> {
+        let (job, commit) = Job::append(json(record)?);
+        self.push(job).map(|()| commit)
+    }
+
+    pub fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx<'_>) -> Result<T, StoreError> + Send + 'static,
+    ) -> Commit<T> {
+        let (job, commit) = Job::transact(work);
+        // A shut queue has already given the job its error.
+        let _ = self.push(job);
+        commit
+    }
+
+    /// Sees to it that another commit is tried.
+    pub fn nudge(&self) {
+        let mut pending = self.pending.lock();
+        if pending.jobs.is_empty() && pending.shut.is_none() {
+            pending.jobs.push(Job::transact(|_| Ok(())).0);
+            self.arrived.notify_one();
+        }
+    }
+
+    /// No commit will be tried again.
+    pub fn is_closed(&self) -> bool {
+        self.pending.lock().shut.is_some()
+    }
+
+    pub fn commits(&self) -> watch::Receiver<()> {
+        self.committed.subscribe()
+    }
+
+    pub fn announce_commit(&self) {
+        self.committed.send_replace(());
+    }
+
+    pub fn is_shut(&self) -> bool {
+        let pending = self.pending.lock();
+        pending.shut.is_some() || pending.outage.is_some()
+    }
+
+    pub fn outages(&self) -> u64 {
+        self.pending.lock().outages
+    }
+
+    pub async fn close(&self) {
+        self.pending.lock().shut.get_or_insert(StoreError::Closed);
+        self.arrived.notify_one();
+        let _ = self.stopped.subscribe().wait_for(|stopped| *stopped).await;
+    }
+
+    fn push(&self, job: Job) -> Result<(), StoreError> {
+        let mut pending = self.pending.lock();
+        // A read is sent as soon as its record is queued, so during an outage only transactions get to try.
+        let outage = pending.outage.as_ref().filter(|_| matches!(job, Job::Append(..)));
+        if let Some(error) = pending.shut.as_ref().or(outage) {
+            job.finish(Err(error.clone()));
+            return Err(error.clone());
+        }
+        pending.jobs.push(job);
+        if pending.jobs.len() == 1 {
+            self.arrived.notify_one();
+        }
+        Ok(())
+    }
+
+    async fn pump(self: Arc<Self>, committer: Box<Committer>) {
+        let backend = committer.backend.clone();
+        let error = self.commit_groups(committer).await;
+        if !matches!(error, StoreError::Closed) {
+            tracing::error!("{error}; no call will be sent until the gateway is restarted");
+        } else if let Err(error) = rest(backend).await {
+            tracing::warn!("{error}; keep store.journal for the next start");
+        }
+        let left =
+            std::mem::replace(&mut *self.pending.lock(), Pending { shut: Some(error.clone()), ..Pending::default() });
+        left.jobs.into_iter().for_each(|job| job.finish(Err(error.clone())));
+        self.stopped.send_replace(true);
+    }
+
+    /// Returns why it stopped.
+    async fn commit_groups(&self, mut committer: Box<Committer>) -> StoreError {
+        loop {
+            let mut jobs = match self.gather(&committer.backend).await {
+                Ok(jobs) => jobs,
+                Err(error) => return error,
+            };
+            let committing = tokio::task::spawn_blocking(move || (committer.commit(&mut jobs), committer, jobs));
+            let Ok((committed, returned, jobs)) = committing.await else { return StoreError::Closed };
+            committer = returned;
+            // Before anyone hears of a failure, so that nothing slips in behind it.
+            let fatal = self.pending.lock().note(&committed);
+            jobs.into_iter().for_each(|job| job.finish(committed.clone()));
+            self.announce_commit();
+            if let Some(error) = fatal {
+                return error;
+            }
+        }
+    }
+
+    /// Returns how many jobs there are.
+    async fn wait_for_work(&self) -> Result<usize, StoreError> {
+        loop {
+            match &*self.pending.lock() {
+                Pending { jobs, .. } if !jobs.is_empty() => return Ok(jobs.len()),
+                Pending { shut: Some(error), .. } => return Err(error.clone()),
+                _ => {}
+            }
+            self.arrived.notified().await;
+        }
+    }
+
+    /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as several calls.
+    async fn gather(&self, backend: &Arc<dyn Backend>) -> Result<Vec<Job>, StoreError> {
+        let mut seen = match tokio::time::timeout(QUIET, self.wait_for_work()).await {
+            Ok(seen) => seen?,
+            Err(_) => {
+                rest(backend.clone()).await?;
+                self.wait_for_work().await?
+            }
+        };
+        let started = Instant::now();
+        loop {
+            tokio::task::yield_now().await;
+            let mut pending = self.pending.lock();
+            if pending.jobs.len() == seen || started.elapsed() > MAX_GATHER {
+                return Ok(std::mem::take(&mut pending.jobs));
+            }
+            seen = pending.jobs.len();
+        }
+    }
+}
+
+async fn rest(backend: Arc<dyn Backend>) -> Result<(), StoreError> {
+    tokio::task::spawn_blocking(move || backend.rest()).await.unwrap_or(Err(StoreError::Closed))
+}
+
+impl Pending {
+    /// Returns the error if it shuts the store.
+    fn note(&mut self, committed: &Result<(), StoreError>) -> Option<StoreError> {
+        match committed {
+            Ok(()) if self.outage.take().is_some() => tracing::info!("the database is back"),
+            Ok(()) => {}
+            Err(error @ StoreError::Unreachable(_)) => {
+                self.outages += 1;
+                if self.outage.replace(error.clone()).is_none() {
+                    tracing::error!("{error}; no call will be sent until it is back");
+                }
+            }
+            Err(error) => return Some(self.shut.insert(error.clone()).clone()),
+        }
+        None
+    }
+}
