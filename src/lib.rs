@@ -29,5 +29,6 @@ mod text;
 mod tls;
 mod upstream;
 mod users;
+pub mod value;
 mod vault;
 pub mod wire;

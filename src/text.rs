@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use crate::value::Value;
 
 /// A string without its quotes, and anything else as JSON. AWS often takes `"30"` and `30` for the same.
 pub fn unquoted(value: &Value) -> Cow<'_, str> {

@@ -11,7 +11,6 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
 use jiff::Timestamp;
-use serde_json::Value;
 
 const SECRET: &str = "a secret that no seed is signed with";
 /// 20260101T000000Z, as in the seeds.
@@ -23,7 +22,7 @@ pub fn request(data: &[u8]) -> Option<()> {
     let sent = parts(method, uri, headers)?;
     Dialect::of(&sent, Some(signing_name)).error(StatusCode::FORBIDDEN, "Refused", uri, "id");
     let Decoded { call, outgoing, .. } = decode(signing_name, &sent, body)?;
-    call.masked(|_| Value::Null);
+    call.masked(|_| Some(String::new()), |text| text.into()).params.parse().expect("the record does not read back");
 
     let upstream = parts(outgoing.method.as_str(), &format!("{}?{}", outgoing.path, outgoing.query), outgoing.headers)?;
     let again = decode(signing_name, &upstream, outgoing.body).expect("the upstream's request is refused");

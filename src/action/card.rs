@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
 use crate::catalog::{self, Class, Classes};
@@ -12,7 +11,8 @@ use crate::facts::{Change, EXISTS, Estimate, Fact, Role, Target};
 use crate::findings::Finding;
 use crate::recipes::{self, Difference};
 use crate::rules::judgment::Judgment;
-use crate::wire::{Params, Payload};
+use crate::value::Value;
+use crate::wire::{Params, ParamsText, Payload};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Card {
@@ -28,7 +28,7 @@ pub struct Card {
     pub account: String,
     pub principal: String,
     pub region: String,
-    pub params: Params,
+    pub params: ParamsText,
     pub payload: Option<Payload>,
     pub targets: Vec<ShownTarget>,
     /// Current against requested values, removals first.
@@ -204,7 +204,9 @@ fn words(name: &str) -> String {
 }
 
 fn differences(case: &Case) -> Option<Vec<Difference>> {
-    Some(recipes::differences(&case.call()?, case.facts.as_ref()?))
+    // Asked first, so that a list of cards does not parse every call.
+    let facts = case.facts.as_ref().filter(|_| catalog::operation(&case.operation).is_some_and(recipes::compares))?;
+    Some(recipes::differences(&case.call()?, facts))
 }
 
 fn cautions(case: &Case) -> Vec<String> {
@@ -223,10 +225,22 @@ fn cautions(case: &Case) -> Vec<String> {
     if catalog::operation(&case.operation).is_some_and(recipes::opens) {
         cautions.push("An approval covers every part of this multipart upload. Its content is not known yet.".into());
     }
-    if leaves(&case.params).iter().filter_map(|(_, value)| value.as_str()).any(is_partly_masked) {
+    if has_partial_mask(&case.params) {
         cautions.push("Part of a value is masked as a secret, and could be anything. Reveal it to read it all.".into());
     }
     cautions
+}
+
+fn has_partial_mask(params: &ParamsText) -> bool {
+    fn within(value: &Value) -> bool {
+        match value {
+            Value::String(text) => is_partly_masked(text),
+            Value::Array(items) => items.iter().any(within),
+            Value::Object(map) => map.values().any(within),
+            _ => false,
+        }
+    }
+    params.as_str().contains("[secret ") && params.parse().is_ok_and(|params| params.values().any(within))
 }
 
 fn is_partly_masked(text: &str) -> bool {

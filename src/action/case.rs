@@ -11,7 +11,7 @@ use crate::catalog::{self, Classes};
 use crate::facts::{Fact, Facts, Role, Target};
 use crate::rules::judgment::Judgment;
 use crate::rules::{Decision, History, Question};
-use crate::wire::{Call, Params, Payload};
+use crate::wire::{Call, ParamsText, Payload};
 
 /// One call as it was judged: enough to show its card, and to replay the decision.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Case {
     pub region: String,
     pub classes: Classes,
     /// With each secret replaced by a keyed hash.
-    pub params: Params,
+    pub params: ParamsText,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_members: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -118,7 +118,7 @@ impl Case {
         Some(Call {
             op: catalog::operation(&self.operation)?,
             region: self.region.clone(),
-            params: self.params.clone(),
+            params: self.params.parse().ok()?,
             unknown: self.unknown_members.clone(),
             payload: self.payload.clone(),
         })

@@ -210,7 +210,7 @@ impl Real {
             principal: "gateway".into(),
             region: "us-east-1".into(),
             classes: vec![Class::Destroy].into(),
-            params: Params::new(),
+            params: crate::wire::ParamsText::of(&Params::new()),
             unknown_members: Vec::new(),
             payload: None,
             facts: Some(Facts { targets: vec![target], ..Facts::default() }),

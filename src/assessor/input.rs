@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
-
 use crate::action::Case;
 use crate::catalog::Pattern;
+use crate::value::{Value, json};
 use crate::wire::Params;
 
 /// Made from the case, whose secrets are masked as they are in the log.

@@ -15,7 +15,6 @@ use jiff::SignedDuration;
 use parking_lot::Mutex;
 pub use report::Report;
 use serde::Deserialize;
-use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::action::Case;
@@ -24,6 +23,7 @@ use crate::http_client::{PostUrl, Poster};
 use crate::rules::Verdict;
 use crate::rules::judgment::{Judgment, Mode, Reason, Status};
 use crate::store::{Lapsing, Store, StoreError};
+use crate::value::{Value, json};
 use crate::vault::Hasher;
 use crate::wire::Call;
 use model::{Model, Question, Questions};

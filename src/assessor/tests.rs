@@ -1,7 +1,6 @@
-use serde_json::{Value, json};
-
 use super::*;
 use crate::rules::Decision;
+use crate::value::{Value, json};
 
 fn assessor(settings: &str, key: Option<&str>) -> Result<Option<Assessor>, SetupError> {
     let variable = |name: &str| key.filter(|_| name == "TYPESAFE_API_KEY").map(str::to_owned);

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::pattern::LazyPattern;
+use crate::value::Value;
 
 #[derive(Debug)]
 pub struct Partition {

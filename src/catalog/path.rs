@@ -4,9 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::{Member, Service, Shape};
+use crate::value::{Map, Value};
 
 /// Names values inside parameters or results: `Reservations.*.Instances.0.InstanceId`.
 ///
@@ -27,7 +27,7 @@ impl Path {
     }
 
     /// Every value at this path, in order.
-    pub fn values<'a>(&self, params: &'a Map<String, Value>) -> Vec<&'a Value> {
+    pub fn values<'a>(&self, params: &'a Map) -> Vec<&'a Value> {
         let mut found = Vec::new();
         collect_in_map(&self.0, params, &mut found);
         found
@@ -40,12 +40,12 @@ impl Path {
         found
     }
 
-    pub fn first<'a>(&self, params: &'a Map<String, Value>) -> Option<&'a Value> {
+    pub fn first<'a>(&self, params: &'a Map) -> Option<&'a Value> {
         self.values(params).first().copied()
     }
 
     /// Calls `visit` on every value at this path.
-    pub fn visit_mut(&self, params: &mut Map<String, Value>, mut visit: impl FnMut(&mut Value)) {
+    pub fn visit_mut(&self, params: &mut Map, mut visit: impl FnMut(&mut Value)) {
         visit_map(&self.0, params, &mut visit);
     }
 
@@ -106,7 +106,7 @@ fn collect<'a>(steps: &[String], value: &'a Value, found: &mut Vec<&'a Value>) {
     }
 }
 
-fn collect_in_map<'a>(steps: &[String], map: &'a Map<String, Value>, found: &mut Vec<&'a Value>) {
+fn collect_in_map<'a>(steps: &[String], map: &'a Map, found: &mut Vec<&'a Value>) {
     let Some((step, rest)) = steps.split_first() else { return };
     if step == EACH {
         map.values().for_each(|value| collect(rest, value, found));
@@ -131,7 +131,7 @@ fn visit_value(steps: &[String], value: &mut Value, visit: &mut impl FnMut(&mut 
     }
 }
 
-fn visit_map(steps: &[String], map: &mut Map<String, Value>, visit: &mut impl FnMut(&mut Value)) {
+fn visit_map(steps: &[String], map: &mut Map, visit: &mut impl FnMut(&mut Value)) {
     let Some((step, rest)) = steps.split_first() else { return };
     if step == EACH {
         map.values_mut().for_each(|value| visit_value(rest, value, visit));
@@ -142,10 +142,9 @@ fn visit_map(steps: &[String], map: &mut Map<String, Value>, visit: &mut impl Fn
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::catalog;
+    use crate::value::json;
 
     fn path(text: &str) -> Path {
         text.parse().unwrap()

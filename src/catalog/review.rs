@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::pattern::LazyPattern;
 use super::{Class, Classes, Op, Path};
+use crate::value::{Map, Value};
 
 /// When a value in an answer is a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -35,7 +35,7 @@ pub struct RoundTrip {
 
 impl Op {
     /// What a call with these parameters can do. Parameters only ever add classes.
-    pub fn classes(self, params: &Map<String, Value>) -> Classes {
+    pub fn classes(self, params: &Map) -> Classes {
         let added = self.model.adds.iter().filter(|add| add.applies(params));
         added.fold(self.model.classes, |classes, add| classes.with(add.class))
     }
@@ -58,7 +58,7 @@ pub(super) struct AddedClass {
 }
 
 impl AddedClass {
-    fn applies(&self, params: &Map<String, Value>) -> bool {
+    fn applies(&self, params: &Map) -> bool {
         self.path.values(params).into_iter().any(|value| {
             if self.matches.is_none() && self.unless.is_none() {
                 return true;

@@ -1,7 +1,7 @@
-use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::*;
+use crate::value::{Value, json};
 
 const CATALOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/catalog");
 

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use regex::Regex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use crate::catalog::{self, Member, Op, Service, Shape};
 use crate::evidence::files;
+use crate::value::Value;
 use crate::wire::{self, Call, Params};
 
 /// Lambda and CloudFront put the API's date after the name: `UpdateFunctionCode20150331v2`.
@@ -121,7 +121,8 @@ fn members(service: &Service, members: &[Member], logged: &Params) -> Params {
     let convert = |(key, value): (&String, &Value)| {
         // EC2 logs `tagSet` for `Tag`, and `instancesSet.items[].instanceId` for `InstanceId`. S3 logs `bucketName`.
         let short = key.strip_suffix("Set").or(key.strip_suffix("Name"));
-        let inner = || value.pointer("/items/0").and_then(only_entry).and_then(|(key, _)| named(key));
+        let inner =
+            || value.get("items").and_then(|items| items.item(0)).and_then(only_entry).and_then(|(key, _)| named(key));
         let member = named(key).or_else(|| named(short?)).or_else(inner)?;
         Some((member.name.clone(), member_value(service, member, value)?))
     };

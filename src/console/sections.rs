@@ -4,11 +4,10 @@
 
 use std::fmt::{Display, Formatter};
 
-use serde_json::Value;
-
 use crate::action::{ActionId, Approval, Card, Earlier, ShownTarget, leaves};
 use crate::facts::Role;
 use crate::recipes::Difference;
+use crate::value::Value;
 use crate::wire::{Params, Payload};
 
 pub struct Section {
@@ -60,13 +59,17 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("assessor", Detail, card.assessment.iter().flat_map(|judgment| judgment.rows())),
         section("changes", Detail, card.differences.iter().map(difference)),
         section("targets", Detail, card.targets.iter().flat_map(target)),
-        section("parameters", Detail, assignments(&card.params)),
+        section("parameters", Detail, parameters(card)),
         section("body", Detail, card.payload.iter().map(body)),
         section("earlier", Detail, card.earlier.iter().map(earlier)),
         section("approvals", Detail, card.approvals.iter().map(approval).chain(needed)),
         section("digest", Context, [card.digest.clone()]),
     ];
     sections.into_iter().filter(|section| !section.rows.is_empty()).collect()
+}
+
+fn parameters(card: &Card) -> Vec<Row> {
+    card.params.parse().map_or_else(|_| vec![card.params.as_str().to_owned().into()], |params| assignments(&params))
 }
 
 pub fn assignments(params: &Params) -> Vec<Row> {

@@ -8,12 +8,12 @@ mod tests;
 use std::time::Duration;
 
 pub use prices::Prices;
-use serde_json::json;
 
 use crate::catalog;
 use crate::facts::Estimate;
 use crate::recipes::{self, Reader};
 use crate::stacks::Outcome;
+use crate::value::json;
 use crate::wire::{Call, Params};
 use prices::Query;
 use recipe::{Charge, RECIPES, Recipes, Term};
@@ -66,7 +66,7 @@ impl<R: Reader> Pricer<'_, R> {
         }
         for charge in self.recipes.charges(name) {
             let what = format!("{label}{}", charge.what);
-            let unseen = charge.unpriced.iter().filter(|member| params.contains_key(*member));
+            let unseen = charge.unpriced.iter().filter(|member| params.contains_key(member));
             estimate.gaps.extend(unseen.map(|member| format!("{what}: {member} has no estimate")));
             let Some(parts) = charge.parts(params) else {
                 estimate.gaps.push(format!("{what}: not known until it is deployed"));

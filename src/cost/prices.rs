@@ -7,10 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::clock::{Clock, later};
 use crate::recipes::{self, Reader};
+use crate::value::{Value, json};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(1024).unwrap();

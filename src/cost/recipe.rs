@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::catalog::Path;
 use crate::stacks;
+use crate::value::Value;
 use crate::wire::Params;
 
 /// A test shows that the file parses. Were it broken, every estimate would be partial.

@@ -1,10 +1,10 @@
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use super::*;
 use crate::catalog::Op;
 use crate::clock::Clock;
 use crate::recipes::ReadError;
+use crate::value::Value;
 
 /// Has one product, whose prices are given by unit, and notes the filters that it is asked with.
 #[derive(Default)]

@@ -94,5 +94,5 @@ fn compare_inspections(now: &Inspection, then: &Inspection) -> Comparison {
 }
 
 fn differing<'a>(one: &'a Params, other: &'a Params) -> impl Iterator<Item = &'a String> {
-    one.keys().chain(other.keys()).filter(|label| one.get(*label) != other.get(*label))
+    one.keys().chain(other.keys()).filter(|label| one.get(label) != other.get(label))
 }

@@ -119,7 +119,7 @@ impl Resource {
         self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))
     }
 
-    pub fn field(&self, label: &str) -> Option<serde_json::Value> {
+    pub fn field(&self, label: &str) -> Option<crate::value::Value> {
         self.state.get(label).or(self.identity.get(label)).cloned()
     }
 }

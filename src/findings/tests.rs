@@ -1,6 +1,5 @@
-use serde_json::{Value, json};
-
 use super::policy::policy_findings;
+use crate::value::{Value, json};
 
 const ACCOUNT: &str = "111122223333";
 const OTHER: &str = "arn:aws:iam::999999999999:root";

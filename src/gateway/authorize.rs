@@ -98,14 +98,15 @@ impl Gateway {
         joined: Option<ActionId>,
         conditions: Params,
     ) -> Result<(Ticket, Step), Refusal> {
-        let Judged { case, rules, fresh, grants } = judged;
+        let secrets = self.seal(proposal, &judged)?;
+        let Judged { case, rules, fresh, grants, .. } = judged;
         let submission = Submission {
             // The request's own id may already be that of the action it waited on.
             id: if joined.is_none() { proposal.id } else { self.ids.next(self.clock.now()) },
             fingerprint: proposal.fingerprint.clone(),
             invocation: proposal.invocation.clone(),
             key: proposal.caller.key.id.clone(),
-            secrets: self.seal(proposal, &case)?,
+            secrets,
             harmless_to_repeat: proposal.call.op.model.harmless_to_repeat || !case.classes.is_change(),
             content: proposal.content,
             continues: recipes::continues(&proposal.call).map(|claim| self.opening_key(proposal, &claim)),

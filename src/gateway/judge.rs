@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use http::request::Parts;
-use serde_json::Value;
 
 use super::Gateway;
 use super::grants::Match;
@@ -16,11 +15,14 @@ use crate::recipes::{self, Freshness, ReadError, Reader, Scope};
 use crate::rules::{Needs, Question, RuleSet};
 use crate::store::StoreError;
 use crate::upstream::{Identity, LookUpError, Upstream};
+use crate::value::Value;
 use crate::vault::Sealed;
-use crate::wire::{Call, Dialect, Params};
+use crate::wire::{Call, Dialect, Masked, Params};
 
 pub struct Judged {
     pub case: Arc<Case>,
+    /// The case masks some of the parameters.
+    pub hides_values: bool,
     pub rules: Arc<RuleSet>,
     pub fresh: bool,
     /// The grants whose permits match.
@@ -73,8 +75,10 @@ impl Gateway {
             permits().filter_map(|permit| permit.matches(&rules, &question, &decision)).collect();
         grants.sort_by_key(|grant| !grant.unscreens);
 
-        let mut params = call.masked(|secret| self.mask_value(secret));
-        self.screen.mask(&mut params, |secret| self.mask(secret));
+        let Masked { params, hides_values } = call.masked(
+            |secret| Some(self.mask_value(secret)),
+            |text| self.screen.mask_text(text, |secret| self.mask(secret)),
+        );
         let case = Case {
             agent: agent.to_owned(),
             operation: call.op.id().into(),
@@ -92,17 +96,17 @@ impl Gateway {
             rules_digest: rules.digest().to_owned(),
             catalog: catalog::version().into(),
         };
-        Ok(Judged { case: Arc::new(case), rules, fresh, grants })
+        Ok(Judged { case: Arc::new(case), hides_values, rules, fresh, grants })
     }
 
-    /// The parameters that `case` masks, for an approver who asks and for a probe.
-    pub(super) fn seal(&self, proposal: &Proposal, case: &Case) -> Result<Option<Sealed>, Refusal> {
-        if case.params == proposal.call.params {
+    /// The parameters that the case masks, for an approver who asks and for a probe.
+    pub(super) fn seal(&self, proposal: &Proposal, judged: &Judged) -> Result<Option<Sealed>, Refusal> {
+        if !judged.hides_values {
             return Ok(None);
         }
         let is_long = |secret: &Value| secret.as_str().is_some_and(|text| text.len() > MAX_SEALED_VALUE);
-        let params =
-            proposal.call.masked(|secret| if is_long(secret) { self.mask_value(secret) } else { secret.clone() });
+        let Masked { params, .. } =
+            proposal.call.masked(|secret| is_long(secret).then(|| self.mask_value(secret)), |text| text.into());
         Ok(Some(self.vault.seal(&proposal.fingerprint, &params)?))
     }
 
@@ -135,10 +139,10 @@ impl Gateway {
         }
     }
 
-    fn mask_value(&self, secret: &Value) -> Value {
+    fn mask_value(&self, secret: &Value) -> String {
         match secret {
-            Value::String(text) => self.mask(text.as_bytes()).into(),
-            other => self.mask(other.to_string().as_bytes()).into(),
+            Value::String(text) => self.mask(text.as_bytes()),
+            other => self.mask(other.to_string().as_bytes()),
         }
     }
 

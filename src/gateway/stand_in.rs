@@ -4,13 +4,13 @@ use std::error::Error;
 
 use bytes::Bytes;
 use http::Response;
-use serde_json::Value;
 
 use super::Gateway;
 use super::proposal::Proposal;
 use crate::catalog::{Arn, Op};
 use crate::upstream::Keys;
 use crate::users::keys::{self, Key, Session};
+use crate::value::Value;
 use crate::wire;
 
 pub fn applies(op: Op) -> bool {

@@ -77,7 +77,7 @@ impl Client {
     pub fn prepare(&self, op: Op, mut params: Params, region: Option<String>, body: Option<String>) -> Result<Request> {
         let invocation = hex::encode(vault::random::<18>()?);
         for member in op.input().iter().filter(|member| member.idempotency_token) {
-            params.entry(&member.name).or_insert(invocation.as_str().into());
+            params.get_or_insert(&member.name, invocation.as_str().into());
         }
         if let Some(text) = body {
             let mut payloads = op.input().iter().filter(|member| member.location == Location::Payload);
@@ -156,7 +156,7 @@ impl Reply {
     }
 }
 
-fn stream_as_member(bytes: &[u8], is_partial: bool) -> (String, serde_json::Value) {
+fn stream_as_member(bytes: &[u8], is_partial: bool) -> (String, crate::value::Value) {
     // The cut may fall inside a character.
     let is_text = str::from_utf8(bytes).err().is_none_or(|error| is_partial && error.error_len().is_none());
     if is_text {

@@ -1,13 +1,13 @@
 //! One line of a recipe that picks resources out of a request or an answer: `object Key in Bucket`.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::embedded::{self, COMMON, UNKNOWN};
 use super::name::{Form, Named, Place};
 use super::recipe::{Kind, path_of};
 use crate::catalog::{self, Arn, Path};
 use crate::text::unquoted;
+use crate::value::Value;
 use crate::wire::Params;
 
 /// `TYPE [PATH] [each PATH] [in PATH] [at PATH] [owner PATH] [if GUARD] [unless GUARD] [or NAME]`.

@@ -1,15 +1,16 @@
 //! What a change would replace: current against requested values, for a card.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::embedded;
 use super::field::{Field, Reading};
 use super::name::Place;
 use super::plan::Mode;
 use super::targets::wants;
+use crate::catalog::Op;
 use crate::facts::{Facts, Resource};
 use crate::text::unquoted;
+use crate::value::Value;
 use crate::wire::{Call, Params};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,11 @@ pub struct Difference {
 }
 
 type Change = (String, Option<Value>, Option<Value>);
+
+/// Whether a call of this operation can have [`differences`].
+pub fn compares(op: Op) -> bool {
+    embedded::plan(op).calls.is_some_and(|calls| calls.tags.is_some() || !calls.sets.is_empty())
+}
 
 /// Removals come first. Only tags and the fields that a recipe maps are compared, so the list may not be all that
 /// the call changes.

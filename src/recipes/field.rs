@@ -2,10 +2,10 @@
 
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::recipe::path_of;
 use crate::catalog::Path;
+use crate::value::Value;
 use crate::wire::Params;
 
 /// `[LABEL=][keys |decoded ]PATH`. The label is by default the path without its wildcards.

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
@@ -16,6 +15,7 @@ use super::tags::tags_at;
 use super::{ReadError, Reader, template};
 use crate::catalog::{self, Member, Op};
 use crate::facts::{Resource, UNREAD};
+use crate::value::Value;
 use crate::wire::Params;
 
 /// All the lookups for one call end within this time.
@@ -179,7 +179,7 @@ impl Item {
 }
 
 pub fn mark_unread(resource: &mut Resource, read: &Read) {
-    if let Value::Array(calls) = resource.state.entry(UNREAD).or_insert_with(|| Value::Array(Vec::new())) {
+    if let Value::Array(calls) = resource.state.get_or_insert(UNREAD, Value::Array(Vec::new())) {
         calls.push(read.call.as_str().into());
     }
 }

@@ -25,16 +25,15 @@ mod tests;
 mod upload;
 
 pub use conditions::conditions;
-pub use difference::{Difference, differences};
+pub use difference::{Difference, compares, differences};
 pub use gather::{Freshness, Gatherer, Scope};
 pub use plan::{Coverage, Review, coverage};
 pub use probe::{Probe, probe};
 pub use targets::targets;
 pub use upload::{continues, opened, opens};
 
-use serde_json::Value;
-
 use crate::catalog::{self, Op};
+use crate::value::Value;
 use crate::wire::{AwsError, Params};
 
 /// Makes the gateway's own read calls, under the upstream identity of the call that they are for.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::recipe::Kind;
 use super::template;
 use crate::catalog::{self, Arn};
+use crate::value::Value;
 
 /// A resource as a call or an answer names it.
 #[derive(Clone, Debug)]

@@ -1,7 +1,6 @@
 //! Finds out what became of a change whose answer was lost. A wrong verdict is worse than none.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
 use super::field::fields;
 use super::gather::look_again;
@@ -13,6 +12,7 @@ use super::targets::{Want, wants};
 use super::{Reader, embedded, template};
 use crate::catalog::Op;
 use crate::facts::{EXISTS, Fact, Facts, Role, Target, UNREAD};
+use crate::value::Value;
 use crate::wire::Call;
 
 /// A verdict carries its evidence, in words.
@@ -41,7 +41,7 @@ pub async fn probe(
     now: Timestamp,
 ) -> Probe {
     let age = now.duration_since(sent_at);
-    let is_dry_run = call.params.get("DryRun").is_some_and(|flag| flag == true);
+    let is_dry_run = call.params.get("DryRun") == Some(&Value::Bool(true));
     let mut guards = embedded::plan(call.op).calls.into_iter().flat_map(|calls| &calls.unprobed);
     let would_mislead = is_dry_run || guards.any(|guard| guard.holds(&call.params));
     let signs = match check_for(call.op).filter(|_| !would_mislead) {

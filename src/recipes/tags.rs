@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::plan::Mode;
 use super::recipe::path_of;
 use crate::catalog::Path;
 use crate::facts::{Fact, TagChange, Target};
+use crate::value::Value;
 use crate::wire::Params;
 
 pub type Tags = BTreeMap<String, String>;
@@ -155,7 +155,7 @@ fn tags_of(target: &Target) -> Option<&Tags> {
 }
 
 fn field(tag: &Params, spellings: [&str; 3]) -> String {
-    text(spellings.iter().find_map(|spelling| tag.get(*spelling)))
+    text(spellings.iter().find_map(|spelling| tag.get(spelling)))
 }
 
 fn text(value: Option<&Value>) -> String {

@@ -1,9 +1,8 @@
 //! Fills `{variable}` in a recipe's strings. What is filled in is never searched for variables itself.
 
-use serde_json::Value;
-
 use super::recipe::Test;
 use crate::text::unquoted;
+use crate::value::Value;
 use crate::wire::Params;
 
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<Value>;

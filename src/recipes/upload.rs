@@ -1,9 +1,8 @@
 //! Ties the later calls of a multipart upload to the call that opened it.
 
-use serde_json::Value;
-
 use super::embedded;
 use crate::catalog::Op;
+use crate::value::Value;
 use crate::wire::{Call, Params};
 
 /// Whether the answer to `op` must be given to [`opened`].

@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 
 use cedar_policy::RestrictedExpression;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::{Value as Json, json};
 
 use super::condition::{Gap, Truth};
 use super::inputs::Input;
 use super::scene::{Values, record};
 use crate::catalog::{Member, Op, Service, Shape};
+use crate::value::Value;
 use crate::wire::{Call, Params};
 
 const KEYS: &str = "*keys";
@@ -46,7 +47,7 @@ impl Wanted {
     }
 
     /// The type of `context.params`, in Cedar's JSON schema format.
-    pub fn schema(&self, op: Op) -> Value {
+    pub fn schema(&self, op: Op) -> Json {
         let member = |name: &str| op.input().iter().find(|member| member.name == name);
         self.record_type(op.service, member, false)
     }
@@ -60,7 +61,7 @@ impl Wanted {
         (record(fields.collect()), builder.unreadable)
     }
 
-    fn record_type<'a>(&self, service: &'a Service, member: impl Fn(&str) -> Option<&'a Member>, many: bool) -> Value {
+    fn record_type<'a>(&self, service: &'a Service, member: impl Fn(&str) -> Option<&'a Member>, many: bool) -> Json {
         let attribute = |(name, wanted): (&String, &Self)| {
             let member = member(name)?;
             let many = many || gathers(name) || matches!(service.shape(member.shape), Shape::List(_));
@@ -68,10 +69,10 @@ impl Wanted {
             attribute.as_object_mut()?.insert("required".into(), (member.required && !many).into());
             Some((name.clone(), attribute))
         };
-        json!({ "type": "Record", "attributes": Value::Object(self.0.iter().filter_map(attribute).collect()) })
+        json!({ "type": "Record", "attributes": Json::Object(self.0.iter().filter_map(attribute).collect()) })
     }
 
-    fn member_type(&self, service: &Service, member: &Member, many: bool) -> Value {
+    fn member_type(&self, service: &Service, member: &Member, many: bool) -> Json {
         let shape = item_shape(service, member);
         let scalar = match shape {
             Shape::Structure(_) | Shape::Map { .. } => {

@@ -3,11 +3,11 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use md5::{Digest, Md5};
-use serde_json::Value;
 
 use super::marker::Markers;
 use super::patterns::Patterns;
 use crate::catalog::{Member, Op, Screening, Service, Shape};
+use crate::value::Value;
 use crate::wire::Params;
 
 /// Returns whether anything was replaced.
@@ -59,7 +59,7 @@ impl Walk<'_> {
         match (value, shape) {
             (Value::Object(fields), Shape::Structure(structure)) => self.structure(fields, &structure.members),
             (Value::Object(entries), _) => {
-                for (key, value) in entries {
+                for (key, value) in entries.iter_mut() {
                     self.labels.push(key.clone());
                     self.value(value, inner, name, screening);
                     self.labels.pop();

@@ -17,7 +17,6 @@ use bytes::Bytes;
 use http::Response;
 use http::header::CONTENT_ENCODING;
 use memchr::memmem;
-use serde_json::Value;
 
 use self::body::Syntax;
 use self::marker::Markers;
@@ -25,7 +24,7 @@ use self::patterns::Patterns;
 pub use self::restore::{RestoreError, WITHHELD};
 use crate::catalog::{Class, Classes, Protocol};
 use crate::vault::{Hasher, Vault};
-use crate::wire::{self, Call, Params};
+use crate::wire::{self, Call};
 
 pub struct Screen {
     key: Hasher,
@@ -73,23 +72,6 @@ impl Screen {
             *response.body_mut() = screened.into();
         }
         Ok(())
-    }
-
-    /// Replaces what the patterns find in any string of `params`.
-    pub fn mask(&self, params: &mut Params, mut mask: impl FnMut(&[u8]) -> String) {
-        let mut values: Vec<&mut Value> = params.values_mut().collect();
-        while let Some(value) = values.pop() {
-            match value {
-                Value::String(text) => {
-                    if let Cow::Owned(masked) = self.mask_text(text, &mut mask) {
-                        *text = masked;
-                    }
-                }
-                Value::Array(items) => values.extend(items),
-                Value::Object(map) => values.extend(map.values_mut()),
-                _ => {}
-            }
-        }
     }
 
     /// Replaces what the patterns find in `text`.

@@ -5,12 +5,11 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use super::marker::{Markers, holds_marker};
 use super::{Screen, members};
 use crate::catalog::{Path, RoundTrip, Shape};
 use crate::recipes::{ReadError, Reader};
+use crate::value::Value;
 use crate::wire::{Call, Params};
 
 /// Stands in for AWS's message when it refuses a restored call. Lambda, for one, quotes the variables it was sent.
@@ -74,9 +73,10 @@ impl Screen {
         members::screen(read.op, &mut screened, &self.patterns, &Markers::new(&self.key, account, &read));
 
         let places = self.places(&trip.found_at, &screened).into_iter();
-        let secrets: HashMap<_, _> = places.zip(trip.found_at.values(&current)).collect();
-        let restore = |place: (Vec<&str>, &Value)| {
-            if is_marked(place.1) { secrets.get(&place).map(|secret| (*secret).clone()) } else { Some(place.1.clone()) }
+        let secrets: HashMap<_, _> =
+            places.map(|(labels, value)| (labels, value.to_string())).zip(trip.found_at.values(&current)).collect();
+        let restore = |(labels, value): (Vec<&str>, &Value)| {
+            if is_marked(value) { secrets.get(&(labels, value.to_string())).copied() } else { Some(value) }.cloned()
         };
         let restored: Option<Vec<Value>> = self.places(&trip.path, params).into_iter().map(restore).collect();
         let mut restored = restored.ok_or_else(stale)?.into_iter();

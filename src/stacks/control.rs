@@ -1,13 +1,12 @@
 //! A Cloud Control call, inspected as a stack of one resource.
 
-use serde_json::{Value, json};
-
 use super::json::text;
 use super::parse;
 use super::resolve::{Resource, Resources};
 use super::walk::{Fate, NESTED, Walk, nested_request};
 use crate::facts::Effect;
 use crate::recipes::Reader;
+use crate::value::{Value, json};
 use crate::wire::Params;
 
 /// It stands where a template has a logical id.
@@ -70,8 +69,8 @@ fn patched(old: &Params, patch: &str) -> Result<Params, String> {
 /// One step of a JSON Patch (RFC 6902). `move` and `copy` are not followed, and nor is a path of great depth.
 fn apply(document: &mut Value, step: &Value) -> Option<()> {
     let (parent, last) = Some(text(step, "path")).filter(|path| path.len() < 256)?.rsplit_once('/')?;
-    let key = last.replace("~1", "/").replace("~0", "~");
-    match (text(step, "op"), document.pointer_mut(parent)?, step.get("value").cloned()) {
+    let key = unescaped(last);
+    match (text(step, "op"), pointed_at(document, parent)?, step.get("value").cloned()) {
         ("test", ..) => {}
         ("add" | "replace", Value::Object(map), Some(value)) => drop(map.insert(key, value)),
         ("remove", Value::Object(map), _) => drop(map.remove(&key)),
@@ -84,4 +83,19 @@ fn apply(document: &mut Value, step: &Value) -> Option<()> {
         _ => return None,
     }
     Some(())
+}
+
+/// Follows a JSON Pointer (RFC 6901).
+fn pointed_at<'a>(document: &'a mut Value, pointer: &str) -> Option<&'a mut Value> {
+    let mut steps = pointer.split('/');
+    steps.next().filter(|root| root.is_empty())?;
+    steps.try_fold(document, |within, step| match within {
+        Value::Object(map) => map.get_mut(&unescaped(step)),
+        Value::Array(items) => items.get_mut(step.parse().ok().filter(|at: &usize| at.to_string() == step)?),
+        _ => None,
+    })
+}
+
+fn unescaped(step: &str) -> String {
+    step.replace("~1", "/").replace("~0", "~")
 }

@@ -5,7 +5,6 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
@@ -13,6 +12,7 @@ use tokio::sync::Semaphore;
 use super::json::{list, text};
 use super::resolve::Resources;
 use crate::findings::{Finding, Risk};
+use crate::value::Value;
 use crate::wire::Params;
 
 /// The `[guard]` table of the config file.

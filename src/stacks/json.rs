@@ -1,6 +1,6 @@
 //! Reading templates, requests and answers, in which whatever is missing counts as empty.
 
-use serde_json::Value;
+use crate::value::Value;
 
 pub fn text<'a>(value: &'a Value, key: &str) -> &'a str {
     value.get(key).and_then(Value::as_str).unwrap_or_default()

@@ -26,11 +26,11 @@ use futures_util::StreamExt;
 pub use guard::Guard;
 pub use json::text_of;
 pub use resolve::{Resource, is_unknown};
-use serde_json::Value;
 
 use crate::catalog::{self, Class, Classes, Op};
 use crate::facts::{Effect, Facts, Inspection, Role, TagChange, Target, Unlisted};
 use crate::recipes::{Freshness, Gatherer, Reader, Scope};
+use crate::value::Value;
 use crate::wire::{Call, Params};
 use json::text;
 use report::Report;

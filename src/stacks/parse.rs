@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
-use serde_json::{Value, json};
 
+use crate::value::{Value, json};
 use crate::wire::{self, Params};
 
 /// CloudFormation's own limit, for a template in S3.

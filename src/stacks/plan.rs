@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::resolve::{Resources, UNKNOWN, mentioned};
 use super::source::Member;
 use super::walk::NESTED;
 use crate::facts::Effect;
+use crate::value::Value;
 
 /// A resource that changes, with its `ResourceChange` if a change set lists it, and otherwise null.
 pub type Planned = (String, Effect, Value);

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::json::text_of;
 use super::resolve::{Resource, Resources, is_unknown, own_resource};
 use super::risks;
@@ -11,6 +9,7 @@ use super::source::Member;
 use super::types::TYPES;
 use crate::facts::{Change, Effect, Inspection};
 use crate::findings::{Finding, Risk};
+use crate::value::Value;
 
 const MAX_DETAIL: usize = 2048;
 /// The longest ARN.
@@ -59,7 +58,7 @@ impl Report {
     pub fn change(&mut self, effect: Effect, path: &str, kind: &str, versions: [Option<&Resource>; 2]) {
         let mut properties = BTreeSet::new();
         if let [Some(Resource { properties: old, .. }), Some(Resource { properties: new, .. })] = versions {
-            properties.extend(old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).cloned());
+            properties.extend(old.keys().chain(new.keys()).filter(|key| old.get(key) != new.get(key)).cloned());
         }
         self.retags |= properties.iter().any(|name| name.ends_with("Tags"));
         if TYPES.runs_code(kind) {
@@ -77,7 +76,7 @@ impl Report {
             let Some((first, rest)) = steps.split_first() else { continue };
             // After a `/` comes what the name is, where it is not what `Ref` gives.
             let plain_kind = kind.split('/').next().unwrap_or(kind);
-            for name in resource.properties.get(*first).map(|value| names(value, rest)).unwrap_or_default() {
+            for name in resource.properties.get(first).map(|value| names(value, rest)).unwrap_or_default() {
                 let is_own = |id: &&str| beside.get(*id).is_some_and(|own| own.kind == plain_kind);
                 let existing = match own_resource(&name).filter(is_own) {
                     Some(id) => members.get(id).map(|member| (plain_kind.to_owned(), member.physical_id.clone())),
@@ -99,7 +98,7 @@ impl Report {
 fn names(value: &Value, steps: &[&str]) -> Vec<String> {
     match (value, steps) {
         (Value::Array(items), _) => items.iter().flat_map(|item| names(item, steps)).collect(),
-        (Value::Object(map), [step, rest @ ..]) => map.get(*step).map(|it| names(it, rest)).unwrap_or_default(),
+        (Value::Object(map), [step, rest @ ..]) => map.get(step).map(|it| names(it, rest)).unwrap_or_default(),
         _ => vec![text_of(value)],
     }
 }

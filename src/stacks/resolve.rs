@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
 
 use super::json::text_of;
 use super::parse::{VALUE_SIZE, measure};
 use super::types::TYPES;
 use crate::catalog;
+use crate::value::Value;
 use crate::wire::Params;
 
 pub const UNKNOWN: &str = "\u{fffd}";
@@ -237,7 +237,7 @@ impl<'a> Resolver<'a> {
             }
             ("Fn::FindInMap", [map, first, second]) => {
                 let keys = [self.value(map)?, self.value(first)?, self.value(second)?];
-                let found = keys.iter().fold(self.template.get("Mappings"), |within, key| within?.get(exact(key)?));
+                let found = keys.iter().fold(self.template.get("Mappings"), |within, key| within?.get(&exact(key)?));
                 found.map(|found| self.value(found)).transpose()?
             }
             ("Fn::Base64", [text]) => exact(&self.value(text)?).map(|text| BASE64_STANDARD.encode(text).into()),

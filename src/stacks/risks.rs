@@ -1,13 +1,13 @@
 //! Findings in a resource's properties, as the checks in `catalog/stacks.toml` describe them.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::json::text_of;
 use super::resolve::{Resource, UNKNOWN, is_unknown};
 use super::types::TYPES;
 use crate::catalog::Pattern;
 use crate::findings::{Finding, Reading, Risk};
+use crate::value::Value;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
 
 use super::json::{list, text};
 use super::resolve::Site;
 use super::url::s3_object;
 use crate::recipes::{self, ReadError, Reader};
+use crate::value::{Value, json};
 use crate::wire::Params;
 
 const MAX_PAGES: usize = 50;

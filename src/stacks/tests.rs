@@ -1,12 +1,12 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
 
 use super::*;
 use crate::clock::Clock;
 use crate::facts::Change;
 use crate::recipes::ReadError;
+use crate::value::json;
 use crate::wire::AwsError;
 
 const ACCOUNT: &str = "111122223333";

@@ -2,9 +2,9 @@
 
 use http::Uri;
 use percent_encoding::percent_decode_str;
-use serde_json::{Value, json};
 
 use crate::catalog;
+use crate::value::{Value, json};
 
 /// GetObject's parameters for a URL in either of S3's styles. A URL that could name two objects names none.
 pub fn s3_object(url: &str, region: &str) -> Option<Value> {

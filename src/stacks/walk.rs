@@ -1,7 +1,6 @@
 //! Compares a stack as it is with what a call would make of it, and then each of its nested stacks.
 
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::guard::Guard;
@@ -14,6 +13,7 @@ use super::source::{ChangeSet, Deployed, Source};
 use super::types::TYPES;
 use crate::facts::{Effect, Unlisted};
 use crate::recipes::Reader;
+use crate::value::{Value, json};
 use crate::wire::Params;
 
 const APPLICATION: &str = "AWS::Serverless::Application";
@@ -261,7 +261,7 @@ fn nests(id: &str, written: &Value) -> bool {
     if !id.starts_with(LOOP) {
         return [NESTED, APPLICATION, ""].contains(&text(written, "Type"));
     }
-    written.get(2).and_then(Value::as_object).is_none_or(|body| body.iter().any(|(id, written)| nests(id, written)))
+    written.item(2).and_then(Value::as_object).is_none_or(|body| body.iter().any(|(id, written)| nests(id, written)))
 }
 
 fn within(path: &str, id: &str) -> String {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use http::uri::Scheme;
 use http::{HeaderValue, Uri};
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
 use super::session::Signing;
 use super::{SetupError, Unavailable, Upstream};
 use crate::catalog::{self, Discovery, Endpoint, Op};
 use crate::clock::later;
+use crate::value::Value;
 use crate::wire::{self, Decoded, Params};
 
 /// The one server that takes every call, where the operator names one.
@@ -88,7 +88,7 @@ impl Upstream {
         let describe = describe.ok_or_else(|| failed("the service has no operation for it"))?;
         let answer = self.call(signing, describe, region, &Params::new()).await.map_err(|e| failed(&e.to_string()))?;
 
-        let field = |name| answer.get("Endpoints")?.get(0)?.get(name);
+        let field = |name| answer.get("Endpoints")?.item(0)?.get(name);
         let address = field("Address").and_then(Value::as_str).filter(|host| labels_at_aws(host, region).is_some());
         let host: HeaderValue = address.and_then(|host| host.parse().ok()).ok_or_else(|| failed("it is not at AWS"))?;
         let minutes = field("CachePeriodInMinutes").and_then(Value::as_i64).unwrap_or_default().clamp(1, 24 * 60);

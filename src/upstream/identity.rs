@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 use super::session::{Renewing, Session, Signing};
 use super::{Keys, SetupError, Unavailable, Upstream};
 use crate::catalog::{self, Arn};
+use crate::value::{Value, json};
 use crate::wire::Params;
 
 /// A principal at AWS. It stays the same while the keys behind it are renewed.

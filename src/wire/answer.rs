@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, StatusCode};
-use serde_json::Value;
 
 use super::bind::Binder;
 use super::body::{self, Tree};
@@ -12,6 +11,7 @@ use super::place::Place;
 use super::syntax::{Node, Side, xml};
 use super::{AwsError, Params, headers, names, outcome};
 use crate::catalog::{Location, Member, Op, Protocol};
+use crate::value::Value;
 
 /// Whether a successful answer's body is a stream of bytes or events, and so is not part of the results.
 pub fn streams_answer(op: Op) -> bool {

@@ -2,19 +2,20 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::Value;
 
 use super::lower::Lowerer;
 use super::place::Place;
 use super::scalar::{self, Style};
-use super::syntax::{Fields, Node, Side, xml};
+use super::syntax::{Field, Fields, Node, Side, xml};
 use super::{Params, WireError, names};
 use crate::catalog::{Location, Member, Protocol, Service, Shape};
+use crate::value::Value;
 
 /// Real clients newer than the catalog send a few. The limit bounds the memory that their paths take.
 pub const MAX_UNKNOWN: usize = 1000;
 
 /// Reads a tree. Where the [`Place`] wants another value than the tree has, it also puts that value in the tree.
+/// Where it wants nothing, the tree is freed as it is read, so that a body is not held twice.
 pub struct Binder {
     service: &'static Service,
     protocol: Protocol,
@@ -22,8 +23,6 @@ pub struct Binder {
     /// The paths of a request's members that the model lacks. An answer's are skipped.
     pub unknown: Vec<String>,
 }
-
-type Field<'a> = (std::borrow::Cow<'a, str>, Node<'a>);
 
 impl Binder {
     pub fn new(service: &'static Service, protocol: Protocol, side: Side) -> Self {
@@ -36,7 +35,7 @@ impl Binder {
         members: &'static [Member],
         at: &Place<'_, 'a>,
     ) -> Result<Params, WireError> {
-        let mut params = Params::new();
+        let mut params = Params::with_capacity(node.width().min(members.len()));
         for (key, node) in self.fields(node).ok_or_else(|| at.refusal("must be a structure"))? {
             let Some(member) = self.member(members, key, at) else {
                 if self.side == Side::Request {
@@ -46,7 +45,7 @@ impl Binder {
             };
             let at = at.key(&member.name);
             if self.protocol == Protocol::RestXml && member.flattened {
-                self.flattened(params.entry(&member.name).or_insert(Value::Null), node, member, &at)?;
+                self.flattened(params.get_or_insert(&member.name, Value::Null), node, member, &at)?;
             } else {
                 insert(&mut params, &member.name, self.value(node, member, &at)?, &at)?;
             }
@@ -67,7 +66,7 @@ impl Binder {
         if at.wanted.is_some_and(Value::is_null) {
             *node = Node::Null;
         }
-        match self.service.shape(member.shape) {
+        let value = match self.service.shape(member.shape) {
             _ if matches!(node, Node::Null) => Ok(Value::Null),
             Shape::Structure(structure) => {
                 let params = self.structure(node, &structure.members, at)?;
@@ -79,7 +78,11 @@ impl Binder {
             Shape::List(item) => self.list(node, member, item, at),
             Shape::Map { key, value } => self.map(node, member, key, value, at),
             shape => self.leaf(node, member, shape, at),
+        };
+        if at.wanted.is_none() {
+            *node = Node::Null;
         }
+        value
     }
 
     pub fn note_unknown(&mut self, at: &Place) -> Result<(), WireError> {
@@ -106,7 +109,7 @@ impl Binder {
         &mut self,
         params: &mut Params,
         key: &str,
-        node: &Node,
+        node: &mut Node,
         members: &[Member],
         at: &Place,
     ) -> Result<(), WireError> {
@@ -148,11 +151,23 @@ impl Binder {
         item: &'static Member,
         at: &Place<'_, 'a>,
     ) -> Result<Value, WireError> {
-        let nodes = match node {
-            Node::List(nodes) => nodes.iter_mut().collect(),
-            _ => self.items(node, member, names::or(item, "member"), at)?,
-        };
-        nodes.into_iter().enumerate().map(|(index, node)| self.value(node, item, &at.index(index))).collect()
+        match node {
+            Node::List(nodes) => self.values(nodes.iter_mut(), item, at),
+            _ => self.values(self.items(node, member, names::or(item, "member"), at)?.into_iter(), item, at),
+        }
+    }
+
+    fn values<'n, 'a: 'n>(
+        &mut self,
+        nodes: impl ExactSizeIterator<Item = &'n mut Node<'a>>,
+        item: &'static Member,
+        at: &Place<'_, 'a>,
+    ) -> Result<Value, WireError> {
+        let mut values = Vec::with_capacity(nodes.len());
+        for (index, node) in nodes.enumerate() {
+            values.push(self.value(node, item, &at.index(index))?);
+        }
+        Ok(Value::Array(values))
     }
 
     fn map<'a>(
@@ -163,7 +178,7 @@ impl Binder {
         value: &'static Member,
         at: &Place<'_, 'a>,
     ) -> Result<Value, WireError> {
-        let mut map = Params::new();
+        let mut map = Params::with_capacity(node.width());
         if Style::of(self.protocol) == Style::Text {
             for entry in self.items(node, member, "entry", at)? {
                 self.entry(&mut map, entry, key, value, at)?;
@@ -268,27 +283,35 @@ impl Binder {
     }
 
     /// A document or an unknown member, as it was sent.
-    fn raw(&self, node: &Node, at: &Place) -> Result<Value, WireError> {
-        Ok(match node {
+    fn raw(&self, node: &mut Node, at: &Place) -> Result<Value, WireError> {
+        let value = match node {
             Node::Null => Value::Null,
             Node::Bool(value) => (*value).into(),
             Node::Number(number) | Node::Time(number) => number.clone().into(),
             Node::NotFinite(value) => scalar::float(*value),
             Node::Text(text) => text.as_ref().into(),
             Node::Bytes(bytes) => STANDARD.encode(bytes).into(),
-            Node::List(items) => items.iter().map(|item| self.raw(item, at)).collect::<Result<_, _>>()?,
+            Node::List(items) => {
+                let mut values = Vec::with_capacity(items.len());
+                items.iter_mut().try_for_each(|item| self.raw(item, at).map(|value| values.push(value)))?;
+                Value::Array(values)
+            }
             Node::Fields(fields) => self.raw_fields(fields, at)?.into(),
-        })
+        };
+        if at.wanted.is_none() {
+            *node = Node::Null;
+        }
+        Ok(value)
     }
 
-    fn raw_fields(&self, fields: &Fields, at: &Place) -> Result<Params, WireError> {
-        let mut map = Params::new();
-        fields.iter().try_for_each(|(key, node)| self.insert_raw(&mut map, key, node, at))?;
+    fn raw_fields(&self, fields: &mut Fields, at: &Place) -> Result<Params, WireError> {
+        let mut map = Params::with_capacity(fields.len());
+        fields.iter_mut().try_for_each(|(key, node)| self.insert_raw(&mut map, key, node, at))?;
         Ok(map)
     }
 
     /// With no model to say otherwise, repeated XML elements are a list.
-    fn insert_raw(&self, map: &mut Params, key: &str, node: &Node, at: &Place) -> Result<(), WireError> {
+    fn insert_raw(&self, map: &mut Params, key: &str, node: &mut Node, at: &Place) -> Result<(), WireError> {
         let at = at.key(key);
         let value = self.raw(node, &at)?;
         if self.protocol != Protocol::RestXml {

@@ -8,12 +8,12 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::bufread::GzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::Value;
 
 use super::error::{WireError, refuse};
 use super::place::Place;
 use super::syntax::{Node, Side, cbor, json, xml};
 use crate::catalog::{Member, Protocol, Service, Shape};
+use crate::value::Value;
 
 /// A body that is not a form.
 pub struct Tree<'a> {

@@ -1,20 +1,18 @@
 //! The canonical call, and what goes upstream for it.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use http::{HeaderMap, Method, Request};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::error::{WireError, refuse};
 use super::syntax::MAX_DEPTH;
-use crate::catalog::{Member, Op, Service, Shape};
+use crate::catalog::Op;
+use crate::value::{Map, Value};
 
 /// Parameters or results under the model's member names, whichever protocol carried them.
 ///
 /// Blobs are standard base64 and timestamps are RFC 3339 in UTC. A null member is absent.
-pub type Params = serde_json::Map<String, Value>;
+pub type Params = Map;
 
 /// What a request would do. The same call from any client, in any protocol, gives an equal `Call`.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,73 +89,4 @@ pub struct AwsError {
     pub status: u16,
     pub code: String,
     pub message: String,
-}
-
-impl Call {
-    /// The same bytes for the same call, whatever the order of its keys and whichever idempotency tokens it has.
-    pub fn canonical_bytes(&self) -> Vec<u8> {
-        let params = Canonical::object(self.op.service, &self.params, self.op.input(), None);
-        // Writing JSON to memory fails only for a key that is not a string.
-        serde_json::to_vec(&(self.op.id(), &self.region, params, &self.payload)).unwrap_or_default()
-    }
-
-    /// The parameters, with what `mask` gives in place of each secret, blob and unknown member.
-    pub fn masked(&self, mut mask: impl FnMut(&Value) -> Value) -> Params {
-        masked_members(self.op.service, &self.params, self.op.input(), &mut mask)
-    }
-}
-
-/// A view of a value with sorted keys and no idempotency tokens.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Canonical<'a> {
-    Object(BTreeMap<&'a str, Self>),
-    List(Vec<Self>),
-    Scalar(&'a Value),
-}
-
-impl<'a> Canonical<'a> {
-    fn new(service: &Service, value: &'a Value, member: Option<&Member>) -> Self {
-        match (value, member.map(|member| service.shape(member.shape))) {
-            (Value::Object(map), Some(Shape::Structure(shape))) => Self::object(service, map, &shape.members, None),
-            (Value::Object(map), Some(Shape::Map { value, .. })) => Self::object(service, map, &[], Some(value)),
-            (Value::Object(map), _) => Self::object(service, map, &[], None),
-            (Value::Array(items), shape) => {
-                let member = if let Some(Shape::List(item)) = shape { Some(item) } else { None };
-                Self::List(items.iter().map(|item| Self::new(service, item, member)).collect())
-            }
-            _ => Self::Scalar(value),
-        }
-    }
-
-    fn object(service: &Service, map: &'a Params, members: &[Member], others: Option<&Member>) -> Self {
-        let fields = map.iter().map(|(key, value)| (key.as_str(), value, named(members, key).or(others)));
-        let fields = fields.filter(|(.., member)| !member.is_some_and(|member| member.idempotency_token));
-        Self::Object(fields.map(|(key, value, member)| (key, Self::new(service, value, member))).collect())
-    }
-}
-
-type Mask<'m> = dyn FnMut(&Value) -> Value + 'm;
-
-fn masked_members(service: &Service, params: &Params, members: &[Member], mask: &mut Mask) -> Params {
-    params.iter().map(|(key, value)| (key.clone(), masked(service, value, named(members, key), mask))).collect()
-}
-
-fn masked(service: &Service, value: &Value, member: Option<&Member>, mask: &mut Mask) -> Value {
-    let Some(member) = member.filter(|member| !member.secret) else { return mask(value) };
-    match (service.shape(member.shape), value) {
-        (Shape::Blob, _) => mask(value),
-        (Shape::Structure(shape), Value::Object(map)) => masked_members(service, map, &shape.members, mask).into(),
-        (Shape::List(item), Value::Array(items)) => {
-            items.iter().map(|value| masked(service, value, Some(item), mask)).collect()
-        }
-        (Shape::Map { value: item, .. }, Value::Object(map)) => {
-            map.iter().map(|(key, value)| (key.clone(), masked(service, value, Some(item), mask))).collect()
-        }
-        _ => value.clone(),
-    }
-}
-
-fn named<'m>(members: &'m [Member], name: &str) -> Option<&'m Member> {
-    members.iter().find(|member| member.name == name)
 }

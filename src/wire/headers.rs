@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::Value;
 
 use super::bind::Binder;
 use super::error::{WireError, quoted};
@@ -15,6 +14,7 @@ use super::scalar::{self, Style};
 use super::syntax::Side;
 use super::{Params, head, names, streams_answer, uri};
 use crate::catalog::{Location, Member, Op, Protocol, Shape};
+use crate::value::Value;
 
 /// Reads a request's header members into `params`, and returns the headers that go upstream.
 pub fn read_request(
@@ -158,7 +158,7 @@ fn read_member(
         value.filter(|value| !value.is_null()).ok_or_else(|| Place::default().key(name.as_str()).is_not(shape))?;
     if member.location == Location::Header {
         params.insert(member.name.clone(), value);
-    } else if let Value::Object(map) = params.entry(&member.name).or_insert(Params::new().into()) {
+    } else if let Value::Object(map) = params.get_or_insert(&member.name, Params::new().into()) {
         map.insert(suffix(member, name).unwrap_or_default().to_owned(), value);
     }
     Ok(())

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 use super::place::Place;
 use super::scalar::{self, Style};
 use super::syntax::{Fields, Node, xml};
 use super::{Params, WireError, names};
 use crate::catalog::{Member, Protocol, Service, Shape, XmlNamespace};
+use crate::value::Value;
 
 #[derive(Clone, Copy)]
 pub struct Lowerer {

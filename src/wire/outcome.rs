@@ -1,7 +1,6 @@
 //! What an answer says became of its call.
 
 use http::{HeaderMap, StatusCode};
-use serde_json::Value;
 
 use super::answer::Answer;
 use super::body::Tree;
@@ -9,6 +8,7 @@ use super::quirks::QUIRKS;
 use super::syntax::{Node, Side};
 use super::{AwsError, WireError};
 use crate::catalog::{Member, Op, Protocol, Shape};
+use crate::value::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {

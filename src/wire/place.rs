@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use serde_json::Value;
-
 use super::error::{WireError, quoted};
 use super::scalar;
 use crate::catalog::Shape;
+use crate::value::Value;
 
 /// A path from the top of the parameters. It lives on the stack and is spelled out only when something is wrong.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +32,7 @@ impl<'a> Place<'_, 'a> {
     }
 
     pub fn index(&self, index: usize) -> Place<'_, 'a> {
-        let wanted = self.wanted.map(|wanted| wanted.get(index).unwrap_or(&Value::Null));
+        let wanted = self.wanted.map(|wanted| wanted.item(index).unwrap_or(&Value::Null));
         Place { parent: Some((self, Step::Index(index))), wanted }
     }
 

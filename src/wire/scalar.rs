@@ -6,10 +6,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
-use serde_json::{Number, Value};
 
 use super::syntax::{Node, Side};
 use crate::catalog::{Member, Protocol, Shape, TimestampFormat};
+use crate::value::{Number, Value};
 
 /// How scalars are written in one part of a message.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode;
-use serde_json::Value;
 
 use super::bind::{self, Binder};
 use super::error::{WireError, quoted, refuse};
@@ -13,6 +12,7 @@ use super::syntax::Side;
 use super::syntax::form::{self, Pair};
 use super::{Call, Outgoing, Params, names, quirks};
 use crate::catalog::{Location, Member, Op, Shape};
+use crate::value::Value;
 
 /// Several SDKs name the S3 operation under this key, which S3 ignores.
 const OPERATION_HINT: &str = "x-id";
@@ -238,14 +238,14 @@ fn add(op: Op, map: &mut Params, name: &str, member: &Member, text: &str) -> Res
     let Shape::List(item) = op.service.shape(member.shape) else {
         return bind::insert(map, name, read_text(op, member, text, name)?, &Place::default().key(name));
     };
-    map.entry(name).or_insert(Value::Array(Vec::new()));
+    map.get_or_insert(name, Value::Array(Vec::new()));
     bind::gather(map, name, read_text(op, item, text, name)?);
     Ok(())
 }
 
 fn add_to_map(op: Op, params: &mut Params, member: &Member, key: &str, text: &str) -> Result<(), WireError> {
     names::check_spelling(key, op.input())?;
-    match (op.service.shape(member.shape), params.entry(&member.name).or_insert(Params::new().into())) {
+    match (op.service.shape(member.shape), params.get_or_insert(&member.name, Params::new().into())) {
         (Shape::Map { value, .. }, Value::Object(map)) => add(op, map, key, value, text),
         (shape, _) => Err(Place::default().key(&member.name).is_not(shape)),
     }

@@ -5,9 +5,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use http::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::catalog::{Arn, partition};
+use crate::value::{Value, json};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,7 +74,7 @@ fn is_hostable_bucket(name: &str, dots: bool) -> bool {
 /// Follows a path such as `resourceId[1]`.
 fn attribute<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     let mut steps = path.split(['.', '[', ']']).filter(|step| !step.is_empty());
-    steps.try_fold(value, |value, step| step.parse::<usize>().map_or_else(|_| value.get(step), |at| value.get(at)))
+    steps.try_fold(value, |value, step| step.parse::<usize>().map_or_else(|_| value.get(step), |at| value.item(at)))
 }
 
 fn substring(text: &str, start: usize, stop: usize, reverse: bool) -> Option<&str> {

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use lru::LruCache;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use self::functions::is_host;
 pub(super) use self::rules::RuleSet;
 use super::{Op, partition};
+use crate::value::{Map, Value};
 
 #[derive(Debug, PartialEq)]
 pub struct Endpoint {
@@ -43,7 +43,7 @@ pub enum EndpointError {
 }
 
 /// Resolves a call's endpoint, or finds it in a bounded cache.
-pub fn endpoint(op: Op, region: &str, params: &Map<String, Value>) -> Result<Arc<Endpoint>, EndpointError> {
+pub fn endpoint(op: Op, region: &str, params: &Map) -> Result<Arc<Endpoint>, EndpointError> {
     let text = |member| params.get(member).and_then(Value::as_str).map(str::to_owned);
     let key = Key { op, region: region.to_owned(), members: members_read(op).map(text).collect() };
     CACHE.with_borrow_mut(|cache| {
@@ -94,14 +94,14 @@ fn prefix_parts(op: Op) -> impl Iterator<Item = &'static str> {
     op.model.host_prefix.as_deref().unwrap_or_default().split(['{', '}'])
 }
 
-fn arguments(op: Op, params: &Map<String, Value>) -> impl Iterator<Item = (&str, Value)> {
+fn arguments(op: Op, params: &Map) -> impl Iterator<Item = (&str, Value)> {
     op.model.endpoint_arguments.iter().filter_map(|(name, argument)| match argument {
         Argument::Fixed(value) => Some((name.as_str(), value.clone())),
         Argument::Member(member) => Some((name.as_str(), params.get(member)?.as_str()?.into())),
     })
 }
 
-fn resolve(op: Op, region: &str, params: &Map<String, Value>) -> Result<Endpoint, EndpointError> {
+fn resolve(op: Op, region: &str, params: &Map) -> Result<Endpoint, EndpointError> {
     let partition = partition(region).ok_or_else(|| EndpointError::Region(region.to_owned()))?;
     let arguments = arguments(op, params).chain([("Region", region.into())]);
     let found = op.service.endpoint_rules.evaluate(arguments).map_err(EndpointError::Rules)?;
@@ -118,28 +118,31 @@ fn resolve(op: Op, region: &str, params: &Map<String, Value>) -> Result<Endpoint
     }
 
     // S3 Express also takes plain SigV4, under the signing name of its session scheme.
-    let schemes = found.pointer("/properties/authSchemes").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let schemes =
+        found.get("properties").and_then(|it| it.get("authSchemes")?.as_array()).map_or(&[][..], Vec::as_slice);
     let sigv4 = schemes.iter().find(|scheme| scheme.get("name").is_some_and(|name| name != "sigv4a"));
-    let text = |pointer| sigv4.or(schemes.first())?.pointer(pointer)?.as_str();
+    let property = |name| sigv4.or(schemes.first())?.get(name);
+    let text = |name| property(name)?.as_str();
+    let first_region = property("signingRegionSet").and_then(|regions| regions.item(0)?.as_str());
     let default_region = if region.ends_with("-global") { &partition.global_region } else { region };
     Ok(Endpoint {
         host,
         bucket_in_host,
-        signing_name: text("/signingName").unwrap_or(&op.service.signing_name).to_owned(),
-        signing_region: text("/signingRegion").or(text("/signingRegionSet/0")).unwrap_or(default_region).to_owned(),
+        signing_name: text("signingName").unwrap_or(&op.service.signing_name).to_owned(),
+        signing_region: text("signingRegion").or(first_region).unwrap_or(default_region).to_owned(),
         sigv4a: sigv4.is_none() && !schemes.is_empty(),
         headers: headers(&found).ok_or(EndpointError::Host)?,
     })
 }
 
-fn host_prefix(op: Op, params: &Map<String, Value>) -> Option<String> {
+fn host_prefix(op: Op, params: &Map) -> Option<String> {
     let label = |member| params.get(member)?.as_str().filter(|label| is_host(label, false));
     prefix_parts(op).enumerate().map(|(at, part)| if at % 2 == 0 { Some(part) } else { label(part) }).collect()
 }
 
 fn headers(found: &Value) -> Option<HeaderMap> {
     let header = |(name, values): (&String, &Value)| {
-        Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(values.get(0)?.as_str()?).ok()?))
+        Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(values.item(0)?.as_str()?).ok()?))
     };
     found.get("headers").and_then(Value::as_object).into_iter().flatten().map(header).collect()
 }

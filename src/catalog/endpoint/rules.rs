@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::functions::Function;
+use crate::value::{Map, Value};
 
 #[derive(Debug, Default, Deserialize)]
 pub(in crate::catalog) struct RuleSet {
-    defaults: Map<String, Value>,
+    defaults: Map,
     rules: Vec<Rule>,
 }
 

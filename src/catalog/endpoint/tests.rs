@@ -1,7 +1,6 @@
-use serde_json::json;
-
 use super::*;
 use crate::catalog;
+use crate::value::json;
 
 fn resolved(id: &str, region: &str, params: Value) -> Result<Arc<Endpoint>, EndpointError> {
     endpoint(catalog::operation(id).unwrap(), region, params.as_object().unwrap())
@@ -127,7 +126,7 @@ fn no_parameter_of_any_operation_can_steer_the_host() {
     let mut tried = std::collections::HashSet::new();
     for op in ops.filter(|op| tried.insert((&op.service.name, members_read(*op).collect::<Vec<_>>()))) {
         for (member, value) in members_read(op).flat_map(|member| values.iter().map(move |value| (member, value))) {
-            let mut params: Map<_, _> = members_read(op).map(|name| (name.to_owned(), json!("111122223333"))).collect();
+            let mut params: Map = members_read(op).map(|name| (name.to_owned(), json!("111122223333"))).collect();
             params.insert(member.to_owned(), json!(value));
             if let Ok(found) = endpoint(op, "us-east-1", &params) {
                 assert!(is_host(&found.host, true) && !found.host.ends_with("example.org"), "{op:?}: {found:?}");

@@ -50,7 +50,6 @@ impl Page {
     }
 
     fn may_reveal(&self, card: &Card) -> bool {
-        let is_masked = |row: &sections::Row| row.value.contains("[secret ");
-        self.frame.may_approve() && !card.state.is_final() && sections::assignments(&card.params).iter().any(is_masked)
+        self.frame.may_approve() && !card.state.is_final() && card.params.as_str().contains("[secret ")
     }
 }

@@ -7,12 +7,12 @@ mod probes;
 mod recipes;
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 
 use super::{Freshness, Gatherer, ReadError, Reader, Scope};
 use crate::catalog::{self, Op};
 use crate::clock::Clock;
 use crate::facts::{Facts, Target};
+use crate::value::{Value, json};
 use crate::wire::{AwsError, Call, Params};
 
 const ACCOUNT: &str = "111111111111";

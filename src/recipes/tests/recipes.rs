@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use crate::catalog::{self, Member, Op, Path, Shape};
 use crate::facts::EXISTS;
 use crate::recipes::aim::{Aim, Selector};
@@ -12,6 +10,7 @@ use crate::recipes::field::Reading;
 use crate::recipes::members::leaves;
 use crate::recipes::recipe::{Calls, Check, Common, Kind, Read, Recipe};
 use crate::recipes::{Review, coverage};
+use crate::value::Value;
 
 fn recipes() -> impl Iterator<Item = (&'static str, &'static Recipe)> {
     let services = FILES.files().map(|file| file.path().file_stem().unwrap().to_str().unwrap());

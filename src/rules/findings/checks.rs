@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use regex::RegexSet;
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::catalog::{Member, Path, Service, Shape};
 use crate::findings::{Finding, Reading, Risk};
 use crate::rules::scene::Values;
 use crate::text::unquoted;
+use crate::value::Value;
 use crate::wire::{Call, Params};
 
 pub(super) static CHECKS: LazyLock<Result<Checks, String>> =

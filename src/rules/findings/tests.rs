@@ -1,8 +1,7 @@
-use serde_json::{Value, json};
-
 use super::*;
 use crate::catalog;
 use crate::rules::tests::{ACCOUNT, ALL, ask, rules};
+use crate::value::{Value, json};
 
 const OWN: &str = "arn:aws:iam::111122223333:role/app";
 

@@ -82,7 +82,7 @@ impl<'a> Offers<'a> {
     /// A hold between taking the lock and writing the state strands both, so one grant covers every step.
     fn terraform_state(&mut self) {
         let params = &self.question.call.params;
-        let state = match ["Item", "Key"].iter().find_map(|member| params.get(*member)?.as_object()) {
+        let state = match ["Item", "Key"].iter().find_map(|member| params.get(member)?.as_object()) {
             Some(item) if item.keys().all(|name| LOCK_ATTRIBUTES.contains(&name.as_str())) => {
                 item.get("LockID").and_then(|id| id.get("S")?.as_str()).map(|id| id.trim_end_matches("-md5"))
             }

@@ -1,12 +1,12 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::json;
 
 use super::terms::{Allowance, Reach, Terms};
 use super::*;
 use crate::catalog::Class::{Destroy, Execute, Permissions, Read, ReadData, ReadSecret, Write};
 use crate::facts::Fact;
 use crate::rules::tests::{ACCOUNT, ASK, Asked, READ, ask, rules, tagged, terminate};
+use crate::value::json;
 
 fn object(operation: &str, classes: &[Class], name: &str) -> Asked {
     ask(operation, classes, json!({})).on("s3:object", name, tagged(&[]))

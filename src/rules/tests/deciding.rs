@@ -1,9 +1,9 @@
 use jiff::SignedDuration;
-use serde_json::json;
 
 use super::Verdict::{Deny, Hold, Permit};
 use super::*;
 use crate::facts::TagChange;
+use crate::value::json;
 
 const BILLING: &str = r#"@id("billing") forbid (principal, action, resource)
     when { resource.hasTag("team") && resource.getTag("team") == "billing" };"#;
@@ -285,7 +285,7 @@ fn a_budget_counts_matching_targets_and_bites_only_once_spent() {
 fn a_decision_survives_the_store() {
     let rules = rules(&[ASK, &format!("@after(\"5/1h\") @confirm {HOLD}")]);
     let decision = terminate([Fact::Unchecked(None)]).decide(&rules);
-    assert_eq!(serde_json::from_value::<Decision>(json!(decision)).unwrap(), *decision);
+    assert_eq!(serde_json::from_value::<Decision>(serde_json::json!(decision)).unwrap(), *decision);
     assert_eq!(json!(describe().decide(&super::rules(&[READ]))), json!({"verdict": "permit", "rules": ["read"]}));
 }
 

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
 
 use super::Verdict::{Deny, Hold, Permit};
 use super::*;
+use crate::value::json;
 
 const SNAPSHOT_FIRST: &str = r#"
     @id("snapshot") @remember("succeeded") permit (principal, action == Action::"rds:CreateDBSnapshot", resource);

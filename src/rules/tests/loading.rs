@@ -1,9 +1,8 @@
 use std::fs;
 
-use serde_json::json;
-
 use super::*;
 use crate::rules::load::DEFAULT_RULES;
+use crate::value::json;
 
 const EXAMPLES: &str = r#"
 @id("read-freely")

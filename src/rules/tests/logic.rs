@@ -3,13 +3,13 @@
 use cedar_policy::{Authorizer, PolicySet};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::json;
 
 use super::*;
 use crate::rules::condition::{Gap, Truth};
 use crate::rules::load::Loader;
 use crate::rules::scene::{Scene, Setting};
 use crate::rules::view::View;
+use crate::value::json;
 
 const TESTS: [&str; 9] = [
     "true",

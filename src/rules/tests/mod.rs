@@ -7,11 +7,10 @@ mod logic;
 mod parameters;
 mod shipped;
 
-use serde_json::Value;
-
 use super::*;
 use crate::catalog::{self, Class};
 use crate::facts::{Fact, Resource, Role, Target};
+use crate::value::Value;
 
 pub const ACCOUNT: &str = "111122223333";
 
@@ -41,7 +40,7 @@ pub fn ask(operation: &str, classes: &[Class], params: Value) -> Asked {
 }
 
 pub fn terminate(facts: impl IntoIterator<Item = Fact>) -> Asked {
-    let asked = ask("ec2:TerminateInstances", &[Class::Destroy], serde_json::json!({}));
+    let asked = ask("ec2:TerminateInstances", &[Class::Destroy], crate::value::json!({}));
     facts.into_iter().zip(1..).fold(asked, |asked, (fact, n)| asked.on("ec2:instance", &format!("i-{n}"), fact))
 }
 

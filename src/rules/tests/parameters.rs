@@ -1,7 +1,6 @@
-use serde_json::json;
-
 use super::Verdict::{Deny, Permit};
 use super::*;
+use crate::value::json;
 
 fn text(effect: &str, operation: &str, condition: &str) -> String {
     let condition = condition.replace("P.", "context.params.").replace("P has", "context.params has");

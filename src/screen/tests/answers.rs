@@ -23,7 +23,7 @@ fn variables_are_screened_unless_their_names_are_ordinary() {
         let seen = seen_json(id, json!({"FunctionName": "f", "Environment": {"Variables": variables}}));
         let variables = &seen["Environment"]["Variables"];
         assert!(
-            ["DB_PASSWORD", "API_KEY_STAGE", "DSN", "DB_HOST"].iter().all(|name| is_marker(&variables[name])),
+            ["DB_PASSWORD", "API_KEY_STAGE", "DSN", "DB_HOST"].iter().all(|name| is_marker(&variables[*name])),
             "{seen}"
         );
         assert_eq!((&variables["LOG_LEVEL"], &seen["FunctionName"]), (&json!("debug"), &json!("f")));
@@ -66,7 +66,7 @@ fn a_functions_result_and_log_are_screened() {
     response.headers_mut().insert("x-amz-log-result", STANDARD.encode(github_token()).parse().unwrap());
     SCREEN.answer(ACCOUNT, &call("lambda:Invoke", json!({})), Protocol::RestJson, &mut response).unwrap();
     let result: Value = serde_json::from_slice(response.body()).unwrap();
-    assert!(is_marker(&result["t"]) && result["ok"] == true);
+    assert!(is_marker(&result["t"]) && result["ok"] == json!(true));
     assert!(is_marker(&decoded(&response.headers()["x-amz-log-result"].to_str().unwrap().into()).into()));
 }
 

@@ -4,10 +4,10 @@ mod round_trips;
 
 use std::sync::LazyLock;
 
-use serde_json::json;
-
 use super::*;
 use crate::catalog;
+use crate::value::{Value, json};
+use crate::wire::Params;
 
 const ACCOUNT: &str = "111122223333";
 

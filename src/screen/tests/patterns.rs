@@ -71,9 +71,10 @@ fn names_and_references_are_not_secrets() {
 
 #[test]
 fn parameters_are_masked_at_any_depth() {
-    let mut params = call("ec2:CreateTags", json!({"Tags": [{"Key": "k", "Value": github_token()}], "N": 1})).params;
-    SCREEN.mask(&mut params, |secret| secret.len().to_string());
-    assert_eq!(Value::from(params), json!({"Tags": [{"Key": "k", "Value": "40"}], "N": 1}));
+    let call = call("ec2:CreateTags", json!({"Tags": [{"Key": "k", "Value": github_token()}], "N": 1}));
+    let masked = call.masked(|_| None, |text| SCREEN.mask_text(text, |secret| secret.len().to_string()));
+    assert!(masked.hides_values);
+    assert_eq!(Value::from(masked.params.parse().unwrap()), json!({"Tags": [{"Key": "k", "Value": "40"}], "N": 1}));
 }
 
 #[test]

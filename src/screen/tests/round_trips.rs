@@ -157,6 +157,9 @@ async fn every_round_trip_in_the_catalog_restores_its_secret_and_keeps_it_out_of
         let marked = write(trip.found_at.first(&seen).unwrap().clone());
         let expected = write(json!("hunter2"));
         assert_eq!(SCREEN.restore(&upstream, ACCOUNT, &marked).await, Ok(Some(expected.params.clone())), "{op:?}");
-        assert!(!Value::from(expected.masked(|_| Value::Null)).to_string().contains("hunter2"), "{op:?}");
+        assert!(
+            !expected.masked(|_| Some(String::new()), |text| text.into()).params.as_str().contains("hunter2"),
+            "{op:?}"
+        );
     }
 }

@@ -1,10 +1,10 @@
 use std::collections::HashMap;
 
 use jiff::SignedDuration;
-use serde_json::json;
 
 use super::*;
 use crate::clock::later;
+use crate::value::json;
 
 impl Server {
     fn says_caller_is(&self, arn: &str) {

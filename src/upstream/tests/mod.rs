@@ -17,7 +17,6 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -27,6 +26,7 @@ use super::*;
 use crate::action::Released;
 use crate::identity::Upload;
 use crate::identity::fixtures::{Draft, SECRET};
+use crate::value::Value;
 use crate::wire::{self, Call};
 use crate::{catalog, tls};
 
@@ -186,7 +186,7 @@ fn identity() -> Identity {
 }
 
 fn call(id: &str, region: &str, params: Value) -> Call {
-    let (op, params) = (catalog::operation(id).unwrap(), serde_json::from_value(params).unwrap());
+    let (op, params) = (catalog::operation(id).unwrap(), params.as_object().unwrap().clone());
     Call { op, region: region.into(), params, unknown: vec![], payload: None }
 }
 

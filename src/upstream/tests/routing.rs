@@ -1,6 +1,5 @@
-use serde_json::json;
-
 use super::*;
+use crate::value::json;
 use crate::wire::Params;
 
 fn get_object() -> Call {

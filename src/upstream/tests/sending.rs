@@ -1,8 +1,7 @@
-use serde_json::json;
-
 use super::*;
 use crate::identity::fixtures::{self, Form, Pieces};
 use crate::identity::{AuthError, Claim, Content, Reading, Secret};
+use crate::value::json;
 
 fn put_object() -> Call {
     let params = json!({"Bucket": "bucket", "Key": "a b/+@%2F"});

@@ -5,9 +5,9 @@ use std::convert::Infallible;
 
 use minicbor::data::{IanaTag, Type};
 use minicbor::{Decoder, Encoder, decode, encode};
-use serde_json::Number;
 
 use super::{Budget, Node, Side};
+use crate::value::{Exact, Number};
 use crate::wire::error::{WireError, refuse};
 
 pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, WireError> {
@@ -23,6 +23,23 @@ pub fn write(node: &Node) -> Result<Vec<u8>, WireError> {
     let mut encoder = Encoder::new(Vec::new());
     write_node(&mut encoder, node).map_err(WireError::new)?;
     Ok(encoder.into_writer())
+}
+
+/// At least as many values and keys as [`read`] would find. It follows no nesting, and so needs no memory.
+pub fn count_items(mut body: &[u8]) -> usize {
+    let mut items = 0;
+    while let Some((first, rest)) = body.split_first() {
+        let (kind, short) = (first >> 5, first & 31);
+        let width = if (24..28).contains(&short) { 1 << (short - 24) } else { 0 };
+        let Some((long, rest)) = rest.split_at_checked(width) else { break };
+        let length = match (kind, short) {
+            (2 | 3, ..24) => usize::from(short),
+            (2 | 3, _) => long.iter().fold(0, |length, byte| length << 8 | usize::from(*byte)),
+            _ => 0,
+        };
+        (body, items) = (rest.get(length..).unwrap_or_default(), items + 1);
+    }
+    items
 }
 
 struct Reader<'a> {
@@ -74,7 +91,7 @@ impl<'a> Reader<'a> {
         length: Option<u64>,
         item: impl Fn(&mut Self) -> Result<T, WireError>,
     ) -> Result<Vec<T>, WireError> {
-        let mut items = Vec::new();
+        let mut items = Exact::new();
         while length != Some(items.len() as u64) {
             if length.is_none() && self.decoder.datatype()? == Type::Break {
                 self.decoder.set_position(self.decoder.position() + 1);
@@ -82,7 +99,7 @@ impl<'a> Reader<'a> {
             }
             items.push(item(self)?);
         }
-        Ok(items)
+        Ok(items.finish())
     }
 }
 

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
 use super::{Budget, Fields, Node, Side};
+use crate::value::Exact;
 use crate::wire::error::{WireError, refuse};
 use crate::wire::sigv4::UNRESERVED;
 
@@ -23,8 +24,9 @@ pub fn read(text: &str) -> Result<Vec<Pair<'_>>, WireError> {
 
 /// A body goes upstream as it came, so it may hold nothing that parsers disagree on. Some split pairs at `;`.
 pub fn read_body(body: &[u8]) -> Result<Vec<Pair<'_>>, WireError> {
+    let is_plain = body.iter().all(|byte| byte.is_ascii_graphic() && *byte != b';');
     match str::from_utf8(body) {
-        Ok(text) if body.iter().all(|byte| byte.is_ascii_graphic() && *byte != b';') => read(text),
+        Ok(text) if is_plain && !text.starts_with(['{', '[', '"', '<']) => read(text),
         _ => refuse!("the form holds a character that must be percent-encoded"),
     }
 }
@@ -82,7 +84,7 @@ fn nest_sorted<'a>(
 ) -> Result<Fields<'a>, WireError> {
     let parent = |key: &'a str| key.split_once('.').map(|(parent, _)| parent);
     let groups = pairs.chunk_by_mut(|(a, _), (b, _)| parent(a).is_some() && parent(a) == parent(b));
-    let mut fields = Vec::new();
+    let mut fields = Exact::new();
     for group in groups {
         budget.spend(depth)?;
         let Some(&(key, value)) = group.first() else { continue };
@@ -94,5 +96,5 @@ fn nest_sorted<'a>(
             }
         });
     }
-    Ok(fields)
+    Ok(fields.finish())
 }

@@ -6,9 +6,9 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
-use serde_json::{Number, Value};
 
 use super::{Budget, Node, Side};
+use crate::value::{Exact, Number, Value};
 use crate::wire::WireError;
 
 pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, WireError> {
@@ -31,11 +31,10 @@ pub fn read_document(text: &[u8]) -> Result<Value, WireError> {
             _ => false,
         }
     }
-    let document = read(text, Side::Request)?;
-    if repeats(&document) {
+    if repeats(&read(text, Side::Request)?) {
         return Err(WireError::new("a key is repeated"));
     }
-    serde_json::to_value(document).map_err(WireError::new)
+    serde_json::from_slice(text).map_err(WireError::new)
 }
 
 pub fn write(node: &Node) -> Result<Vec<u8>, WireError> {
@@ -98,20 +97,20 @@ impl<'de> Visitor<'de> for Seed<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut source: A) -> Result<Node<'de>, A::Error> {
-        let mut items = Vec::new();
+        let mut items = Exact::new();
         while let Some(item) = source.next_element_seed(self.child())? {
             items.push(item);
         }
-        Ok(Node::List(items))
+        Ok(Node::List(items.finish()))
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut source: A) -> Result<Node<'de>, A::Error> {
-        let mut fields = Vec::new();
+        let mut fields = Exact::new();
         while let Some(key) = source.next_key_seed(self.child())? {
             let Node::Text(key) = key else { return Err(de::Error::custom("a key is not a string")) };
             fields.push((key, source.next_value_seed(self.child())?));
         }
-        Ok(Node::Fields(fields))
+        Ok(Node::Fields(fields.finish()))
     }
 }
 

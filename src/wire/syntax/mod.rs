@@ -9,9 +9,8 @@ pub mod xml;
 
 use std::borrow::Cow;
 
-use serde_json::Number;
-
 use super::error::{WireError, refuse};
+use crate::value::Number;
 
 /// DynamoDB's 32 levels of attributes take about 70.
 pub const MAX_DEPTH: usize = 100;
@@ -35,7 +34,8 @@ pub enum Node<'a> {
 }
 
 /// In XML, an attribute is a field named `@name`, and the text of an element with attributes is `#text`.
-pub type Fields<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
+pub type Field<'a> = (Cow<'a, str>, Node<'a>);
+pub type Fields<'a> = Vec<Field<'a>>;
 
 /// A request is read strictly, since the upstream must not read it another way. An answer is read as an SDK would.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +74,11 @@ impl<'a> Node<'a> {
             Self::Text(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// How many fields it has.
+    pub fn width(&self) -> usize {
+        if let Self::Fields(fields) = self { fields.len() } else { 0 }
     }
 
     /// The first field of this name.

@@ -6,7 +6,8 @@ use quick_xml::escape::{escape, resolve_xml_entity};
 use quick_xml::events::{BytesDecl, BytesRef, BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use super::{Budget, Fields, Node, Side};
+use super::{Budget, Field, Node, Side};
+use crate::value::Exact;
 use crate::wire::error::{WireError, refuse};
 
 pub const TEXT: &str = "#text";
@@ -14,10 +15,13 @@ pub const TEXT: &str = "#text";
 /// The name and content of the root element.
 pub fn read(body: &[u8], side: Side) -> Result<(Cow<'_, str>, Node<'_>), WireError> {
     let Ok(text) = str::from_utf8(body) else { refuse!("unreadable XML: it is not UTF-8") };
+    if !starts_with_markup(body) {
+        refuse!("unreadable XML: it must have exactly one root element");
+    }
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
     let mut parser = Parser { reader, side, budget: Budget::new(side), namespace: None };
-    match parser.content(Vec::new(), 0)? {
+    match parser.content(Exact::new(), 0)? {
         Node::Fields(mut roots) if roots.len() == 1 => Ok(roots.remove(0)),
         _ => refuse!("unreadable XML: it must have exactly one root element"),
     }
@@ -27,6 +31,10 @@ pub fn write(name: &str, root: &Node) -> Vec<u8> {
     let mut out = String::new();
     write_element(&mut out, name, root);
     out.into_bytes()
+}
+
+pub fn starts_with_markup(body: &[u8]) -> bool {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start().starts_with(b"<")
 }
 
 pub fn is_namespace(field: &str) -> bool {
@@ -43,7 +51,7 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     /// Reads up to the end of the element whose attributes are in `fields`, or at depth 0, of the document.
-    fn content(&mut self, mut fields: Fields<'a>, depth: usize) -> Result<Node<'a>, WireError> {
+    fn content(&mut self, mut fields: Exact<Field<'a>>, depth: usize) -> Result<Node<'a>, WireError> {
         self.budget.spend(depth)?;
         let attributes = fields.len();
         let mut text = Cow::Borrowed("");
@@ -67,18 +75,18 @@ impl<'a> Parser<'a> {
                 }
             }
         }
-        if fields.is_empty() {
+        if fields.len() == 0 {
             return Ok(Node::Text(text));
         } else if fields.len() == attributes {
             fields.push((TEXT.into(), Node::Text(text)));
         } else if (self.side == Side::Request || depth == 0) && !text.trim_ascii().is_empty() {
             refuse!("unreadable XML: an element holds both text and elements");
         }
-        Ok(Node::Fields(fields))
+        Ok(Node::Fields(fields.finish()))
     }
 
-    fn attributes(&mut self, start: &BytesStart, depth: usize) -> Result<Fields<'a>, WireError> {
-        let mut fields = Vec::new();
+    fn attributes(&mut self, start: &BytesStart, depth: usize) -> Result<Exact<Field<'a>>, WireError> {
+        let mut fields = Exact::new();
         // Binding refuses a repeat, in linear time.
         for attribute in start.attributes().with_checks(false) {
             self.budget.spend(depth)?;

@@ -1,10 +1,10 @@
 //! Outcomes, rewritten answers, and the gateway's own errors.
 
 use http::{HeaderMap, StatusCode};
-use serde_json::json;
 
 use super::{Sent, cloudwatch_cbor, dynamodb, ec2, headers, op, params, request, s3};
 use crate::catalog::Protocol;
+use crate::value::json;
 use crate::wire::{AwsError, Dialect, Outcome, amend_answer, decode_answer, outcome, streams_answer};
 
 fn outcome_of(id: &str, status: u16, body: &str) -> Outcome {

@@ -1,8 +1,7 @@
 //! A call's digest and its masked parameters.
 
-use serde_json::json;
-
 use super::{Sent, dynamodb, ec2, params, request, s3};
+use crate::value::json;
 use crate::wire::Payload;
 
 fn bytes(sent: Sent) -> Vec<u8> {
@@ -15,6 +14,17 @@ fn key_order_and_idempotency_tokens_do_not_count() {
     let second = r#"{"New": {"y": 2, "x": 1}, "Key": {"b": {"S": "2"}, "a": {"S": "1"}}, "TableName": "t"}"#;
     assert_eq!(bytes(dynamodb("GetItem", first)), bytes(dynamodb("GetItem", second)));
     assert_eq!(bytes(ec2("RunInstances", "MaxCount=1&ClientToken=a")), bytes(ec2("RunInstances", "MaxCount=1")));
+}
+
+#[test]
+fn the_bytes_are_those_that_stored_fingerprints_were_made_of() {
+    let body = r#"{"TransactItems": [{"Put": {"TableName": "t", "Item": {"é": {"L": [{"N": "1"}, {"B": "QQ=="}]},
+        "Z": {"NULL": true}, "a": {"S": "\n\""}}}}], "ClientRequestToken": "x", "New": {"b": [1.50, null], "a": -1}}"#;
+    let expected = concat!(
+        r#"["dynamodb:TransactWriteItems","us-east-1",{"New":{"a":-1,"b":[1.5,null]},"TransactItems":[{"Put":{"Item":"#,
+        r#"{"Z":{"NULL":true},"a":{"S":"\n\""},"é":{"L":[{"N":"1"},{"B":"QQ=="}]}},"TableName":"t"}}]},null]"#,
+    );
+    assert_eq!(String::from_utf8(bytes(dynamodb("TransactWriteItems", body))).unwrap(), expected);
 }
 
 #[test]
@@ -56,5 +66,8 @@ fn secrets_blobs_and_unknown_members_are_masked_at_any_depth() {
         "Environment": {"Variables": {"PASSWORD": "*"}},
         "Layers": ["l"],
     });
-    assert_eq!(call.masked(|_| "*".into()), params(expected));
+    let masked = call.masked(|_| Some("*".into()), |text| text.into());
+    assert_eq!((masked.params.as_str(), masked.hides_values), (expected.to_string().as_str(), true));
+    let whole = call.masked(|_| None, |text| text.into());
+    assert_eq!((whole.params.parse().unwrap(), whole.hides_values), (params(body), false));
 }

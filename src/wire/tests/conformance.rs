@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Sent, corpus, op, request, resent, unbase64, with_sorted_query, without_checksums};
 use crate::catalog;
+use crate::value::Value;
 use crate::wire::encode::encode_in;
 use crate::wire::unsupported::undecodable;
 use crate::wire::{Decoded, Params, alias_of, unsupported};
@@ -90,7 +90,7 @@ impl Case {
 }
 
 fn differing(a: &Params, b: &Params) -> BTreeSet<String> {
-    a.keys().chain(b.keys()).filter(|key| a.get(*key) != b.get(*key)).cloned().collect()
+    a.keys().chain(b.keys()).filter(|key| a.get(key) != b.get(key)).cloned().collect()
 }
 
 /// Every scalar, as text, in sorted order.

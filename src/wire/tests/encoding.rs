@@ -1,8 +1,7 @@
 //! The gateway's own requests, and amended ones.
 
-use serde_json::{Value, json};
-
 use super::{Sent, cloudwatch_cbor, ec2, op, params, request, resent, s3, without_checksums};
+use crate::value::{Value, json};
 use crate::wire::{Decoded, Outgoing, amend, encode};
 
 /// Sets top-level members, and checks that the upstream would read exactly that.

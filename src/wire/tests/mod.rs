@@ -15,10 +15,10 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http::request::Parts;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::{Decoded, Outgoing, Params, WireError, decode, route};
 use crate::catalog::{self, Location, Op};
+use crate::value::Value;
 
 /// A request as an agent sends it, less the signature.
 #[derive(Clone, Debug)]
@@ -101,7 +101,7 @@ fn op(id: &str) -> Op {
 }
 
 fn params(value: Value) -> Params {
-    serde_json::from_value(value).unwrap()
+    value.as_object().unwrap().clone()
 }
 
 fn headers<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> HeaderMap {
@@ -115,7 +115,10 @@ fn with_sorted_query(op: Op, mut params: Params) -> Params {
             Some(Value::Object(map)) => map.values_mut().collect(),
             other => Vec::from_iter(other),
         };
-        lists.into_iter().filter_map(Value::as_array_mut).for_each(|items| items.sort_by_key(ToString::to_string));
+        lists
+            .into_iter()
+            .filter_map(|it| if let Value::Array(items) = it { Some(items) } else { None })
+            .for_each(|items| items.sort_by_key(ToString::to_string));
     }
     params
 }

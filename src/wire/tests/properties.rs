@@ -3,10 +3,10 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use serde_json::{Value, json};
 
 use super::{Sent, op, params, resent};
 use crate::catalog::Protocol;
+use crate::value::{Value, json};
 use crate::wire::encode::encode_in;
 
 /// Parameters for an operation in a protocol, with `text` wherever any text may go.

@@ -5,10 +5,10 @@ use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::json;
 
 use super::{cloudwatch_cbor, dynamodb, ec2, op, request, s3};
 use crate::catalog::{self, Protocol};
+use crate::value::json;
 use crate::wire::quirks::QUIRKS;
 use crate::wire::{alias_of, names, route, unsupported};
 

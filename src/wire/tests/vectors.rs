@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{Sent, corpus, headers, installed, request, resent, unbase64, with_sorted_query};
 use crate::catalog::{Op, Service};
+use crate::value::{Value, json};
 use crate::wire::index::Index;
 use crate::wire::syntax::{Node, Side, cbor};
 use crate::wire::{Params, Route, WireError, amend_answer, decode, decode_answer, encode, scalar, streams_answer};
