@@ -14,12 +14,13 @@ pub type Pair<'a> = (Cow<'a, str>, Cow<'a, str>);
 /// Decodes each pair. As at AWS, `+` is a space.
 pub fn read(text: &str) -> Result<Vec<Pair<'_>>, WireError> {
     let mut budget = Budget::new(Side::Request);
-    let pairs = text.split('&').filter(|pair| !pair.is_empty()).map(|pair| {
+    let mut pairs = Exact::new();
+    for pair in text.split('&').filter(|pair| !pair.is_empty()) {
         budget.spend(0)?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        Ok((component(key)?, component(value)?))
-    });
-    pairs.collect()
+        pairs.push((component(key)?, component(value)?));
+    }
+    Ok(pairs.finish())
 }
 
 /// A body goes upstream as it came, so it may hold nothing that parsers disagree on. Some split pairs at `;`.
