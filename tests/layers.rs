@@ -1,11 +1,21 @@
-//! The table of folders in `docs/architecture.md` is the rule: each uses only the rows below its own.
+//! The table of folders in `docs/architecture.md` is the rule: each uses only the rows below its own. Inside a folder,
+//! at any depth, no files or subfolders use each other in a circle.
 #![cfg(test)]
+
+#[path = "layers/circles.rs"]
+mod circles;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
+
+/// The folders that still have circles inside.
+const UNMENDED: &[&str] = &[
+    "catalog", "cost", "findings", "mcp", "prefixes", "recipes", "rules", "screen", "stacks", "wire", "assessor",
+    "action", "cli", "console", "evidence", "gateway", "identity", "store", "upstream",
+];
 
 #[test]
 fn each_folder_uses_only_those_below_it() {
@@ -26,6 +36,33 @@ fn each_folder_uses_only_those_below_it() {
         folders.insert(folder.to_owned());
     }
     assert_eq!(folders, rows.into_keys().collect());
+}
+
+#[test]
+fn no_folder_has_a_circle_inside() {
+    let read = |file: PathBuf| {
+        (file.strip_prefix("src").unwrap().to_str().unwrap().to_owned(), fs::read_to_string(&file).unwrap())
+    };
+    let mut circles = circles::among(sources(Path::new("src")).into_iter().map(read));
+    circles.retain(|circle| !UNMENDED.iter().any(|folder| circle.split([':', '/']).next() == Some(folder)));
+    assert!(circles.is_empty(), "\n{}", circles.join("\n"));
+}
+
+#[test]
+fn a_circle_is_seen_however_it_is_written_and_tests_make_none() {
+    let circles = |module: &str, b: &str| {
+        let module = format!("mod a;\nmod b;\npub use a::{{A, c::C as D}};\n{module}");
+        let files = [("f/mod.rs", &*module), ("f/a/mod.rs", ""), ("f/a/c.rs", "use crate::f::b::B;"), ("f/b.rs", b)];
+        circles::among(files.map(|(name, text)| (name.to_owned(), text.to_owned())))
+    };
+    for b in ["use super::A;", "use super::{a::{self}};\nfn f(_: a::A) {}", "use crate::f;\nfn f(_: f::D) {}"] {
+        let found = circles("", b);
+        assert!(found.len() == 1 && found[0].starts_with("f: a uses b (B), b uses a ("), "{b}: {found:?}");
+    }
+    assert_eq!(circles("struct M;", "use super::M;"), ["f: a uses b (B), b uses mod (M), mod uses a (A)"]);
+    for b in ["// super::A", r#"const S: &str = "super::A";"#, "#[cfg(test)]\nmod t {\n    use crate::f::A;\n}\n"] {
+        assert_eq!(circles("", b), [""; 0], "{b}");
+    }
 }
 
 #[test]

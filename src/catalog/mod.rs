@@ -16,7 +16,10 @@ pub use arn::{Arn, is_account_id};
 pub use class::{Class, Classes};
 pub use embedded::{host_prefixes, names, operation, service, signed_as, version};
 pub use endpoint::{Endpoint, EndpointError, endpoint};
-pub use model::*;
+pub use model::{
+    Auth, Discovery, Location, Member, Op, Operation, Protocol, Service, Shape, ShapeId, Structure, TimestampFormat,
+    XmlNamespace,
+};
 pub use partition::{Partition, partition};
 pub use path::{Path, PathError};
 pub use pattern::Pattern;
