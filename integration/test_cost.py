@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import pytest
 
@@ -59,6 +60,31 @@ def test_a_failed_estimate_counts_as_over_and_is_not_remembered(serve, relay, fa
     relay.heal()
     relay.on("GetProducts", price_list)
     expect("OK", create, **volume(2))
+
+
+def test_an_approval_is_for_the_estimate_on_its_card(serve, relay, monkeypatch):
+    relay.on("GetProducts", answer(400, '{"__type":"AccessDeniedException"}'), math.inf)
+    gateway = serve(DEFAULT + EVERYTHING)
+    create = partial(client(gateway.env(), "ec2").create_volume, **volume(1000))
+    expect("CountersignHeld", create)
+    gateway.approve()
+    relay.heal()
+    relay.on("GetProducts", price_list, math.inf)
+    expect("CountersignHeld", create)
+    gateway.approve()
+    # A restart forgets the prices.
+    monkeypatch.setitem(PRICES, "Storage", ("GB-Mo", "0.8000000000"))
+    gateway.restart()
+    expect("CountersignHeld", create)
+    reasons = [line["reason"] for line in gateway.log() if "estimated cost" in line.get("reason", "")]
+    assert [reason.split(" from ")[1] for reason in reasons] == [
+        "not known to $80.00 a month",
+        "$80.00 a month to $800.00 a month",
+    ]
+    assert relay.changes() == []
+    gateway.approve()
+    expect("OK", create)
+    assert relay.changes() == ["CreateVolume"]
 
 
 def test_a_template_costs_the_sum_of_its_resources(serve, relay, name):

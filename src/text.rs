@@ -15,6 +15,19 @@ pub fn counted(count: impl ToString, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
+/// The `first` of `count` things: `i-1`, or `i-1 and 2 more`.
+pub fn and_more(first: &str, count: usize) -> String {
+    if count > 1 { format!("{first} and {} more", count - 1) } else { first.to_owned() }
+}
+
+/// At most `bytes` of it, and then `…` if there was more.
+pub fn clipped(text: &str, bytes: usize) -> Cow<'_, str> {
+    match text.split_at_checked(text.floor_char_boundary(bytes)) {
+        Some((start, rest)) if !rest.is_empty() => format!("{start}…").into(),
+        _ => text.into(),
+    }
+}
+
 /// Spells out control, direction and invisible characters, so that they are seen and not obeyed.
 pub fn visible(text: &str) -> Cow<'_, str> {
     if text.chars().all(is_plain) {

@@ -3,53 +3,45 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 
-use super::{Action, ActionId};
-use crate::clock::later;
-use crate::rules::{Budget, Decision, History};
+use super::Action;
+use crate::rules::{Budget, Charges, Decision, History};
 use crate::store::{Lapsing, StoreError, Table, Tx, View};
 
 /// By rule id: the releases within its window.
-const SPENT: Table<Vec<Charge>> = Table::new("spent");
+const SPENT: Table<Charges> = Table::new("spent");
 /// By the key that a rule chose.
 const LAST: Lapsing<Timestamp> = Lapsing::new("history");
 
 const HISTORY_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
-
-#[derive(Serialize, Deserialize)]
-struct Charge {
-    action: ActionId,
-    time: Timestamp,
-    count: u64,
-}
 
 pub fn history(view: &View<'_>, keys: Vec<String>) -> Result<History, StoreError> {
     let found = keys.into_iter().filter_map(|key| view.recall(&LAST, &key).map(|time| Some((key, time?))).transpose());
     Ok(History { now: view.now(), last: found.collect::<Result<_, _>>()? })
 }
 
-/// The decision once every budget that the call would overdraw has bitten.
+/// The decision, with every budget that the call would overdraw.
 pub fn tighten(view: &View<'_>, decision: Arc<Decision>) -> Result<Arc<Decision>, StoreError> {
-    decision.budgets.iter().try_fold(decision.clone(), |decision, budget| {
-        let spent: u64 = charges(view, budget)?.iter().map(|charge| charge.count).sum();
-        Ok(if spent + budget.count > budget.limit { Arc::new(decision.over_budget(budget)) } else { decision })
-    })
+    let spent = decision.budgets.iter().map(|budget| Ok(charges(view, budget)?.spent(budget.window, view.now())));
+    let spent = spent.collect::<Result<Vec<_>, StoreError>>()?;
+    Ok(decision.after_spending(&spent))
 }
 
 pub fn charge(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
     for budget in &action.case.decision.budgets {
         let mut charges = charges(&tx.view(), budget)?;
-        charges.push(Charge { action: action.id, time: tx.now(), count: budget.count });
+        charges.add(budget.count, budget.window, tx.now());
         tx.put(&SPENT, &budget.rule, &charges)?;
     }
     remember(tx, &action.case.decision.remember_released)
 }
 
+/// The action must still have its flight, which was sent in the transaction that charged it.
 pub fn refund(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
+    let Some(flight) = &action.flight else { return Ok(()) };
     for budget in &action.case.decision.budgets {
         let mut charges = charges(&tx.view(), budget)?;
-        charges.retain(|charge| charge.action != action.id);
+        charges.refund(budget.count, flight.sent, budget.window, tx.now());
         tx.put(&SPENT, &budget.rule, &charges)?;
     }
     Ok(())
@@ -59,8 +51,6 @@ pub fn remember(tx: &mut Tx<'_>, keys: &[String]) -> Result<(), StoreError> {
     keys.iter().try_for_each(|key| tx.keep(&LAST, key, tx.now(), HISTORY_LIFETIME))
 }
 
-fn charges(view: &View<'_>, budget: &Budget) -> Result<Vec<Charge>, StoreError> {
-    let mut charges = view.get(&SPENT, &budget.rule)?.unwrap_or_default();
-    charges.retain(|charge| later(charge.time, budget.window) > view.now());
-    Ok(charges)
+fn charges(view: &View<'_>, budget: &Budget) -> Result<Charges, StoreError> {
+    Ok(view.get(&SPENT, &budget.rule)?.unwrap_or_default())
 }

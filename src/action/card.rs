@@ -1,16 +1,19 @@
 //! What an approver is shown. The terminal, the console and chat all draw this one structure.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
 use crate::catalog::{self, Class, Classes};
-use crate::facts::{Change, EXISTS, Estimate, Fact, Role, Target};
+use crate::facts::{self, Change, EXISTS, Estimate, FEW_TARGETS, Fact, Role, Target};
 use crate::findings::Finding;
 use crate::recipes::{self, Difference};
 use crate::rules::judgment::Judgment;
+use crate::text::and_more;
 use crate::value::Value;
 use crate::wire::{Params, ParamsText, Payload};
 
@@ -63,7 +66,11 @@ pub struct ShownTarget {
     pub role: Role,
     /// `exists`, `does not exist`, `lookup failed`, `unchecked` or `not looked up`.
     pub status: String,
-    pub tags: std::collections::BTreeMap<String, String>,
+    /// Empty where `tags_of` is set.
+    pub tags: Arc<BTreeMap<String, String>>,
+    /// In a long list, the position of an earlier target that has the same tags.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tags_of: Option<usize>,
     pub state: Params,
 }
 
@@ -104,7 +111,7 @@ impl Card {
             region: case.region.clone(),
             params: case.params.clone(),
             payload: case.payload.clone(),
-            targets: case.targets().iter().map(ShownTarget::of).collect(),
+            targets: case.targets().iter().zip(facts::tags_of(case.targets())).map(ShownTarget::of).collect(),
             differences: differences(case).unwrap_or_default(),
             reason: decision.reason.clone(),
             rules: decision.rules.clone(),
@@ -126,7 +133,7 @@ impl Card {
 }
 
 impl ShownTarget {
-    fn of(target: &Target) -> Self {
+    fn of((target, tags_of): (&Target, Option<usize>)) -> Self {
         let status = match &target.fact {
             // A part, such as an object, is found through its whole.
             Fact::Found(part) if part.state.get(EXISTS) == Some(&Value::Bool(false)) => "does not exist",
@@ -143,7 +150,8 @@ impl ShownTarget {
             arn: target.arn.clone(),
             role: target.role,
             status: status.into(),
-            tags: resource.tags,
+            tags: if tags_of.is_some() { Arc::default() } else { resource.tags },
+            tags_of,
             state: resource.state,
         }
     }
@@ -210,12 +218,7 @@ fn differences(case: &Case) -> Option<Vec<Difference>> {
 }
 
 fn cautions(case: &Case) -> Vec<String> {
-    let mut cautions = Vec::new();
-    for target in case.targets() {
-        if let Fact::Failed(why) = &target.fact {
-            cautions.push(format!("{} {} could not be read: {why}", target.kind, target.name));
-        }
-    }
+    let mut cautions = failed_lookups(case.targets());
     if !case.decision.unchecked.is_empty() {
         cautions.push(format!("These forbids could not be checked: {}.", case.decision.unchecked.join(", ")));
     }
@@ -229,6 +232,18 @@ fn cautions(case: &Case) -> Vec<String> {
         cautions.push("Part of a value is masked as a secret, and could be anything. Reveal it to read it all.".into());
     }
     cautions
+}
+
+/// Among many targets, each reason is given once.
+fn failed_lookups(targets: &[Target]) -> Vec<String> {
+    let mut failed = IndexMap::new();
+    for (at, target) in targets.iter().enumerate() {
+        if let Fact::Failed(why) = &target.fact {
+            failed.entry((why, (targets.len() <= FEW_TARGETS).then_some(at))).or_insert((target, 0)).1 += 1;
+        }
+    }
+    let titled = failed.into_iter().map(|((why, _), (first, count))| (and_more(&first.title(), count), why));
+    titled.map(|(which, why)| format!("{which} could not be read: {why}")).collect()
 }
 
 fn has_partial_mask(params: &ParamsText) -> bool {

@@ -199,7 +199,7 @@ impl Real {
 
     fn submission(&self, verdict: Verdict, invocation: &str) -> Submission {
         let tags = [("version".to_owned(), self.facts.to_string())].into();
-        let fact = Fact::Found(Resource { tags, ..Resource::default() });
+        let fact = Fact::Found(Resource { tags: Arc::new(tags), ..Resource::default() });
         let target =
             Target { kind: "sqs:queue".into(), name: "q".into(), arn: String::new(), role: Role::Subject, fact };
         let case = Case {

@@ -4,14 +4,18 @@ use std::collections::BTreeSet;
 
 use crate::action::Case;
 use crate::catalog::Pattern;
+use crate::facts;
 use crate::value::{Value, json};
 use crate::wire::Params;
 
 /// Made from the case, whose secrets are masked as they are in the log.
 pub fn state(case: &Case, task: Option<&str>) -> Value {
-    let targets = case.targets().iter().map(|target| {
-        let tags = target.fact.resource().map(|resource| &resource.tags);
-        json!({ "type": target.kind, "name": target.name, "role": target.role, "tags": tags })
+    let targets = case.targets().iter().zip(facts::tags_of(case.targets())).map(|(target, tags_of)| {
+        let (key, tags) = match tags_of {
+            Some(at) => ("tags_of", at.into()),
+            None => ("tags", json!(target.fact.resource().map(|resource| &resource.tags))),
+        };
+        json!({ "type": target.kind, "name": target.name, "role": target.role, key: tags })
     });
     let findings: BTreeSet<_> = case.decision.findings.iter().map(|finding| &finding.name).collect();
     let inspection = case.facts.as_ref().and_then(|facts| facts.inspection.as_ref());

@@ -58,7 +58,7 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("cost", Detail, card.cost.iter().flat_map(|cost| cost.rows())),
         section("assessor", Detail, card.assessment.iter().flat_map(|judgment| judgment.rows())),
         section("changes", Detail, card.differences.iter().map(difference)),
-        section("targets", Detail, card.targets.iter().flat_map(target)),
+        section("targets", Detail, card.targets.iter().flat_map(|shown| target(shown, &card.targets))),
         section("parameters", Detail, parameters(card)),
         section("body", Detail, card.payload.iter().map(body)),
         section("earlier", Detail, card.earlier.iter().map(earlier)),
@@ -119,11 +119,12 @@ fn difference(difference: &Difference) -> String {
     }
 }
 
-fn target(target: &ShownTarget) -> Vec<Row> {
+fn target(target: &ShownTarget, all: &[ShownTarget]) -> Vec<Row> {
     let role = if target.role == Role::Source { ", only read" } else { "" };
     let title = format!("{} {} ({}{role})", target.kind, target.name, target.status);
     let tags = target.tags.iter().map(|(key, value)| (format!("tag {key}"), literal(&value.as_str().into())));
-    let facts = [("ARN".into(), target.arn.clone())].into_iter().chain(tags);
+    let same = target.tags_of.and_then(|at| all.get(at)).map(|it| ("tags".into(), format!("as on {}", it.name)));
+    let facts = [("ARN".into(), target.arn.clone())].into_iter().chain(tags).chain(same);
     let facts = facts.map(|(key, value)| Row { key, value, ..Row::default() }).chain(assignments(&target.state));
     std::iter::once(title.into()).chain(facts.map(|row| Row { nested: true, ..row })).collect()
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Fact, Facts, Inspection, Resource, Target, UNREAD};
+use super::call::Facts;
+use super::estimate::Estimate;
+use super::inspection::Inspection;
+use super::target::{Fact, Resource, Target, UNREAD};
 use crate::wire::Params;
 
 /// Each but `Same` says what differs, in words. A later one is the graver.
@@ -17,13 +20,16 @@ pub enum Comparison {
 }
 
 impl Facts {
-    /// As if each target that cannot be read now were as it was approved.
+    /// As if each target that cannot be read now, and a cost that cannot be estimated, were as it was approved.
     pub fn compare_readable(&self, approved: &Self) -> Comparison {
         let mut readable = self.clone();
         for (now, then) in readable.targets.iter_mut().zip(&approved.targets) {
             if matches!(compare_targets(now, then), Comparison::Unread(_)) {
                 now.clone_from(then);
             }
+        }
+        if readable.cost.as_ref().is_some_and(|cost| !cost.gaps.is_empty()) {
+            readable.cost.clone_from(&approved.cost);
         }
         readable.compare(approved)
     }
@@ -41,6 +47,7 @@ impl Facts {
         match (now.difference(&then).next(), then.difference(&now).next()) {
             (Some(added), _) => Comparison::Changed(format!("the call now reaches {added}")),
             (_, Some(dropped)) => Comparison::Changed(format!("the call no longer reaches {dropped}")),
+            _ if gravest == Comparison::Same => compare_costs(self.cost.as_ref(), approved.cost.as_ref()),
             _ => gravest,
         }
     }
@@ -90,6 +97,15 @@ fn compare_inspections(now: &Inspection, then: &Inspection) -> Comparison {
         Comparison::Changed("it would now change other resources, or in other ways".into())
     } else {
         Comparison::Same
+    }
+}
+
+fn compare_costs(now: Option<&Estimate>, then: Option<&Estimate>) -> Comparison {
+    match now.zip(then).map(|(now, then)| (now.total(), then.total())) {
+        Some((now, then)) if now != then => {
+            Comparison::Changed(format!("its estimated cost has changed from {then} to {now}"))
+        }
+        _ => Comparison::Same,
     }
 }
 

@@ -24,7 +24,6 @@ impl Estimate {
 
     /// For a card: the total, and then its parts.
     pub fn rows(&self) -> Vec<String> {
-        let money = |cents: u64| format!("${}.{:02}", cents / 100, cents % 100);
         let total = match (self.gaps.is_empty(), self.cents()) {
             (true, cents) => format!("about {} a month at list prices, without usage charges", money(cents)),
             (false, 0) => "not known".to_owned(),
@@ -34,7 +33,20 @@ impl Estimate {
         std::iter::once(total).chain(lines).chain(self.gaps.iter().cloned()).collect()
     }
 
+    /// In a few words, which differ whenever the total does.
+    pub(super) fn total(&self) -> String {
+        match (self.gaps.is_empty(), self.cents()) {
+            (true, cents) => format!("{} a month", money(cents)),
+            (false, 0) => "not known".to_owned(),
+            (false, cents) => format!("at least {} a month", money(cents)),
+        }
+    }
+
     pub fn cents(&self) -> u64 {
         self.lines.iter().fold(0, |sum, (_, cents)| cents.saturating_add(sum))
     }
+}
+
+fn money(cents: u64) -> String {
+    format!("${}.{:02}", cents / 100, cents % 100)
 }

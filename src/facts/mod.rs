@@ -1,131 +1,18 @@
-//! What is known about one call, as rules, cards and the log see it. Plain data: `facts`, `stacks` and `cost` fill it in.
+//! What is known about one call, as rules, cards and the log see it. Plain data: `recipes`, `stacks` and `cost` fill
+//! it in.
 
+mod call;
 mod compare;
 mod estimate;
 mod inspection;
+mod shared_tags;
+mod target;
+#[cfg(test)]
+mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
-
+pub use call::{Facts, TagChange};
 pub use compare::Comparison;
 pub use estimate::Estimate;
 pub use inspection::{Change, Effect, Inspection, Unlisted};
-use serde::{Deserialize, Serialize};
-
-use crate::wire::Params;
-
-/// The field of a plain part's state that says whether the part itself is there.
-pub const EXISTS: &str = "exists";
-/// The field of a resource's state that lists the reads of details that failed.
-pub const UNREAD: &str = "unread";
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Facts {
-    /// Every existing resource that the call names, in a stable order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub targets: Vec<Target>,
-    /// No reviewed recipe says that `targets` is the whole list.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub guessed: bool,
-    #[serde(default, skip_serializing_if = "TagChange::is_none")]
-    pub tag_change: TagChange,
-    /// What a CloudFormation or Cloud Control call would do.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub inspection: Option<Inspection>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cost: Option<Estimate>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
-    /// Such as `ec2:instance`.
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// The canonical name once looked up, and until then the call's.
-    pub name: String,
-    /// Empty where it is not known.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub arn: String,
-    pub role: Role,
-    pub fact: Fact,
-}
-
-/// What the call does to a target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
-    /// It is acted on, or one of its parts is.
-    Subject,
-    /// It is only read from or referred to, like a copy's source or a launch's image.
-    Source,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fact {
-    /// Nothing needed it, so it was not looked up.
-    NotRead,
-    /// A part, such as an object, carries the tags of the whole.
-    Found(Resource),
-    /// Known not to exist.
-    Absent,
-    /// The lookup failed, for this reason.
-    Failed(String),
-    /// No reviewed recipe reads it. What a guessed one found may deny or hold, and never permits.
-    Unchecked(Option<Resource>),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Resource {
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub tags: BTreeMap<String, String>,
-    /// What tells this resource from another made later under the same name.
-    #[serde(default, skip_serializing_if = "Params::is_empty")]
-    pub identity: Params,
-    /// What an approver would weigh, attachments too. It holds no secret.
-    #[serde(default, skip_serializing_if = "Params::is_empty")]
-    pub state: Params,
-}
-
-/// The tag keys that a call sets or removes on an existing resource, or leaves behind when it copies one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum TagChange {
-    #[default]
-    None,
-    Keys(BTreeSet<String>),
-    /// Any key may change.
-    All,
-}
-
-impl Target {
-    pub fn title(&self) -> String {
-        format!("{} {}", self.kind, self.name)
-    }
-}
-
-impl Fact {
-    /// What was found, whether by a reviewed recipe or a guess.
-    pub fn resource(&self) -> Option<&Resource> {
-        match self {
-            Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
-            _ => None,
-        }
-    }
-}
-
-impl Resource {
-    /// Only a field that both have can tell them apart.
-    pub fn is_other_than(&self, other: &Self) -> bool {
-        self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))
-    }
-
-    pub fn field(&self, label: &str) -> Option<crate::value::Value> {
-        self.state.get(label).or(self.identity.get(label)).cloned()
-    }
-}
-
-impl TagChange {
-    pub fn is_none(&self) -> bool {
-        *self == Self::None
-    }
-}
+pub use shared_tags::{FEW_TARGETS, tags_of};
+pub use target::{EXISTS, Fact, Resource, Role, Target, UNREAD};

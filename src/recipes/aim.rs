@@ -6,9 +6,14 @@ use super::embedded::{self, COMMON, UNKNOWN};
 use super::name::{Form, Named, Place};
 use super::recipe::{Kind, path_of};
 use crate::catalog::{self, Arn, Path};
-use crate::text::unquoted;
+use crate::text::{clipped, unquoted};
 use crate::value::Value;
 use crate::wire::Params;
+
+/// The most resources that one call, or one round of its wholes and links, is checked for.
+pub const MAX_NAMED: usize = 10_000;
+/// The longest name of a whole, region or account that is repeated for each of several parts.
+const MAX_SHARED: usize = 1024;
 
 /// `TYPE [PATH] [each PATH] [in PATH] [at PATH] [owner PATH] [if GUARD] [unless GUARD] [or NAME]`.
 #[derive(Clone, Debug, Deserialize)]
@@ -63,12 +68,13 @@ impl Aim {
         }
     }
 
-    /// The resources that `params` names. `home` is the service whose recipe this line is in.
+    /// The resources that `params` names. `home` is the service whose recipe this line is in. It stops at one more
+    /// than [`MAX_NAMED`].
     pub fn pick(&self, home: &str, params: &Params, place: &Place) -> Vec<Named> {
         match &self.each {
             Some(each) => {
                 let scopes = each.values(params).into_iter().filter_map(Value::as_object);
-                scopes.flat_map(|scope| self.pick_in(home, scope, place)).collect()
+                scopes.flat_map(|scope| self.pick_in(home, scope, place)).take(MAX_NAMED + 1).collect()
             }
             None => self.pick_in(home, params, place),
         }
@@ -93,7 +99,11 @@ impl Aim {
         if names.is_empty() {
             names.extend(self.default.as_deref());
         }
-        let within = text_at(self.within.as_ref(), scope);
+        let shared = [&self.within, &self.region, &self.account].map(|path| text_at(path.as_ref(), scope));
+        let is_too_long = names.len() > 1 && shared.iter().flatten().any(|text| text.len() > MAX_SHARED);
+        let [within, region, account] =
+            shared.map(|text| text.map(|text| if is_too_long { clipped(text, 100) } else { text.into() }));
+        let place = place.moved(region.as_deref(), account.as_deref());
         let name = |given| {
             let kind = match &self.kind {
                 Selector::CloudFormation(path) => text_at(Some(path), scope)
@@ -101,10 +111,10 @@ impl Aim {
                     .map_or(&*UNKNOWN, |id| embedded::kind(home, id)),
                 _ => self.fixed_kind(home).unwrap_or_else(|| kind_of(home, given)),
             };
-            let place = place.moved(text_at(self.region.as_ref(), scope), text_at(self.account.as_ref(), scope));
-            Named::parse(kind, given, within, place)
+            let named = Named::parse(kind, given, within.as_deref(), place.clone());
+            Named { understood: named.understood && !is_too_long, ..named }
         };
-        names.into_iter().map(name).collect()
+        names.into_iter().take(MAX_NAMED + 1).map(name).collect()
     }
 }
 

@@ -1,21 +1,23 @@
 //! What a change would replace: current against requested values, for a card.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::embedded;
 use super::field::{Field, Reading};
 use super::name::Place;
 use super::plan::Mode;
+use super::tags::{TagEffect, Tags};
 use super::targets::wants;
 use crate::catalog::Op;
-use crate::facts::{Facts, Resource};
-use crate::text::unquoted;
+use crate::facts::{FEW_TARGETS, Facts, Resource, Target};
+use crate::text::{and_more, unquoted};
 use crate::value::Value;
 use crate::wire::{Call, Params};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
-    /// The target's name.
+    /// The target's name. Where a call has many, it may go on `and 999 more`.
     pub target: String,
     /// A field of its state, or `tag KEY`. A list has a difference for each item that is added or removed.
     pub field: String,
@@ -39,26 +41,47 @@ pub fn differences(call: &Call, facts: &Facts) -> Vec<Difference> {
     let Some(calls) = plan.calls else { return Vec::new() };
     let wants = wants(plan, call, &Place::new(&call.region, ""));
     let acted_on = wants.iter().zip(&facts.targets).filter(|(want, _)| want.mode == Mode::On);
+    let acted_on: Vec<_> = acted_on.map(|(_, target)| target).collect();
     let mut differences = Vec::new();
-    for (at, (_, target)) in acted_on.enumerate() {
-        let Some(resource) = target.fact.resource() else { continue };
-        let tags = calls.tags.iter().flat_map(|effect| effect.edits(&call.params, &resource.tags));
-        let tags = tags.map(|(key, value)| {
-            (format!("tag {key}"), resource.tags.get(&key).map(|value| value.as_str().into()), value.map(Value::from))
-        });
-        let fields = calls.sets.iter().filter(|_| at == 0).flat_map(|field| changes(field, &call.params, resource));
-        let real = tags
-            .chain(fields)
-            .filter(|(_, current, requested)| current.as_ref().map(unquoted) != requested.as_ref().map(unquoted));
-        differences.extend(real.map(|(field, current, requested)| Difference {
-            target: target.name.clone(),
-            field,
-            current,
-            requested,
-        }));
+    if let Some(effect) = &calls.tags {
+        differences = tag_differences(effect, &call.params, &acted_on);
+    }
+    if let Some((target, resource)) = acted_on.first().and_then(|target| Some((target, target.fact.resource()?))) {
+        let fields = calls.sets.iter().flat_map(|field| changes(field, &call.params, resource)).filter(is_real);
+        let after_its_tags = differences.iter().take_while(|difference| difference.target == target.name).count();
+        differences.splice(after_its_tags..after_its_tags, fields.map(|change| difference(&target.name, change)));
     }
     differences.sort_by_key(|difference| difference.requested.is_some());
     differences
+}
+
+/// Among many targets, each difference is given once, with the first target that has it and a count of the rest.
+fn tag_differences(effect: &TagEffect, params: &Params, targets: &[&Target]) -> Vec<Difference> {
+    let edits = |before: &Tags| {
+        let edits = effect.edits(params, before).into_iter().filter(|(key, value)| before.get(key) != value.as_ref());
+        Vec::from_iter(edits.map(|(key, value)| (format!("tag {key}"), before.get(&key).cloned(), value)))
+    };
+    let of = |target: &str, (field, current, requested): (_, Option<String>, Option<String>)| {
+        difference(target, (field, current.map(Value::from), requested.map(Value::from)))
+    };
+    let tagged = targets.iter().filter_map(|target| Some((target.name.as_str(), &*target.fact.resource()?.tags)));
+    if targets.len() <= FEW_TARGETS {
+        return tagged.flat_map(|(name, tags)| edits(tags).into_iter().map(move |edit| of(name, edit))).collect();
+    }
+    let (mut by_tags, mut by_edit) = (IndexMap::new(), IndexMap::new());
+    tagged.for_each(|(name, tags)| by_tags.entry(tags).or_insert((name, 0)).1 += 1);
+    for (tags, (name, count)) in by_tags {
+        edits(tags).into_iter().for_each(|edit| by_edit.entry(edit).or_insert((name, 0)).1 += count);
+    }
+    by_edit.into_iter().map(|(edit, (name, count))| of(&and_more(name, count), edit)).collect()
+}
+
+fn difference(target: &str, (field, current, requested): Change) -> Difference {
+    Difference { target: target.to_owned(), field, current, requested }
+}
+
+fn is_real((_, current, requested): &Change) -> bool {
+    current.as_ref().map(unquoted) != requested.as_ref().map(unquoted)
 }
 
 fn changes(field: &Field, params: &Params, resource: &Resource) -> Vec<Change> {

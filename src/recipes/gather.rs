@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet};
 
 use futures_util::future::{BoxFuture, join_all};
 
+use super::aim::MAX_NAMED;
 use super::lookup::{Depth, Item, Lookups, PATIENCE, Seen, mark_unread};
 use super::name::{Named, Place};
 use super::plan::Mode;
 use super::recent::{Key, Recent};
 use super::recipe::{Calls, Kind};
-use super::targets::{UNCHECKED, Want, assemble, wants};
+use super::targets::{TOO_MANY, UNCHECKED, Want, assemble, wants};
 use super::{Reader, embedded};
 use crate::clock::Clock;
-use crate::facts::{EXISTS, Fact, Facts, Resource, Role, Target};
+use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, Resource, Role, Target};
 use crate::wire::Call;
 
 /// Gathers facts, and remembers some of them for a few seconds.
@@ -36,12 +37,8 @@ pub enum Freshness {
     Fresh,
 }
 
-/// Above this many targets, details would take more lookups than a person could use.
-const MAX_DETAILED: usize = 25;
 /// Enough for a nested stack's group's instance's volume.
 const MAX_HOPS: usize = 8;
-/// For each round of wholes and linked resources.
-const MAX_FOLLOWED: usize = 10_000;
 
 impl Gatherer {
     pub fn new(clock: Clock) -> Self {
@@ -124,8 +121,8 @@ impl<R: Reader> Search<'_, R> {
             if wants.is_empty() {
                 return Vec::new();
             }
-            if hops > MAX_HOPS || hops > 0 && wants.len() > MAX_FOLLOWED {
-                let failed = || Fact::Failed("the call reaches too many resources to check".into());
+            if hops > MAX_HOPS || wants.len() > MAX_NAMED {
+                let failed = || Fact::Failed(TOO_MANY.into());
                 return wants.iter().map(|want| (want.target(failed()), Vec::new())).collect();
             }
             let seen = self.look_up(wants).await;
@@ -197,7 +194,8 @@ impl<R: Reader> Search<'_, R> {
         let itself = want.mode == Mode::On && self.changes;
         let fresh = self.recent.is_none();
         let links = if itself { self.links } else { &[] };
-        let depth = Depth { identity: fresh, state: fresh && itself && among <= MAX_DETAILED, links };
+        // The details of many targets would take more lookups than a person could use.
+        let depth = Depth { identity: fresh, state: fresh && itself && among <= FEW_TARGETS, links };
         let kind = want.named.kind;
         let worth_it = !kind.reads.is_empty() && (depth.state || !kind.is_plain_part());
         (worth_it && self.obstacle(want).is_none()).then_some((depth, !fresh && !itself))

@@ -1,5 +1,6 @@
 //! Runs a type's reads, a few at a time and against a deadline.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -15,6 +16,7 @@ use super::tags::tags_at;
 use super::{ReadError, Reader, template};
 use crate::catalog::{self, Member, Op};
 use crate::facts::{Resource, UNREAD};
+use crate::text::clipped;
 use crate::value::Value;
 use crate::wire::Params;
 
@@ -22,6 +24,8 @@ use crate::wire::Params;
 pub const PATIENCE: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 16;
 const MAX_PAGES: usize = 50;
+/// Each target of a batch gets the reason, and AWS's message may quote all their names.
+const MAX_REASON: usize = 500;
 
 /// The lookups for one call.
 pub struct Lookups<'a, R> {
@@ -98,7 +102,11 @@ impl<'a, R: Reader> Lookups<'a, R> {
                 Ok(page) => page,
                 Err(error) if is_among(&error, &read.absent) => return Ok(None),
                 Err(error) if is_among(&error, &read.empty) => Params::new(),
-                Err(error) => return Err(format!("{} failed: {error}", op.id())),
+                Err(error) => {
+                    {
+                        return Err(clipped(&format!("{} failed: {error}", op.id()), MAX_REASON).into_owned());
+                    };
+                }
             };
             let next = next_page(op, &page);
             match &read.item {
@@ -170,7 +178,7 @@ impl Item {
     fn absorb(&mut self, named: &Named, read: &Read, items: &[&Params], depth: Depth) {
         let aims: Vec<_> = depth.links.iter().filter_map(|link| read.links.get(link)).flatten().collect();
         for item in items {
-            self.resource.tags.extend(read.tags.iter().flat_map(|path| tags_at(path, item)));
+            Arc::make_mut(&mut self.resource.tags).extend(read.tags.iter().flat_map(|path| tags_at(path, item)));
             self.linked.extend(aims.iter().flat_map(|aim| aim.pick(named.kind.service(), item, &named.place)));
         }
         self.resource.identity.extend(fields(&read.identity, items));

@@ -78,7 +78,7 @@ impl TagEffect {
             _ => return Some(self.given(params).into_keys().collect()),
         };
         let mut keys = BTreeSet::new();
-        for before in now(changed) {
+        for before in now(changed).collect::<BTreeSet<_>>() {
             keys.extend(replacing(before?, after.clone()).into_keys());
         }
         Some(keys)

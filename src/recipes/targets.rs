@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::embedded;
+use super::aim::MAX_NAMED;
+use super::embedded::{self, UNKNOWN};
 use super::name::{Named, Place};
 use super::plan::{Mode, Plan};
-use crate::facts::{Fact, Facts, Role, Target};
+use crate::facts::{Fact, Facts, Role, TagChange, Target};
 use crate::wire::Call;
 
 /// What the call alone says. It does no I/O, so names are as the agent wrote them and no fact is read.
@@ -18,6 +19,7 @@ pub fn targets(call: &Call, account: &str) -> Facts {
 }
 
 pub const UNCHECKED: Fact = Fact::Unchecked(None);
+pub const TOO_MANY: &str = "the call reaches too many resources to check";
 
 /// A resource to look up, and why.
 #[derive(Clone, Debug)]
@@ -26,14 +28,15 @@ pub struct Want {
     pub mode: Mode,
 }
 
-/// In the order of the plan's aims, without repeats.
+/// In the order of the plan's aims, without repeats. A list that is longer than [`MAX_NAMED`] is not all of them.
 pub fn wants(plan: &Plan, call: &Call, home: &Place) -> Vec<Want> {
     let mut wants = Vec::new();
     for (mode, aim) in &plan.aims {
         let picked = aim.pick(&call.op.service.name, &call.params, home);
         wants.extend(picked.into_iter().map(|named| Want { named, mode: *mode }));
     }
-    if wants.len() < 2 {
+    wants.truncate(MAX_NAMED + 1);
+    if !(2..=MAX_NAMED).contains(&wants.len()) {
         return wants;
     }
     let mut seen = HashSet::new();
@@ -42,6 +45,12 @@ pub fn wants(plan: &Plan, call: &Call, home: &Place) -> Vec<Want> {
 
 /// `targets` starts with one for each of `wants`, in order.
 pub fn assemble(plan: &Plan, call: &Call, wants: &[Want], mut targets: Vec<Target>) -> Facts {
+    if wants.len() > MAX_NAMED {
+        let (kind, name, fact) = (UNKNOWN.id.clone(), "(the rest)".into(), Fact::Failed(TOO_MANY.into()));
+        targets.push(Target { kind, name, arn: String::new(), role: Role::Subject, fact });
+        let tag_change = if plan.calls.is_some_and(|it| it.tags.is_some()) { TagChange::All } else { TagChange::None };
+        return Facts { targets, guessed: true, tag_change, ..Facts::default() };
+    }
     let Some(calls) = plan.calls else {
         for target in &mut targets {
             target.fact = Fact::Unchecked(target.fact.resource().cloned());

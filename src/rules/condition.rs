@@ -1,6 +1,6 @@
 //! A rule's `when` and `unless` clauses, as logic over tests whose answer may not be known.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use cedar_policy::Expression;
@@ -42,7 +42,10 @@ pub(super) enum Condition {
 #[derive(Debug)]
 pub(super) struct Test {
     pub tree: Expr,
+    /// The whole test, or where there are `choices`, what must be one of them.
     pub expression: Expression,
+    /// The strings of `["a", "b"].contains(x)`. Cedar would build that set again for each target.
+    pub choices: Option<HashSet<String>>,
     pub inputs: BTreeSet<Input>,
 }
 
@@ -153,11 +156,18 @@ impl Tests {
         if let Some(test) = self.0.get(&text) {
             return Ok(Arc::clone(test));
         }
-        let expression = text.parse().map_err(|error| Fault::new("", format!("{error}")))?;
-        let test = Arc::new(Test { tree: tree.clone(), expression, inputs: inputs::of(tree)? });
+        let (choices, evaluated) = one_of(tree).map_or((None, tree), |(choices, item)| (Some(choices), item));
+        let expression = evaluated.to_string().parse().map_err(|error| Fault::new("", format!("{error}")))?;
+        let test = Arc::new(Test { tree: tree.clone(), expression, choices, inputs: inputs::of(tree)? });
         self.0.insert(text, Arc::clone(&test));
         Ok(test)
     }
+}
+
+fn one_of(tree: &Expr) -> Option<(HashSet<String>, &Expr)> {
+    let Expr::BinaryOp { op: BinaryOp::Contains, left, right } = tree else { return None };
+    let Expr::Set(items) = left.as_ref() else { return None };
+    Some((items.iter().map(|item| inputs::text(item).map(str::to_owned)).collect::<Option<_>>()?, right))
 }
 
 /// True of a test that adding items to one of the call's lists can only help to pass.

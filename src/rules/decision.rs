@@ -1,5 +1,7 @@
 //! What the rules say about one call.
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
@@ -127,9 +129,17 @@ impl Decision {
             && self.remember_succeeded.is_empty()
     }
 
+    /// The decision, given how much of each of its budgets is `spent` already.
+    #[must_use]
+    pub fn after_spending(self: Arc<Self>, spent: &[u64]) -> Arc<Self> {
+        let over =
+            self.budgets.iter().zip(spent).filter(|(budget, spent)| spent.saturating_add(budget.count) > budget.limit);
+        over.fold(Arc::clone(&self), |decision, (budget, _)| Arc::new(decision.over_budget(budget)))
+    }
+
     /// The decision once releasing the call would take `budget` over its limit.
     #[must_use]
-    pub fn over_budget(&self, budget: &Budget) -> Self {
+    pub(super) fn over_budget(&self, budget: &Budget) -> Self {
         let mut decision = self.clone();
         if budget.shadow {
             if budget.verdict > self.verdict {

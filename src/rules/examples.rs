@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, fs};
 
 use jiff::Timestamp;
@@ -132,9 +133,8 @@ impl Example {
         if let Some(id) = self.used.keys().chain(self.since.keys()).find(|id| !rules.owners().any(|it| it.id == **id)) {
             return Err(format!("no rule has the id {id:?}"));
         }
-        let used = |rule: &String| self.used.get(rule).copied().unwrap_or(0);
-        let spent = decision.budgets.iter().filter(|it| used(&it.rule).saturating_add(it.count) > it.limit);
-        Ok(spent.fold(Decision::clone(&decision), |decision, budget| decision.over_budget(budget)))
+        let used = Vec::from_iter(decision.budgets.iter().map(|it| self.used.get(&it.rule).copied().unwrap_or(0)));
+        Ok(Arc::unwrap_or_clone(decision.after_spending(&used)))
     }
 
     /// The targets are those that the gateway would find. The example stands in for looking them up.
@@ -145,7 +145,7 @@ impl Example {
             return Err(format!("{name:?} is not among the call's targets, {names:?}"));
         }
         for target in facts.targets.iter_mut().filter(|target| target.fact == Fact::NotRead) {
-            let tags = self.tags_of.get(&target.name).unwrap_or(&self.tags).clone();
+            let tags = self.tags_of.get(&target.name).unwrap_or(&self.tags).clone().into();
             target.fact = match self.lookup {
                 Lookup::Found => Fact::Found(Resource { tags, ..Resource::default() }),
                 Lookup::Absent => Fact::Absent,

@@ -5,6 +5,7 @@
 //! ([`condition`]). A call becomes [`cases`], one per class and target, and [`weigh`] takes the strictest.
 
 mod cases;
+mod charges;
 mod condition;
 mod decision;
 mod error;
@@ -33,6 +34,7 @@ mod weigh;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use charges::Charges;
 pub use decision::{Budget, Decision, Shadowed, Verdict};
 pub use error::LoadError;
 pub use examples::run_tests;

@@ -1,18 +1,18 @@
 //! Draft rules over past calls, with budgets and history kept as the gateway would have kept them.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::scene::Values;
-use super::{CannotEvaluate, Decision, History, Question, RuleSet, Verdict};
-use crate::clock::later;
+use super::{Budget, CannotEvaluate, Charges, Decision, History, Question, RuleSet, Verdict};
 
 /// Takes calls in the order they were made.
 pub struct Replay<'a> {
     rules: &'a RuleSet,
-    /// By rule: when each release was, and how many targets it counted.
-    spent: HashMap<String, (u64, VecDeque<(Timestamp, u64)>)>,
+    /// By rule.
+    charges: HashMap<String, Charges>,
     last: HashMap<String, Timestamp>,
 }
 
@@ -25,7 +25,7 @@ pub enum Witness {
 
 impl<'a> Replay<'a> {
     pub fn new(rules: &'a RuleSet) -> Self {
-        Self { rules, spent: HashMap::new(), last: HashMap::new() }
+        Self { rules, charges: HashMap::new(), last: HashMap::new() }
     }
 
     pub fn decide(
@@ -43,22 +43,16 @@ impl<'a> Replay<'a> {
             Witness::CloudTrail => Values::Partial,
         };
         let decision = self.rules.redecide(&Question { history: Some(&history), ..*question }, values)?;
-        Ok(decision.budgets.iter().fold(decision.clone(), |decision, budget| {
-            let (total, charges) = self.spent.entry(budget.rule.clone()).or_default();
-            while let Some((_, count)) = charges.pop_front_if(|(time, _)| later(*time, budget.window) <= now) {
-                *total -= count;
-            }
-            if *total + budget.count > budget.limit { decision.over_budget(budget) } else { decision }
-        }))
+        let spent = |budget: &Budget| self.charges.get(&budget.rule).map_or(0, |it| it.spent(budget.window, now));
+        let spent = Vec::from_iter(decision.budgets.iter().map(spent));
+        Ok(Arc::unwrap_or_clone(Arc::new(decision).after_spending(&spent)))
     }
 
     /// The call was really sent. That counts for nothing if these rules would have denied it.
     pub fn released(&mut self, decision: &Decision, now: Timestamp) {
         if decision.verdict != Verdict::Deny {
             for budget in &decision.budgets {
-                let (total, charges) = self.spent.entry(budget.rule.clone()).or_default();
-                *total += budget.count;
-                charges.push_back((now, budget.count));
+                self.charges.entry(budget.rule.clone()).or_default().add(budget.count, budget.window, now);
             }
             self.last.extend(decision.remember_released.iter().map(|key| (key.clone(), now)));
         }

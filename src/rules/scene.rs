@@ -45,6 +45,8 @@ pub(super) struct Setting<'a> {
     context: Option<Context>,
     since: RestrictedExpression,
     unreadable: Vec<Unreadable>,
+    /// Of the tests that read nothing of a target.
+    answers: Truths,
 }
 
 /// One class and one target.
@@ -55,9 +57,11 @@ pub(super) struct Scene<'a> {
     known: Option<(&'a Setting<'a>, &'a View<'a>)>,
     /// Built for the first test that needs it. If Cedar refuses it, every test is an error.
     built: OnceCell<Option<(Request, Entities)>>,
-    /// By the test's address, since rules share the tests that they repeat.
-    answers: RefCell<BTreeMap<*const Test, Truth>>,
+    answers: Truths,
 }
+
+/// By the test's address, since rules share the tests that they repeat.
+type Truths = RefCell<BTreeMap<(*const Test, Class), Truth>>;
 
 impl<'a> Setting<'a> {
     pub fn new(slice: &Slice, question: &'a Question<'a>, findings: &[Finding], values: Values) -> Self {
@@ -77,7 +81,7 @@ impl<'a> Setting<'a> {
             let Input::AgentHistory(rule) = input else { return None };
             Some((rule.as_str(), question.history?.millis_since(&history::agent_key(rule, question))?))
         });
-        Self { question, context: context.ok(), since: durations(since), unreadable }
+        Self { question, context: context.ok(), since: durations(since), unreadable, answers: Truths::default() }
     }
 
     fn doubt(&self, input: &Input) -> Option<Truth> {
@@ -109,7 +113,11 @@ impl<'a> Scene<'a> {
     }
 
     pub fn truth(&self, rule: &Rule) -> Truth {
-        rule.condition.truth(&|test| *self.answers.borrow_mut().entry(test).or_insert_with(|| self.answer(test)))
+        rule.condition.truth(&|test| {
+            let for_call = self.known.filter(|_| !test.inputs.iter().any(Input::is_about_target));
+            let answers = for_call.map_or(&self.answers, |(setting, _)| &setting.answers);
+            *answers.borrow_mut().entry((test, self.class)).or_insert_with(|| self.answer(test))
+        })
     }
 
     fn answer(&self, test: &Test) -> Truth {
@@ -136,11 +144,12 @@ impl<'a> Scene<'a> {
 
     fn evaluate(&self, test: &Test) -> Truth {
         let Some((request, entities)) = self.built.get_or_init(|| self.build()) else { return Truth::Error };
-        match cedar_policy::eval_expression(request, entities, &test.expression) {
-            Ok(EvalResult::Bool(true)) => Truth::Yes,
-            Ok(EvalResult::Bool(false)) => Truth::No,
-            _ => Truth::Error,
-        }
+        let holds = match (cedar_policy::eval_expression(request, entities, &test.expression), &test.choices) {
+            (Ok(EvalResult::Bool(holds)), None) => holds,
+            (Ok(item), Some(choices)) => matches!(item, EvalResult::String(text) if choices.contains(&text)),
+            _ => return Truth::Error,
+        };
+        if holds { Truth::Yes } else { Truth::No }
     }
 
     fn doubt(&self, input: &Input) -> Option<Truth> {

@@ -49,7 +49,7 @@ impl<'a> View<'a> {
             since_gap: gap.max(question.history.is_none().then_some(Gap::Unread)),
             ..Self::default()
         };
-        let tags = resource.into_iter().flat_map(|resource| &resource.tags);
+        let tags = resource.into_iter().flat_map(|resource| resource.tags.iter());
         let any_tag = inputs.contains(&Input::Tag(None));
         let is_read = |key: &String| any_tag || inputs.contains(&Input::Tag(Some(key.clone())));
         view.tags = tags.filter(|(key, _)| is_read(key)).map(|(key, value)| (key.as_str(), value.as_str())).collect();

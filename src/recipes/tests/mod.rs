@@ -5,6 +5,7 @@ mod gathering;
 mod names;
 mod probes;
 mod recipes;
+mod sizes;
 
 use parking_lot::Mutex;
 

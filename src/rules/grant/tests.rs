@@ -195,3 +195,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_grant_for_thousands_of_targets_covers_just_those() {
+    let many = |count| terminate(vec![tagged(&[]); count]);
+    let grant = grant(&many(3000), Some("targets"));
+    assert_eq!([3000, 1, 3001].map(|count| covers(&grant, &many(count))), [true, true, false]);
+}

@@ -46,7 +46,7 @@ pub fn terminate(facts: impl IntoIterator<Item = Fact>) -> Asked {
 
 pub fn resource(tags: &[(&str, &str)]) -> Resource {
     Resource {
-        tags: tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+        tags: Arc::new(tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()),
         ..Resource::default()
     }
 }

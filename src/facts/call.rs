@@ -1,0 +1,44 @@
+//! All the facts of one call.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::estimate::Estimate;
+use super::inspection::Inspection;
+use super::shared_tags;
+use super::target::Target;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    /// Every existing resource that the call names, in a stable order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "shared_tags")]
+    pub targets: Vec<Target>,
+    /// No reviewed recipe says that `targets` is the whole list.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guessed: bool,
+    #[serde(default, skip_serializing_if = "TagChange::is_none")]
+    pub tag_change: TagChange,
+    /// What a CloudFormation or Cloud Control call would do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inspection: Option<Inspection>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Estimate>,
+}
+
+/// The tag keys that a call sets or removes on an existing resource, or leaves behind when it copies one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TagChange {
+    #[default]
+    None,
+    Keys(BTreeSet<String>),
+    /// Any key may change.
+    All,
+}
+
+impl TagChange {
+    pub fn is_none(&self) -> bool {
+        *self == Self::None
+    }
+}

@@ -1,0 +1,100 @@
+//! One resource that a call names, and what was found out about it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::Value;
+use crate::wire::Params;
+
+/// The field of a plain part's state that says whether the part itself is there.
+pub const EXISTS: &str = "exists";
+/// The field of a resource's state that lists the reads of details that failed.
+pub const UNREAD: &str = "unread";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    /// Such as `ec2:instance`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The canonical name once looked up, and until then the call's.
+    pub name: String,
+    /// Empty where it is not known.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub arn: String,
+    pub role: Role,
+    pub fact: Fact,
+}
+
+/// What the call does to a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// It is acted on, or one of its parts is.
+    Subject,
+    /// It is only read from or referred to, like a copy's source or a launch's image.
+    Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fact {
+    /// Nothing needed it, so it was not looked up.
+    NotRead,
+    /// A part, such as an object, carries the tags of the whole.
+    Found(Resource),
+    /// Known not to exist.
+    Absent,
+    /// The lookup failed, for this reason.
+    Failed(String),
+    /// No reviewed recipe reads it. What a guessed one found may deny or hold, and never permits.
+    Unchecked(Option<Resource>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resource {
+    /// Shared, since each of a bucket's objects carries the bucket's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: Arc<BTreeMap<String, String>>,
+    /// What tells this resource from another made later under the same name.
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub identity: Params,
+    /// What an approver would weigh, attachments too. It holds no secret.
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub state: Params,
+}
+
+impl Target {
+    pub fn title(&self) -> String {
+        format!("{} {}", self.kind, self.name)
+    }
+}
+
+impl Fact {
+    /// What was found, whether by a reviewed recipe or a guess.
+    pub fn resource(&self) -> Option<&Resource> {
+        match self {
+            Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
+            _ => None,
+        }
+    }
+
+    pub(super) fn resource_mut(&mut self) -> Option<&mut Resource> {
+        match self {
+            Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
+            _ => None,
+        }
+    }
+}
+
+impl Resource {
+    /// Only a field that both have can tell them apart.
+    pub fn is_other_than(&self, other: &Self) -> bool {
+        self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))
+    }
+
+    pub fn field(&self, label: &str) -> Option<Value> {
+        self.state.get(label).or(self.identity.get(label)).cloned()
+    }
+}
