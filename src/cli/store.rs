@@ -1,4 +1,4 @@
-//! `countersign store`: going from one gateway on redb to several on PostgreSQL.
+//! `countersign store`: going from redb to PostgreSQL, and going on from a damaged journal.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,8 @@ use clap::Subcommand;
 
 use super::client::Client;
 use super::say;
-use crate::store::{Backend, Embedded, Folder, Postgres};
+use crate::evidence::salvage::salvage;
+use crate::store::{Embedded, Folder, Postgres, StoreError};
 
 #[derive(Subcommand)]
 pub enum Store {
@@ -18,6 +19,8 @@ pub enum Store {
     },
     /// Make a state folder for another replica: the same keys, and a name of its own
     Replica { dir: PathBuf },
+    /// Go on from an earlier version's damaged store.journal: keep what can be read, and stop all agents
+    Salvage,
 }
 
 impl Store {
@@ -26,8 +29,10 @@ impl Store {
             Self::Move { url } => {
                 let file = folder.database();
                 ensure!(file.exists(), "there is no {} to move", file.display());
-                let source = Embedded::open(&file).context("stop the gateway first")?;
-                source.rest()?;
+                let source = match Embedded::open(&file) {
+                    Err(error @ StoreError::InUse) => Err(error).context("stop the gateway first")?,
+                    opened => opened?,
+                };
                 let rows = Postgres::connect(&url)?.fill_from(&source)?;
                 let kept = file.with_extension("redb.moved");
                 folder.mark_shared()?;
@@ -41,6 +46,13 @@ impl Store {
                 ensure!(!dir.exists(), "{} exists already", dir.display());
                 folder.replicate(&Folder::at(dir.clone()))?;
                 say(format_args!("{} holds this gateway's keys. Give it to exactly one replica.", dir.display()))
+            }
+            Self::Salvage => {
+                super::block_on(salvage(&folder))?;
+                say(
+                    "Kept the commits before the damage. Holds, approvals and grants are void, and all agents are stopped.",
+                )?;
+                say("Next: `countersign serve`, check `keys list` and `operators list`, and `countersign resume`.")
             }
         }
     }

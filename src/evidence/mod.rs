@@ -5,6 +5,7 @@ mod archive;
 pub mod backup;
 pub mod files;
 pub mod ocsf;
+pub mod salvage;
 #[cfg(test)]
 mod tests;
 

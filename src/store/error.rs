@@ -20,6 +20,12 @@ pub enum StoreError {
     Closed,
 }
 
+impl StoreError {
+    pub(in crate::store) fn failed(cause: impl std::fmt::Display) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}
+
 impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
         Self::Damaged(error.to_string())

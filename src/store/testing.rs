@@ -4,42 +4,34 @@ use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
 use parking_lot::Mutex;
-use redb::{BackendError, Builder, StorageBackend};
+use redb::{BackendError, StorageBackend};
 
-use super::backend::embedded::{Journal, Medium};
+use super::backend::embedded::Thresholds;
 use super::{Broken, Cursor, Embedded, Intact, Signer, Store, StoreError, Verifier};
 use crate::clock::Clock;
 
-/// Holds a redb file, and a journal so small that every few commits fill it.
+/// Holds a redb file.
 #[derive(Clone, Debug, Default)]
 pub struct Disk(Arc<Mutex<Platter>>);
 
-#[derive(Debug)]
-struct DiskFile(Disk, usize);
-
 #[derive(Debug, Default)]
 struct Platter {
-    files: [Content; 2],
-    operations: usize,
-    fail_from: Option<usize>,
-    fails_database: bool,
-}
-
-#[derive(Debug, Default)]
-struct Content {
     written: Vec<u8>,
     synced: Vec<u8>,
+    operations: usize,
+    fail_from: Option<usize>,
 }
 
-const DATABASE: usize = 0;
-const JOURNAL: usize = 1;
-
 impl Disk {
-    pub const JOURNAL_BYTES: usize = 48 << 10;
+    /// So low that every few commits begin a pass, which takes several.
+    pub const THRESHOLDS: Thresholds = Thresholds { rows: 16, groups: 6, bytes: 48 << 10, slice: 1 };
+
+    pub fn holding(file: Vec<u8>) -> Self {
+        Self(Arc::new(Mutex::new(Platter { written: file.clone(), synced: file, ..Platter::default() })))
+    }
 
     pub fn backend(&self) -> Result<Embedded, StoreError> {
-        let database = Builder::new().create_with_backend(DiskFile(self.clone(), DATABASE));
-        Embedded::new(database, Journal::new(Box::new(self.clone()), Self::JOURNAL_BYTES))
+        Embedded::on(self, Self::THRESHOLDS)
     }
 
     pub fn store(&self, clock: &Clock) -> Result<Store, StoreError> {
@@ -52,9 +44,9 @@ impl Disk {
         platter.fail_from = Some(platter.operations + count);
     }
 
-    /// Fails every change to the redb file, and none to the journal.
-    pub fn fail_database(&self) {
-        self.0.lock().fails_database = true;
+    /// What `kill -9` would leave.
+    pub fn file(&self) -> Vec<u8> {
+        self.0.lock().written.clone()
     }
 
     /// What a power cut would leave. This disk fails from now on.
@@ -65,51 +57,35 @@ impl Disk {
     /// The same, where each sector that was written but not synced has got there if `is_spared` says so.
     pub fn after_power_cut_sparing(&self, mut is_spared: impl FnMut() -> bool) -> Self {
         self.fail_after(0);
-        let files = self.0.lock().files.each_ref().map(|Content { written, synced }| {
-            let mut synced = synced.clone();
-            for (sector, newer) in synced.chunks_exact_mut(512).zip(written.chunks_exact(512)) {
-                if sector != newer && is_spared() {
-                    sector.copy_from_slice(newer);
-                }
+        let Platter { written, synced, .. } = &*self.0.lock();
+        let mut synced = synced.clone();
+        for (sector, newer) in synced.chunks_exact_mut(512).zip(written.chunks_exact(512)) {
+            if sector != newer && is_spared() {
+                sector.copy_from_slice(newer);
             }
-            Content { written: synced.clone(), synced }
-        });
-        Self(Arc::new(Mutex::new(Platter { files, ..Platter::default() })))
+        }
+        Self::holding(synced)
     }
 
-    pub fn edit_journal(&self, edit: impl FnOnce(&mut Vec<u8>)) {
-        edit(&mut self.0.lock().files[JOURNAL].written);
-    }
-}
-
-impl Medium for Disk {
-    fn open(&self) -> std::io::Result<Box<dyn StorageBackend>> {
-        Ok(Box::new(DiskFile(self.clone(), JOURNAL)))
-    }
-}
-
-impl DiskFile {
-    fn change(&self, change: impl FnOnce(&mut Content)) -> Result<(), BackendError> {
-        let mut platter = self.0.0.lock();
-        if platter.fail_from.is_some_and(|from| platter.operations >= from)
-            || platter.fails_database && self.1 == DATABASE
-        {
+    fn change(&self, change: impl FnOnce(&mut Platter)) -> Result<(), BackendError> {
+        let mut platter = self.0.lock();
+        if platter.fail_from.is_some_and(|from| platter.operations >= from) {
             return Err(std::io::Error::other("the disk failed").into());
         }
         platter.operations += 1;
-        change(&mut platter.files[self.1]);
+        change(&mut platter);
         Ok(())
     }
 }
 
-impl StorageBackend for DiskFile {
+impl StorageBackend for Disk {
     fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.0.0.lock().files[self.1].written.len() as u64)
+        Ok(self.0.lock().written.len() as u64)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        let platter = self.0.0.lock();
-        let bytes = platter.files[self.1].written.get(offset as usize..offset as usize + out.len());
+        let platter = self.0.lock();
+        let bytes = platter.written.get(offset as usize..offset as usize + out.len());
         out.copy_from_slice(bytes.ok_or_else(|| std::io::Error::other("past the end"))?);
         Ok(())
     }
@@ -119,7 +95,7 @@ impl StorageBackend for DiskFile {
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
-        self.change(|file| file.synced = file.written.clone())
+        self.change(|file| file.synced.clone_from(&file.written))
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
@@ -130,7 +106,7 @@ impl StorageBackend for DiskFile {
     }
 }
 
-impl Content {
+impl Platter {
     /// `Vec::resize` is slow in a debug build.
     fn set_len(&mut self, len: usize) {
         self.written.extend_from_slice(&vec![0; len.saturating_sub(self.written.len())]);

@@ -80,8 +80,8 @@ async fn the_log_is_read_from_any_time_in_both_directions() {
 
 #[tokio::test]
 async fn a_failure_at_any_write_loses_nothing_acknowledged_and_shuts_the_store() {
-    // More than the journal has room for, so that one of them waits for a checkpoint to end.
-    const COMMITS: usize = 14;
+    // Enough for a whole pass, and for the groups before it to be deleted.
+    const COMMITS: usize = 12;
     let clock = Clock::default();
     for allowed in 0.. {
         let disk = Disk::default();
@@ -232,7 +232,7 @@ async fn the_attempts_in_a_store_of_format_1_are_still_known_for_as_long() {
     let store = disk.after_power_cut().store(&clock).unwrap();
     let recall = || store.transact(|tx| tx.view().recall(&Lapsing::<String>::scattered("attempts"), "call/invocation"));
     assert_eq!(recall().await.unwrap().as_deref(), Some("action"));
-    assert_eq!(store.view(|view| view.get(&Table::new("meta"), "format")).unwrap(), Some(2));
+    assert_eq!(store.view(|view| view.get(&Table::new("meta"), "format")).unwrap(), Some(3));
     clock.advance(SignedDuration::from_mins(3));
     assert_eq!(recall().await.unwrap(), None);
 }
@@ -240,8 +240,8 @@ async fn the_attempts_in_a_store_of_format_1_are_still_known_for_as_long() {
 #[tokio::test]
 async fn a_store_in_a_later_format_is_refused() {
     let (disk, clock) = (Disk::default(), Clock::default());
-    disk.store(&clock).unwrap().transact(|tx| tx.put(&Table::new("meta"), "format", &3)).await.unwrap();
-    assert!(matches!(disk.after_power_cut().backend(), Err(StoreError::Format { found: 3, known: 2 })));
+    disk.store(&clock).unwrap().transact(|tx| tx.put(&Table::new("meta"), "format", &4)).await.unwrap();
+    assert!(matches!(disk.after_power_cut().backend(), Err(StoreError::Format { found: 4, known: 3 })));
 }
 
 #[tokio::test]

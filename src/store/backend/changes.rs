@@ -51,7 +51,7 @@ impl Rows for Uncommitted<'_> {
     }
 
     fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
-        scan_through(self.changes.of(space), Option::as_ref, self.base, space, scan)
+        scan_through(self.changes.of(space), self.base, space, scan)
     }
 
     fn prefetch(&self, keys: &mut dyn Iterator<Item = String>) -> Result<(), StoreError> {
@@ -59,10 +59,9 @@ impl Rows for Uncommitted<'_> {
     }
 }
 
-/// Scans `base` as it would be with `changes`. A change without a value is a removal.
-pub fn scan_through<C>(
-    changes: &BTreeMap<Key, C>,
-    value_of: impl Fn(&C) -> Option<&Value>,
+/// Scans `base` as it would be with `changes`.
+pub fn scan_through(
+    changes: &BTreeMap<Key, Option<Value>>,
     base: &dyn Rows,
     space: Space,
     scan: Scan<'_>,
@@ -88,7 +87,7 @@ pub fn scan_through<C>(
             Some((key, change)) => {
                 let shown =
                     |value: &Value| (key.clone(), if scan.keys_only { Value::default() } else { value.clone() });
-                (value_of(change).map(shown), next_stored.as_ref().is_some_and(|(stored, _)| stored == key))
+                (change.as_ref().map(shown), next_stored.as_ref().is_some_and(|(stored, _)| stored == key))
             }
             None if next_stored.is_none() => break,
             None => (next_stored.take(), true),

@@ -2,5 +2,6 @@
 
 pub mod changes;
 pub mod embedded;
+pub mod format;
 pub mod postgres;
 pub mod rows;

@@ -14,11 +14,6 @@ pub trait Backend: Send + Sync {
 
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError>;
 
-    /// Puts every commit in its final place. They were durable before, and more may follow.
-    fn rest(&self) -> Result<(), StoreError> {
-        Ok(())
-    }
-
     /// Other gateways may be writing to it too.
     fn is_shared(&self) -> bool {
         false
@@ -91,6 +86,12 @@ impl<T> Spaces<T> {
             Space::State => &mut self.state,
             Space::Log => &mut self.log,
         }
+    }
+}
+
+impl Changes {
+    pub fn iter(&self) -> impl Iterator<Item = (Space, &Key, &Option<Value>)> {
+        Space::BOTH.into_iter().flat_map(|space| self.of(space).iter().map(move |(key, value)| (space, key, value)))
     }
 }
 

@@ -26,8 +26,6 @@ impl Folder {
             && let Some(last) = log.last_line_of(&self.signer()?.node)?
             && Seal::parse(&last)?.is_followed_by(&self.signing_keys(NEXT_KEY)?.0.verifying_key())
         {
-            // If a lost journal took the line that names the new key, no later seal would verify.
-            log.0.rest()?;
             self.rename(NEXT_KEY, SIGNING_KEY)?;
         }
         Ok(self.signer()?)

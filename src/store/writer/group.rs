@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::format::{self, HEADS};
 use super::job::Job;
+use super::upgrade::{HEADS, upgrade};
 use crate::clock::Clock;
 use crate::store::backend::changes::Uncommitted;
+use crate::store::backend::format;
 use crate::store::backend::rows::{Backend, Changes, Rows, Space};
 use crate::store::error::StoreError;
 use crate::store::log::chain::{Chain, Signer};
@@ -17,7 +18,7 @@ use crate::store::state::tx::Tx;
 use crate::store::state::view::View;
 
 pub struct Committer {
-    pub backend: Arc<dyn Backend>,
+    backend: Arc<dyn Backend>,
     chain: Chain,
     /// In a shared store: the node's last line that is known to be stored, and the one after it that may be.
     head: Option<Vec<u8>>,
@@ -90,7 +91,7 @@ impl Committer {
         self.chain.begin(now);
         let mut tx = Tx { rows: Uncommitted::on(rows), chain: &mut self.chain, bad_rows: &self.bad_rows, now };
         if !self.is_current {
-            format::upgrade(&mut tx)?;
+            upgrade(&mut tx)?;
         }
         jobs.iter_mut().try_for_each(|job| job.run(&mut tx))?;
         let bad_rows = self.bad_rows.unlogged();

@@ -1,6 +1,6 @@
 //! Group commit: whatever is handed in while the gateway is busy becomes durable together, under one signature.
 
-pub mod format;
 pub mod group;
 pub mod job;
 pub mod queue;
+pub mod upgrade;

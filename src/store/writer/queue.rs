@@ -9,7 +9,6 @@ use tokio::sync::{Notify, watch};
 
 use super::group::Committer;
 use super::job::{Commit, Job};
-use crate::store::backend::rows::Backend;
 use crate::store::error::StoreError;
 use crate::store::state::tx::{Tx, json};
 
@@ -22,9 +21,6 @@ pub struct Queue {
 
 /// How long a group may keep growing while work keeps arriving.
 const MAX_GATHER: Duration = Duration::from_millis(2);
-
-/// After this long without work, the backend is put to rest.
-const QUIET: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 struct Pending {
@@ -115,12 +111,9 @@ impl Queue {
     }
 
     async fn pump(self: Arc<Self>, committer: Box<Committer>) {
-        let backend = committer.backend.clone();
         let error = self.commit_groups(committer).await;
         if !matches!(error, StoreError::Closed) {
             tracing::error!("{error}; no call will be sent until the gateway is restarted");
-        } else if let Err(error) = rest(backend).await {
-            tracing::warn!("{error}; keep store.journal for the next start");
         }
         let left =
             std::mem::replace(&mut *self.pending.lock(), Pending { shut: Some(error.clone()), ..Pending::default() });
@@ -131,7 +124,7 @@ impl Queue {
     /// Returns why it stopped.
     async fn commit_groups(&self, mut committer: Box<Committer>) -> StoreError {
         loop {
-            let mut jobs = match self.gather(&committer.backend).await {
+            let mut jobs = match self.gather().await {
                 Ok(jobs) => jobs,
                 Err(error) => return error,
             };
@@ -161,14 +154,8 @@ impl Queue {
     }
 
     /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as several calls.
-    async fn gather(&self, backend: &Arc<dyn Backend>) -> Result<Vec<Job>, StoreError> {
-        let mut seen = match tokio::time::timeout(QUIET, self.wait_for_work()).await {
-            Ok(seen) => seen?,
-            Err(_) => {
-                rest(backend.clone()).await?;
-                self.wait_for_work().await?
-            }
-        };
+    async fn gather(&self) -> Result<Vec<Job>, StoreError> {
+        let mut seen = self.wait_for_work().await?;
         let started = Instant::now();
         loop {
             tokio::task::yield_now().await;
@@ -179,10 +166,6 @@ impl Queue {
             seen = pending.jobs.len();
         }
     }
-}
-
-async fn rest(backend: Arc<dyn Backend>) -> Result<(), StoreError> {
-    tokio::task::spawn_blocking(move || backend.rest()).await.unwrap_or(Err(StoreError::Closed))
 }
 
 impl Pending {

@@ -1,79 +1,81 @@
 //! What the redb file holds.
 
-use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use redb::{Key, ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
 
-use super::failed;
-use super::journal::Epoch;
-use crate::store::backend::rows::{Entry, Rows, Scan, Space, Spaces, Value};
+use super::file::DatabaseFile;
+use crate::store::backend::rows::{Changes, Entry, Rows, Scan, Space, Spaces, Value};
 use crate::store::error::StoreError;
 
-pub type Tables = Spaces<ReadOnlyTable<Bytes, Bytes>>;
-
-/// A row's new value, or `None` to remove it.
-pub type Change<'a> = (Space, &'a [u8], Option<&'a [u8]>);
+/// The keyed tables as of one commit. A table does not exist until something is folded into it.
+pub struct Stored(Spaces<Option<ReadOnlyTable<Bytes, Bytes>>>);
 
 type Bytes = &'static [u8];
 
-const STATE: TableDefinition<'_, Bytes, Bytes> = TableDefinition::new("state");
-const LOG: TableDefinition<'_, Bytes, Bytes> = TableDefinition::new("log");
-/// The oldest epoch of the journal whose commits this file lacks. A store at rest has none.
-const EPOCH: TableDefinition<'_, (), Epoch> = TableDefinition::new("epoch");
+const KEYED: Spaces<TableDefinition<'_, Bytes, Bytes>> =
+    Spaces { state: TableDefinition::new("state"), log: TableDefinition::new("log") };
+/// The changes of each recent commit, by its number.
+pub const GROUPS: TableDefinition<'_, u64, Bytes> = TableDefinition::new("groups");
 
-pub fn create(database: &Database) -> Result<(), StoreError> {
-    let is_new = database.begin_read().map_err(failed)?.list_tables().map_err(failed)?.next().is_none();
-    // Opening the tables for writing creates them.
-    if is_new { write(database, [], None) } else { Ok(()) }
-}
-
-pub fn read(database: &Database) -> Result<Tables, StoreError> {
-    let tx = database.begin_read().map_err(failed)?;
-    Ok(Spaces { state: tx.open_table(STATE).map_err(failed)?, log: tx.open_table(LOG).map_err(failed)? })
-}
-
-pub fn epoch(database: &Database) -> Result<Option<Epoch>, StoreError> {
-    match database.begin_read().map_err(failed)?.open_table(EPOCH) {
-        // Format 1 had no journal.
+pub fn open<K: Key + 'static, V: redb::Value + 'static>(
+    tx: &ReadTransaction,
+    table: TableDefinition<'_, K, V>,
+) -> Result<Option<ReadOnlyTable<K, V>>, StoreError> {
+    match tx.open_table(table) {
         Err(TableError::TableDoesNotExist(_)) => Ok(None),
-        table => Ok(table.map_err(failed)?.get(()).map_err(failed)?.map(|epoch| epoch.value())),
+        table => table.map(Some).map_err(StoreError::failed),
     }
 }
 
-pub fn write<'a>(
-    database: &Database,
-    changes: impl IntoIterator<Item = Change<'a>>,
-    epoch: Option<Epoch>,
+/// Oldest first.
+pub fn each_group(
+    file: &DatabaseFile,
+    mut visit: impl FnMut(u64, &[u8]) -> Result<(), StoreError>,
 ) -> Result<(), StoreError> {
-    let commit = || -> Result<(), redb::Error> {
-        let mut tx = database.begin_write()?;
-        // Without this, a start after a crash reads the whole file.
-        tx.set_quick_repair(true);
-        let mut tables = Spaces { state: tx.open_table(STATE)?, log: tx.open_table(LOG)? };
-        for (space, key, value) in changes {
-            match value {
-                Some(value) => tables.of_mut(space).insert(key, value)?,
-                None => tables.of_mut(space).remove(key)?,
-            };
-        }
-        drop(tables);
-        match epoch {
-            Some(epoch) => drop(tx.open_table(EPOCH)?.insert((), epoch)?),
-            None => drop(tx.open_table(EPOCH)?.remove(())?),
-        }
-        Ok(tx.commit()?)
-    };
-    commit().map_err(failed)
+    let Some(groups) = open(&file.read()?, GROUPS)? else { return Ok(()) };
+    groups.iter().map_err(StoreError::failed)?.try_for_each(|row| {
+        let (number, group) = row.map_err(StoreError::failed)?;
+        visit(number.value(), group.value())
+    })
 }
 
-impl Rows for Tables {
+/// Into the keyed tables.
+pub fn write(tx: &WriteTransaction, changes: &Changes) -> Result<(), redb::Error> {
+    for space in Space::BOTH.into_iter().filter(|space| !changes.of(*space).is_empty()) {
+        let mut table = tx.open_table(*KEYED.of(space))?;
+        for (key, value) in changes.of(space) {
+            match value {
+                Some(value) => table.insert(&**key, &**value)?,
+                None => table.remove(&**key)?,
+            };
+        }
+    }
+    Ok(())
+}
+
+impl Stored {
+    pub fn read(file: &DatabaseFile) -> Result<Self, StoreError> {
+        let tx = file.read()?;
+        Ok(Self(Spaces { state: open(&tx, KEYED.state)?, log: open(&tx, KEYED.log)? }))
+    }
+
+    /// False if that cannot be told.
+    pub fn lacks(&self, space: Space, key: &[u8]) -> bool {
+        self.0.of(space).as_ref().is_none_or(|table| matches!(table.get(key), Ok(None)))
+    }
+}
+
+impl Rows for Stored {
     fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
-        Ok(self.of(space).get(key).map_err(failed)?.map(|value| value.value().into()))
+        let Some(table) = self.0.of(space) else { return Ok(None) };
+        Ok(table.get(key).map_err(StoreError::failed)?.map(|value| value.value().into()))
     }
 
     fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
-        let mut rows = scan.walk(self.of(space).range(scan.keys.clone()).map_err(failed)?);
         let (mut found, mut bytes) = (Vec::new(), 0);
+        let Some(table) = self.0.of(space) else { return Ok(found) };
+        let mut rows = scan.walk(table.range(scan.keys.clone()).map_err(StoreError::failed)?);
         while !scan.is_filled_by(found.len(), bytes)
-            && let Some((key, value)) = rows.next().transpose().map_err(failed)?
+            && let Some((key, value)) = rows.next().transpose().map_err(StoreError::failed)?
         {
             let value = if scan.keys_only { Value::default() } else { value.value().into() };
             bytes += value.len();

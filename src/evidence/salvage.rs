@@ -1,0 +1,25 @@
+//! Going on from a store of format 2 whose journal is damaged.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::action::{Event, stop};
+use crate::clock::Clock;
+use crate::store::{Embedded, Folder, Log, Store};
+
+/// A lost commit may have been a stop, or have used an approval or a grant, so all of that counts as having happened.
+pub async fn salvage(folder: &Folder) -> Result<()> {
+    let file = folder.database();
+    ensure!(file.exists(), "there is no {} to salvage", file.display());
+    let backend = Arc::new(Embedded::salvage(&file)?);
+    let store = Store::open(backend.clone(), folder.settled_signer(&Log::new(backend))?, Clock::default())?;
+    let stopped = store.transact(|tx| {
+        tx.log(&Event::new("salvaged", json!({})))?;
+        stop::stop(tx, None, "salvage")
+    });
+    stopped.await?;
+    store.close().await;
+    Ok(())
+}
