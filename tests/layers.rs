@@ -12,10 +12,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// The folders that still have circles inside.
-const UNMENDED: &[&str] = &[
-    "catalog", "cost", "findings", "mcp", "prefixes", "recipes", "rules", "screen", "stacks", "wire", "assessor",
-    "action", "cli", "console", "evidence", "gateway", "identity", "store", "upstream",
-];
+const UNMENDED: &[&str] = &["action", "cli", "console", "evidence", "gateway", "identity", "store", "upstream"];
 
 #[test]
 fn each_folder_uses_only_those_below_it() {

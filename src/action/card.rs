@@ -183,7 +183,7 @@ pub fn leaves(params: &Params) -> Vec<(String, &Value)> {
 
 fn summary(case: &Case) -> String {
     let (service, operation) = case.operation.split_once(':').unwrap_or(("", &case.operation));
-    let aim = case.aim().map(|aim| format!(" ({aim})")).unwrap_or_default();
+    let subjects = case.subjects_in_brief().map(|names| format!(" ({names})")).unwrap_or_default();
     let gravest = [Class::Credentials, Class::Destroy, Class::Permissions, Class::Execute, Class::ReadSecret];
     let effect = match gravest.into_iter().find(|class| case.classes.contains(*class)) {
         Some(Class::Credentials) => ", which mints credentials",
@@ -193,7 +193,7 @@ fn summary(case: &Case) -> String {
         Some(_) => ", which reveals a secret to it",
         None => "",
     };
-    format!("{} asks {service} to {}{aim} in {}{effect}.", case.agent, words(operation), case.region)
+    format!("{} asks {service} to {}{subjects} in {}{effect}.", case.agent, words(operation), case.region)
 }
 
 /// `DeleteDBInstance` is `delete DB instance`.

@@ -140,7 +140,7 @@ impl Case {
     }
 
     /// Its subjects in a few words.
-    pub fn aim(&self) -> Option<String> {
+    pub fn subjects_in_brief(&self) -> Option<String> {
         let first = self.subjects().next()?;
         Some(match self.subjects().count() - 1 {
             0 => first.to_owned(),

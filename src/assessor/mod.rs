@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, HeaderValue, header};
 use jiff::SignedDuration;
 use parking_lot::Mutex;
-pub use report::Report;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
+use self::model::{Model, ModelQuestion, Questions};
 use crate::action::Case;
 use crate::catalog::Pattern;
 use crate::http_client::{PostUrl, Poster};
@@ -26,7 +26,8 @@ use crate::store::{Lapsing, Store, StoreError};
 use crate::value::{Value, json};
 use crate::vault::Hasher;
 use crate::wire::Call;
-use model::{Model, Question, Questions};
+
+pub use report::Report;
 
 const PURPOSE: &str = "call-harm";
 const TASK_QUESTION: &str = "outside-task";
@@ -83,8 +84,8 @@ pub struct Subject<'a> {
 struct Script {
     version: u32,
     cosmetic: Pattern,
-    harm: Question,
-    concerns: BTreeMap<String, Question>,
+    harm: ModelQuestion,
+    concerns: BTreeMap<String, ModelQuestion>,
 }
 
 impl Default for Settings {

@@ -29,12 +29,12 @@ pub struct Model {
 
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Question {
+pub enum ModelQuestion {
     Noul { instructions: String },
     Score { instructions: String, criteria: Vec<String> },
 }
 
-pub type Questions<'a> = BTreeMap<&'a str, &'a Question>;
+pub type Questions<'a> = BTreeMap<&'a str, &'a ModelQuestion>;
 
 impl Model {
     /// A probability for every question.
@@ -72,9 +72,9 @@ fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
 pub fn read(body: &[u8], questions: &Questions<'_>) -> Option<BTreeMap<String, f64>> {
     let body: Value = serde_json::from_slice(body).ok()?;
     let probability = |value: &Value| value.as_f64().filter(|it| (0.0..=1.0).contains(it));
-    let read_one = |name: &str, question: &Question| {
+    let read_one = |name: &str, question: &ModelQuestion| {
         let answer = body.get("answers")?.get(name)?;
-        let Question::Score { criteria, .. } = question else { return probability(answer.get("noul")?) };
+        let ModelQuestion::Score { criteria, .. } = question else { return probability(answer.get("noul")?) };
         let given = answer.get("probabilities")?.as_object().filter(|given| given.len() == criteria.len())?;
         let levels = (0..criteria.len()).map(|level| probability(given.get(&level.to_string())?));
         let levels: Vec<f64> = levels.collect::<Option<_>>()?;

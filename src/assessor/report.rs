@@ -13,7 +13,7 @@ use crate::text::visible;
 /// Fed the log's lines in order.
 #[derive(Default)]
 pub struct Report {
-    actions: BTreeMap<ActionId, Judged>,
+    actions: BTreeMap<ActionId, Assessed>,
 }
 
 #[derive(Default, Serialize)]
@@ -41,15 +41,15 @@ struct Disagreement {
     assessor: Verdict,
 }
 
-struct Judged {
+struct Assessed {
     operation: String,
     /// `None` where the model gave no answer.
     recommendation: Option<Verdict>,
-    fate: Fate,
+    ending: Ending,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Ending {
     Approved,
     Rejected,
     ReleasedUnasked,
@@ -71,19 +71,22 @@ impl Report {
         let Some(id) = line.action else { return Ok(()) };
         if let Some((judgment, operation)) = line.assessment.zip(line.operation) {
             let answered = matches!(judgment.status, Status::Decided | Status::Inconclusive);
-            let judged =
-                self.actions.entry(id).or_insert(Judged { operation, recommendation: None, fate: Fate::Undecided });
+            let judged = self.actions.entry(id).or_insert(Assessed {
+                operation,
+                recommendation: None,
+                ending: Ending::Undecided,
+            });
             // What counts is the judgment that stood when a person decided.
-            if judged.fate == Fate::Undecided {
+            if judged.ending == Ending::Undecided {
                 judged.recommendation = answered.then_some(judgment.recommendation);
             }
         }
         if let Some(judged) = self.actions.get_mut(&id) {
-            judged.fate = match (line.state, line.operator.is_some(), judged.fate) {
-                (Some(State::Authorized), true, _) => Fate::Approved,
-                (Some(State::Rejected), ..) | (Some(State::Blocked), true, Fate::Approved) => Fate::Rejected,
-                (Some(State::Executing), _, Fate::Undecided) => Fate::ReleasedUnasked,
-                (.., fate) => fate,
+            judged.ending = match (line.state, line.operator.is_some(), judged.ending) {
+                (Some(State::Authorized), true, _) => Ending::Approved,
+                (Some(State::Rejected), ..) | (Some(State::Blocked), true, Ending::Approved) => Ending::Rejected,
+                (Some(State::Executing), _, Ending::Undecided) => Ending::ReleasedUnasked,
+                (.., ending) => ending,
             };
         }
         Ok(())
@@ -91,20 +94,20 @@ impl Report {
 
     pub fn summary(self) -> Summary {
         let mut summary = Summary::default();
-        for (action, Judged { operation, recommendation, fate }) in self.actions {
+        for (action, Assessed { operation, recommendation, ending }) in self.actions {
             let row = match recommendation {
                 Some(Verdict::Permit) => &mut summary.cleared,
                 Some(_) => &mut summary.flagged,
                 None => &mut summary.no_judgment,
             };
-            *match fate {
-                Fate::Approved => &mut row.approved,
-                Fate::Rejected => &mut row.rejected,
-                Fate::ReleasedUnasked => &mut row.released_unasked,
-                Fate::Undecided => &mut row.undecided,
+            *match ending {
+                Ending::Approved => &mut row.approved,
+                Ending::Rejected => &mut row.rejected,
+                Ending::ReleasedUnasked => &mut row.released_unasked,
+                Ending::Undecided => &mut row.undecided,
             } += 1;
-            if let (Some(assessor @ Verdict::Hold), Fate::Approved)
-            | (Some(assessor @ Verdict::Permit), Fate::Rejected) = (recommendation, fate)
+            if let (Some(assessor @ Verdict::Hold), Ending::Approved)
+            | (Some(assessor @ Verdict::Permit), Ending::Rejected) = (recommendation, ending)
             {
                 summary.disagreements.push(Disagreement { action, operation, assessor });
             }

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
-use super::{Op, Service};
+use super::model::{Op, Service};
 
 /// Names the sources and overlays that the catalog was generated from.
 pub fn version() -> &'static str {

@@ -4,6 +4,7 @@ mod arn;
 mod class;
 mod embedded;
 mod endpoint;
+mod endpoint_rules;
 mod model;
 mod partition;
 mod path;

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::endpoint::{Argument, RuleSet};
-use super::review::AddedClass;
-use super::{Classes, RoundTrip, Screening};
+use super::class::Classes;
+use super::endpoint_rules::evaluate::{Argument, EndpointRules};
+use super::path::{EACH, Path};
+use super::review::{AddedClass, RoundTrip, Screening};
+use crate::value::Map;
 
 /// An operation of a service. Services are loaded once and never freed, so this is a cheap copy.
 #[derive(Clone, Copy)]
@@ -32,7 +34,7 @@ pub struct Service {
     pub operations: Vec<Operation>,
     pub(super) shapes: Vec<Shape>,
     #[serde(default)]
-    pub(super) endpoint_rules: RuleSet,
+    pub(super) endpoint_rules: EndpointRules,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -270,5 +272,34 @@ impl std::hash::Hash for Op {
 impl std::fmt::Debug for Op {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.id())
+    }
+}
+
+impl Op {
+    /// What a call with these parameters can do. Parameters only ever add classes.
+    pub fn classes(self, params: &Map) -> Classes {
+        let added = self.model.adds.iter().filter(|add| add.applies(params));
+        added.fold(self.model.classes, |classes, add| classes.with(add.class))
+    }
+
+    /// Every class that some call of this operation can have.
+    pub fn possible_classes(self) -> Classes {
+        self.model.adds.iter().fold(self.model.classes, |classes, add| classes.with(add.class))
+    }
+}
+
+impl Path {
+    /// The member that this path names, starting from `members`, or `None` if the model has no such path.
+    pub fn member<'a>(&self, service: &'a Service, members: &'a [Member]) -> Option<&'a Member> {
+        let named = |members: &'a [Member], step: &str| members.iter().find(|member| member.name == step);
+        let mut steps = self.steps();
+        let first = named(members, steps.next()?)?;
+        steps.try_fold(first, |member, step| match service.shape(member.shape) {
+            Shape::Structure(structure) => named(&structure.members, step),
+            Shape::List(item) if step == EACH || step.parse::<usize>().is_ok() => Some(item),
+            Shape::Map { value, .. } => Some(value),
+            Shape::Document => Some(member),
+            _ => None,
+        })
     }
 }

@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use super::{Member, Service, Shape};
 use crate::value::{Map, Value};
 
 /// Names values inside parameters or results: `Reservations.*.Instances.0.InstanceId`.
@@ -19,7 +18,7 @@ pub struct Path(Vec<String>);
 #[error("`{0}` is not a path: write names, indexes or `*`, joined by dots")]
 pub struct PathError(String);
 
-const EACH: &str = "*";
+pub(super) const EACH: &str = "*";
 
 impl Path {
     pub fn steps(&self) -> impl Iterator<Item = &str> {
@@ -47,20 +46,6 @@ impl Path {
     /// Calls `visit` on every value at this path.
     pub fn visit_mut(&self, params: &mut Map, mut visit: impl FnMut(&mut Value)) {
         visit_map(&self.0, params, &mut visit);
-    }
-
-    /// The member that this path names, starting from `members`, or `None` if the model has no such path.
-    pub fn member<'a>(&self, service: &'a Service, members: &'a [Member]) -> Option<&'a Member> {
-        let named = |members: &'a [Member], step: &str| members.iter().find(|member| member.name == step);
-        let mut steps = self.steps();
-        let first = named(members, steps.next()?)?;
-        steps.try_fold(first, |member, step| match service.shape(member.shape) {
-            Shape::Structure(structure) => named(&structure.members, step),
-            Shape::List(item) if step == EACH || step.parse::<usize>().is_ok() => Some(item),
-            Shape::Map { value, .. } => Some(value),
-            Shape::Document => Some(member),
-            _ => None,
-        })
     }
 }
 

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
+use super::class::Class;
+use super::path::Path;
 use super::pattern::LazyPattern;
-use super::{Class, Classes, Op, Path};
 use crate::value::{Map, Value};
 
 /// When a value in an answer is a secret.
@@ -33,23 +34,10 @@ pub struct RoundTrip {
     pub found_at: Path,
 }
 
-impl Op {
-    /// What a call with these parameters can do. Parameters only ever add classes.
-    pub fn classes(self, params: &Map) -> Classes {
-        let added = self.model.adds.iter().filter(|add| add.applies(params));
-        added.fold(self.model.classes, |classes, add| classes.with(add.class))
-    }
-
-    /// Every class that some call of this operation can have.
-    pub fn possible_classes(self) -> Classes {
-        self.model.adds.iter().fold(self.model.classes, |classes, add| classes.with(add.class))
-    }
-}
-
 /// A class that a call gains if some value at `path` passes the tests given.
 #[derive(Debug, Deserialize)]
 pub(super) struct AddedClass {
-    class: Class,
+    pub(super) class: Class,
     path: Path,
     pub(super) matches: Option<LazyPattern>,
     pub(super) unless: Option<LazyPattern>,
@@ -58,7 +46,7 @@ pub(super) struct AddedClass {
 }
 
 impl AddedClass {
-    fn applies(&self, params: &Map) -> bool {
+    pub(super) fn applies(&self, params: &Map) -> bool {
         self.path.values(params).into_iter().any(|value| {
             if self.matches.is_none() && self.unless.is_none() {
                 return true;

@@ -17,7 +17,7 @@ use crate::action::{ActionId, Case, Line, State};
 use crate::evidence::files;
 use crate::facts::Role;
 use crate::recipes::{self, Review};
-use crate::rules::{self, Decision, Question, Verdict, Witness};
+use crate::rules::{self, Decision, Question, RecordedBy, Verdict};
 use crate::store::Folder;
 use crate::text::{counted, visible};
 
@@ -155,7 +155,7 @@ impl Run<'_> {
         self.decide(
             row,
             &Question { facts: case.facts.as_ref().or(named.as_ref()), ..case.question(&call) },
-            Witness::Gateway,
+            RecordedBy::Gateway,
         )
     }
 
@@ -171,7 +171,7 @@ impl Run<'_> {
         let facts = (!named.guessed || recipes::coverage(call.op).targets != Review::Reviewed).then_some(&named);
         let classes = call.op.classes(&call.params);
         let question = Question { agent, account, call: &call, classes, facts, history: None };
-        if let Some(decision) = self.decide(row(call.op.id()), &question, Witness::CloudTrail) {
+        if let Some(decision) = self.decide(row(call.op.id()), &question, RecordedBy::CloudTrail) {
             self.replay.released(&decision, time);
             if event.error_code.is_none() {
                 self.replay.succeeded(&decision, time);
@@ -179,11 +179,11 @@ impl Run<'_> {
         }
     }
 
-    fn decide(&mut self, mut row: Row, question: &Question, witness: Witness) -> Option<Decision> {
+    fn decide(&mut self, mut row: Row, question: &Question, recorded_by: RecordedBy) -> Option<Decision> {
         self.report.calls += 1;
         let targets = question.facts.iter().flat_map(|facts| &facts.targets);
         row.targets = targets.filter(|it| it.role == Role::Subject).map(|target| target.name.clone()).collect();
-        match self.replay.decide(question, witness, row.time) {
+        match self.replay.decide(question, recorded_by, row.time) {
             Ok(decision) => {
                 if decision.verdict != row.was {
                     let (rules, reason) = (decision.rules.clone(), decision.reason.clone());

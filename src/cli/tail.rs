@@ -135,7 +135,7 @@ impl Tail {
 impl Aims {
     fn learn(&mut self, line: &Line, text: &[u8]) {
         let (Some(id), Ok(case)) = (line.action, serde_json::from_slice::<Case>(text)) else { return };
-        self.0.put(id, case.aim().unwrap_or_default());
+        self.0.put(id, case.subjects_in_brief().unwrap_or_default());
     }
 }
 

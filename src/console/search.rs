@@ -86,7 +86,9 @@ impl Search {
             return Ok(());
         }
         let about = match line.action {
-            Some(_) => serde_json::from_slice::<Case>(text).ok().and_then(|case| case.aim()).unwrap_or_default(),
+            Some(_) => {
+                serde_json::from_slice::<Case>(text).ok().and_then(|case| case.subjects_in_brief()).unwrap_or_default()
+            }
             None => caption::details(text)?,
         };
         match hits.iter_mut().rev().find(|hit| line.action.is_some() && hit.line.action == line.action) {

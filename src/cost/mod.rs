@@ -7,16 +7,16 @@ mod tests;
 
 use std::time::Duration;
 
-pub use prices::Prices;
-
+use self::prices::Query;
+use self::recipe::{PriceRecipes, PricedItem, RECIPES, Term};
 use crate::catalog;
 use crate::facts::Estimate;
 use crate::recipes::{self, Reader};
-use crate::stacks::Outcome;
+use crate::stacks::ResultingStack;
 use crate::value::json;
 use crate::wire::{Call, Params};
-use prices::Query;
-use recipe::{Charge, RECIPES, Recipes, Term};
+
+pub use prices::Prices;
 
 /// The figure that AWS's own calculator uses.
 const HOURS_A_MONTH: f64 = 730.0;
@@ -31,7 +31,12 @@ pub fn is_costly(call: &Call) -> bool {
 
 impl Prices {
     /// Of the stack that the call would leave, if there is one, and else of the call. `None` if nothing is costly.
-    pub async fn estimate(&self, reader: &impl Reader, call: &Call, stack: Option<&Outcome>) -> Option<Estimate> {
+    pub async fn estimate(
+        &self,
+        reader: &impl Reader,
+        call: &Call,
+        stack: Option<&ResultingStack>,
+    ) -> Option<Estimate> {
         let Some(recipes) = RECIPES.as_ref() else { return Some(Estimate::failed("the recipes are broken")) };
         let mut estimate = Estimate::default();
         let pricer = Pricer { prices: self, reader, recipes, region: &call.region };
@@ -54,7 +59,7 @@ impl Prices {
 struct Pricer<'a, R> {
     prices: &'a Prices,
     reader: &'a R,
-    recipes: &'static Recipes,
+    recipes: &'static PriceRecipes,
     region: &'a str,
 }
 
@@ -87,7 +92,7 @@ impl<R: Reader> Pricer<'_, R> {
         }
     }
 
-    async fn dollars(&self, charge: &'static Charge, scopes: [&Params; 2]) -> Result<f64, String> {
+    async fn dollars(&self, charge: &'static PricedItem, scopes: [&Params; 2]) -> Result<f64, String> {
         for member in &charge.when {
             if !member.is.contains(&member.value(scopes)?.to_lowercase()) {
                 return Ok(0.0);

@@ -38,12 +38,12 @@ struct Product {
 #[derive(Deserialize)]
 struct Terms {
     #[serde(rename = "OnDemand", default)]
-    on_demand: BTreeMap<String, Offer>,
+    on_demand: BTreeMap<String, PriceOffer>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Offer {
+struct PriceOffer {
     price_dimensions: BTreeMap<String, Dimension>,
 }
 

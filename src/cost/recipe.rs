@@ -11,20 +11,20 @@ use crate::value::Value;
 use crate::wire::Params;
 
 /// A test shows that the file parses. Were it broken, every estimate would be partial.
-pub static RECIPES: LazyLock<Option<Recipes>> = LazyLock::new(|| toml::from_str(FILE).ok());
+pub static RECIPES: LazyLock<Option<PriceRecipes>> = LazyLock::new(|| toml::from_str(FILE).ok());
 
 pub const FILE: &str = include_str!("../../catalog/prices.toml");
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Recipes {
+pub struct PriceRecipes {
     pub hourly: BTreeSet<String>,
     pub regions: BTreeMap<String, String>,
     pub unpriced: BTreeSet<String>,
     pub resizes: BTreeMap<String, Vec<String>>,
     pub reads: BTreeMap<String, Read>,
     pub names: BTreeMap<String, BTreeMap<String, String>>,
-    pub charge: Vec<Charge>,
+    pub charge: Vec<PricedItem>,
 }
 
 /// A call that takes a value in its member `list`, and answers with another at `found`.
@@ -38,7 +38,7 @@ pub struct Read {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Charge {
+pub struct PricedItem {
     pub what: String,
     pub of: BTreeSet<String>,
     each: Vec<String>,
@@ -68,8 +68,8 @@ pub struct Member {
     pub free: f64,
 }
 
-impl Recipes {
-    pub fn charges<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Charge> {
+impl PriceRecipes {
+    pub fn charges<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a PricedItem> {
         self.charge.iter().filter(move |charge| charge.of.contains(name))
     }
 
@@ -79,7 +79,7 @@ impl Recipes {
     }
 }
 
-impl Charge {
+impl PricedItem {
     /// The structures to charge for, or `None` if they cannot all be seen.
     pub fn parts<'a>(&self, root: &'a Params) -> Option<Vec<&'a Params>> {
         let mut parts = Vec::from_iter(self.each.is_empty().then_some(root));

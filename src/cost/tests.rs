@@ -44,7 +44,7 @@ async fn estimate(list: &PriceList, operation: &str, params: Value) -> Option<Es
 
 #[test]
 fn the_recipes_parse_and_name_real_operations() {
-    let recipes: Recipes = toml::from_str(recipe::FILE).unwrap();
+    let recipes: PriceRecipes = toml::from_str(recipe::FILE).unwrap();
     let names =
         recipes.charge.iter().flat_map(|charge| &charge.of).chain(&recipes.unpriced).chain(recipes.resizes.keys());
     for name in names.filter(|name| !name.starts_with("AWS::")) {

@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::document::{Node, Object};
-use super::{Finding, Risk, quoted};
+use super::document::{Object, PolicyNode};
+use super::finding::{Finding, Risk, quoted};
 use crate::catalog::is_account_id;
 
 static TERMS: LazyLock<Option<Terms>> =
@@ -28,7 +28,7 @@ struct Terms {
 /// The risks in a policy's JSON text, for a caller in `account`. What cannot be read is `unreadable-policy`.
 pub fn policy_findings(text: &str, account: &str) -> Vec<Finding> {
     let unreadable = |why: String| vec![Finding::new(Risk::UnreadablePolicy, format!("a policy {why}"))];
-    let read = |document: Node| {
+    let read = |document: PolicyNode| {
         let statements = document.object()?.get("statement")?.items().iter();
         let terms = TERMS.as_ref()?;
         let found = statements.map(|node| Statement { fields: node.object()?, account, terms }.findings());
@@ -94,7 +94,7 @@ impl<'a> Statement<'a> {
         let principals: Vec<(&str, Vec<&str>)> = match self.fields.get("principal") {
             _ if self.fields.contains_key("notprincipal") => return Some(everyone.into_iter().collect()),
             None => return Some(self.admin()?.into_iter().collect()),
-            Some(Node::Object(kinds)) => {
+            Some(PolicyNode::Object(kinds)) => {
                 kinds.iter().map(|(kind, names)| Some((kind.as_str(), names.texts()?))).collect::<Option<_>>()?
             }
             Some(names) => vec![("aws", names.texts()?)],
@@ -139,7 +139,7 @@ impl<'a> Statement<'a> {
 
     /// The keys and values of the conditions that a request cannot pass by leaving the key out.
     fn conditions(&self) -> impl Iterator<Item = (&'a String, Vec<&'a str>)> {
-        let operators = self.fields.get("condition").and_then(Node::object).into_iter().flatten();
+        let operators = self.fields.get("condition").and_then(PolicyNode::object).into_iter().flatten();
         let pins =
             |name: &str| self.terms.pinning_operators.iter().any(|it| it == name.trim_start_matches("foranyvalue:"));
         let keys = operators.filter(move |(name, _)| pins(name)).filter_map(|(_, keys)| keys.object()).flatten();

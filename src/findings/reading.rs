@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 
-use super::{Finding, Risk, policy, quoted};
+use super::finding::{Finding, Risk, quoted};
+use super::policy;
 use crate::catalog::Pattern;
 
 /// How a value is read for risks.

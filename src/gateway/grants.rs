@@ -108,7 +108,7 @@ impl Access {
         // From the masked call, since a grant's text is shown and logged.
         let call =
             action.case.call().ok_or_else(|| AccessError::Missing(format!("operation {}", action.case.operation)))?;
-        Ok(rules::propose(&action.case.question(&call), &action.case.decision))
+        Ok(rules::offers(&action.case.question(&call), &action.case.decision))
     }
 }
 

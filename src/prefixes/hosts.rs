@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, open, openat, unlinkat};
 
-use super::{account_name, fixed_names};
+use super::names::{account_name, fixed_names};
 
 /// Holds a file for each running `countersign run`, named for its key.
 #[derive(Clone, Debug)]

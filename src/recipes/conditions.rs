@@ -1,7 +1,7 @@
 //! Preconditions that make AWS itself refuse a change if its target moves after the last read.
 
-use super::recipe::Condition;
-use super::{embedded, template};
+use super::format::recipe::Precondition;
+use super::format::{embedded, template};
 use crate::facts::{Fact, Facts, Role, Target};
 use crate::wire::{Call, Params};
 
@@ -18,8 +18,8 @@ pub fn conditions(call: &Call, facts: &Facts, account: &str) -> Params {
         .collect()
 }
 
-fn suits(condition: &Condition, call: &Call) -> bool {
-    let Condition { member, operations, unless, .. } = condition;
+fn suits(condition: &Precondition, call: &Call) -> bool {
+    let Precondition { member, operations, unless, .. } = condition;
     call.op.possible_classes().is_change()
         && (operations.is_empty() || operations.contains(&call.op.model.name))
         && !unless.iter().chain([member]).any(|member| call.params.contains_key(member))

@@ -3,12 +3,12 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::embedded;
-use super::field::{Field, Reading};
-use super::name::Place;
-use super::plan::Mode;
-use super::tags::{TagEffect, Tags};
-use super::targets::wants;
+use super::format::field::{Field, FieldReading};
+use super::format::relation::Relation;
+use super::format::tags::{TagEffect, Tags};
+use super::naming::name::Place;
+use super::naming::references::references;
+use super::naming::targeting::Targeting;
 use crate::catalog::Op;
 use crate::facts::{FEW_TARGETS, Facts, Resource, Target};
 use crate::text::{and_more, unquoted};
@@ -31,16 +31,16 @@ type Change = (String, Option<Value>, Option<Value>);
 
 /// Whether a call of this operation can have [`differences`].
 pub fn compares(op: Op) -> bool {
-    embedded::plan(op).calls.is_some_and(|calls| calls.tags.is_some() || !calls.sets.is_empty())
+    Targeting::of(op).calls.is_some_and(|calls| calls.tags.is_some() || !calls.sets.is_empty())
 }
 
 /// Removals come first. Only tags and the fields that a recipe maps are compared, so the list may not be all that
 /// the call changes.
 pub fn differences(call: &Call, facts: &Facts) -> Vec<Difference> {
-    let plan = embedded::plan(call.op);
-    let Some(calls) = plan.calls else { return Vec::new() };
-    let wants = wants(plan, call, &Place::new(&call.region, ""));
-    let acted_on = wants.iter().zip(&facts.targets).filter(|(want, _)| want.mode == Mode::On);
+    let targeting = Targeting::of(call.op);
+    let Some(calls) = targeting.calls else { return Vec::new() };
+    let references = references(targeting, call, &Place::new(&call.region, ""));
+    let acted_on = references.iter().zip(&facts.targets).filter(|(reference, _)| reference.relation == Relation::On);
     let acted_on: Vec<_> = acted_on.map(|(_, target)| target).collect();
     let mut differences = Vec::new();
     if let Some(effect) = &calls.tags {
@@ -87,7 +87,7 @@ fn is_real((_, current, requested): &Change) -> bool {
 fn changes(field: &Field, params: &Params, resource: &Resource) -> Vec<Change> {
     // An environment that is given at all replaces the old one, even with no variables in it.
     let is_given = match field.reading {
-        Reading::Keys => field.path.steps().next().is_some_and(|member| params.contains_key(member)),
+        FieldReading::Keys => field.path.steps().next().is_some_and(|member| params.contains_key(member)),
         _ => field.path.first(params).is_some(),
     };
     match (resource.field(&field.label), field.value(&[params])) {

@@ -2,14 +2,18 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::field::fields;
-use super::gather::look_again;
-use super::lookup::{Lookups, PATIENCE};
-use super::name::Place;
-use super::plan::Mode;
-use super::recipe::{Check, Kind, Read, Test, path_of};
-use super::targets::{Want, wants};
-use super::{Reader, embedded, template};
+use super::format::field::fields;
+use super::format::path::path_of;
+use super::format::recipe::ProbeSpec;
+use super::format::relation::Relation;
+use super::format::resource_type::{Read, ResourceType};
+use super::format::template::{self, FieldTest};
+use super::lookup::gather::look_again;
+use super::lookup::reads::{LookupRunner, PATIENCE};
+use super::naming::name::Place;
+use super::naming::references::{Reference, references};
+use super::naming::targeting::Targeting;
+use super::reader::Reader;
 use crate::catalog::Op;
 use crate::facts::{EXISTS, Fact, Facts, Role, Target, UNREAD};
 use crate::value::Value;
@@ -42,11 +46,11 @@ pub async fn probe(
 ) -> Probe {
     let age = now.duration_since(sent_at);
     let is_dry_run = call.params.get("DryRun") == Some(&Value::Bool(true));
-    let mut guards = embedded::plan(call.op).calls.into_iter().flat_map(|calls| &calls.unprobed);
+    let mut guards = Targeting::of(call.op).calls.into_iter().flat_map(|calls| &calls.unprobed);
     let would_mislead = is_dry_run || guards.any(|guard| guard.holds(&call.params));
     let signs = match check_for(call.op).filter(|_| !would_mislead) {
         // Only this call could have made what bears its token, however long ago.
-        Some(Check::Finds { read, with }) => vec![search(reader, call, read, with).await],
+        Some(ProbeSpec::Finds { read, with }) => vec![search(reader, call, read, with).await],
         Some(check) if age < STALE_AFTER => inspect(reader, call, account, before, check).await,
         _ => Vec::new(),
     };
@@ -77,20 +81,20 @@ enum Sign {
     Unknowable,
 }
 
-fn check_for(op: Op) -> Option<&'static Check> {
-    embedded::plan(op).calls?.probe.as_ref()
+fn check_for(op: Op) -> Option<&'static ProbeSpec> {
+    Targeting::of(op).calls?.probe.as_ref()
 }
 
 fn parameter(call: &Call, path: &str) -> Option<Value> {
     path_of(path).ok()?.first(&call.params).cloned()
 }
 
-async fn search(reader: &impl Reader, call: &Call, read: &Read, test: &Test) -> (Sign, String) {
+async fn search(reader: &impl Reader, call: &Call, read: &Read, test: &FieldTest) -> (Sign, String) {
     let params = template::params(&read.with, &|path| parameter(call, path));
     if params.len() < read.with.len() || template::passes(test, &|_| None, &|path| parameter(call, path)).is_none() {
         return (Sign::Unknowable, String::new());
     }
-    let Ok(items) = Lookups::new(reader, PATIENCE).ask(read, &call.region, params).await else {
+    let Ok(items) = LookupRunner::new(reader, PATIENCE).ask(read, &call.region, params).await else {
         return (Sign::Unread, String::new());
     };
     let items = items.unwrap_or_default();
@@ -109,33 +113,33 @@ async fn inspect(
     call: &Call,
     account: &str,
     before: &Facts,
-    check: &Check,
+    check: &ProbeSpec,
 ) -> Vec<(Sign, String)> {
     let home = Place::new(&call.region, account);
-    let plan = embedded::plan(call.op);
-    let wants = wants(plan, call, &home);
+    let targeting = Targeting::of(call.op);
+    let references = references(targeting, call, &home);
     // An entry lists what it acts on before what that is in, and the facts keeps the order.
-    let sort = |want: &Want| (want.mode, &want.named.real_kind().id);
-    let first = wants.first().filter(|want| want.mode.role() == Role::Subject).map(sort);
-    let wants: Vec<_> = wants
+    let sort = |reference: &Reference| (reference.relation, &reference.named.real_kind().id);
+    let first = references.first().filter(|reference| reference.relation.role() == Role::Subject).map(sort);
+    let references: Vec<_> = references
         .into_iter()
-        .take_while(|want| Some(sort(want)) == first)
-        .map(|want| Want { mode: Mode::On, ..want })
+        .take_while(|reference| Some(sort(reference)) == first)
+        .map(|reference| Reference { relation: Relation::On, ..reference })
         .collect();
-    if before.targets.len() < wants.len() {
+    if before.targets.len() < references.len() {
         return Vec::new();
     }
 
-    let now = look_again(reader, home, &wants).await;
-    let sign = |((want, then), now): ((&Want, &Target), &Target)| match check {
-        Check::Has(test) => state_sign(call, test, true, then, now),
-        Check::Lacks(test) => state_sign(call, test, false, then, now),
-        _ => existence_sign(want.named.real_kind(), matches!(check, Check::Made), then, now),
+    let now = look_again(reader, home, &references).await;
+    let sign = |((reference, then), now): ((&Reference, &Target), &Target)| match check {
+        ProbeSpec::Has(test) => state_sign(call, test, true, then, now),
+        ProbeSpec::Lacks(test) => state_sign(call, test, false, then, now),
+        _ => existence_sign(reference.named.real_kind(), matches!(check, ProbeSpec::Made), then, now),
     };
-    wants.iter().zip(&before.targets).zip(&now).map(sign).collect()
+    references.iter().zip(&before.targets).zip(&now).map(sign).collect()
 }
 
-fn existence_sign(kind: &Kind, makes: bool, then: &Target, now: &Target) -> (Sign, String) {
+fn existence_sign(kind: &ResourceType, makes: bool, then: &Target, now: &Target) -> (Sign, String) {
     let title = if now.arn.is_empty() { now.title() } else { now.arn.clone() };
     // A deletion that began and failed, or a creation that was rolled back, leaves a trace in the state.
     let is_as_before = match (now.fact.resource(), then.fact.resource()) {
@@ -155,7 +159,7 @@ fn existence_sign(kind: &Kind, makes: bool, then: &Target, now: &Target) -> (Sig
     }
 }
 
-fn exists(kind: &Kind, target: &Target) -> Option<bool> {
+fn exists(kind: &ResourceType, target: &Target) -> Option<bool> {
     let resource = match &target.fact {
         Fact::Found(resource) => resource,
         Fact::Absent => return Some(false),
@@ -167,7 +171,7 @@ fn exists(kind: &Kind, target: &Target) -> Option<bool> {
     Some(kind.gone.is_empty() || !template::passes(&kind.gone, &|label| resource.field(label), &|_| None)?)
 }
 
-fn state_sign(call: &Call, test: &Test, wanted: bool, then: &Target, now: &Target) -> (Sign, String) {
+fn state_sign(call: &Call, test: &FieldTest, wanted: bool, then: &Target, now: &Target) -> (Sign, String) {
     let nothing = |sign| (sign, String::new());
     let Fact::Found(before) = &then.fact else { return nothing(Sign::Unknowable) };
     let passes = |fields: template::Variables<'_>| template::passes(test, fields, &|path| parameter(call, path));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Verdict};
+use super::decision::{Decision, Verdict};
 use crate::findings::Finding;
 
 /// The name of the finding that an enforced judgment adds. No rule can accept it.

@@ -8,15 +8,12 @@ use cedar_policy::{Policy, PolicyId, PolicySet};
 use miette::SourceSpan;
 use sha2::{Digest, Sha256};
 
-use super::RuleSet;
-use super::condition::Tests;
-use super::error::{Fault, LoadError, Problem, Source};
-use super::inputs::Input;
-use super::rule::{Effect, Rule};
-use super::schema::Validators;
-
-/// The id under which decisions name the built-in protection.
-pub(super) const PROTECTION: &str = "countersign=protect";
+use super::language::condition::Tests;
+use super::language::error::{Fault, LoadError, Problem, RuleText};
+use super::language::inputs::Input;
+use super::language::rule::{Rule, RuleKind};
+use super::language::schema::Validators;
+use super::rule_set::RuleSet;
 
 const PROTECTION_RULE: &str = r#"
     @id("countersign=protect")
@@ -32,13 +29,13 @@ const MAX_NESTING: usize = 100;
 impl RuleSet {
     /// `rules/default.cedar`. A test validates it, so that starting up loads no service's model.
     pub fn built_in() -> Result<Self, LoadError> {
-        Loader::default().with_protection(&[Source::new("default.cedar", DEFAULT_RULES)])
+        Loader::default().with_protection(&[RuleText::new("default.cedar", DEFAULT_RULES)])
     }
 
     /// Reads one file, or every `*.cedar` file directly in a folder.
     pub fn load(path: &Path) -> Result<Self, LoadError> {
         let read = |file: &PathBuf| match fs::read_to_string(file) {
-            Ok(text) => Ok(Source::new(&file.display().to_string(), &text)),
+            Ok(text) => Ok(RuleText::new(&file.display().to_string(), &text)),
             Err(error) => Err(LoadError::at(file.display(), error)),
         };
         let files = files(path, "cedar").map_err(|error| LoadError::at(path.display(), error))?;
@@ -52,7 +49,7 @@ impl RuleSet {
     /// Rules from text. Errors call it `name`.
     #[cfg(test)]
     pub fn parse(name: &str, text: &str) -> Result<Self, LoadError> {
-        Loader::strict().with_protection(&[Source::new(name, text)])
+        Loader::strict().with_protection(&[RuleText::new(name, text)])
     }
 }
 
@@ -77,7 +74,7 @@ pub(super) fn files(path: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
 pub(super) struct Loader<'a> {
     validators: Option<Validators>,
     tests: Tests,
-    rules: Vec<(Rule, Place<'a>)>,
+    rules: Vec<(Rule, RuleSpan<'a>)>,
     ids: HashSet<String>,
     digest: Sha256,
     problems: Vec<Problem>,
@@ -85,8 +82,8 @@ pub(super) struct Loader<'a> {
 
 /// Where a rule's text is.
 #[derive(Clone, Copy)]
-struct Place<'a> {
-    source: &'a Source,
+struct RuleSpan<'a> {
+    source: &'a RuleText,
     start: usize,
     length: usize,
 }
@@ -96,13 +93,13 @@ impl<'a> Loader<'a> {
         Self { validators: Some(Validators::default()), ..Self::default() }
     }
 
-    fn with_protection(self, sources: &[Source]) -> Result<RuleSet, LoadError> {
-        let protection = Source::new("built in", PROTECTION_RULE);
+    fn with_protection(self, sources: &[RuleText]) -> Result<RuleSet, LoadError> {
+        let protection = RuleText::new("built in", PROTECTION_RULE);
         let loader: Loader<'_> = self;
         loader.load([&protection].into_iter().chain(sources))
     }
 
-    pub fn load(mut self, sources: impl IntoIterator<Item = &'a Source>) -> Result<RuleSet, LoadError> {
+    pub fn load(mut self, sources: impl IntoIterator<Item = &'a RuleText>) -> Result<RuleSet, LoadError> {
         for source in sources {
             self.add_source(source);
         }
@@ -116,7 +113,7 @@ impl<'a> Loader<'a> {
         Ok(RuleSet::new(rules, hex::encode(self.digest.finalize())))
     }
 
-    fn add_source(&mut self, source: &'a Source) {
+    fn add_source(&mut self, source: &'a RuleText) {
         let top = SourceSpan::from(0..0);
         let policies = match PolicySet::from_str_with_depth_limit(source.text(), MAX_NESTING) {
             Ok(policies) => policies,
@@ -126,7 +123,7 @@ impl<'a> Loader<'a> {
             }
         };
         if policies.templates().next().is_some() {
-            let whole = Place { source, start: 0, length: source.text().len() };
+            let whole = RuleSpan { source, start: 0, length: source.text().len() };
             self.problems.push(whole.problem(Fault::new("?", "templates are not supported; name the agent")));
             return;
         }
@@ -136,14 +133,14 @@ impl<'a> Loader<'a> {
             let text = policy.to_string();
             let start = end + source.text().get(end..).and_then(|rest| rest.find(&text)).unwrap_or(0);
             end = start + text.len();
-            let place = Place { source, start, length: text.len() };
+            let place = RuleSpan { source, start, length: text.len() };
             if let Err(fault) = self.add_rule(policy, place) {
                 self.problems.push(place.problem(fault));
             }
         }
     }
 
-    fn add_rule(&mut self, policy: &Policy, place: Place<'a>) -> Result<(), Fault> {
+    fn add_rule(&mut self, policy: &Policy, place: RuleSpan<'a>) -> Result<(), Fault> {
         let tree = policy.to_pst().map_err(|error| Fault::new("", error.to_string()))?;
         let rule = Rule::new(tree.body(), &mut self.tests)?;
         if !self.ids.insert(rule.id.clone()) {
@@ -161,7 +158,7 @@ impl<'a> Loader<'a> {
     }
 
     fn check_history(&mut self) {
-        let remembers = |rule: &&Rule| matches!(rule.effect, Effect::Remember(_));
+        let remembers = |rule: &&Rule| matches!(rule.kind, RuleKind::Remember(_));
         let names: HashSet<_> =
             self.rules.iter().map(|(rule, _)| rule).filter(remembers).map(|rule| &rule.id).collect();
         for (rule, place) in &self.rules {
@@ -177,7 +174,7 @@ impl<'a> Loader<'a> {
     }
 }
 
-impl Place<'_> {
+impl RuleSpan<'_> {
     fn problem(self, fault: Fault) -> Problem {
         self.source.problem(self.span(&fault.near), fault.message)
     }

@@ -7,7 +7,7 @@ use http::StatusCode;
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 use minicbor::data::Token;
 
-use super::ScreenError;
+use super::error::ScreenError;
 use super::marker::Markers;
 use super::patterns::{Patterns, splice};
 use crate::catalog::{Location, Member, Op, Protocol, Shape};

@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
-use regex_automata::{Input, meta, util::syntax};
+use regex_automata::util::syntax;
+use regex_automata::{Input, meta};
 use serde::{Deserialize, Deserializer};
 
-use super::{ScreenError, marker};
+use super::error::ScreenError;
+use super::marker;
 
 pub(super) struct Patterns {
     pub names: Names,

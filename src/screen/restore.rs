@@ -5,8 +5,9 @@
 
 use std::collections::HashMap;
 
+use super::answer::Screen;
 use super::marker::{Markers, holds_marker};
-use super::{Screen, members};
+use super::members;
 use crate::catalog::{Path, RoundTrip, Shape};
 use crate::recipes::{ReadError, Reader};
 use crate::value::Value;

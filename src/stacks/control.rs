@@ -2,8 +2,9 @@
 
 use super::json::text;
 use super::parse;
-use super::resolve::{Resource, Resources};
-use super::walk::{Fate, NESTED, Walk, nested_request};
+use super::resolve::{Resources, TemplateResource};
+use super::types::NESTED;
+use super::walk::{Desired, Walk, nested_request};
 use crate::facts::Effect;
 use crate::recipes::Reader;
 use crate::value::{Value, json};
@@ -23,10 +24,10 @@ impl<R: Reader> Walk<'_, R> {
         };
         let [old, new] = [old, new].map(|version| {
             let note = |why: &String| self.report.gap("", format!("the resource's properties cannot be read: {why}"));
-            Some(Resource {
+            Some(TemplateResource {
                 kind: kind.to_owned(),
                 properties: version?.inspect_err(note).ok()?,
-                ..Resource::default()
+                ..TemplateResource::default()
             })
         });
         self.report.change(effect, NAME, kind, [old.as_ref(), new.as_ref()]);
@@ -34,12 +35,12 @@ impl<R: Reader> Walk<'_, R> {
             self.report.reach(NAME, version, &Resources::new(), &Default::default());
         }
         if kind == NESTED {
-            let fate = match &new {
-                _ if effect == Effect::Delete => Fate::Gone,
-                Some(new) => Fate::Template(nested_request(new)),
-                None => Fate::Unknown,
+            let desired = match &new {
+                _ if effect == Effect::Delete => Desired::Gone,
+                Some(new) => Desired::Template(nested_request(new)),
+                None => Desired::Unknown,
             };
-            self.stack(NAME, (effect != Effect::Add).then(|| text(request, "Identifier")), fate).await;
+            self.stack(NAME, (effect != Effect::Add).then(|| text(request, "Identifier")), desired).await;
         }
         let Some(new) = new else { return };
         self.report.check(NAME, &new, None, self.source.site.account);

@@ -1,15 +1,15 @@
 //! What a CloudFormation or Cloud Control call would do to the resources behind it.
 //!
 //! [`walk`] compares a stack with its new template, which [`parse`] reads and [`resolve`] works out. The resources
-//! that a stack already holds become targets through the recipes in [`crate::facts`]; those that a template attaches
+//! that a stack already holds become targets through the recipes in [`crate::recipes`]; those that a template attaches
 //! something to are added here.
 
+mod collected;
 mod control;
 mod guard;
 mod json;
 mod parse;
-mod plan;
-mod report;
+mod predict;
 mod resolve;
 mod risks;
 mod source;
@@ -23,20 +23,21 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-pub use guard::Guard;
-pub use json::text_of;
-pub use resolve::{Resource, is_unknown};
 
+use self::collected::Collected;
+use self::json::text;
+use self::source::StackReader;
+use self::types::TYPES;
+use self::walk::{Desired, Walk};
 use crate::catalog::{self, Class, Classes, Op};
 use crate::facts::{Effect, Facts, Inspection, Role, TagChange, Target, Unlisted};
 use crate::recipes::{Freshness, Gatherer, Reader, Scope};
 use crate::value::Value;
 use crate::wire::{Call, Params};
-use json::text;
-use report::Report;
-use source::Source;
-use types::TYPES;
-use walk::{Fate, Walk};
+
+pub use guard::Guard;
+pub use json::text_of;
+pub use resolve::{TemplateResource, is_unknown};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// The most resources outside the stack that one call may attach things to.
@@ -52,15 +53,15 @@ pub struct Inspector<'a, R> {
 }
 
 /// What would exist after the call, for the cost estimate.
-pub struct Outcome {
+pub struct ResultingStack {
     /// By path.
-    pub resources: Vec<(String, Resource)>,
+    pub resources: Vec<(String, TemplateResource)>,
     /// There may be more.
     pub incomplete: bool,
 }
 
 pub fn inspects(op: Op) -> bool {
-    Job::of(op).is_some()
+    StackCall::of(op).is_some()
 }
 
 /// The call's own `classes`, with those that its changes would have as calls of their own.
@@ -74,13 +75,13 @@ pub fn classes(inspection: &Inspection, classes: Classes) -> Classes {
 
 impl<R: Reader> Inspector<'_, R> {
     /// Adds the inspection to `facts`. Never fails: what cannot be read becomes the finding `uninspected`.
-    pub async fn inspect(&self, call: &Call, facts: &mut Facts, freshness: Freshness) -> Option<Outcome> {
-        let job = Job::of(call.op)?;
+    pub async fn inspect(&self, call: &Call, facts: &mut Facts, freshness: Freshness) -> Option<ResultingStack> {
+        let stack_call = StackCall::of(call.op)?;
         let site = resolve::Site { account: self.scope.account, region: &call.region };
-        let (source, preview) = (Source { reader: self.reader, site }, job == Job::Preview);
-        let mut walk = Walk { source, guard: self.guard, preview, stacks: 0, made: 0, report: Report::default() };
-        if tokio::time::timeout(TIME_LIMIT, job.run(&mut walk, call.params.clone().into())).await.is_err() {
-            let exists = !matches!(job, Job::Create | Job::Resource(Effect::Add));
+        let (source, preview) = (StackReader { reader: self.reader, site }, stack_call == StackCall::Preview);
+        let mut walk = Walk { source, guard: self.guard, preview, stacks: 0, made: 0, report: Collected::default() };
+        if tokio::time::timeout(TIME_LIMIT, stack_call.run(&mut walk, call.params.clone().into())).await.is_err() {
+            let exists = !matches!(stack_call, StackCall::Create | StackCall::Resource(Effect::Add));
             walk.give_up("", format!("the inspection took over {TIME_LIMIT:?}"), Unlisted::Failed, exists);
         }
         let mut report = walk.report;
@@ -93,11 +94,11 @@ impl<R: Reader> Inspector<'_, R> {
             facts.tag_change = TagChange::All;
         }
         facts.inspection = Some(report.inspection);
-        Some(Outcome { resources: report.resources, incomplete: report.incomplete })
+        Some(ResultingStack { resources: report.resources, incomplete: report.incomplete })
     }
 
     /// Cloud Control's recipe finds a resource by CloudFormation's name for its type.
-    async fn add_targets(&self, report: &Report, region: &str, facts: &mut Facts, freshness: Freshness) {
+    async fn add_targets(&self, report: &Collected, region: &str, facts: &mut Facts, freshness: Freshness) {
         let Some(op) = catalog::operation("cloudcontrol:UpdateResource") else { return };
         let mut lookups = Vec::new();
         for (kind, name) in report.reached.iter().take(MAX_REACHED) {
@@ -116,7 +117,7 @@ impl<R: Reader> Inspector<'_, R> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Job {
+enum StackCall {
     Create,
     Update,
     Delete,
@@ -126,7 +127,7 @@ enum Job {
     Uninspectable(&'static str),
 }
 
-impl Job {
+impl StackCall {
     fn of(op: Op) -> Option<Self> {
         Some(match op.id() {
             "cloudformation:CreateStack" => Self::Create,
@@ -145,12 +146,12 @@ impl Job {
     async fn run(self, walk: &mut Walk<'_, impl Reader>, request: Value) {
         let stack = request.get("StackName").and_then(Value::as_str);
         match self {
-            Self::Create => walk.stack("", None, Fate::Template(request.clone())).await,
-            Self::Update | Self::Preview => walk.stack("", stack, Fate::Template(request.clone())).await,
-            Self::Delete => walk.stack("", stack, Fate::Gone).await,
+            Self::Create => walk.stack("", None, Desired::Template(request.clone())).await,
+            Self::Update | Self::Preview => walk.stack("", stack, Desired::Template(request.clone())).await,
+            Self::Delete => walk.stack("", stack, Desired::Gone).await,
             Self::Execute => {
                 let (name, stack) = (text(&request, "ChangeSetName").to_owned(), stack.map(str::to_owned));
-                walk.stack("", None, Fate::ChangeSet { name, stack }).await;
+                walk.stack("", None, Desired::ChangeSet { name, stack }).await;
             }
             Self::Resource(effect) => walk.resource(effect, &request).await,
             Self::Uninspectable(why) => walk.give_up("", why, Unlisted::Unknowable, false),

@@ -26,7 +26,7 @@ const MAX_DEPTH: usize = 128;
 
 /// One resource of a template, with its functions worked out.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Resource {
+pub struct TemplateResource {
     /// Such as `AWS::S3::Bucket`.
     pub kind: String,
     pub properties: Params,
@@ -39,7 +39,7 @@ pub struct Resource {
 }
 
 /// By logical id.
-pub type Resources = BTreeMap<String, Resource>;
+pub type Resources = BTreeMap<String, TemplateResource>;
 
 /// Where a stack is.
 #[derive(Clone, Copy)]
@@ -159,7 +159,7 @@ struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     /// `None` if its condition is false.
-    fn resource(&mut self, written: &'a Value) -> Result<Option<Resource>, String> {
+    fn resource(&mut self, written: &'a Value) -> Result<Option<TemplateResource>, String> {
         let exists = written.get("Condition").map_or(Ok(Some(true)), |name| self.condition(name))?;
         if exists == Some(false) {
             return Ok(None);
@@ -175,7 +175,7 @@ impl<'a> Resolver<'a> {
             Some(_) => return Err("a resource's `Properties` is not a map".into()),
             None => Params::new(),
         };
-        Ok(Some(Resource { kind, properties, attributes, vague: self.vague, doubtful: exists.is_none() }))
+        Ok(Some(TemplateResource { kind, properties, attributes, vague: self.vague, doubtful: exists.is_none() }))
     }
 
     /// `AWS::NoValue` is null, and is left out of lists and maps.

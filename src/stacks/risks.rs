@@ -1,34 +1,19 @@
 //! Findings in a resource's properties, as the checks in `catalog/stacks.toml` describe them.
 
-use serde::Deserialize;
-
 use super::json::text_of;
-use super::resolve::{Resource, UNKNOWN, is_unknown};
-use super::types::TYPES;
+use super::resolve::{TemplateResource, UNKNOWN, is_unknown};
+use super::types::{PropertyCheck, TYPES};
 use crate::catalog::Pattern;
 use crate::findings::{Finding, Reading, Risk};
 use crate::value::Value;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Check {
-    /// Without one, the value only has to be known.
-    read: Option<Reading>,
-    types: Option<Pattern>,
-    except: Option<Pattern>,
-    /// Matched against the dotted names that lead to a value, list positions left out.
-    at: Pattern,
-    /// The finding does not depend on the value, so an unknown one hides nothing.
-    #[serde(default)]
-    any_value: bool,
-}
-
 /// In these parts of a policy a wildcard is the worst case, so it can stand for an unknown value.
 const WIDENABLE: [&str; 3] = ["Resource", "Condition", "Sid"];
 
-pub fn of(resource: &Resource, account: &str) -> Vec<Finding> {
+pub fn of(resource: &TemplateResource, account: &str) -> Vec<Finding> {
     let is_among = |types: &Pattern| types.is_match(&resource.kind);
-    let applies = |it: &&Check| it.types.as_ref().is_none_or(is_among) && !it.except.as_ref().is_some_and(is_among);
+    let applies =
+        |it: &&PropertyCheck| it.types.as_ref().is_none_or(is_among) && !it.except.as_ref().is_some_and(is_among);
     let mut search = Search { checks: TYPES.check.iter().filter(applies).collect(), account, findings: Vec::new() };
     search.visit("", &resource.properties.clone().into());
     if resource.vague {
@@ -38,7 +23,7 @@ pub fn of(resource: &Resource, account: &str) -> Vec<Finding> {
 }
 
 struct Search<'a> {
-    checks: Vec<&'static Check>,
+    checks: Vec<&'static PropertyCheck>,
     account: &'a str,
     findings: Vec<Finding>,
 }
@@ -61,7 +46,7 @@ impl Search<'_> {
     }
 }
 
-impl Check {
+impl PropertyCheck {
     fn findings(&self, path: &str, value: &Value, account: &str) -> Vec<Finding> {
         let text = match value {
             Value::Object(_) if self.read.is_none() => return Vec::new(),

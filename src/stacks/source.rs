@@ -13,7 +13,7 @@ use crate::wire::Params;
 
 const MAX_PAGES: usize = 50;
 
-pub struct Source<'a, R> {
+pub struct StackReader<'a, R> {
     pub reader: &'a R,
     pub site: Site<'a>,
 }
@@ -24,10 +24,10 @@ pub struct Deployed {
     pub template: Result<String, String>,
     pub parameters: Vec<Value>,
     /// By logical id.
-    pub members: BTreeMap<String, Member>,
+    pub members: BTreeMap<String, StackResource>,
 }
 
-pub struct Member {
+pub struct StackResource {
     pub kind: String,
     pub physical_id: String,
 }
@@ -41,7 +41,7 @@ pub struct ChangeSet {
     pub changes: Vec<Value>,
 }
 
-impl<R: Reader> Source<'_, R> {
+impl<R: Reader> StackReader<'_, R> {
     /// `None` if there is no such stack, or it has only a change set so far.
     pub async fn deployed(&self, stack: &str) -> Result<Option<Deployed>, String> {
         let described = match self.read("cloudformation:DescribeStacks", json!({ "StackName": stack })).await {
@@ -58,7 +58,7 @@ impl<R: Reader> Source<'_, R> {
         let members = listed.filter(|it| text(it, "ResourceStatus") != "DELETE_COMPLETE").map(|it| {
             let [id, kind, physical_id] =
                 ["LogicalResourceId", "ResourceType", "PhysicalResourceId"].map(|key| text(it, key).to_owned());
-            (id, Member { kind, physical_id })
+            (id, StackResource { kind, physical_id })
         });
         Ok(Some(Deployed {
             name: text(stack, "StackName").to_owned(),

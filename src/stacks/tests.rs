@@ -382,7 +382,7 @@ async fn cloud_control_on_a_stack_lists_its_members() {
     let now = json!({ "TemplateBody": template }).to_string();
     aws.0.push(("GetResource", "", json!({ "ResourceDescription": { "Properties": now } })));
     let patch = json!([{ "op": "replace", "path": "/TemplateBody", "value": { "Resources": {} } }]).to_string();
-    let request = json!({ "TypeName": walk::NESTED, "Identifier": "s", "PatchDocument": patch });
+    let request = json!({ "TypeName": types::NESTED, "Identifier": "s", "PatchDocument": patch });
     for operation in ["cloudcontrol:UpdateResource", "cloudcontrol:DeleteResource"] {
         assert_eq!(changes(&inspect(&aws, operation, request.clone()).await)[1], "DELETE Resource/A (AWS::SQS::Queue)");
     }

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::risks::Check;
 use crate::catalog::Pattern;
+use crate::findings::Reading;
 
 /// A test shows that the file parses. Without it, every type would count as one that runs code.
 pub static TYPES: LazyLock<Types> = LazyLock::new(|| toml::from_str(FILE).unwrap_or_default());
@@ -27,7 +27,7 @@ pub struct Types {
     standalone: BTreeSet<String>,
     /// For each type, the dotted paths that name another resource which it changes, and that resource's type.
     pub attaches: BTreeMap<String, BTreeMap<String, String>>,
-    pub check: Vec<Check>,
+    pub check: Vec<PropertyCheck>,
 }
 
 impl Types {
@@ -52,4 +52,20 @@ impl Types {
     pub fn is_reviewed(&self, kind: &str) -> bool {
         self.attaches.contains_key(kind) || self.standalone.contains(kind)
     }
+}
+
+pub const NESTED: &str = "AWS::CloudFormation::Stack";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct PropertyCheck {
+    /// Without one, the value only has to be known.
+    pub read: Option<Reading>,
+    pub types: Option<Pattern>,
+    pub except: Option<Pattern>,
+    /// Matched against the dotted names that lead to a value, list positions left out.
+    pub at: Pattern,
+    /// The finding does not depend on the value, so an unknown one hides nothing.
+    #[serde(default)]
+    pub any_value: bool,
 }

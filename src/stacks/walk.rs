@@ -3,14 +3,14 @@
 use futures_util::future::BoxFuture;
 use sha2::{Digest, Sha256};
 
+use super::collected::Collected;
 use super::guard::Guard;
 use super::json::{list, text, text_of};
 use super::parse;
-use super::plan::{self, Planned};
-use super::report::Report;
-use super::resolve::{self, Resource, Resources, UNKNOWN};
-use super::source::{ChangeSet, Deployed, Source};
-use super::types::TYPES;
+use super::predict::{self, Predicted};
+use super::resolve::{self, Resources, TemplateResource, UNKNOWN};
+use super::source::{ChangeSet, Deployed, StackReader};
+use super::types::{NESTED, TYPES};
 use crate::facts::{Effect, Unlisted};
 use crate::recipes::Reader;
 use crate::value::{Value, json};
@@ -18,7 +18,6 @@ use crate::wire::Params;
 
 const APPLICATION: &str = "AWS::Serverless::Application";
 const LOOP: &str = "Fn::ForEach::";
-pub const NESTED: &str = "AWS::CloudFormation::Stack";
 const MACRO: &str = "it uses a macro or AWS::Include, which can turn it into anything";
 /// For one call. This also ends a template that nests itself.
 const MAX_STACKS: usize = 50;
@@ -26,18 +25,18 @@ const MAX_STACKS: usize = 50;
 const MAX_PATH: usize = 1024;
 
 pub struct Walk<'a, R> {
-    pub source: Source<'a, R>,
+    pub source: StackReader<'a, R>,
     pub guard: Option<&'a Guard>,
     /// The call only makes a change set, which runs macros and nothing else. The rest waits for its execution.
     pub preview: bool,
     pub stacks: usize,
     /// The bytes that its templates have expanded to.
     pub made: usize,
-    pub report: Report,
+    pub report: Collected,
 }
 
 /// What a stack is to become.
-pub enum Fate {
+pub enum Desired {
     Gone,
     /// With `TemplateBody`, `TemplateURL` or `UsePreviousTemplate`, and `Parameters`, as in UpdateStack.
     Template(Value),
@@ -51,7 +50,7 @@ pub enum Fate {
 }
 
 /// A template with the values that it is deployed with.
-struct Draft {
+struct Deployment {
     template: String,
     stack_name: String,
     parameters: Vec<Value>,
@@ -59,13 +58,13 @@ struct Draft {
 
 impl<R: Reader> Walk<'_, R> {
     /// `existing` names the stack, unless it is new.
-    pub fn stack<'a>(&'a mut self, path: &'a str, existing: Option<&'a str>, fate: Fate) -> BoxFuture<'a, ()> {
+    pub fn stack<'a>(&'a mut self, path: &'a str, existing: Option<&'a str>, desired: Desired) -> BoxFuture<'a, ()> {
         Box::pin(async move {
             self.stacks += 1;
             if self.stacks > MAX_STACKS || path.len() > MAX_PATH {
                 let why = format!("the call reaches more than {MAX_STACKS} stacks, or nests them too deeply");
                 self.give_up(path, why, Unlisted::Unknowable, existing.is_some());
-            } else if let Err(why) = self.compare(path, existing, fate).await {
+            } else if let Err(why) = self.compare(path, existing, desired).await {
                 self.give_up(path, format!("the stack cannot be read: {why}"), Unlisted::Failed, true);
             }
         })
@@ -82,23 +81,23 @@ impl<R: Reader> Walk<'_, R> {
     }
 
     /// Fails only if AWS does not say what the stack or change set holds.
-    async fn compare(&mut self, path: &str, existing: Option<&str>, fate: Fate) -> Result<(), String> {
-        let set = match &fate {
-            Fate::ChangeSet { name, stack } => Some(self.source.change_set(name, stack.as_deref()).await?),
+    async fn compare(&mut self, path: &str, existing: Option<&str>, desired: Desired) -> Result<(), String> {
+        let set = match &desired {
+            Desired::ChangeSet { name, stack } => Some(self.source.change_set(name, stack.as_deref()).await?),
             _ => None,
         };
         let deployed = match set.as_ref().map(|set| set.stack_id.as_str()).or(existing) {
             Some(stack) => self.source.deployed(stack).await?,
             None => None,
         };
-        let (draft, listed) = match (set, &fate) {
+        let (draft, listed) = match (set, &desired) {
             (Some(ChangeSet { template, stack_name, parameters, changes, .. }), _) => {
-                (Some(template.map(|template| Draft { template, stack_name, parameters })), Some(changes))
+                (Some(template.map(|template| Deployment { template, stack_name, parameters })), Some(changes))
             }
-            (_, Fate::Template(request) | Fate::Perhaps(request)) => {
+            (_, Desired::Template(request) | Desired::Perhaps(request)) => {
                 (Some(self.draft(request, deployed.as_ref()).await), None)
             }
-            (_, Fate::Unknown) => (Some(Err("the one for this stack is not known".to_owned())), None),
+            (_, Desired::Unknown) => (Some(Err("the one for this stack is not known".to_owned())), None),
             _ => (None, None),
         };
         let examined = match draft {
@@ -109,7 +108,7 @@ impl<R: Reader> Walk<'_, R> {
         let (after, doubt) =
             examined.unwrap_or_else(|why| (Resources::new(), Some(format!("the template cannot be read: {why}"))));
         let (before, members) = deployed.map(|it| (self.current(path, &it), it.members)).unwrap_or_default();
-        let is_sure = doubt.is_none() && !matches!(fate, Fate::Perhaps(_));
+        let is_sure = doubt.is_none() && !matches!(desired, Desired::Perhaps(_));
         match doubt {
             Some(why) if listed.is_some() => self.report.gap(path, why),
             Some(why) => self.give_up(path, why, Unlisted::Unknowable, !members.is_empty()),
@@ -117,7 +116,7 @@ impl<R: Reader> Walk<'_, R> {
         }
         let planned = match listed {
             Some(changes) => changes.into_iter().map(|change| self.listed(change)).collect(),
-            None => plan::differences(&before, &members, &after, is_sure),
+            None => predict::differences(&before, &members, &after, is_sure),
         };
         for (id, effect, listed) in planned {
             let (inner, old, new) = (within(path, &id), before.get(&id), after.get(&id));
@@ -131,21 +130,21 @@ impl<R: Reader> Walk<'_, R> {
             }
             if kind == NESTED {
                 // A nested change set holds the template as it was then, whatever its URL gives now.
-                let fate = match (text(&listed, "ChangeSetId"), new) {
-                    _ if effect == Effect::Delete => Fate::Gone,
-                    ("", None) => Fate::Unknown,
-                    ("", Some(new)) if effect.may_destroy() => Fate::Perhaps(nested_request(new)),
-                    ("", Some(new)) => Fate::Template(nested_request(new)),
-                    (name, _) => Fate::ChangeSet { name: name.to_owned(), stack: None },
+                let desired = match (text(&listed, "ChangeSetId"), new) {
+                    _ if effect == Effect::Delete => Desired::Gone,
+                    ("", None) => Desired::Unknown,
+                    ("", Some(new)) if effect.may_destroy() => Desired::Perhaps(nested_request(new)),
+                    ("", Some(new)) => Desired::Template(nested_request(new)),
+                    (name, _) => Desired::ChangeSet { name: name.to_owned(), stack: None },
                 };
                 let existing = member.map(|member| member.physical_id.as_str()).filter(|id| !id.is_empty());
-                self.stack(&inner, existing, fate).await;
+                self.stack(&inner, existing, desired).await;
             }
         }
         Ok(())
     }
 
-    async fn draft(&self, request: &Value, deployed: Option<&Deployed>) -> Result<Draft, String> {
+    async fn draft(&self, request: &Value, deployed: Option<&Deployed>) -> Result<Deployment, String> {
         let reuses = request.get("UsePreviousTemplate") == Some(&Value::Bool(true));
         let template = match (request.get("TemplateBody"), request.get("TemplateURL"), reuses) {
             (Some(body), None, false) => text_of(body),
@@ -166,11 +165,11 @@ impl<R: Reader> Walk<'_, R> {
         });
         let named = request.get("StackName").map_or(UNKNOWN.into(), text_of);
         let stack_name = deployed.map_or(named, |deployed| deployed.name.clone());
-        Ok(Draft { template, stack_name, parameters: parameters.collect() })
+        Ok(Deployment { template, stack_name, parameters: parameters.collect() })
     }
 
     /// The resources of a template that would be deployed, with their findings noted, and why it may have others.
-    async fn examine(&mut self, path: &str, draft: &Draft) -> Result<(Resources, Option<String>), String> {
+    async fn examine(&mut self, path: &str, draft: &Deployment) -> Result<(Resources, Option<String>), String> {
         let site = self.source.site;
         self.report.inspection.templates.insert(path.to_owned(), hex::encode(Sha256::digest(&draft.template)));
         let mut template = parse::template(&draft.template)?;
@@ -221,7 +220,7 @@ impl<R: Reader> Walk<'_, R> {
         resolved.unwrap_or_default()
     }
 
-    fn listed(&mut self, change: Value) -> Planned {
+    fn listed(&mut self, change: Value) -> Predicted {
         let effect = match (text(&change, "Action"), text(&change, "Replacement")) {
             ("Add", _) => Effect::Add,
             ("Import", _) => Effect::Import,
@@ -235,7 +234,7 @@ impl<R: Reader> Walk<'_, R> {
     }
 }
 
-pub fn nested_request(stack: &Resource) -> Value {
+pub fn nested_request(stack: &TemplateResource) -> Value {
     let given = stack.properties.get("Parameters").and_then(Value::as_object).into_iter().flatten();
     let given: Vec<_> = given.map(|(key, value)| json!({ "ParameterKey": key, "ParameterValue": value })).collect();
     let mut request = stack.properties.clone();

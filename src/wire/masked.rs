@@ -48,7 +48,7 @@ impl Call {
     /// `secret` may give a mask for each secret, blob and unknown member. Every other string goes through `text`.
     pub fn masked(&self, secret: impl Fn(&Value) -> Option<String>, text: impl Fn(&str) -> Cow<'_, str>) -> Masked {
         let masks = Masks { service: self.op.service, secret: &secret, text: &text, used: Cell::new(false) };
-        let params = ParamsText::write(&Structure { masks: &masks, params: &self.params, members: self.op.input() });
+        let params = ParamsText::write(&Members { masks: &masks, params: &self.params, members: self.op.input() });
         Masked { params, hides_values: masks.used.get() }
     }
 }
@@ -60,7 +60,7 @@ struct Masks<'a> {
     used: Cell<bool>,
 }
 
-struct Structure<'a> {
+struct Members<'a> {
     masks: &'a Masks<'a>,
     params: &'a Params,
     members: &'a [Member],
@@ -79,7 +79,7 @@ struct Plain<'a> {
     value: &'a Value,
 }
 
-impl Serialize for Structure<'_> {
+impl Serialize for Members<'_> {
     fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
         writer.collect_map(self.params.iter().map(|(key, value)| {
             let member = self.members.iter().find(|member| member.name == *key);
@@ -101,7 +101,7 @@ impl Serialize for Modelled<'_> {
                 None => Plain { masks, value }.serialize(writer),
             },
             (Some(Shape::Structure(structure)), Value::Object(params)) => {
-                Structure { masks, params, members: &structure.members }.serialize(writer)
+                Members { masks, params, members: &structure.members }.serialize(writer)
             }
             (Some(Shape::List(item)), Value::Array(items)) => {
                 writer.collect_seq(items.iter().map(|value| Self { masks, value, member: Some(item) }))

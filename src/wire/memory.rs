@@ -4,9 +4,10 @@
 
 use memchr::{memchr, memchr_iter, memmem};
 
-use super::body;
-use super::route::Route;
-use super::syntax::{MAX_VALUES, cbor, xml};
+use super::members::body;
+use super::request::route::Route;
+use super::syntax::node::MAX_VALUES;
+use super::syntax::{cbor, xml};
 
 /// What the smallest call takes.
 const BASE: usize = 4 << 10;
@@ -31,7 +32,8 @@ pub fn memory_to_decode(body: &[u8]) -> usize {
 pub fn memory_to_decode_request(route: &Route, body: &[u8]) -> usize {
     let limited = |body: &[u8]| {
         let (values, copies) = measure(body);
-        BASE + values.min(MAX_VALUES * (PAIR + ITEM + NAME)) + copies * body.len()
+        // Where services share a route, the body is read as each one's operation.
+        route.ops.len().max(1) * (BASE + values.min(MAX_VALUES * (PAIR + ITEM + NAME)) + copies * body.len())
     };
     let inflated = body.starts_with(&[0x1f, 0x8b]).then(|| body::inflate(body, route.body_limit()));
     // Only the headers say whether it will be inflated. One that fails to has filled the buffer for nothing.

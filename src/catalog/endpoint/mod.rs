@@ -1,7 +1,5 @@
 //! Where a call goes and how it is signed, from AWS's endpoint rules and never from the agent's request.
 
-mod functions;
-mod rules;
 #[cfg(test)]
 mod tests;
 
@@ -11,11 +9,11 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use lru::LruCache;
-use serde::Deserialize;
 
-use self::functions::is_host;
-pub(super) use self::rules::RuleSet;
-use super::{Op, partition};
+use super::endpoint_rules::evaluate::Argument;
+use super::endpoint_rules::functions::is_host;
+use super::model::Op;
+use super::partition::partition;
 use crate::value::{Map, Value};
 
 #[derive(Debug, PartialEq)]
@@ -56,14 +54,6 @@ pub fn endpoint(op: Op, region: &str, params: &Map) -> Result<Arc<Endpoint>, End
         }
         Ok(resolved)
     })
-}
-
-/// What an operation gives to one parameter of the rules.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Argument {
-    Fixed(Value),
-    Member(String),
 }
 
 const CACHE_ENTRIES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();

@@ -7,7 +7,7 @@ use axum::extract::Query;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::{Frame, View, Visit};
+use super::visit::{Frame, View, Visit};
 use crate::action::grant::Given;
 use crate::clock::later;
 use crate::console::Console;

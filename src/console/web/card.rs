@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::extract::Path;
 
-use super::{Frame, View, Visit, render};
+use super::visit::{Frame, View, Visit, render};
 use crate::action::{ActionId, Card, Line, State};
 use crate::console::caption;
 use crate::console::sections::{self, Section, Tone};

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use super::Visit;
+use super::visit::Visit;
 use crate::action::review::{Consent, Declined};
 use crate::action::{ActionId, Card, State};
 use crate::console::Console;
@@ -20,7 +20,7 @@ use crate::gateway::{AccessError, GrantRequest, Halted};
 use crate::text::counted;
 
 #[derive(Deserialize)]
-struct Decision {
+struct DecisionForm {
     cards: Vec<Seen>,
     confirm: Option<String>,
     reason: Option<String>,
@@ -50,7 +50,7 @@ pub fn routes() -> Router<Arc<Console>> {
         .route("/ui/resume", post(resume))
 }
 
-async fn approve(visit: Visit, Json(form): Json<Decision>) -> Said {
+async fn approve(visit: Visit, Json(form): Json<DecisionForm>) -> Said {
     let approve = |Seen { id, digest }: Seen| {
         visit.access.approve(id, Consent { digest, confirm: form.confirm.clone(), emergency: form.emergency.clone() })
     };
@@ -65,7 +65,7 @@ async fn approve(visit: Visit, Json(form): Json<Decision>) -> Said {
     Ok(format!("Approved {}.{next}", counted(cards.len(), "call")))
 }
 
-async fn reject(visit: Visit, Json(form): Json<Decision>) -> Said {
+async fn reject(visit: Visit, Json(form): Json<DecisionForm>) -> Said {
     let cards = each("Rejected", &form.cards, |seen| visit.access.reject(seen.id, form.reason.clone())).await?;
     Ok(format!("Rejected {}.", counted(cards.len(), "call")))
 }
@@ -106,17 +106,17 @@ where
     if !(1..=MOST_AT_ONCE).contains(&cards.len()) {
         return Err(Declined::Invalid(format!("choose from 1 to {MOST_AT_ONCE} calls")).into());
     }
-    let (mut decided, mut refusals) = (Vec::new(), BTreeSet::new());
+    let (mut decided, mut errors) = (Vec::new(), BTreeSet::new());
     for result in join_all(cards.iter().cloned().map(decide)).await {
         match result {
             Ok(card) => decided.push(card),
             Err(error) if cards.len() == 1 => return Err(error),
-            Err(error) => drop(refusals.insert(error.to_string())),
+            Err(error) => drop(errors.insert(error.to_string())),
         }
     }
-    if refusals.is_empty() {
+    if errors.is_empty() {
         return Ok(decided);
     }
-    let why = refusals.into_iter().take(3).collect::<Vec<_>>().join("; ");
+    let why = errors.into_iter().take(3).collect::<Vec<_>>().join("; ");
     Err(Declined::Invalid(format!("{done} {} of {}. Of the rest: {why}", decided.len(), cards.len())).into())
 }

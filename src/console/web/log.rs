@@ -4,7 +4,7 @@ use askama::Template;
 use axum::extract::Query;
 use serde::Deserialize;
 
-use super::{Frame, View, Visit, render};
+use super::visit::{Frame, View, Visit, render};
 use crate::action::State;
 use crate::action::review::Declined;
 use crate::console::api::blocking;

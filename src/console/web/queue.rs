@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use askama::Template;
 use axum::extract::Query;
 
-use super::{Frame, View, Visit};
+use super::visit::{Frame, View, Visit};
 use crate::action::{ActionId, Card, State};
 use crate::console::Console;
 use crate::console::open::Kind;

@@ -117,8 +117,8 @@ async fn lookups_that_do_not_answer_fail_at_the_deadline() {
             std::future::pending().await
         }
     }
-    let lookups = crate::recipes::lookup::Lookups::new(&Silent, std::time::Duration::from_millis(1));
-    let read = &crate::recipes::embedded::kind("s3", "bucket").reads[0];
+    let lookups = crate::recipes::lookup::reads::LookupRunner::new(&Silent, std::time::Duration::from_millis(1));
+    let read = &crate::recipes::format::embedded::kind("s3", "bucket").reads[0];
     assert!(lookups.ask(read, "eu-west-1", Params::new()).await.unwrap_err().contains("no answer"));
 }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use crate::catalog::{self, Member, Op, Path, Shape};
 use crate::facts::EXISTS;
-use crate::recipes::aim::{Aim, Selector};
-use crate::recipes::embedded::{self, COMMON, FILES};
-use crate::recipes::field::Reading;
-use crate::recipes::members::leaves;
-use crate::recipes::recipe::{Calls, Check, Common, Kind, Read, Recipe};
+use crate::recipes::format::embedded::{self, COMMON, FILES};
+use crate::recipes::format::field::FieldReading;
+use crate::recipes::format::recipe::{Calls, Common, ProbeSpec, Recipe};
+use crate::recipes::format::resource_type::{Read, ResourceType, TargetSpec, TypeSpec};
+use crate::recipes::naming::members::leaves;
+use crate::recipes::naming::targeting::Targeting;
 use crate::recipes::{Review, coverage};
 use crate::value::Value;
 
@@ -44,11 +45,11 @@ fn member_at(op: Op, members: &'static [Member], start: Option<&Path>, path: &st
     }
 }
 
-fn aim_paths(aim: &Aim) -> Vec<String> {
-    let kind = if let Selector::CloudFormation(path) = &aim.kind { Some(path) } else { None };
-    let guards = aim.only_if.iter().chain(&aim.unless).map(|guard| &guard.path);
-    let paths = [&aim.path, &aim.within, &aim.region, &aim.account].into_iter().flatten().chain(kind).chain(guards);
-    paths.map(|path| aim.each.as_ref().map_or(path.to_string(), |each| format!("{each}.{path}"))).collect()
+fn spec_paths(spec: &TargetSpec) -> Vec<String> {
+    let kind = if let TypeSpec::CloudFormation(path) = &spec.kind { Some(path) } else { None };
+    let guards = spec.only_if.iter().chain(&spec.unless).map(|guard| &guard.path);
+    let paths = [&spec.path, &spec.within, &spec.region, &spec.account].into_iter().flatten().chain(kind).chain(guards);
+    paths.map(|path| spec.each.as_ref().map_or(path.to_string(), |each| format!("{each}.{path}"))).collect()
 }
 
 fn template_paths(prefix: &str, template: &Value) -> Vec<String> {
@@ -61,13 +62,17 @@ fn template_paths(prefix: &str, template: &Value) -> Vec<String> {
     }
 }
 
-fn read_faults(read: &Read, whole: Option<&Aim>) -> Vec<String> {
+fn read_faults(read: &Read, whole: Option<&TargetSpec>) -> Vec<String> {
     let op = read.op.unwrap();
     let fields = read.identity.iter().chain(&read.state).map(|field| &field.path);
     let paths = [&read.name, &read.arn, &read.tags].into_iter().flatten().chain(fields).map(Path::to_string);
-    let answered = paths.chain(read.links.values().flatten().chain(whole).flat_map(aim_paths));
-    let keys_only: Vec<_> =
-        read.state.iter().filter(|field| field.reading == Reading::Keys).map(|field| field.path.to_string()).collect();
+    let answered = paths.chain(read.links.values().flatten().chain(whole).flat_map(spec_paths));
+    let keys_only: Vec<_> = read
+        .state
+        .iter()
+        .filter(|field| field.reading == FieldReading::Keys)
+        .map(|field| field.path.to_string())
+        .collect();
     let mut faults = Vec::new();
     for path in answered {
         match member_at(op, op.output(), read.item.as_ref(), &path) {
@@ -93,13 +98,13 @@ fn read_faults(read: &Read, whole: Option<&Aim>) -> Vec<String> {
     faults.into_iter().map(|fault| format!("{op:?}: {fault}")).collect()
 }
 
-fn labels(kind: &Kind) -> Vec<&str> {
+fn labels(kind: &ResourceType) -> Vec<&str> {
     let fields = kind.reads.iter().flat_map(|read| read.identity.iter().chain(&read.state));
     fields.map(|field| field.label.as_str()).chain([EXISTS]).collect()
 }
 
-fn real_kind(home: &str, aim: &Aim) -> &'static Kind {
-    let kind = aim.fixed_kind(home).unwrap();
+fn real_kind(home: &str, spec: &TargetSpec) -> &'static ResourceType {
+    let kind = spec.fixed_kind(home).unwrap();
     kind.whole.as_ref().filter(|_| kind.alias).map_or(kind, |whole| real_kind(kind.service(), whole))
 }
 
@@ -141,7 +146,7 @@ fn every_read_fits_the_model_and_keeps_no_secret() {
         faults.chain(gone).map(|fault| format!("{}: {fault}", kind.id))
     });
     let of_probes = entries().flat_map(|(_, calls)| match &calls.probe {
-        Some(Check::Finds { read, .. }) => read_faults(read, None),
+        Some(ProbeSpec::Finds { read, .. }) => read_faults(read, None),
         _ => Vec::new(),
     });
     assert_none(of_kinds.chain(of_probes));
@@ -156,8 +161,8 @@ fn every_type_that_is_referred_to_exists() {
         let of_calls = recipe.calls.iter().flat_map(|calls| [&calls.on, &calls.inside, &calls.copies, &calls.from]);
         let links = recipe.types.values().flat_map(|kind| &kind.reads).flat_map(|read| read.links.values());
         let wholes = recipe.types.values().filter_map(|kind| kind.whole.as_ref());
-        for aim in of_calls.chain(links).flatten().chain(wholes) {
-            if let Selector::Named(id) = &aim.kind {
+        for spec in of_calls.chain(links).flatten().chain(wholes) {
+            if let TypeSpec::Named(id) = &spec.kind {
                 ids.push((service, id));
             }
         }
@@ -171,13 +176,13 @@ fn every_type_that_is_referred_to_exists() {
 fn every_path_of_an_entry_is_in_each_of_its_operations() {
     let links: Vec<_> = recipes().flat_map(|(_, recipe)| recipe.types.values()).flat_map(|kind| &kind.reads).collect();
     assert_none(entries().flat_map(|(op, calls)| {
-        let aims = [&calls.on, &calls.inside, &calls.copies, &calls.from].into_iter().flatten();
+        let specs = [&calls.on, &calls.inside, &calls.copies, &calls.from].into_iter().flatten();
         let guards = calls.unprobed.iter().chain(&calls.also_if).map(|guard| &guard.path);
         let others = guards
             .chain(calls.sets.iter().map(|field| &field.path))
             .chain(calls.tags.iter().flat_map(|effect| &effect.paths))
             .map(Path::to_string);
-        let paths = aims.flat_map(aim_paths).chain(others).chain(calls.continues.iter().cloned());
+        let paths = specs.flat_map(spec_paths).chain(others).chain(calls.continues.iter().cloned());
         let missing = paths.filter(move |path| member_at(op, op.input(), None, path).is_none());
         let unlinked = calls.also.iter().filter(|link| !links.iter().any(|read| read.links.contains_key(*link)));
         missing.chain(unlinked.cloned()).map(move |path| format!("{op:?}: {path}"))
@@ -187,7 +192,7 @@ fn every_path_of_an_entry_is_in_each_of_its_operations() {
 #[test]
 fn probes_conditions_and_differences_use_fields_that_are_read() {
     let of_probes = entries().flat_map(|(op, calls)| {
-        let Some(Check::Has(test) | Check::Lacks(test)) = &calls.probe else { return Vec::new() };
+        let Some(ProbeSpec::Has(test) | ProbeSpec::Lacks(test)) = &calls.probe else { return Vec::new() };
         let read = labels(real_kind(&op.service.name, calls.on.iter().chain(&calls.inside).next().unwrap()));
         let variables = test.values().flatten().filter_map(|value| value.strip_prefix('{')?.strip_suffix('}'));
         let missing = variables.filter(|path| member_at(op, op.input(), None, path).is_none());
@@ -221,7 +226,7 @@ fn probes_conditions_and_differences_use_fields_that_are_read() {
 #[test]
 fn no_listed_operation_leaves_a_naming_member_unaccounted_for() {
     assert_none(
-        entries().flat_map(|(op, _)| embedded::plan(op).unaccounted.iter().map(move |path| format!("{op:?} {path}"))),
+        entries().flat_map(|(op, _)| Targeting::of(op).unaccounted.iter().map(move |path| format!("{op:?} {path}"))),
     );
 }
 

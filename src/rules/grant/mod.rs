@@ -2,82 +2,11 @@
 //!
 //! Its count, its expiry and its revocation are the store's business.
 
-mod propose;
-mod terms;
+mod compiled;
+mod offer;
 #[cfg(test)]
 mod tests;
+mod text;
 
-pub use propose::{Offer, propose};
-
-use super::cases::{self, Case};
-use super::condition::Truth;
-use super::error::Source;
-use super::load::Loader;
-use super::rule::{Effect, Rule};
-use super::scene::Values;
-use super::{Decision, LoadError, Needs, Question, RuleSet, Verdict};
-use crate::catalog::{Class, Classes};
-use crate::wire::Call;
-
-#[derive(Debug)]
-pub struct Grant {
-    permits: RuleSet,
-}
-
-impl Grant {
-    /// Takes plain permits, each for one named agent and for named actions.
-    pub fn compile(text: &str) -> Result<Self, LoadError> {
-        Self::load(text, Loader::strict())
-    }
-
-    /// Whether it releases a call that the rules decided so. It beats nothing but `@otherwise` holds.
-    pub fn covers(&self, question: &Question, decision: &Decision) -> bool {
-        decision.verdict == Verdict::Hold
-            && decision.grantable
-            && self.matches(question, |case| decision.held.contains(case.class), |_| true)
-    }
-
-    /// Whether the answer keeps its secrets. That is reading them, which `rules` must leave open to a grant.
-    pub fn unscreens(&self, rules: &RuleSet, question: &Question) -> bool {
-        self.matches(question, |case| !case.is_source, |rule| rule.unscreen) && {
-            let decision = rules.decide(&Question { classes: question.classes.with(Class::ReadSecret), ..*question });
-            decision.verdict == Verdict::Permit || decision.grantable
-        }
-    }
-
-    /// What [`Self::covers`] and [`Self::unscreens`] need, beyond what `rules` do for the call itself.
-    pub fn needs(&self, rules: &RuleSet, agent: &str, call: &Call, classes: Classes) -> Needs {
-        let slice = self.permits.slice(agent, call, classes);
-        let unscreens = classes.iter().flat_map(|class| slice.rules(class)).any(|rule| rule.unscreen);
-        if unscreens { slice.needs.max(rules.needs(agent, call, classes.with(Class::ReadSecret))) } else { slice.needs }
-    }
-
-    fn load(text: &str, loader: Loader<'static>) -> Result<Self, LoadError> {
-        let source = Source::new("grant", text);
-        let loader: Loader<'_> = loader;
-        let permits = loader.load([&source])?;
-        let is_fit = |rule: &Rule| {
-            let is_plain = rule.effect == Effect::Permit && !rule.shadow && rule.accept.is_empty();
-            is_plain && rule.agent.is_some() && !rule.actions.is_empty()
-        };
-        if permits.rules.is_empty() || !permits.rules.iter().all(|rule| is_fit(rule)) {
-            return Err(LoadError::at(
-                "grant",
-                "a grant holds only plain permits, for a named agent and named actions",
-            ));
-        }
-        Ok(Self { permits })
-    }
-
-    /// Whether there are cases that count, and each surely matches a rule that counts.
-    fn matches(&self, question: &Question, case_counts: impl Fn(&Case) -> bool, counts: fn(&Rule) -> bool) -> bool {
-        let slice = self.permits.slice(question.agent, question.call, question.classes);
-        if !question.classes.iter().flat_map(|class| slice.rules(class)).any(|rule| counts(rule)) {
-            return false;
-        }
-        let cases = cases::of(&slice, question, &[], Values::Clear);
-        let mut cases = cases.iter().filter(|case| case_counts(case)).peekable();
-        cases.peek().is_some()
-            && cases.all(|case| case.matches.iter().any(|(rule, truth)| *truth == Truth::Yes && counts(rule)))
-    }
-}
+pub use compiled::Grant;
+pub use offer::{Offer, offers};

@@ -1,11 +1,13 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::terms::{Allowance, Reach, Terms};
+use super::text::{Allowance, GrantText, Reach};
 use super::*;
+use crate::catalog::Class;
 use crate::catalog::Class::{Destroy, Execute, Permissions, Read, ReadData, ReadSecret, Write};
 use crate::facts::Fact;
 use crate::rules::tests::{ACCOUNT, ASK, Asked, READ, ask, rules, tagged, terminate};
+use crate::rules::{Needs, Question};
 use crate::value::json;
 
 fn object(operation: &str, classes: &[Class], name: &str) -> Asked {
@@ -20,14 +22,14 @@ fn delete(name: &str) -> Asked {
     object("s3:DeleteObject", &[Destroy], name)
 }
 
-fn proposals(asked: &Asked) -> Vec<Offer> {
-    propose(&asked.question(), &asked.decide(&rules(&[READ, ASK])))
+fn offered(asked: &Asked) -> Vec<Offer> {
+    offers(&asked.question(), &asked.decide(&rules(&[READ, ASK])))
 }
 
-/// The proposal with that scope, or the first.
+/// The offer with that scope, or the first.
 fn grant(asked: &Asked, scope: Option<&str>) -> Grant {
-    let proposal = proposals(asked).into_iter().find(|proposal| scope.is_none_or(|scope| proposal.scope == scope));
-    Grant::compile(&proposal.unwrap().text).unwrap_or_else(|error| panic!("{error}"))
+    let offer = offered(asked).into_iter().find(|offer| scope.is_none_or(|scope| offer.scope == scope));
+    Grant::compile(&offer.unwrap().text).unwrap_or_else(|error| panic!("{error}"))
 }
 
 fn covers(grant: &Grant, asked: &Asked) -> bool {
@@ -37,9 +39,9 @@ fn covers(grant: &Grant, asked: &Asked) -> bool {
 #[test]
 fn a_sync_takes_one_grant_for_uploads_and_one_for_deletes() {
     let first = put("b/site/css/a.css");
-    let scopes = Vec::from_iter(proposals(&first).into_iter().map(|proposal| proposal.scope));
+    let scopes = Vec::from_iter(offered(&first).into_iter().map(|offer| offer.scope));
     assert_eq!(scopes, ["folder", "targets", "subfolder", "bucket", "operation", "service", "writes", "build"]);
-    assert!(proposals(&first).iter().all(|proposal| Grant::compile(&proposal.text).is_ok()));
+    assert!(offered(&first).iter().all(|offer| Grant::compile(&offer.text).is_ok()));
 
     let uploads = grant(&first, None);
     assert!(covers(&uploads, &put("b/site/index.html")));
@@ -71,7 +73,7 @@ fn any_step_of_terraform_offers_all_the_steps_on_that_state() {
     ];
     let state = grant(&steps[0], None);
     for step in &steps {
-        assert_eq!(proposals(step)[0].text, proposals(&steps[0])[0].text);
+        assert_eq!(offered(step)[0].text, offered(&steps[0])[0].text);
         assert!(covers(&state, step));
     }
     assert!(!covers(&state, &delete("b/app.tfstate")) && !covers(&state, &put("b/other.tfstate")));
@@ -93,9 +95,9 @@ fn only_terraforms_own_files_and_items_offer_its_state() {
         let item = json!({"LockID": {"S": "b/app.tfstate"}, other: {"S": "x"}});
         ask("dynamodb:PutItem", &[Write], json!({"TableName": "locks", "Item": item}))
     };
-    assert!(proposals(&item("Info"))[0].title.ends_with("in the table \"locks\""));
+    assert!(offered(&item("Info"))[0].title.ends_with("in the table \"locks\""));
     for asked in [put("b/prod/.env.tflock"), item("UserId")] {
-        assert!(proposals(&asked).iter().all(|proposal| proposal.scope != "terraform-state"));
+        assert!(offered(&asked).iter().all(|offer| offer.scope != "terraform-state"));
     }
 }
 
@@ -159,13 +161,13 @@ fn a_grant_beats_only_an_otherwise_hold() {
     ] {
         let decision = asked.decide(&rules(texts));
         assert!(!wide.covers(&asked.question(), &decision), "{texts:?}");
-        assert_eq!(propose(&asked.question(), &decision), []);
+        assert_eq!(offers(&asked.question(), &decision), []);
     }
 }
 
 #[test]
 fn a_grant_holds_only_plain_permits() {
-    let uploads = proposals(&put("b/a")).remove(0).text;
+    let uploads = offered(&put("b/a")).remove(0).text;
     assert!(covers(&Grant::compile(&uploads).unwrap(), &put("b/c")));
     for text in [
         String::new(),
@@ -186,7 +188,7 @@ proptest! {
         let held = put("x").decide(&rules(&[ASK]));
         for reach in [Reach::Names(vec![name.clone()]), Reach::NamePrefix(name.clone())] {
             let allowances = vec![Allowance::new(["write"], reach)];
-            let text = Terms { agent: "builder", account: ACCOUNT, region: None, allowances }.to_string();
+            let text = GrantText { agent: "builder", account: ACCOUNT, region: None, allowances }.to_string();
             prop_assert!(!text.contains(['\r', '\0', '\u{202e}', '\u{feff}']), "{}", text);
             let grant = Grant::compile(&text).unwrap();
             prop_assert!(grant.covers(&put(&name).question(), &held), "{}", text);

@@ -2,7 +2,9 @@ use jiff::SignedDuration;
 
 use super::Verdict::{Deny, Hold, Permit};
 use super::*;
+use crate::facts::Inspection;
 use crate::facts::TagChange;
+use crate::rules::decision::Shadowed;
 use crate::value::json;
 
 const BILLING: &str = r#"@id("billing") forbid (principal, action, resource)

@@ -5,10 +5,12 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::rules::condition::{Gap, Truth};
+use crate::rules::evaluate::cedar_request::{CallContext, CedarRequest};
+use crate::rules::evaluate::evaluations;
+use crate::rules::evaluate::target_view::TargetView;
+use crate::rules::language::condition::{Gap, Truth};
+use crate::rules::language::error::RuleText;
 use crate::rules::load::Loader;
-use crate::rules::scene::{Scene, Setting};
-use crate::rules::view::View;
 use crate::value::json;
 
 const TESTS: [&str; 9] = [
@@ -23,8 +25,15 @@ const TESTS: [&str; 9] = [
     "2 * (3 - 1) == 4",
 ];
 
+/// Those that are answered from a table of strings. Only the first would pass validation.
+const CHOICES: [&str; 3] = [
+    r#"["i-1", "i-3"].contains(resource.name)"#,
+    r#"["xy", "z"].contains(resource.getTag("a"))"#,
+    r#"["0"].contains(context.cost)"#,
+];
+
 fn condition() -> impl Strategy<Value = String> {
-    proptest::sample::select(&TESTS[..]).prop_map(str::to_owned).prop_recursive(4, 12, 3, |part| {
+    proptest::sample::select([&TESTS[..], &CHOICES].concat()).prop_map(str::to_owned).prop_recursive(4, 12, 3, |part| {
         prop_oneof![
             (part.clone(), part.clone()).prop_map(|(a, b)| format!("({a} && {b})")),
             (part.clone(), part.clone()).prop_map(|(a, b)| format!("({a} || {b})")),
@@ -41,23 +50,24 @@ proptest! {
     #[test]
     fn known_facts_give_cedars_answer_and_unknown_ones_never_contradict_it(when in condition(), unless in condition()) {
         let text = format!("@id(\"r\") permit (principal, action, resource) when {{ {when} }} unless {{ {unless} }};");
-        let rules = Loader::default().load([&error::Source::new("t", &text)]).unwrap();
+        let rules = Loader::default().load([&RuleText::new("t", &text)]).unwrap();
         let (rule, policies) = (&rules.rules[0], text.parse::<PolicySet>().unwrap());
         let asked = terminate([tagged(&[]), tagged(&[("a", "x*y")]), tagged(&[("a", "xy"), ("b", "")])]);
         let question = asked.question();
-        let setting = Setting::new(&rules.slice("", &asked.call, asked.classes), &question, &[], Values::Clear);
-        let blind = Scene::new(&setting, Class::Destroy, &View::unknown(Gap::Failed)).truth(rule);
+        let slice = rules.slice("", &asked.call, asked.classes);
+        let call_context = CallContext::new(&slice.wanted, &slice.inputs, &question, &[], Completeness::Clear);
+        let blind = CedarRequest::new(&call_context, Class::Destroy, &TargetView::unknown(Gap::Failed)).truth(rule);
         for target in &question.facts.unwrap().targets {
-            let view = View::of(target, &rule.inputs, &question);
-            let scene = Scene::new(&setting, Class::Destroy, &view);
-            let (request, entities) = scene.build().unwrap();
+            let view = TargetView::of(target, &rule.inputs, &question);
+            let ours = CedarRequest::new(&call_context, Class::Destroy, &view);
+            let (request, entities) = ours.build().unwrap();
             let response = Authorizer::new().is_authorized(&request, &policies, &entities);
             let cedar = match (response.diagnostics().errors().count(), response.diagnostics().reason().count()) {
                 (0, 0) => Truth::No,
                 (0, _) => Truth::Yes,
                 _ => Truth::Error,
             };
-            prop_assert_eq!(scene.truth(rule), cedar);
+            prop_assert_eq!(ours.truth(rule), cedar);
             prop_assert!(blind == cedar || cedar == Truth::Error || blind == Truth::Unknown(Gap::Failed));
         }
     }
@@ -119,13 +129,13 @@ fn a_call_meets_only_the_rules_that_apply_and_like_targets_are_evaluated_once() 
         )
     };
     let text: String = (0..1000).map(rule).chain([ALL.to_owned()]).collect();
-    let rules = Loader::default().load([&error::Source::new("t", &text)]).unwrap();
+    let rules = Loader::default().load([&RuleText::new("t", &text)]).unwrap();
     let instance = |n: usize| tagged(&[("Name", &n.to_string()), ("team", if n == 999 { "team-7" } else { "web" })]);
     let asked = terminate((0..1000).map(instance));
     let (question, slice) = (asked.question(), rules.slice("", &asked.call, asked.classes));
     assert_eq!(slice.rules(Class::Destroy).len(), 11);
-    let cases = cases::of(&slice, &question, &[], Values::Clear);
-    assert!(Arc::ptr_eq(&cases[0].matches, &cases[998].matches));
+    let all = evaluations::of(&slice, &question, &[], Completeness::Clear);
+    assert!(Arc::ptr_eq(&all[0].matches, &all[998].matches));
     assert_eq!(asked.decide(&rules).reason, "The rule `7` forbids it, for ec2:instance \"i-1000\".");
 
     let read = ask("ec2:DescribeInstances", &[Class::Read], json!({}));

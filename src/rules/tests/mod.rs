@@ -5,12 +5,17 @@ mod history;
 mod loading;
 mod logic;
 mod parameters;
+mod risks;
 mod shipped;
 
+use std::sync::Arc;
+
+use super::question::Completeness;
 use super::*;
-use crate::catalog::{self, Class};
-use crate::facts::{Fact, Resource, Role, Target};
+use crate::catalog::{self, Class, Classes};
+use crate::facts::{Fact, Facts, Resource, Role, Target};
 use crate::value::Value;
+use crate::wire::Call;
 
 pub const ACCOUNT: &str = "111122223333";
 

@@ -119,7 +119,10 @@ fn a_replay_says_when_it_lacks_what_a_rule_reads() {
     let put = ask("secretsmanager:PutSecretValue", &[Class::Write], json!({"SecretId": "a", "SecretString": "masked"}));
     let replay = |asked: &Asked, condition: &str| {
         let rules = rules(&[ALL, &text("forbid", "secretsmanager:PutSecretValue", condition)]);
-        rules.redecide(&asked.question(), Values::Masked).map(|decision| decision.verdict).map_err(|error| error.rule)
+        rules
+            .redecide(&asked.question(), Completeness::Masked)
+            .map(|decision| decision.verdict)
+            .map_err(|error| error.rule)
     };
     assert_eq!(replay(&put, r#"P has SecretString && P.SecretString == "x""#), Err("r".into()));
     assert_eq!(replay(&put, r#"P has SecretString && P.SecretString == "x" && P.SecretId == "b""#), Ok(Permit));

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::*;
-use crate::rules::examples::TestReport;
+use crate::rules::offline::examples::TestReport;
 
 #[test]
 fn every_shipped_set_passes_its_examples() {

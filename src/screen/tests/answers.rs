@@ -137,7 +137,7 @@ fn errors_and_members_newer_than_the_catalog_are_screened() {
 fn an_answer_that_cannot_be_screened_is_an_error() {
     let fails = |body: String, coding: &'static str| {
         let mut response = Response::new(Bytes::from(body));
-        response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static(coding));
+        response.headers_mut().insert(http::header::CONTENT_ENCODING, HeaderValue::from_static(coding));
         let call = call("lambda:GetFunctionConfiguration", json!({}));
         SCREEN.answer(ACCOUNT, &call, Protocol::RestJson, &mut response).is_err()
     };

@@ -4,10 +4,15 @@ mod round_trips;
 
 use std::sync::LazyLock;
 
+use bytes::Bytes;
+use http::Response;
+
+use super::marker::Markers;
 use super::*;
-use crate::catalog;
+use crate::catalog::{self, Protocol};
 use crate::value::{Value, json};
-use crate::wire::Params;
+use crate::vault::Vault;
+use crate::wire::{self, Call, Params};
 
 const ACCOUNT: &str = "111122223333";
 

@@ -6,12 +6,12 @@ use std::convert::Infallible;
 use minicbor::data::{IanaTag, Type};
 use minicbor::{Decoder, Encoder, decode, encode};
 
-use super::{Budget, Node, Side};
+use super::node::{Node, Side, ValueLimit};
 use crate::value::{Exact, Number};
 use crate::wire::error::{WireError, refuse};
 
 pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, WireError> {
-    let mut reader = Reader { decoder: Decoder::new(body), budget: Budget::new(side) };
+    let mut reader = Reader { decoder: Decoder::new(body), limit: ValueLimit::new(side) };
     let node = reader.node(0)?;
     if reader.decoder.position() != body.len() {
         refuse!("unreadable CBOR: data follows the value");
@@ -44,12 +44,12 @@ pub fn count_items(mut body: &[u8]) -> usize {
 
 struct Reader<'a> {
     decoder: Decoder<'a>,
-    budget: Budget,
+    limit: ValueLimit,
 }
 
 impl<'a> Reader<'a> {
     fn node(&mut self, depth: usize) -> Result<Node<'a>, WireError> {
-        self.budget.spend(depth)?;
+        self.limit.spend(depth)?;
         let decoder = &mut self.decoder;
         Ok(match decoder.datatype()? {
             Type::Null | Type::Undefined => decoder.skip().map(|()| Node::Null)?,

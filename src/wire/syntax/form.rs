@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
-use super::{Budget, Fields, Node, Side};
+use super::node::{Fields, Node, Side, ValueLimit};
 use crate::value::Exact;
 use crate::wire::error::{WireError, refuse};
 use crate::wire::sigv4::UNRESERVED;
@@ -13,10 +13,10 @@ pub type Pair<'a> = (Cow<'a, str>, Cow<'a, str>);
 
 /// Decodes each pair. As at AWS, `+` is a space.
 pub fn read(text: &str) -> Result<Vec<Pair<'_>>, WireError> {
-    let mut budget = Budget::new(Side::Request);
+    let mut limit = ValueLimit::new(Side::Request);
     let mut pairs = Exact::new();
     for pair in text.split('&').filter(|pair| !pair.is_empty()) {
-        budget.spend(0)?;
+        limit.spend(0)?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         pairs.push((component(key)?, component(value)?));
     }
@@ -60,7 +60,7 @@ pub fn unescape(text: &str) -> Result<Cow<'_, str>, WireError> {
 pub fn nest<'a>(pairs: &'a [Pair]) -> Result<Fields<'a>, WireError> {
     let mut sorted: Vec<_> = pairs.iter().map(|(key, value)| (key.as_ref(), value.as_ref())).collect();
     sorted.sort_unstable_by_key(|(key, _)| *key);
-    nest_sorted(&mut sorted, &mut Budget::new(Side::Request), 0)
+    nest_sorted(&mut sorted, &mut ValueLimit::new(Side::Request), 0)
 }
 
 /// The reverse of [`nest`].
@@ -80,20 +80,20 @@ fn component(text: &str) -> Result<Cow<'_, str>, WireError> {
 
 fn nest_sorted<'a>(
     pairs: &mut [(&'a str, &'a str)],
-    budget: &mut Budget,
+    limit: &mut ValueLimit,
     depth: usize,
 ) -> Result<Fields<'a>, WireError> {
     let parent = |key: &'a str| key.split_once('.').map(|(parent, _)| parent);
     let groups = pairs.chunk_by_mut(|(a, _), (b, _)| parent(a).is_some() && parent(a) == parent(b));
     let mut fields = Exact::new();
     for group in groups {
-        budget.spend(depth)?;
+        limit.spend(depth)?;
         let Some(&(key, value)) = group.first() else { continue };
         fields.push(match parent(key) {
             None => (key.into(), Node::text(value)),
             Some(name) => {
                 group.iter_mut().for_each(|(key, _)| *key = key.get(name.len() + 1..).unwrap_or_default());
-                (name.into(), Node::Fields(nest_sorted(group, budget, depth + 1)?))
+                (name.into(), Node::Fields(nest_sorted(group, limit, depth + 1)?))
             }
         });
     }

@@ -7,13 +7,13 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
 
-use super::{Budget, Node, Side};
+use super::node::{Node, Side, ValueLimit};
 use crate::value::{Exact, Number, Value};
-use crate::wire::WireError;
+use crate::wire::error::WireError;
 
 pub fn read(body: &[u8], side: Side) -> Result<Node<'_>, WireError> {
     let mut reader = serde_json::Deserializer::from_slice(body);
-    Seed { budget: &mut Budget::new(side), depth: 0 }
+    Seed { limit: &mut ValueLimit::new(side), depth: 0 }
         .deserialize(&mut reader)
         .and_then(|node| reader.end().map(|()| node))
         .map_err(|error| WireError::new(format_args!("unreadable JSON: {error}")))
@@ -42,13 +42,13 @@ pub fn write(node: &Node) -> Result<Vec<u8>, WireError> {
 }
 
 struct Seed<'b> {
-    budget: &'b mut Budget,
+    limit: &'b mut ValueLimit,
     depth: usize,
 }
 
 impl Seed<'_> {
     fn child(&mut self) -> Seed<'_> {
-        Seed { budget: self.budget, depth: self.depth + 1 }
+        Seed { limit: self.limit, depth: self.depth + 1 }
     }
 }
 
@@ -56,7 +56,7 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
     type Value = Node<'de>;
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Node<'de>, D::Error> {
-        self.budget.spend(self.depth).map_err(de::Error::custom)?;
+        self.limit.spend(self.depth).map_err(de::Error::custom)?;
         reader.deserialize_any(self)
     }
 }

@@ -6,7 +6,7 @@ use quick_xml::escape::{escape, resolve_xml_entity};
 use quick_xml::events::{BytesDecl, BytesRef, BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use super::{Budget, Field, Node, Side};
+use super::node::{Field, Node, Side, ValueLimit};
 use crate::value::Exact;
 use crate::wire::error::{WireError, refuse};
 
@@ -20,7 +20,7 @@ pub fn read(body: &[u8], side: Side) -> Result<(Cow<'_, str>, Node<'_>), WireErr
     }
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
-    let mut parser = Parser { reader, side, budget: Budget::new(side), namespace: None };
+    let mut parser = Parser { reader, side, limit: ValueLimit::new(side), namespace: None };
     match parser.content(Exact::new(), 0)? {
         Node::Fields(mut roots) if roots.len() == 1 => Ok(roots.remove(0)),
         _ => refuse!("unreadable XML: it must have exactly one root element"),
@@ -44,7 +44,7 @@ pub fn is_namespace(field: &str) -> bool {
 struct Parser<'a> {
     reader: Reader<&'a [u8]>,
     side: Side,
-    budget: Budget,
+    limit: ValueLimit,
     /// The root element's.
     namespace: Option<String>,
 }
@@ -52,7 +52,7 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     /// Reads up to the end of the element whose attributes are in `fields`, or at depth 0, of the document.
     fn content(&mut self, mut fields: Exact<Field<'a>>, depth: usize) -> Result<Node<'a>, WireError> {
-        self.budget.spend(depth)?;
+        self.limit.spend(depth)?;
         let attributes = fields.len();
         let mut text = Cow::Borrowed("");
         loop {
@@ -89,7 +89,7 @@ impl<'a> Parser<'a> {
         let mut fields = Exact::new();
         // Binding refuses a repeat, in linear time.
         for attribute in start.attributes().with_checks(false) {
-            self.budget.spend(depth)?;
+            self.limit.spend(depth)?;
             let attribute = attribute.map_err(|_| self.unreadable())?;
             let name = attribute.key.into_inner();
             let value = attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|_| self.unreadable())?;

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::{Sent, corpus, op, request, resent, unbase64, with_sorted_query, without_checksums};
 use crate::catalog;
 use crate::value::Value;
-use crate::wire::encode::encode_in;
-use crate::wire::unsupported::undecodable;
+use crate::wire::request::encode::encode_in;
+use crate::wire::request::unsupported::undecodable;
 use crate::wire::{Decoded, Params, alias_of, unsupported};
 
 #[derive(Deserialize)]

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use super::{Sent, op, params, resent};
 use crate::catalog::Protocol;
 use crate::value::{Value, json};
-use crate::wire::encode::encode_in;
+use crate::wire::request::encode::encode_in;
 
 /// Parameters for an operation in a protocol, with `text` wherever any text may go.
 fn call(text: &str, number: f64, micros: i64) -> Vec<(&'static str, Protocol, Value)> {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{Sent, cloudwatch_cbor, dynamodb, ec2, request, s3};
-use crate::wire::syntax::{MAX_DEPTH, MAX_VALUES};
+use crate::wire::syntax::node::{MAX_DEPTH, MAX_VALUES};
 use crate::wire::{check_no_dot_segments, decode, route};
 
 const REPEAT: &str = "more than once";

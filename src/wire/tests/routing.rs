@@ -9,8 +9,9 @@ use base64::engine::general_purpose::STANDARD;
 use super::{cloudwatch_cbor, dynamodb, ec2, op, request, s3};
 use crate::catalog::{self, Protocol};
 use crate::value::json;
-use crate::wire::quirks::QUIRKS;
-use crate::wire::{alias_of, names, route, unsupported};
+use crate::wire::members::names;
+use crate::wire::members::quirks::QUIRKS;
+use crate::wire::{alias_of, route, unsupported};
 
 #[test]
 fn an_s3_key_is_decoded_once_and_goes_upstream_in_one_spelling() {

@@ -9,9 +9,11 @@ use serde::Deserialize;
 use super::{Sent, corpus, headers, installed, request, resent, unbase64, with_sorted_query};
 use crate::catalog::{Op, Service};
 use crate::value::{Value, json};
-use crate::wire::index::Index;
-use crate::wire::syntax::{Node, Side, cbor};
-use crate::wire::{Params, Route, WireError, amend_answer, decode, decode_answer, encode, scalar, streams_answer};
+use crate::wire::members::scalar;
+use crate::wire::request::index::Index;
+use crate::wire::syntax::cbor;
+use crate::wire::syntax::node::{Node, Side};
+use crate::wire::{Params, Route, WireError, amend_answer, decode, decode_answer, encode, streams_answer};
 
 /// By reason.
 const REQUESTS_LEFT_OUT: &[(&str, &[&str])] = &[
@@ -112,8 +114,10 @@ fn answers_decode_to_their_results_and_can_be_rewritten() {
             (other, _) => return Err(WireError::new(format!("{other:?}"))),
         };
         let mut expected = vector.params.clone();
-        let streamed =
-            op.output().iter().filter(|it| it.streaming || crate::wire::names::is_event_stream(op.service, it));
+        let streamed = op
+            .output()
+            .iter()
+            .filter(|it| it.streaming || crate::wire::members::names::is_event_stream(op.service, it));
         streamed.for_each(|member| drop(expected.remove(&member.name)));
         same(results, &expected)?;
         if !streams_answer(op) {

@@ -1,0 +1,4 @@
+//! Smithy's endpoint rules engine. It knows nothing of operations.
+
+pub mod evaluate;
+pub mod functions;

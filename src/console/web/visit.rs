@@ -1,0 +1,92 @@
+//! A signed-in browser's request, and the frame around the view that answers it.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{Html, IntoResponse, Response};
+
+use crate::console::Console;
+use crate::console::api::{self, blocking, failure};
+use crate::gateway::{Access, AccessError};
+use crate::store::StoreError;
+use crate::users::operators::Role;
+
+/// A request from a signed-in browser.
+pub struct Visit {
+    pub console: Arc<Console>,
+    pub access: Access,
+}
+
+/// What is around every view.
+pub struct Frame {
+    pub tab: &'static str,
+    pub access: Access,
+    pub holds: usize,
+    pub unknowns: usize,
+    pub all_stopped: bool,
+}
+
+pub type View = Result<Html<String>, AccessError>;
+
+impl Visit {
+    /// Builds a view where blocking is allowed, with the open actions up to date.
+    pub async fn view<T: Template>(
+        self,
+        tab: &'static str,
+        build: impl FnOnce(&Console, Frame) -> Result<T, AccessError> + Send + 'static,
+    ) -> View {
+        let Self { console, access } = self;
+        let draw = move || {
+            let mut open = console.open.lock();
+            open.catch_up(&access)?;
+            let (holds, unknowns) = (open.holds.len(), open.unknowns.len());
+            drop(open);
+            render(&build(&console, Frame { tab, holds, unknowns, all_stopped: access.stops()?.all, access })?)
+        };
+        blocking(draw).await
+    }
+}
+
+impl Frame {
+    pub fn tabs(&self) -> [(&'static str, &'static str, usize); 6] {
+        [
+            ("queue", "Queue", self.holds),
+            ("unknowns", "Unknowns", self.unknowns),
+            ("log", "Log", 0),
+            ("agents", "Agents", 0),
+            ("activity", "Activity", 0),
+            ("report", "Report", 0),
+        ]
+    }
+
+    pub fn may_approve(&self) -> bool {
+        self.access.operator.may(Role::Approve)
+    }
+
+    pub fn may_stop(&self) -> bool {
+        self.access.operator.may(Role::Stop)
+    }
+}
+
+impl FromRequestParts<Arc<Console>> for Visit {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, console: &Arc<Console>) -> Result<Self, Response> {
+        let token = console.sessions.token(session(&parts.headers), console.gateway.observer().now());
+        let access = token.map(|token| console.gateway.access_for_token(&token)).transpose();
+        let access = access.map_err(|error| AccessError::from(error).into_response())?.flatten();
+        let visit = access.map(|access| Self { console: console.clone(), access });
+        visit.ok_or_else(|| failure(StatusCode::UNAUTHORIZED, "you are not signed in".into()))
+    }
+}
+
+pub fn render(template: &impl Template) -> View {
+    Ok(Html(template.render().map_err(|error| StoreError::Failed(error.to_string()))?))
+}
+
+pub fn session(headers: &HeaderMap) -> &str {
+    api::credential(headers, "Session ").unwrap_or_default()
+}

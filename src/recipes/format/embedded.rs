@@ -1,0 +1,69 @@
+//! The embedded recipes, parsed a service at a time on first use.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, OnceLock};
+
+use include_dir::{Dir, include_dir};
+
+use super::recipe::{Common, Recipe};
+use super::resource_type::{ResourceType, TargetSpec, TypeSpec};
+use crate::catalog;
+
+pub static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/catalog/recipes");
+
+pub static COMMON: LazyLock<Common> = LazyLock::new(|| {
+    let text = include_str!("../../../catalog/recipes/_common.toml");
+    or_empty("_common", toml::from_str(text).map_err(|error| error.to_string()))
+});
+
+/// The type of whatever no recipe knows.
+pub static UNKNOWN: LazyLock<ResourceType> =
+    LazyLock::new(|| ResourceType { id: "unknown".into(), ..ResourceType::default() });
+
+pub fn recipe(service: &str) -> Option<&'static Recipe> {
+    let (service, file) = SERVICES.get_key_value(service)?;
+    let text = file.text?;
+    Some(file.recipe.get_or_init(|| or_empty(service, Recipe::parse(service, text))))
+}
+
+/// The type called `service:name`, or plain `name` in the recipe of `home`.
+pub fn kind(home: &str, id: &str) -> &'static ResourceType {
+    let (service, name) = id.split_once(':').unwrap_or((home, id));
+    recipe(service).and_then(|recipe| recipe.types.get(name)).unwrap_or(&UNKNOWN)
+}
+
+static SERVICES: LazyLock<HashMap<&'static str, RecipeFile>> = LazyLock::new(|| {
+    let file = |service| RecipeFile {
+        text: FILES.get_file(format!("{service}.toml")).and_then(|file| file.contents_utf8()),
+        recipe: OnceLock::new(),
+    };
+    catalog::names().map(|service| (service, file(service))).collect()
+});
+
+struct RecipeFile {
+    text: Option<&'static str>,
+    recipe: OnceLock<Recipe>,
+}
+
+/// A test parses every file. Were one broken all the same, its calls would count as guessed and so never be permitted
+/// on their tags.
+fn or_empty<T: Default>(file: &str, parsed: Result<T, String>) -> T {
+    parsed.inspect_err(|error| tracing::error!("the recipe for {file} is broken: {error}")).unwrap_or_default()
+}
+
+/// Whether a recipe reads the type that CloudFormation calls `name`.
+#[cfg(test)]
+pub fn reads_cloudformation_type(name: &str) -> bool {
+    COMMON.cloudformation.contains_key(name)
+}
+
+impl TargetSpec {
+    /// The type, where it does not depend on the call.
+    pub fn fixed_kind(&self, home: &str) -> Option<&'static ResourceType> {
+        match &self.kind {
+            TypeSpec::Named(id) => Some(kind(home, id)),
+            TypeSpec::Guessed(guessed) => Some(guessed),
+            TypeSpec::Any | TypeSpec::CloudFormation(_) => None,
+        }
+    }
+}

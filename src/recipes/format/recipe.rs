@@ -1,0 +1,121 @@
+//! The format of `catalog/recipes/<service>.toml`. With `resource_type.rs`, it has every key.
+//! `docs/facts.md` explains it with examples.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::field::Field;
+use super::param_test::ParamTest;
+use super::resource_type::{Read, ResourceType, TargetSpec};
+use super::tags::TagEffect;
+use super::template::FieldTest;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Recipe {
+    pub types: BTreeMap<String, ResourceType>,
+    pub members: MemberMeanings,
+    pub calls: Vec<Calls>,
+    pub conditions: Vec<Precondition>,
+}
+
+/// `catalog/recipes/_common.toml`: what holds for every service.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Common {
+    /// An answer's member that holds a page token, and the request's member that takes it.
+    pub pages: Vec<(String, String)>,
+    /// The type of an ARN that no recipe knows.
+    pub any_arn: String,
+    pub members: MemberMeanings,
+    /// The type for each of CloudFormation's type names.
+    pub cloudformation: BTreeMap<String, String>,
+}
+
+/// What request members mean wherever a call's own entry does not say.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MemberMeanings {
+    /// For each type, the members that refer to one: `Member`, `Parent.Member`, `Operation.Member` or `*Ending`.
+    pub refer: BTreeMap<String, Vec<String>>,
+    /// Members that look like names, but name nothing that the call changes and no resource that has a type here.
+    pub ignore: Vec<String>,
+}
+
+/// Operations that treat their targets alike.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Calls {
+    /// A name that ends in `*` covers the reads that no other entry names. It never covers a change.
+    pub operations: Vec<String>,
+    /// Resources that are themselves acted on.
+    pub on: Vec<TargetSpec>,
+    /// Resources whose contents or parts are acted on.
+    pub inside: Vec<TargetSpec>,
+    /// Resources that are copied, leaving their tags behind.
+    pub copies: Vec<TargetSpec>,
+    /// Resources that are only read from or referred to.
+    pub from: Vec<TargetSpec>,
+    /// The call need not name any of `on` and `inside`.
+    pub optional: bool,
+    /// The links to follow from `on`.
+    pub also: Vec<String>,
+    pub also_if: Option<ParamTest>,
+    /// AWS itself acts in the account that the ARN names, so a target there is unchecked instead of unreadable.
+    pub abroad: bool,
+    pub tags: Option<TagEffect>,
+    /// The parameters that set fields of the first target's state, under those fields' labels.
+    pub sets: Vec<Field>,
+    pub probe: Option<ProbeSpec>,
+    /// Parameters with which the probe would mislead.
+    pub unprobed: Vec<ParamTest>,
+    /// The members, of the request or else its answer, that identify the upload which this call opens.
+    pub opens: Vec<String>,
+    pub continues: Vec<String>,
+}
+
+/// How to tell afterwards that a call took effect on its first target, and on those of the same type that follow.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProbeSpec {
+    Made,
+    Gone,
+    Has(FieldTest),
+    Lacks(FieldTest),
+    /// A read, with templates over the call's parameters, lists something that only this call could have made.
+    Finds {
+        read: Box<Read>,
+        with: FieldTest,
+    },
+}
+
+/// A member to add to a change, so that AWS itself refuses it if the first target is no longer as it was read.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Precondition {
+    pub member: String,
+    /// A template over the target's fields.
+    pub value: String,
+    /// By default, every change that has the member.
+    pub operations: Vec<String>,
+    /// Fields that the target must have, with one of these values if any are given.
+    pub when: FieldTest,
+    /// Members that make the condition wrong.
+    pub unless: Vec<String>,
+}
+
+impl Recipe {
+    pub fn parse(service: &str, text: &str) -> Result<Self, String> {
+        let mut recipe: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        for (name, kind) in &mut recipe.types {
+            kind.link(service, name)?;
+        }
+        for calls in &mut recipe.calls {
+            if let Some(ProbeSpec::Finds { read, .. }) = &mut calls.probe {
+                read.link(service)?;
+            }
+        }
+        Ok(recipe)
+    }
+}

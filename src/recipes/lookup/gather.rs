@@ -1,0 +1,295 @@
+//! Looks up a call's targets, then the wholes that they are parts of and what the call takes down with them.
+
+use std::collections::{HashMap, HashSet};
+
+use futures_util::future::{BoxFuture, join_all};
+
+use super::reads::{Depth, Item, LookupResult, LookupRunner, PATIENCE, mark_unread};
+use super::recent::{Key, Recent};
+use crate::clock::Clock;
+use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, Resource, Role, Target};
+use crate::recipes::format::recipe::Calls;
+use crate::recipes::format::relation::Relation;
+use crate::recipes::format::resource_type::ResourceType;
+use crate::recipes::naming::name::{Place, ResourceName};
+use crate::recipes::naming::pick::MAX_NAMED;
+use crate::recipes::naming::references::{Reference, TOO_MANY, UNCHECKED, assemble, references};
+use crate::recipes::naming::targeting::Targeting;
+use crate::recipes::reader::Reader;
+use crate::wire::Call;
+
+/// Gathers facts, and remembers some of them for a few seconds.
+pub struct Gatherer {
+    recent: Recent,
+}
+
+/// Whose eyes the facts are read with.
+#[derive(Clone, Copy, Debug)]
+pub struct Scope<'a> {
+    pub account: &'a str,
+    /// The upstream identity.
+    pub principal: &'a str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// Enough for the rules. What the call changes itself is read now; sources and wholes may be a few seconds old.
+    Recent,
+    /// For a card, a release or a probe: all is read now, with the details that a person would weigh.
+    Fresh,
+}
+
+/// Enough for a nested stack's group's instance's volume.
+const MAX_HOPS: usize = 8;
+
+impl Gatherer {
+    pub fn new(clock: Clock) -> Self {
+        Self { recent: Recent::new(clock) }
+    }
+
+    /// Never fails: a lookup that does becomes [`Fact::Failed`].
+    pub async fn gather(&self, reader: &impl Reader, scope: Scope<'_>, call: &Call, freshness: Freshness) -> Facts {
+        let targeting = Targeting::of(call.op);
+        let follows_links = |calls: &&Calls| calls.also_if.as_ref().is_none_or(|guard| guard.holds(&call.params));
+        let search = Search {
+            lookups: LookupRunner::new(reader, PATIENCE),
+            home: Place::new(&call.region, scope.account),
+            recent: (freshness == Freshness::Recent).then_some((&self.recent, scope.principal)),
+            changes: call.op.classes(&call.params).is_change(),
+            links: targeting.calls.filter(follows_links).map_or(&[], |calls| &calls.also),
+            abroad: targeting.calls.is_some_and(|calls| calls.abroad),
+        };
+        let references = references(targeting, call, &search.home);
+        let (mut targets, others): (Vec<_>, Vec<_>) = search.resolve(&references, 0).await.into_iter().unzip();
+        let mut others: Vec<_> = others.into_iter().flatten().collect();
+        others.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
+        if others.is_empty() {
+            return assemble(targeting, call, &references, targets);
+        }
+        let identify = |target: &Target| (target.title(), target.arn.clone(), matches!(target.fact, Fact::Failed(_)));
+        let mut listed: HashSet<_> =
+            targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
+        targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
+        assemble(targeting, call, &references, targets)
+    }
+
+    /// To be called once a change has been sent, whatever came of it.
+    ///
+    /// A resource has many names and may be seen from several accounts, so all is forgotten unless the call can only
+    /// have changed parts.
+    pub fn forget(&self, call: &Call) {
+        let targeting = Targeting::of(call.op);
+        let mut acted_on = targeting.specs.iter().filter(|(relation, _)| *relation == Relation::On);
+        let only_parts =
+            acted_on.all(|(_, spec)| spec.fixed_kind(&call.op.service.name).is_some_and(ResourceType::is_plain_part));
+        if !(targeting.is_reviewed() && only_parts) {
+            self.recent.clear();
+        }
+    }
+}
+
+/// The targets as they are now, in full detail and without following links.
+pub async fn look_again(reader: &impl Reader, home: Place, references: &[Reference]) -> Vec<Target> {
+    let search = Search {
+        lookups: LookupRunner::new(reader, PATIENCE),
+        home,
+        recent: None,
+        changes: true,
+        links: &[],
+        abroad: false,
+    };
+    search.resolve(references, 0).await.into_iter().map(|(target, _)| target).collect()
+}
+
+struct Search<'a, R> {
+    lookups: LookupRunner<'a, R>,
+    home: Place,
+    /// With the principal, unless all must be read now.
+    recent: Option<(&'a Recent, &'a str)>,
+    changes: bool,
+    links: &'static [String],
+    abroad: bool,
+}
+
+/// A named target, and the others that it led to.
+type Resolved = (Target, Vec<Target>);
+
+/// One lookup's worth of names. The flag says that a recent answer will do.
+type Batch<'a> = (Vec<&'a ResourceName>, Depth, bool);
+
+impl<R: Reader> Search<'_, R> {
+    fn resolve<'a>(&'a self, references: &'a [Reference], hops: usize) -> BoxFuture<'a, Vec<Resolved>> {
+        Box::pin(async move {
+            if references.is_empty() {
+                return Vec::new();
+            }
+            if hops > MAX_HOPS || references.len() > MAX_NAMED {
+                let failed = || Fact::Failed(TOO_MANY.into());
+                return references.iter().map(|reference| (reference.target(failed()), Vec::new())).collect();
+            }
+            let seen = self.look_up(references).await;
+            let mut next = Vec::new();
+            let mut counts = Vec::new();
+            for (reference, seen) in references.iter().zip(&seen) {
+                let wholes = wholes(reference, seen.as_ref());
+                let linked = if let Some(LookupResult::Found(item)) = seen { item.linked.as_slice() } else { &[] };
+                counts.push((wholes.len(), linked.len()));
+                next.extend(wholes);
+                next.extend(linked.iter().map(|named| Reference { named: named.clone(), relation: Relation::On }));
+            }
+            let mut followed = self.resolve(&next, hops + 1).await.into_iter();
+            let finish =
+                |((reference, seen), (wholes, linked)): ((&Reference, Option<LookupResult>), (usize, usize))| {
+                    let mut led_to = followed.by_ref().take(wholes + linked);
+                    let whole = if wholes > 0 && reference.named.kind.inherits() { led_to.next() } else { None };
+                    let (whole, mut others) = whole.map_or((None, Vec::new()), |(whole, others)| (Some(whole), others));
+                    // Rules and people know such a part by its whole, which the call does not name.
+                    others.extend(
+                        whole.clone().filter(|_| !reference.named.kind.alias && !reference.named.kind.whole_is_named()),
+                    );
+                    others.extend(led_to.flat_map(|(target, others)| [target].into_iter().chain(others)));
+                    (self.target(reference, seen, whole), others)
+                };
+            references.iter().zip(seen).zip(counts).map(finish).collect()
+        })
+    }
+
+    /// For each reference, what its own reads found, if any were made.
+    async fn look_up(&self, references: &[Reference]) -> Vec<Option<LookupResult>> {
+        let mut batches: Vec<Batch<'_>> = Vec::new();
+        let mut filling = HashMap::new();
+        let mut placed = HashMap::new();
+        let mut positions = Vec::new();
+        for reference in references {
+            let named = &reference.named;
+            positions.push(self.depth(reference, references.len()).map(|(depth, may_be_old)| {
+                *placed.entry((named.key(), depth, may_be_old)).or_insert_with(|| {
+                    let size = named.kind.reads.first().and_then(|read| read.batch).unwrap_or(1);
+                    let group = (&named.kind.id, &named.within, &named.place, depth, may_be_old);
+                    let at = filling.entry(group).or_insert(usize::MAX);
+                    if let Some((names, ..)) = batches.get_mut(*at).filter(|(names, ..)| names.len() < size) {
+                        names.push(named);
+                        return (*at, names.len() - 1);
+                    }
+                    *at = batches.len();
+                    batches.push((vec![named], depth, may_be_old));
+                    (*at, 0)
+                })
+            }));
+        }
+        let seen = join_all(batches.iter().map(|batch| self.look_up_batch(batch))).await;
+        positions.into_iter().map(|at| at.and_then(|(batch, index)| seen.get(batch)?.get(index).cloned())).collect()
+    }
+
+    async fn look_up_batch(&self, (names, depth, may_be_old): &Batch<'_>) -> Vec<LookupResult> {
+        // Boxed, and made only when it is needed, since the future is large.
+        let look = || Box::pin(self.lookups.look(names, *depth));
+        match (self.recent, names.first()) {
+            (Some((recent, principal)), Some(first)) if *may_be_old => {
+                let names = names.iter().map(|named| (named.given.clone(), named.within.clone())).collect();
+                let key = Key { principal: principal.into(), kind: &first.kind.id, place: first.place.clone(), names };
+                recent.get_or(key, look).await
+            }
+            _ => look().await,
+        }
+    }
+
+    /// How closely to read a reference, if at all, and whether a recent answer will do.
+    fn depth(&self, reference: &Reference, among: usize) -> Option<(Depth, bool)> {
+        let itself = reference.relation == Relation::On && self.changes;
+        let fresh = self.recent.is_none();
+        let links = if itself { self.links } else { &[] };
+        // The details of many targets would take more lookups than a person could use.
+        let depth = Depth { identity: fresh, state: fresh && itself && among <= FEW_TARGETS, links };
+        let kind = reference.named.kind;
+        let worth_it = !kind.reads.is_empty() && (depth.state || !kind.is_plain_part());
+        (worth_it && self.obstacle(reference).is_none()).then_some((depth, !fresh && !itself))
+    }
+
+    /// Why a lookup could not be trusted to reach the resource that the call would.
+    fn obstacle(&self, reference: &Reference) -> Option<String> {
+        let ResourceName { kind, place, understood, given, .. } = &reference.named;
+        let is_label = place.region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let says_whose = |text: String| {
+            text.contains("{arn}")
+                || text.contains("{account}")
+                || text.contains("{given}") && given.contains(&*place.account)
+        };
+        let reaches_others =
+            || kind.reads.first().is_none_or(|read| read.with.values().map(|with| with.to_string()).any(says_whose));
+        if !understood || !is_label {
+            Some(format!("it is not written as a name of the type {}", kind.id))
+        } else if place.region != self.home.region && reference.relation.role() == Role::Subject {
+            // Some services act in the region that they were called in, whatever region the ARN says.
+            Some(format!("it is in {}, and the call is for {}", place.region, self.home.region))
+        } else if place.account != self.home.account && !reaches_others() {
+            Some("it is in another account, where it cannot be looked up".into())
+        } else {
+            None
+        }
+    }
+
+    fn target(&self, reference: &Reference, seen: Option<LookupResult>, whole: Option<Target>) -> Target {
+        let kind = reference.named.kind;
+        let mut target = match (seen, whole, self.obstacle(reference)) {
+            _ if !kind.is_readable() => reference.target(UNCHECKED),
+            (.., Some(_)) if self.abroad || reference.relation.role() == Role::Source => reference.target(UNCHECKED),
+            (.., Some(reason)) => reference.target(Fact::Failed(reason)),
+            (_, Some(whole), _) if kind.alias => whole,
+            (seen, Some(whole), _) => part(reference, seen, whole),
+            (Some(LookupResult::Absent), ..) if !kind.is_plain_part() => reference.target(Fact::Absent),
+            (Some(LookupResult::Failed(reason)), ..) => reference.target(Fact::Failed(reason)),
+            (Some(LookupResult::Found(item)), ..) if !kind.inherits() => found(reference, *item),
+            _ => reference.target(Fact::Failed("there is no telling what it is a part of".into())),
+        };
+        // Work on one part must not void the approval of work on another, so the whole's state is left out.
+        if let (Relation::Inside, Fact::Found(resource)) = (reference.relation, &mut target.fact) {
+            resource.state.clear();
+        }
+        if kind.unsure {
+            target.fact = Fact::Unchecked(target.fact.resource().cloned());
+        }
+        target
+    }
+}
+
+fn wholes(reference: &Reference, seen: Option<&LookupResult>) -> Vec<Reference> {
+    let kind = reference.named.kind;
+    let relation = match reference.relation.role() {
+        _ if kind.alias => reference.relation,
+        Role::Subject => Relation::Inside,
+        Role::Source if kind.inherits() => Relation::From,
+        Role::Source => return Vec::new(),
+    };
+    let answered = if let Some(LookupResult::Found(item)) = seen { item.wholes.clone() } else { Vec::new() };
+    reference.named.named_whole().into_iter().chain(answered).map(|named| Reference { named, relation }).collect()
+}
+
+fn found(reference: &Reference, item: Item) -> Target {
+    let named =
+        ResourceName { name: item.name.unwrap_or_else(|| reference.named.name.clone()), ..reference.named.clone() };
+    let target = Reference { named, relation: reference.relation }.target(Fact::Found(item.resource));
+    Target { arn: item.arn.unwrap_or_default(), ..target }
+}
+
+/// A part carries the tags and identity of its whole, and its own state.
+fn part(reference: &Reference, seen: Option<LookupResult>, whole: Target) -> Target {
+    let mut reference = reference.clone();
+    let kind = reference.named.kind;
+    if kind.whole_is_named() {
+        reference.named.within = Some(whole.name);
+    }
+    let Fact::Found(Resource { tags, identity, .. }) = whole.fact else { return reference.target(whole.fact) };
+    let mut resource = Resource { tags, identity, ..Resource::default() };
+    match seen {
+        Some(LookupResult::Found(item)) => {
+            resource.identity.extend(item.resource.identity);
+            resource.state = item.resource.state;
+            resource.state.insert(EXISTS.into(), true.into());
+        }
+        Some(LookupResult::Absent) => drop(resource.state.insert(EXISTS.into(), false.into())),
+        Some(LookupResult::Failed(_)) => kind.reads.iter().for_each(|read| mark_unread(&mut resource, read)),
+        None => {}
+    }
+    reference.target(Fact::Found(resource))
+}

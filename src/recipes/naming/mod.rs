@@ -1,0 +1,8 @@
+//! Which resources a call names. Nothing here does I/O.
+
+mod guess;
+pub mod members;
+pub mod name;
+pub mod pick;
+pub mod references;
+pub mod targeting;

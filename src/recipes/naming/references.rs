@@ -1,0 +1,95 @@
+//! The resources that a call names, before anything is looked up.
+
+use std::collections::HashSet;
+
+use super::name::{Place, ResourceName};
+use super::pick::MAX_NAMED;
+use super::targeting::Targeting;
+use crate::facts::{Fact, Facts, Role, TagChange, Target};
+use crate::recipes::format::embedded::UNKNOWN;
+use crate::recipes::format::relation::Relation;
+use crate::wire::Call;
+
+/// What the call alone says. It does no I/O, so names are as the agent wrote them and no fact is read.
+pub fn targets(call: &Call, account: &str) -> Facts {
+    let targeting = Targeting::of(call.op);
+    let references = references(targeting, call, &Place::new(&call.region, account));
+    let targets = references
+        .iter()
+        .map(|reference| reference.target(if reference.named.kind.is_readable() { Fact::NotRead } else { UNCHECKED }));
+    assemble(targeting, call, &references, targets.collect())
+}
+
+pub const UNCHECKED: Fact = Fact::Unchecked(None);
+pub const TOO_MANY: &str = "the call reaches too many resources to check";
+
+/// A resource to look up, and why.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub named: ResourceName,
+    pub relation: Relation,
+}
+
+/// In the order of the recipe's lines, without repeats. A list that is longer than [`MAX_NAMED`] is not all of them.
+pub fn references(targeting: &Targeting, call: &Call, home: &Place) -> Vec<Reference> {
+    let mut references = Vec::new();
+    for (relation, spec) in &targeting.specs {
+        let picked = spec.pick(&call.op.service.name, &call.params, home);
+        references.extend(picked.into_iter().map(|named| Reference { named, relation: *relation }));
+    }
+    references.truncate(MAX_NAMED + 1);
+    if !(2..=MAX_NAMED).contains(&references.len()) {
+        return references;
+    }
+    let mut seen = HashSet::new();
+    references.iter().filter(|reference| seen.insert((reference.named.key(), reference.relation))).cloned().collect()
+}
+
+/// `targets` starts with one for each of `references`, in order.
+pub fn assemble(targeting: &Targeting, call: &Call, references: &[Reference], mut targets: Vec<Target>) -> Facts {
+    if references.len() > MAX_NAMED {
+        let (kind, name, fact) = (UNKNOWN.id.clone(), "(the rest)".into(), Fact::Failed(TOO_MANY.into()));
+        targets.push(Target { kind, name, arn: String::new(), role: Role::Subject, fact });
+        let tag_change =
+            if targeting.calls.is_some_and(|it| it.tags.is_some()) { TagChange::All } else { TagChange::None };
+        return Facts { targets, guessed: true, tag_change, ..Facts::default() };
+    }
+    let Some(calls) = targeting.calls else {
+        for target in &mut targets {
+            target.fact = Fact::Unchecked(target.fact.resource().cloned());
+        }
+        return Facts { targets, guessed: true, ..Facts::default() };
+    };
+    // AWS has defaults: CreateAccessKey without a user acts on the caller, whom no member names.
+    let expects_subject = !(calls.optional || calls.on.is_empty() && calls.inside.is_empty());
+    let lacks_subject = expects_subject && references.iter().all(|reference| reference.relation.role() == Role::Source);
+    let tag_change = calls.tags.as_ref().map(|effect| {
+        effect.change(
+            &call.params,
+            &references.iter().map(|reference| reference.relation).zip(&targets).collect::<Vec<_>>(),
+        )
+    });
+    let guessed = lacks_subject || !targeting.is_reviewed();
+    Facts { targets, guessed, tag_change: tag_change.unwrap_or_default(), ..Facts::default() }
+}
+
+impl Reference {
+    /// The target under the name that the call gives it.
+    pub fn target(&self, fact: Fact) -> Target {
+        let named = &self.named;
+
+        let name = match &named.within {
+            // It may be a statement, with data in it.
+            _ if named.kind.alias && !named.understood => "(not traced)".into(),
+            Some(whole) if named.kind.whole_is_named() => format!("{whole}/{}", named.name),
+            _ => named.name.clone(),
+        };
+        Target {
+            kind: named.real_kind().id.clone(),
+            name,
+            arn: named.arn().unwrap_or_default(),
+            role: self.relation.role(),
+            fact,
+        }
+    }
+}

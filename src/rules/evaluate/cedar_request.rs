@@ -1,0 +1,197 @@
+//! The request and entities that Cedar evaluates tests against, built through its typed API.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::LazyLock;
+
+use cedar_policy::{
+    Context, Entities, Entity, EntityId, EntityTypeName, EntityUid, EvalResult, Request, RestrictedExpression,
+};
+
+use super::history_keys;
+use super::target_view::TargetView;
+use crate::catalog::{Class, Op};
+use crate::facts::{Effect, Estimate, Unlisted};
+use crate::findings::Finding;
+use crate::rules::language::condition::{Gap, Test, Truth};
+use crate::rules::language::inputs::{self, Input};
+use crate::rules::language::params::{ParamPaths, Unreadable, record};
+use crate::rules::language::rule::Rule;
+use crate::rules::question::{Completeness, Question};
+use crate::{cost, stacks};
+
+static TYPES: LazyLock<Option<[EntityTypeName; 3]>> =
+    LazyLock::new(|| Some(["Agent".parse().ok()?, "Action".parse().ok()?, "Resource".parse().ok()?]));
+
+type IsWanted = fn(Effect) -> bool;
+
+const EFFECTS: [(&str, IsWanted); 3] =
+    [("adds", Effect::may_create), ("changes", Effect::may_change), ("deletes", Effect::may_destroy)];
+
+/// What is the same for every class and target of a call.
+pub struct CallContext<'a> {
+    question: &'a Question<'a>,
+    context: Option<Context>,
+    since: RestrictedExpression,
+    unreadable: Vec<Unreadable>,
+    /// Of the tests that read nothing of a target.
+    answers: Truths,
+}
+
+/// One class and one target.
+pub struct CedarRequest<'a> {
+    op: Op,
+    class: Class,
+    /// `None` while slicing, when only the action is known.
+    known: Option<(&'a CallContext<'a>, &'a TargetView<'a>)>,
+    /// Built for the first test that needs it. If Cedar refuses it, every test is an error.
+    built: OnceCell<Option<(Request, Entities)>>,
+    answers: Truths,
+}
+
+/// By the test's address, since rules share the tests that they repeat.
+type Truths = RefCell<BTreeMap<(*const Test, Class), Truth>>;
+
+impl<'a> CallContext<'a> {
+    pub fn new(
+        wanted: &ParamPaths,
+        inputs: &BTreeSet<Input>,
+        question: &'a Question<'a>,
+        findings: &[Finding],
+        completeness: Completeness,
+    ) -> Self {
+        let (params, unreadable) = wanted.values(question.call, completeness);
+        let effects = EFFECTS.iter().filter(|_| inputs.contains(&Input::Effects)).map(|(name, is_wanted)| {
+            let types = question.inspection().into_iter().flat_map(|inspection| inspection.types(*is_wanted));
+            ((*name).to_owned(), RestrictedExpression::new_set(types.map(text)))
+        });
+        let context = Context::from_pairs(effects.chain([
+            ("account".to_owned(), text(question.account)),
+            ("region".to_owned(), text(&question.call.region)),
+            ("findings".to_owned(), RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))),
+            ("cost".to_owned(), RestrictedExpression::new_long(question.estimate().map_or(0, Estimate::dollars))),
+            ("params".to_owned(), params),
+        ]));
+        let since = inputs.iter().filter_map(|input| {
+            let Input::AgentHistory(rule) = input else { return None };
+            Some((rule.as_str(), question.history?.millis_since(&history_keys::agent_key(rule, question))?))
+        });
+        Self { question, context: context.ok(), since: durations(since), unreadable, answers: Truths::default() }
+    }
+
+    fn doubt(&self, input: &Input) -> Option<Truth> {
+        let call = self.question.call;
+        let lacks_inspection = || self.question.inspection().is_none() && stacks::inspects(call.op);
+        let (path, only_presence) = match input {
+            Input::Cost if self.question.estimate().is_none() && (cost::is_costly(call) || lacks_inspection()) => {
+                return Some(Truth::Unknown(Gap::Unread));
+            }
+            Input::Effects if lacks_inspection() => return Some(Truth::Unknown(Gap::Unread)),
+            Input::AgentHistory(_) if self.question.history.is_none() => return Some(Truth::Unknown(Gap::Unread)),
+            Input::Param(path) => (path, false),
+            Input::HasParam(path) => (path, true),
+            _ => return None,
+        };
+        let hides =
+            |it: &&Unreadable| path.starts_with(&it.path) && !(only_presence && it.is_there && *path == it.path);
+        self.unreadable.iter().find(hides).map(|unreadable| unreadable.truth)
+    }
+}
+
+impl<'a> CedarRequest<'a> {
+    pub fn of_action(op: Op, class: Class) -> Self {
+        Self { op, class, known: None, built: OnceCell::new(), answers: RefCell::default() }
+    }
+
+    pub fn new(call_context: &'a CallContext<'a>, class: Class, view: &'a TargetView<'a>) -> Self {
+        Self { known: Some((call_context, view)), ..Self::of_action(call_context.question.call.op, class) }
+    }
+
+    pub fn truth(&self, rule: &Rule) -> Truth {
+        rule.condition.truth(&|test| {
+            let for_call = self.known.filter(|_| !test.inputs.iter().any(Input::is_about_target));
+            let answers = for_call.map_or(&self.answers, |(call_context, _)| &call_context.answers);
+            *answers.borrow_mut().entry((test, self.class)).or_insert_with(|| self.answer(test))
+        })
+    }
+
+    fn answer(&self, test: &Test) -> Truth {
+        let mut gap = None;
+        for input in &test.inputs {
+            match self.doubt(input) {
+                Some(Truth::Unknown(found)) => gap = gap.max(Some(found)),
+                Some(error) => return error,
+                None => {}
+            }
+        }
+        if let Some(gap) = gap {
+            return Truth::Unknown(gap);
+        }
+        let truth = self.evaluate(test);
+        let inspection = self.known.and_then(|(call_context, _)| call_context.question.inspection());
+        match inspection.and_then(|it| it.unlisted).filter(|_| test.inputs.contains(&Input::Effects)) {
+            None => truth,
+            Some(_) if truth == Truth::Error || truth == Truth::Yes && inputs::seeks_effect(&test.tree) => truth,
+            Some(Unlisted::Unknowable) => Truth::Unknown(Gap::Unchecked),
+            Some(Unlisted::Failed) => Truth::Unknown(Gap::Failed),
+        }
+    }
+
+    fn evaluate(&self, test: &Test) -> Truth {
+        let Some((request, entities)) = self.built.get_or_init(|| self.build()) else { return Truth::Error };
+        let holds = match (cedar_policy::eval_expression(request, entities, &test.expression), &test.choices) {
+            (Ok(EvalResult::Bool(holds)), None) => holds,
+            (Ok(item), Some(choices)) => matches!(item, EvalResult::String(text) if choices.contains(&text)),
+            _ => return Truth::Error,
+        };
+        if holds { Truth::Yes } else { Truth::No }
+    }
+
+    fn doubt(&self, input: &Input) -> Option<Truth> {
+        match (self.known, input) {
+            (_, Input::Action(_)) => None,
+            (None, _) => Some(Truth::Unknown(Gap::Unread)),
+            (Some((call_context, view)), _) => {
+                view.gap(input).map(Truth::Unknown).or_else(|| call_context.doubt(input))
+            }
+        }
+    }
+
+    pub fn build(&self) -> Option<(Request, Entities)> {
+        let [agents, actions, resources] = TYPES.as_ref()?;
+        let uid = |kind: &EntityTypeName, id: &str| EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id));
+        let agent = uid(agents, self.known.map_or("", |(call_context, _)| call_context.question.agent));
+        let (action, resource) = (uid(actions, self.op.id()), uid(resources, ""));
+
+        let service = format!("{}:*", self.op.service.name);
+        let groups =
+            [service.as_str(), self.class.name()].into_iter().chain(self.class.is_change().then_some("change"));
+        let groups: HashSet<_> = groups.map(|group| uid(actions, group)).collect();
+        let mut entities = vec![Entity::new_no_attrs(action.clone(), groups)];
+        let mut context = Context::empty();
+        if let Some((call_context, view)) = self.known {
+            let named = |(name, value): (&str, RestrictedExpression)| (name.to_owned(), value);
+            let attributes = [("name", text(call_context.question.agent)), ("since", call_context.since.clone())];
+            entities.push(Entity::new_with_tags(agent.clone(), attributes.map(named), [], []).ok()?);
+            let since = durations(view.since.iter().map(|(rule, millis)| (*rule, *millis)));
+            let attributes =
+                [("type", text(view.kind)), ("name", text(view.name)), ("arn", text(view.arn)), ("since", since)];
+            let tags = view.tags.iter().map(|(key, value)| named((key, text(value))));
+            entities.push(Entity::new_with_tags(resource.clone(), attributes.map(named), [], tags).ok()?);
+            context = call_context.context.clone()?;
+        }
+        Some((
+            Request::new(agent, action, resource, context, None).ok()?,
+            Entities::from_entities(entities, None).ok()?,
+        ))
+    }
+}
+
+fn text(value: &str) -> RestrictedExpression {
+    RestrictedExpression::new_string(value.to_owned())
+}
+
+fn durations<'a>(since: impl Iterator<Item = (&'a str, i64)>) -> RestrictedExpression {
+    let duration = |millis| RestrictedExpression::new_duration(format!("{millis}ms"));
+    record(since.map(|(rule, millis)| (rule.to_owned(), duration(millis))).collect())
+}

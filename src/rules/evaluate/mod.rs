@@ -1,0 +1,16 @@
+//! From a question to a decision.
+//!
+//! [`slice`] picks the rules that can matter. A call becomes [`evaluations`], one for each class and target, and
+//! [`combine`] takes the strictest.
+
+pub mod cedar_request;
+pub mod combine;
+pub mod evaluations;
+pub mod history_keys;
+mod memo;
+mod on_release;
+pub mod param_checks;
+mod resource_types;
+pub mod risks;
+pub mod slice;
+pub mod target_view;

@@ -1,0 +1,80 @@
+//! The findings of one call. One that no rule accepts holds the call, whatever else the rules say.
+
+use std::collections::BTreeSet;
+
+use super::param_checks;
+use crate::catalog::Class;
+use crate::facts::{Fact, TagChange};
+use crate::findings::{Finding, Risk, quoted};
+use crate::rules::language::inputs::Input;
+use crate::rules::question::{Completeness, Question};
+use crate::stacks;
+
+/// A card lists this many findings of one kind, and counts the rest.
+pub const MAX_OF_A_KIND: usize = 10;
+
+/// The findings that do not depend on which rules match, and whether a masked value may hide another.
+pub fn of(question: &Question, enforced: &BTreeSet<Input>, completeness: Completeness) -> (Vec<Finding>, bool) {
+    let Question { call, classes, .. } = question;
+    if !classes.is_change() {
+        return (Vec::new(), false);
+    }
+    let (mut findings, masked) = param_checks::run(call, question.account, completeness);
+    // AssumeRole is answered with stand-ins that work only at the gateway.
+    if classes.contains(Class::Credentials) && call.op.id() != "sts:AssumeRole" {
+        findings
+            .push(Finding::new(Risk::MintsCredentials, "the answer holds credentials that work outside the gateway"));
+    }
+    let unknown = |path: &String| format!("{} is newer than the gateway's catalog", quoted(path));
+    findings.extend(call.unknown.iter().map(|path| Finding::new(Risk::UnknownMember, unknown(path))));
+    if let Some(facts) = question.facts {
+        findings.extend(rule_tags(&facts.tag_change, enforced).map(|it| Finding::new(Risk::ChangesRuleTag, it)));
+    }
+    match question.inspection() {
+        Some(inspection) => findings.extend(inspection.findings.iter().cloned()),
+        None if stacks::inspects(call.op) => findings.push(Finding::new(Risk::Uninspected, "it was not inspected")),
+        None => {}
+    }
+    (shortened(findings), masked)
+}
+
+pub fn unchecked_target(question: &Question) -> Finding {
+    let mut targets = question.facts.iter().flat_map(|facts| &facts.targets);
+    let detail = match targets.find(|target| matches!(target.fact, Fact::Unchecked(_))) {
+        Some(target) => format!("no reviewed recipe reads {} {}", target.kind, quoted(&target.name)),
+        None => format!("no reviewed recipe gives all that the rules ask about the targets of {:?}", question.call.op),
+    };
+    Finding::new(Risk::UncheckedTarget, detail)
+}
+
+fn rule_tags(change: &TagChange, enforced: &BTreeSet<Input>) -> Option<String> {
+    // IAM ignores case in the tag keys of users and roles, so `ENV` can replace `env`.
+    let is_read = |key: &&String| {
+        let reads = |input: &Input| match input {
+            Input::Tag(read) => read.as_ref().is_none_or(|read| read.to_lowercase() == key.to_lowercase()),
+            _ => false,
+        };
+        enforced.range(Input::Tag(None)..).any(reads)
+    };
+    match change {
+        TagChange::None => None,
+        TagChange::All => Some("it may change any tag, those that rules read included".to_owned()),
+        TagChange::Keys(keys) => {
+            let keys: Vec<_> = keys.iter().filter(is_read).take(MAX_OF_A_KIND).map(|key| quoted(key)).collect();
+            (!keys.is_empty()).then(|| format!("it changes a tag that rules read: {}", keys.join(", ")))
+        }
+    }
+}
+
+fn shortened(mut findings: Vec<Finding>) -> Vec<Finding> {
+    findings.sort();
+    findings.dedup();
+    let mut short = Vec::new();
+    for kind in findings.chunk_by(|one, other| one.name == other.name) {
+        short.extend(kind.iter().take(MAX_OF_A_KIND).cloned());
+        if let Some(next) = kind.get(MAX_OF_A_KIND) {
+            short.push(Finding { detail: format!("and {} more", kind.len() - MAX_OF_A_KIND), ..next.clone() });
+        }
+    }
+    short
+}

@@ -1,0 +1,121 @@
+//! The rules that can matter to one agent's use of one operation, worked out once.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+
+use super::cedar_request::CedarRequest;
+use super::memo::Memo;
+use super::resource_types;
+use crate::catalog::{Class, Classes, Op};
+use crate::rules::decision::Decision;
+use crate::rules::language::condition::Truth;
+use crate::rules::language::inputs::Input;
+use crate::rules::language::params::ParamPaths;
+use crate::rules::language::rule::{Rule, RuleKind};
+use crate::rules::question::Needs;
+
+/// Far above the operations in real use. A full cache starts again.
+const MAX_SLICES: usize = 8192;
+
+#[derive(Debug)]
+pub struct Slice {
+    rules: Vec<(Class, Vec<Arc<Rule>>)>,
+    pub inputs: BTreeSet<Input>,
+    pub wanted: ParamPaths,
+    pub needs: Needs,
+    /// Present where every such call gets the same decision.
+    pub constant: Option<OnceLock<Arc<Decision>>>,
+    /// Shared by the rule set's slices.
+    pub memo: Arc<Memo>,
+}
+
+#[derive(Debug)]
+pub struct Slices {
+    /// A number for each agent that a rule's scope names. All others share their slices.
+    agents: HashMap<String, usize>,
+    cache: RwLock<HashMap<Key, Arc<Slice>>>,
+    memo: Arc<Memo>,
+}
+
+type Key = (Option<usize>, Op, Classes);
+
+impl Slices {
+    pub fn new(rules: &[Arc<Rule>]) -> Self {
+        let agents = rules.iter().filter_map(|rule| rule.agent.clone()).zip(0..).collect();
+        Self { agents, cache: RwLock::default(), memo: Arc::default() }
+    }
+
+    pub fn get(&self, rules: &[Arc<Rule>], agent: &str, op: Op, classes: Classes) -> Arc<Slice> {
+        let key = (self.agents.get(agent).copied(), op, classes);
+        if let Some(slice) = self.cache.read().get(&key) {
+            return Arc::clone(slice);
+        }
+        let slice = Arc::new(Slice::new(rules, agent, op, classes, self.memo.clone()));
+        let mut cache = self.cache.write();
+        if cache.len() >= MAX_SLICES {
+            cache.clear();
+        }
+        cache.insert(key, Arc::clone(&slice));
+        slice
+    }
+}
+
+impl Slice {
+    pub fn rules(&self, class: Class) -> &[Arc<Rule>] {
+        self.rules.iter().find(|(found, _)| *found == class).map_or(&[], |(_, rules)| rules)
+    }
+
+    fn new(all: &[Arc<Rule>], agent: &str, op: Op, classes: Classes, memo: Arc<Memo>) -> Self {
+        let is_change = classes.is_change();
+        let with_sources = if is_change { classes.with(Class::Read).with(Class::ReadData) } else { classes };
+        let rules: Vec<_> = with_sources.iter().map(|class| (class, relevant(all, agent, op, class))).collect();
+        let each = || rules.iter().flat_map(|(_, rules)| rules);
+        let inputs: BTreeSet<_> = each().flat_map(|rule| rule.inputs.iter().cloned()).collect();
+        let needs = each().map(|rule| needs(rule, op)).max().unwrap_or(Needs::Nothing);
+        let constant = !is_change && needs == Needs::Nothing && each().all(|rule| is_constant(rule));
+        Self { wanted: ParamPaths::of(&inputs), inputs, needs, constant: constant.then(OnceLock::new), rules, memo }
+    }
+}
+
+fn relevant(all: &[Arc<Rule>], agent: &str, op: Op, class: Class) -> Vec<Arc<Rule>> {
+    let request = CedarRequest::of_action(op, class);
+    let mut rules: Vec<_> = all
+        .iter()
+        .filter(|rule| rule.applies(agent, op, class) && request.truth(rule) != Truth::No)
+        .map(Arc::clone)
+        .collect();
+    // Beside a permit that always matches, a weaker rule is not worth a lookup, and must not hold a call if one fails.
+    let always_permits = |rule: &Rule| {
+        rule.kind == RuleKind::Permit && !rule.shadow && is_constant(rule) && request.truth(rule) == Truth::Yes
+    };
+    if rules.iter().any(|rule| always_permits(rule)) {
+        rules.retain(|rule| match rule.kind {
+            RuleKind::Permit => always_permits(rule) || rule.unscreen || (class.is_change() && !rule.accept.is_empty()),
+            RuleKind::Otherwise => false,
+            RuleKind::Forbid | RuleKind::Hold | RuleKind::Remember(_) => true,
+        });
+    }
+    rules
+}
+
+fn is_constant(rule: &Rule) -> bool {
+    rule.inputs.iter().all(|input| matches!(input, Input::Action(_)))
+}
+
+fn needs(rule: &Rule, op: Op) -> Needs {
+    let of_input = |input: &Input| match input {
+        Input::Tag(_) | Input::TargetHistory(_) => Needs::Facts,
+        Input::Name | Input::Arn if !resource_types::has_exact_names(&op.service.name) => Needs::Facts,
+        Input::Name | Input::Arn | Input::Kind => Needs::Targets,
+        _ => Needs::Nothing,
+    };
+    let of_rule = match rule.kind {
+        RuleKind::Remember(_) if rule.remembers_targets => Needs::Facts,
+        RuleKind::Remember(_) => Needs::Targets,
+        _ if rule.after.is_some() || rule.confirm => Needs::Targets,
+        _ => Needs::Nothing,
+    };
+    rule.inputs.iter().map(of_input).fold(of_rule, Needs::max)
+}

@@ -1,0 +1,81 @@
+//! A grant's permits, and the calls that they cover.
+
+use crate::catalog::{Class, Classes};
+use crate::rules::decision::{Decision, Verdict};
+use crate::rules::evaluate::evaluations::{self, Evaluation};
+use crate::rules::language::condition::Truth;
+use crate::rules::language::error::{LoadError, RuleText};
+use crate::rules::language::rule::{Rule, RuleKind};
+use crate::rules::load::Loader;
+use crate::rules::question::{Completeness, Needs, Question};
+use crate::rules::rule_set::RuleSet;
+use crate::wire::Call;
+
+#[derive(Debug)]
+pub struct Grant {
+    permits: RuleSet,
+}
+
+impl Grant {
+    /// Takes plain permits, each for one named agent and for named actions.
+    pub fn compile(text: &str) -> Result<Self, LoadError> {
+        Self::load(text, Loader::strict())
+    }
+
+    /// Whether it releases a call that the rules decided so. It beats nothing but `@otherwise` holds.
+    pub fn covers(&self, question: &Question, decision: &Decision) -> bool {
+        decision.verdict == Verdict::Hold
+            && decision.grantable
+            && self.matches(question, |evaluation| decision.held.contains(evaluation.class), |_| true)
+    }
+
+    /// Whether the answer keeps its secrets. That is reading them, which `rules` must leave open to a grant.
+    pub fn unscreens(&self, rules: &RuleSet, question: &Question) -> bool {
+        self.matches(question, |evaluation| !evaluation.is_source, |rule| rule.unscreen) && {
+            let decision = rules.decide(&Question { classes: question.classes.with(Class::ReadSecret), ..*question });
+            decision.verdict == Verdict::Permit || decision.grantable
+        }
+    }
+
+    /// What [`Self::covers`] and [`Self::unscreens`] need, beyond what `rules` do for the call itself.
+    pub fn needs(&self, rules: &RuleSet, agent: &str, call: &Call, classes: Classes) -> Needs {
+        let slice = self.permits.slice(agent, call, classes);
+        let unscreens = classes.iter().flat_map(|class| slice.rules(class)).any(|rule| rule.unscreen);
+        if unscreens { slice.needs.max(rules.needs(agent, call, classes.with(Class::ReadSecret))) } else { slice.needs }
+    }
+
+    pub(super) fn load(text: &str, loader: Loader<'static>) -> Result<Self, LoadError> {
+        let source = RuleText::new("grant", text);
+        let loader: Loader<'_> = loader;
+        let permits = loader.load([&source])?;
+        let is_fit = |rule: &Rule| {
+            let is_plain = rule.kind == RuleKind::Permit && !rule.shadow && rule.accept.is_empty();
+            is_plain && rule.agent.is_some() && !rule.actions.is_empty()
+        };
+        if permits.rules.is_empty() || !permits.rules.iter().all(|rule| is_fit(rule)) {
+            return Err(LoadError::at(
+                "grant",
+                "a grant holds only plain permits, for a named agent and named actions",
+            ));
+        }
+        Ok(Self { permits })
+    }
+
+    /// Whether there are evaluations that count, and each surely matches a rule that counts.
+    fn matches(
+        &self,
+        question: &Question,
+        evaluation_counts: impl Fn(&Evaluation) -> bool,
+        counts: fn(&Rule) -> bool,
+    ) -> bool {
+        let slice = self.permits.slice(question.agent, question.call, question.classes);
+        if !question.classes.iter().flat_map(|class| slice.rules(class)).any(|rule| counts(rule)) {
+            return false;
+        }
+        let evaluations = evaluations::of(&slice, question, &[], Completeness::Clear);
+        let mut evaluations = evaluations.iter().filter(|evaluation| evaluation_counts(evaluation)).peekable();
+        evaluations.peek().is_some()
+            && evaluations
+                .all(|evaluation| evaluation.matches.iter().any(|(rule, truth)| *truth == Truth::Yes && counts(rule)))
+    }
+}

@@ -1,0 +1,202 @@
+//! The grants that a card offers for a held call.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::compiled::Grant;
+use super::text::{self, Allowance, GrantText, Reach};
+use crate::catalog::Class;
+use crate::facts::{Role, Target};
+use crate::findings::quoted;
+use crate::rules::decision::Decision;
+use crate::rules::load::Loader;
+use crate::rules::question::Question;
+
+/// Default counts: enough for the job, and less for what cannot be undone.
+const FEW: u32 = 50;
+const MANY: u32 = 1000;
+
+/// All that Terraform writes in an item of its lock table.
+const LOCK_ATTRIBUTES: [&str; 3] = ["LockID", "Info", "Digest"];
+
+/// Without the file, a grant covers one operation. A test shows that it parses.
+static FAMILIES: LazyLock<Families> =
+    LazyLock::new(|| toml::from_str(include_str!("../../../catalog/findings/grants.toml")).unwrap_or_default());
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// A word to choose it by: `terraform-state`, `targets`, `subfolder`, `folder`, `bucket`, `operation`,
+    /// `service`, `writes` or `build`.
+    pub scope: String,
+    /// What it allows, in a line.
+    pub title: String,
+    /// The text for [`Grant::compile`].
+    pub text: String,
+    /// How many calls to allow, unless the person says otherwise.
+    pub count: u32,
+}
+
+/// The likeliest choice first, then the others from narrow to wide. Each covers the call; none if no grant can.
+pub fn offers(question: &Question, decision: &Decision) -> Vec<Offer> {
+    if !decision.grantable {
+        return Vec::new();
+    }
+    let mut offers = Offers { question, decision, made: Vec::new() };
+    offers.terraform_state();
+    offers.targets();
+    offers.folders();
+    offers.classes();
+
+    // Reading secrets, running code or changing permissions on anything at all has to be asked for.
+    let is_routine = decision.held.iter().all(|class| class <= Class::Destroy && class != Class::ReadSecret);
+    let routine: &[&str] = if is_routine { &["folder", "bucket", "operation"] } else { &[] };
+    let mut made = offers.made;
+    let position = |scope: &&str| made.iter().position(|offer| offer.scope == *scope);
+    if let Some(likeliest) = ["terraform-state"].iter().chain(routine).find_map(position) {
+        let likeliest = made.remove(likeliest);
+        made.insert(0, likeliest);
+    }
+    made
+}
+
+#[derive(Default, Deserialize)]
+struct Families {
+    family: Vec<Family>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Family {
+    does: String,
+    operations: Vec<String>,
+    unless: Option<String>,
+}
+
+struct Offers<'a> {
+    question: &'a Question<'a>,
+    decision: &'a Decision,
+    made: Vec<Offer>,
+}
+
+impl<'a> Offers<'a> {
+    /// A hold between taking the lock and writing the state strands both, so one grant covers every step.
+    fn terraform_state(&mut self) {
+        let params = &self.question.call.params;
+        let state = match ["Item", "Key"].iter().find_map(|member| params.get(member)?.as_object()) {
+            Some(item) if item.keys().all(|name| LOCK_ATTRIBUTES.contains(&name.as_str())) => {
+                item.get("LockID").and_then(|id| id.get("S")?.as_str()).map(|id| id.trim_end_matches("-md5"))
+            }
+            _ => self.object().map(|name| name.strip_suffix(".tflock").unwrap_or(name)),
+        };
+        let Some(state) = state.filter(|state| state.ends_with(".tfstate")) else { return };
+        let mut title = format!("Lock, read, write and unlock the Terraform state {}", quoted(state));
+        let lock = format!("{state}.tflock");
+        let uploads = FAMILIES.family.iter().filter(|it| it.does == "upload").flat_map(|it| &it.operations);
+        let operations = uploads.map(String::as_str).chain(["s3:GetObject", "s3:HeadObject"]);
+        let mut allowances = vec![
+            Allowance::new(operations, Reach::Names(vec![state.to_owned(), lock.clone()])),
+            Allowance::new(["s3:DeleteObject"], Reach::Names(vec![lock])),
+        ];
+        // An item in any other table could carry a `LockID` too.
+        if let Some(table) = params.get("TableName").and_then(|name| name.as_str()) {
+            title += &format!(", with its lock in the table {}", quoted(table));
+            let table = text::literal(table);
+            let ids = text::set(&[state.to_owned(), format!("{state}-md5")]);
+            for (operation, member) in [("dynamodb:PutItem", "Item"), ("dynamodb:DeleteItem", "Key")] {
+                let id = format!("{member}.LockID.S");
+                let is_lock = format!("context.params has {id} && {ids}.contains(context.params.{id})");
+                let clause = format!("when {{ context.params.TableName == {table} }}\nwhen {{ {is_lock} }}");
+                allowances.push(Allowance::new([operation], Reach::Anything).with(clause));
+            }
+        }
+        self.offer("terraform-state", title, MANY, allowances);
+    }
+
+    fn targets(&mut self) {
+        let operation = self.question.call.op.id();
+        let names: Vec<_> = self.all_targets().iter().map(|target| target.name.clone()).collect();
+        let title = match names.as_slice() {
+            [] => return,
+            [name] => format!("{operation} on {}", quoted(name)),
+            _ => format!("{operation} on these {} targets", names.len()),
+        };
+        self.offer("targets", title, FEW, vec![self.same_operation(Reach::Names(names))]);
+    }
+
+    fn folders(&mut self) {
+        let Some(name) = self.object() else { return };
+        let shared = |prefix: &&str| self.subjects().all(|target| target.name.starts_with(prefix));
+        let prefixes: Vec<_> =
+            name.match_indices('/').filter_map(|(at, _)| name.get(..=at)).take_while(shared).collect();
+        let subfolder = prefixes.get(2..).and_then(<[_]>::last);
+        let operation = self.question.call.op.id();
+        for (scope, prefix) in [("subfolder", subfolder), ("folder", prefixes.get(1)), ("bucket", prefixes.first())] {
+            let Some(prefix) = prefix else { continue };
+            let reach = || Reach::NamePrefix((*prefix).to_owned());
+            let by_family = FAMILIES.family.iter().any(|Family { does, operations, unless }| {
+                let clause = unless.as_ref().map(|unless| format!("unless {{ {unless} }}"));
+                let allowance = Allowance { clause, ..Allowance::new(operations, reach()) };
+                self.offer(scope, format!("Any {does} under {}", quoted(prefix)), MANY, vec![allowance])
+            });
+            if !by_family {
+                let title = format!("{operation} under {}", quoted(prefix));
+                self.offer(scope, title, FEW, vec![self.same_operation(reach())]);
+            }
+        }
+    }
+
+    fn classes(&mut self) {
+        let op = self.question.call.op;
+        let anything = |actions: &[&str]| Allowance::new(actions.iter().copied(), Reach::Anything);
+        self.offer("operation", format!("{} on anything", op.id()), FEW, vec![self.same_operation(Reach::Anything)]);
+
+        let service = &op.service.name;
+        let in_service = format!("when {{ action in Action::{} }}", text::literal(&format!("{service}:*")));
+        let title = format!("Any ordinary write in {service}, but no deletes, permissions or code");
+        self.offer("service", title, MANY, vec![anything(&["write"]).with(in_service)]);
+        let title = "Any ordinary write, but no deletes, permissions or code";
+        self.offer("writes", title.to_owned(), MANY, vec![anything(&["write"])]);
+
+        // Terraform reads back the secrets that it wrote, and sees a marker as a change.
+        let build = anything(&["read", "read-secret", "write", "permissions", "execute"]);
+        let title = "Build anything: write, change permissions, plant code and read secrets, but no deletes";
+        self.offer("build", title.to_owned(), MANY, vec![Allowance { unscreen: true, ..build }]);
+    }
+
+    /// With a payload or template that makes it something more, such as user data or a delete, it is another matter.
+    fn same_operation(&self, reach: Reach) -> Allowance {
+        let is_more = |class: &Class| *class >= Class::ReadSecret && !self.question.classes.contains(*class);
+        let more = Class::ALL.into_iter().filter(is_more);
+        let more: Vec<_> = more.map(|class| format!("Action::{}", text::literal(class.name()))).collect();
+        let clause = (!more.is_empty()).then(|| format!("unless {{ action in [{}] }}", more.join(", ")));
+        Allowance { clause, ..Allowance::new([self.question.call.op.id()], reach) }
+    }
+
+    /// Adds the offer if it covers the call.
+    fn offer(&mut self, scope: &str, title: String, count: u32, allowances: Vec<Allowance>) -> bool {
+        let Question { agent, account, call, .. } = *self.question;
+        // A whole configuration reaches global services, and often a second region.
+        let region = (scope != "build").then_some(call.region.as_str());
+        let text = GrantText { agent, account, region, allowances }.to_string();
+        let covers =
+            Grant::load(&text, Loader::default()).is_ok_and(|grant| grant.covers(self.question, self.decision));
+        if covers {
+            self.made.push(Offer { scope: scope.to_owned(), title, text, count });
+        }
+        covers
+    }
+
+    fn all_targets(&self) -> &'a [Target] {
+        self.question.facts.map_or(&[], |facts| &facts.targets)
+    }
+
+    fn subjects(&self) -> impl Iterator<Item = &'a Target> {
+        self.all_targets().iter().filter(|target| target.role == Role::Subject)
+    }
+
+    /// The first S3 object acted on, as `bucket/key`.
+    fn object(&self) -> Option<&'a str> {
+        self.subjects().find(|target| target.kind == "s3:object").map(|target| target.name.as_str())
+    }
+}

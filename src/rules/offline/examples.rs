@@ -1,0 +1,176 @@
+//! `rules test`: an owner's example calls, decided offline. The format is in `docs/rules.md`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::facts::{Estimate, Fact, Facts, Resource};
+use crate::rules::decision::{Decision, Verdict};
+use crate::rules::evaluate::history_keys;
+use crate::rules::language::error::LoadError;
+use crate::rules::language::inputs::Input;
+use crate::rules::language::{params, rule};
+use crate::rules::load;
+use crate::rules::question::{History, Question};
+use crate::rules::rule_set::RuleSet;
+use crate::wire::{Call, Params};
+use crate::{catalog, clock, recipes, stacks};
+
+#[derive(Debug)]
+pub struct TestReport {
+    /// Each case's name, and what was wrong with it.
+    results: Vec<(String, Result<(), String>)>,
+}
+
+/// Runs the cases in a file, or in every `*.toml` file directly in a folder.
+pub fn run_tests(rules: &RuleSet, path: &Path) -> Result<TestReport, LoadError> {
+    let mut results = Vec::new();
+    for file in load::files(path, "toml").map_err(|error| LoadError::at(path.display(), error))? {
+        let text = fs::read_to_string(&file).map_err(|error| LoadError::at(file.display(), error))?;
+        let File { case } = toml::from_str(&text).map_err(|error| LoadError::at(file.display(), error))?;
+        results.extend(case.iter().map(|case| (case.name.clone(), case.check(rules))));
+    }
+    if results.is_empty() {
+        return Err(LoadError::at(path.display(), "there is no [[case]] here to run"));
+    }
+    Ok(TestReport { results })
+}
+
+impl TestReport {
+    pub fn passed(&self) -> bool {
+        self.results.iter().all(|(_, result)| result.is_ok())
+    }
+}
+
+impl fmt::Display for TestReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (name, result) in &self.results {
+            match result {
+                Ok(()) => writeln!(f, "ok    {name}")?,
+                Err(wrong) => writeln!(f, "FAIL  {name}\n      {wrong}")?,
+            }
+        }
+        let passed = self.results.iter().filter(|(_, result)| result.is_ok()).count();
+        write!(f, "{passed} passed, {} failed", self.results.len() - passed)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    case: Vec<Example>,
+}
+
+type Tags = BTreeMap<String, String>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+struct Example {
+    name: String,
+    call: String,
+    #[serde(default)]
+    params: Params,
+    agent: Option<String>,
+    account: Option<String>,
+    region: Option<String>,
+    #[serde(default)]
+    tags: Tags,
+    #[serde(default)]
+    tags_of: BTreeMap<String, Tags>,
+    #[serde(default)]
+    lookup: Lookup,
+    #[serde(default)]
+    since: BTreeMap<String, String>,
+    #[serde(default)]
+    used: BTreeMap<String, u64>,
+    /// Dollars a month.
+    cost: Option<u32>,
+    expect: Verdict,
+    rule: Option<String>,
+    findings: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Lookup {
+    #[default]
+    Found,
+    Absent,
+    Failed,
+}
+
+impl Example {
+    fn check(&self, rules: &RuleSet) -> Result<(), String> {
+        let decision = self.decide(rules)?;
+        let findings: BTreeSet<_> = decision.findings.iter().map(|finding| finding.name.clone()).collect();
+        if decision.verdict != self.expect {
+            let why = if decision.reason.is_empty() { format!("By {:?}.", decision.rules) } else { decision.reason };
+            return Err(format!("expected {}, got {}. {why}", self.expect.name(), decision.verdict.name()));
+        }
+        if let Some(rule) = self.rule.as_ref().filter(|rule| !decision.rules.contains(rule)) {
+            return Err(format!("expected the rule {rule:?} to decide, got {:?}", decision.rules));
+        }
+        match &self.findings {
+            Some(expected) if *expected != findings => Err(format!("expected findings {expected:?}, got {findings:?}")),
+            _ => Ok(()),
+        }
+    }
+
+    fn decide(&self, rules: &RuleSet) -> Result<Decision, String> {
+        let op = catalog::operation(&self.call).ok_or_else(|| format!("unknown operation {:?}", self.call))?;
+        if let Some(problem) = params::misfit(op, &self.params) {
+            return Err(problem);
+        }
+        let region = self.region.as_deref().unwrap_or("us-east-1").to_owned();
+        let call = Call { op, region, params: self.params.clone(), unknown: Vec::new(), payload: None };
+        let account = self.account.as_deref().unwrap_or("111122223333");
+        let facts = self.facts(&call, account)?;
+        let (agent, classes) = (self.agent.as_deref().unwrap_or("agent"), op.classes(&call.params));
+        let question = Question { agent, account, call: &call, classes, facts: Some(&facts), history: None };
+        let history = self.history(&question)?;
+        let decision = rules.decide(&Question { history: Some(&history), ..question });
+
+        if let Some(id) = self.used.keys().chain(self.since.keys()).find(|id| !rules.owners().any(|it| it.id == **id)) {
+            return Err(format!("no rule has the id {id:?}"));
+        }
+        let used = Vec::from_iter(decision.budgets.iter().map(|it| self.used.get(&it.rule).copied().unwrap_or(0)));
+        Ok(Arc::unwrap_or_clone(decision.after_spending(&used)))
+    }
+
+    /// The targets are those that the gateway would find. The example stands in for looking them up.
+    fn facts(&self, call: &Call, account: &str) -> Result<Facts, String> {
+        let mut facts = recipes::targets(call, account);
+        let names: Vec<_> = facts.targets.iter().map(|target| &target.name).collect();
+        if let Some(name) = self.tags_of.keys().find(|name| !names.contains(name)) {
+            return Err(format!("{name:?} is not among the call's targets, {names:?}"));
+        }
+        for target in facts.targets.iter_mut().filter(|target| target.fact == Fact::NotRead) {
+            let tags = self.tags_of.get(&target.name).unwrap_or(&self.tags).clone().into();
+            target.fact = match self.lookup {
+                Lookup::Found => Fact::Found(Resource { tags, ..Resource::default() }),
+                Lookup::Absent => Fact::Absent,
+                Lookup::Failed => Fact::Failed("the example says so".to_owned()),
+            };
+        }
+        facts.inspection = stacks::inspects(call.op).then(Default::default);
+        facts.cost =
+            self.cost.map(|it| Estimate { lines: vec![(String::new(), u64::from(it) * 100)], gaps: Vec::new() });
+        Ok(facts)
+    }
+
+    fn history(&self, question: &Question) -> Result<History, String> {
+        let mut history = History { now: Timestamp::UNIX_EPOCH, last: BTreeMap::new() };
+        for (id, ago) in &self.since {
+            let ago = rule::duration(ago).ok_or_else(|| format!("{ago:?} is not a time such as \"2h\""))?;
+            let inputs = [Input::AgentHistory(id.clone()), Input::TargetHistory(id.clone())].into();
+            let then = clock::later(history.now, -ago);
+            history.last.extend(history_keys::keys(&inputs, question).into_iter().map(|key| (key, then)));
+        }
+        Ok(history)
+    }
+}

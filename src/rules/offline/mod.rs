@@ -1,0 +1,5 @@
+//! What an owner does with rules away from the gateway: tests, replays and reads them.
+
+pub mod examples;
+mod explain;
+pub mod replay;

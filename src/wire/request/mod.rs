@@ -1,0 +1,10 @@
+//! Requests: finding the operation, reading the call, and writing it for the upstream.
+
+pub mod decode;
+pub mod encode;
+mod head;
+pub mod headers;
+pub mod index;
+pub mod route;
+pub mod unsupported;
+pub mod uri;
