@@ -157,3 +157,28 @@ def test_a_damaged_journal_is_refused_until_it_is_salvaged(serve, relay, tmp_pat
     assert relay.changes() == []
     assert "salvaged" in [line.get("event") for line in gateway.log()]
     gateway.command("log", "verify")
+
+
+@pytest.mark.parametrize("kind", ["redb", "sql", "backup"])
+def test_every_line_of_a_window_is_found_in_a_log_whose_clock_stepped_back(serve, serve_old, tmp_path, kind):
+    if kind == "backup":
+        state = tmp_path / "restored"
+        run([BINARY, "restore", STORES / "format-2.backup.gz", "--state", state], clean_env(tmp_path))
+    gateway = serve(RULES, state=state) if kind == "backup" else serve_old("format-2", kind, RULES)
+    log = [line for line in gateway.log() if line.get("event") != "seal"]
+    times = [line["time"] for line in log]
+    assert times != sorted(times)
+
+    def lines(*command):
+        printed = map(json.loads, gateway.command("log", *command).stdout.splitlines())
+        return [line for line in printed if line.get("event") != "seal"]
+
+    for time in (times[0], times[len(times) // 2], times[-1], max(times)):
+        since = [line for line in log if line["time"] >= time]
+        assert lines("export", "--since", time) == lines("tail", "--json", "--since", time) == since
+        assert len(lines("export", "--format=ocsf", "--since", time)) == len(since)
+        assert lines("tail", "--json", "-n999", "--until", time) == [line for line in log if line["time"] <= time]
+    holds = [line for line in log if line.get("state") == "HELD_FOR_REVIEW"]
+    for count, hold in enumerate(reversed(holds), 1):
+        assert [rule["holds"] for rule in gateway.json("report", "--since", hold["time"])["rules"]] == [count]
+        assert gateway.json("show", hold["action"])["history"][0]["seq"] == hold["seq"]

@@ -13,7 +13,8 @@ use crate::text::visible;
 /// Fed the log's lines in order.
 #[derive(Default)]
 pub struct Report {
-    actions: BTreeMap<ActionId, Assessed>,
+    open: BTreeMap<ActionId, Assessed>,
+    ended: Summary,
 }
 
 #[derive(Default, Serialize)]
@@ -63,6 +64,8 @@ struct Line {
     state: Option<State>,
     operator: Option<String>,
     assessment: Option<Judgment>,
+    #[serde(default)]
+    plain_read: bool,
 }
 
 impl Report {
@@ -71,17 +74,14 @@ impl Report {
         let Some(id) = line.action else { return Ok(()) };
         if let Some((judgment, operation)) = line.assessment.zip(line.operation) {
             let answered = matches!(judgment.status, Status::Decided | Status::Inconclusive);
-            let judged = self.actions.entry(id).or_insert(Assessed {
-                operation,
-                recommendation: None,
-                ending: Ending::Undecided,
-            });
+            let judged =
+                self.open.entry(id).or_insert(Assessed { operation, recommendation: None, ending: Ending::Undecided });
             // What counts is the judgment that stood when a person decided.
             if judged.ending == Ending::Undecided {
                 judged.recommendation = answered.then_some(judgment.recommendation);
             }
         }
-        if let Some(judged) = self.actions.get_mut(&id) {
+        if let Some(judged) = self.open.get_mut(&id) {
             judged.ending = match (line.state, line.operator.is_some(), judged.ending) {
                 (Some(State::Authorized), true, _) => Ending::Approved,
                 (Some(State::Rejected), ..) | (Some(State::Blocked), true, Ending::Approved) => Ending::Rejected,
@@ -89,30 +89,39 @@ impl Report {
                 (.., ending) => ending,
             };
         }
+        if (line.plain_read || line.state.is_some_and(State::is_final))
+            && let Some(judged) = self.open.remove(&id)
+        {
+            self.ended.add(id, judged);
+        }
         Ok(())
     }
 
-    pub fn summary(self) -> Summary {
-        let mut summary = Summary::default();
-        for (action, Assessed { operation, recommendation, ending }) in self.actions {
-            let row = match recommendation {
-                Some(Verdict::Permit) => &mut summary.cleared,
-                Some(_) => &mut summary.flagged,
-                None => &mut summary.no_judgment,
-            };
-            *match ending {
-                Ending::Approved => &mut row.approved,
-                Ending::Rejected => &mut row.rejected,
-                Ending::ReleasedUnasked => &mut row.released_unasked,
-                Ending::Undecided => &mut row.undecided,
-            } += 1;
-            if let (Some(assessor @ Verdict::Hold), Ending::Approved)
-            | (Some(assessor @ Verdict::Permit), Ending::Rejected) = (recommendation, ending)
-            {
-                summary.disagreements.push(Disagreement { action, operation, assessor });
-            }
+    pub fn summary(mut self) -> Summary {
+        self.open.into_iter().for_each(|(action, judged)| self.ended.add(action, judged));
+        self.ended.disagreements.sort_by_key(|it| it.action);
+        self.ended
+    }
+}
+
+impl Summary {
+    fn add(&mut self, action: ActionId, Assessed { operation, recommendation, ending }: Assessed) {
+        let row = match recommendation {
+            Some(Verdict::Permit) => &mut self.cleared,
+            Some(_) => &mut self.flagged,
+            None => &mut self.no_judgment,
+        };
+        *match ending {
+            Ending::Approved => &mut row.approved,
+            Ending::Rejected => &mut row.rejected,
+            Ending::ReleasedUnasked => &mut row.released_unasked,
+            Ending::Undecided => &mut row.undecided,
+        } += 1;
+        if let (Some(assessor @ Verdict::Hold), Ending::Approved)
+        | (Some(assessor @ Verdict::Permit), Ending::Rejected) = (recommendation, ending)
+        {
+            self.disagreements.push(Disagreement { action, operation, assessor });
         }
-        summary
     }
 }
 

@@ -63,7 +63,6 @@ impl Client {
         Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
     }
 
-    #[allow(dead_code)]
     /// As [`Self::request`], for an answer that is read as it comes.
     pub async fn stream(&self, method: Method, path: &str) -> Result<Response<Incoming>> {
         self.send(method, path, Vec::new()).await

@@ -60,8 +60,12 @@ impl Log {
             Self::Export { format, since } => {
                 let mut translator = Translator::default();
                 let print = |page: &Page| match format {
-                    Format::Native => Ok(io::stdout().write_all(&page.lines)?),
-                    Format::Ocsf => page.lines().try_for_each(|line| match translator.event(line)? {
+                    Format::Native if since.is_none() => Ok(io::stdout().write_all(&page.lines)?),
+                    Format::Native => {
+                        let lines: Vec<&[u8]> = page.lines_since(since).flat_map(|line| [line, b"\n"]).collect();
+                        Ok(io::stdout().write_all(&lines.concat())?)
+                    }
+                    Format::Ocsf => page.lines_since(since).try_for_each(|line| match translator.event(line)? {
                         Some(event) => Ok(writeln!(io::stdout(), "{event}")?),
                         None => Ok(()),
                     }),

@@ -20,6 +20,7 @@ mod rules;
 mod serve;
 mod settings;
 mod source;
+mod spool;
 mod staff;
 mod store;
 mod tail;

@@ -1,7 +1,7 @@
 //! `countersign rules replay`: what draft rules would have said about calls already made.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::BufRead;
+use std::io::{self, BufRead, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,8 +11,9 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::cloudtrail::{self, Event};
+use super::say;
 use super::source::Source;
-use super::{say, say_json};
+use super::spool::Spool;
 use crate::action::{ActionId, Case, Line, State};
 use crate::evidence::files;
 use crate::facts::Role;
@@ -48,11 +49,11 @@ pub struct Replay {
 #[derive(Default, Serialize)]
 struct Report {
     calls: u64,
-    changed: Vec<Row>,
-    cannot_evaluate: Vec<Row>,
+    changed: Spool<Row>,
+    cannot_evaluate: Spool<Row>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Row {
     time: Timestamp,
     /// The action's id, or CloudTrail's event id.
@@ -80,14 +81,14 @@ impl Replay {
         let replay = rules::Replay::new(&rules);
         let mut run = Run { replay, since: self.since, report: Report::default(), open: HashMap::new() };
         if !self.cloudtrail.is_empty() {
-            self.events()?.values().for_each(|event| run.event(event, self.agent.as_deref().unwrap_or("agent")));
+            self.events()?.values().try_for_each(|event| run.event(event, self.agent.as_deref().unwrap_or("agent")))?;
         } else if let Some(file) = &self.log {
             run.file(file).with_context(|| file.display().to_string())?;
         } else {
             let source = Source::new(&folder()?)?;
             source.each_page(self.since, |page| page.lines().try_for_each(|line| run.line(line))).await?;
         }
-        if self.json { say_json(&run.report) } else { run.report.print() }
+        if self.json { run.report.print_json() } else { run.report.print() }
     }
 
     /// In order of time, and once each: two trails may deliver the same event.
@@ -124,13 +125,11 @@ impl Run<'_> {
         }
         let line: Line = serde_json::from_slice(text)?;
         let (Some(id), Some(state)) = (line.action, line.state) else { return Ok(()) };
-        if self.since.is_some_and(|since| line.time < since) {
-            return Ok(());
-        }
         let (decision, mut sent) = match self.open.remove(&id) {
             Some(open) => open,
+            None if self.since.is_some_and(|since| line.time < since) => return Ok(()),
             None if serde_json::from_slice::<Detail>(text)?.decision.is_none() => return Ok(()),
-            None => (self.case(&serde_json::from_slice(text)?, id, line.time), false),
+            None => (self.case(&serde_json::from_slice(text)?, id, line.time)?, false),
         };
         if let Some(decision) = &decision {
             if !sent && (state == State::Executing || line.via.contains(&State::Executing)) {
@@ -147,7 +146,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn case(&mut self, case: &Case, id: ActionId, time: Timestamp) -> Option<Decision> {
+    fn case(&mut self, case: &Case, id: ActionId, time: Timestamp) -> Result<Option<Decision>> {
         let row = Row::new(time, id.to_string(), &case.agent, &case.operation, case.decision.verdict);
         let Some(call) = case.call() else { return self.unknown_operation(row) };
         // Even where nothing was looked up, the call names its targets.
@@ -159,27 +158,27 @@ impl Run<'_> {
         )
     }
 
-    fn event(&mut self, event: &Event, agent: &str) {
+    fn event(&mut self, event: &Event, agent: &str) -> Result<()> {
         let (time, account) = (event.event_time, event.account());
         let row = |operation: &str| Row::new(time, event.id.clone(), agent, operation, Verdict::Permit);
         let Some(call) = event.call() else {
-            self.unknown_operation(row(&format!("{} {}", event.event_source, event.event_name)));
-            return;
+            return self.unknown_operation(row(&format!("{} {}", event.event_source, event.event_name))).map(drop);
         };
         // Where a reviewed recipe finds no subject, CloudTrail left it out.
         let named = recipes::targets(&call, account);
         let facts = (!named.guessed || recipes::coverage(call.op).targets != Review::Reviewed).then_some(&named);
         let classes = call.op.classes(&call.params);
         let question = Question { agent, account, call: &call, classes, facts, history: None };
-        if let Some(decision) = self.decide(row(call.op.id()), &question, RecordedBy::CloudTrail) {
+        if let Some(decision) = self.decide(row(call.op.id()), &question, RecordedBy::CloudTrail)? {
             self.replay.released(&decision, time);
             if event.error_code.is_none() {
                 self.replay.succeeded(&decision, time);
             }
         }
+        Ok(())
     }
 
-    fn decide(&mut self, mut row: Row, question: &Question, recorded_by: RecordedBy) -> Option<Decision> {
+    fn decide(&mut self, mut row: Row, question: &Question, recorded_by: RecordedBy) -> Result<Option<Decision>> {
         self.report.calls += 1;
         let targets = question.facts.iter().flat_map(|facts| &facts.targets);
         row.targets = targets.filter(|it| it.role == Role::Subject).map(|target| target.name.clone()).collect();
@@ -187,21 +186,21 @@ impl Run<'_> {
             Ok(decision) => {
                 if decision.verdict != row.was {
                     let (rules, reason) = (decision.rules.clone(), decision.reason.clone());
-                    self.report.changed.push(Row { now: Some(decision.verdict), rules, reason, ..row });
+                    self.report.changed.push(&Row { now: Some(decision.verdict), rules, reason, ..row })?;
                 }
-                Some(decision)
+                Ok(Some(decision))
             }
             Err(error) => {
-                self.report.cannot_evaluate.push(Row { reason: error.to_string(), rules: vec![error.rule], ..row });
-                None
+                self.report.cannot_evaluate.push(&Row { reason: error.to_string(), rules: vec![error.rule], ..row })?;
+                Ok(None)
             }
         }
     }
 
-    fn unknown_operation(&mut self, row: Row) -> Option<Decision> {
+    fn unknown_operation(&mut self, row: Row) -> Result<Option<Decision>> {
         self.report.calls += 1;
-        self.report.cannot_evaluate.push(Row { reason: "the catalog has no such operation".to_owned(), ..row });
-        None
+        self.report.cannot_evaluate.push(&Row { reason: "the catalog has no such operation".to_owned(), ..row })?;
+        Ok(None)
     }
 }
 
@@ -223,18 +222,23 @@ impl Row {
 }
 
 impl Report {
+    fn print_json(&self) -> Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        serde_json::to_writer_pretty(&mut out, self).map_err(io::Error::from)?;
+        Ok(writeln!(out).and_then(|()| out.flush())?)
+    }
+
     fn print(&self) -> Result<()> {
-        for Row { time, id, agent, operation, targets, was, now, rules, reason } in
-            self.changed.iter().chain(&self.cannot_evaluate)
-        {
-            let aim = match targets.as_slice() {
+        for row in self.changed.items()?.chain(self.cannot_evaluate.items()?) {
+            let Row { time, id, agent, operation, targets, was, now, rules, reason } = row?;
+            let targets = match targets.as_slice() {
                 [] => String::new(),
                 [only] => format!(" {only}"),
                 [first, rest @ ..] => format!(" {first} and {} more", rest.len()),
             };
             let change = format!("{} -> {}", was.name(), now.map_or("?", Verdict::name));
-            let why = if reason.is_empty() { format!("By {}.", rules.join(", ")) } else { reason.clone() };
-            say(visible(&format!("{change:<14}  {time:.0}  {id}  {agent}  {operation}{aim}  {why}")))?;
+            let why = if reason.is_empty() { format!("By {}.", rules.join(", ")) } else { reason };
+            say(visible(&format!("{change:<14}  {time:.0}  {id}  {agent}  {operation}{targets}  {why}")))?;
         }
         let (calls, changed, open) = (self.calls, self.changed.len(), self.cannot_evaluate.len());
         say(format_args!("{} replayed: {changed} would change, {open} cannot be evaluated.", counted(calls, "call")))

@@ -21,7 +21,7 @@ pub struct Report {
 
 impl Report {
     pub async fn run(self, source: Source) -> Result<()> {
-        let mut counting = Counting::default();
+        let mut counting = Counting::since(self.since);
         let count = source.each_page(Some(self.since), |page| {
             counting.add(page);
             Ok(())

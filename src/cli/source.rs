@@ -1,14 +1,17 @@
 //! Reading the log through the gateway while it runs, and from the store when it does not.
 
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use http::Method;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 
 use super::client::{Client, NotRunning};
 use crate::console::api::{NEXT, PageQuery};
-use crate::store::{self, Cursor, Embedded, Folder, Page, Seal, Snapshot, StoreError};
+use crate::store::{self, Cursor, Embedded, Folder, Page, Seal, StoreError};
 
 /// Wherever the log can be read right now.
 pub struct Source {
@@ -18,6 +21,14 @@ pub struct Source {
     is_following: bool,
 }
 
+/// Where a snapshot comes from.
+enum Snapshot {
+    Gateway(Incoming),
+    Store(store::Log),
+}
+
+pub const ARCHIVED_MEANWHILE: &str = "lines were archived while they were being read: run the command again";
+
 /// A gateway that is starting or stopping has the store, and does not answer yet.
 const HANDOVER_WAIT: Duration = Duration::from_secs(40);
 
@@ -26,7 +37,7 @@ impl Source {
         Ok(Self { client: Client::new(folder)?, opened: None, is_following: false })
     }
 
-    /// Visits the log from its start, or from a time, to where it ended when this began.
+    /// Visits the log from its start, or from a time, to where it ended when this began. Earlier lines may be among those.
     pub async fn each_page(
         mut self,
         since: Option<jiff::Timestamp>,
@@ -43,8 +54,8 @@ impl Source {
         mut visit: impl FnMut(&Page) -> Result<()>,
     ) -> Result<()> {
         let from = |cursor| PageQuery { after: Some(cursor), before: Some(end), ..PageQuery::default() };
-        let mut page =
-            self.page(since.map_or(from(Cursor(0)), |_| PageQuery { since, ..PageQuery::default() })).await?;
+        let start = if let Some(since) = since { self.seek(since).await? } else { Cursor(0) };
+        let mut page = self.page(from(start)).await?;
         loop {
             visit(&page)?;
             if page.next >= end {
@@ -53,12 +64,22 @@ impl Source {
             page = self.page(from(page.next)).await?;
             // Only the start of the log begins with a seal.
             let goes_on = page.first_line().is_some_and(|line| Seal::parse(line).is_err());
-            ensure!(goes_on, "lines were archived while they were being read: run the command again");
+            ensure!(goes_on, ARCHIVED_MEANWHILE);
         }
     }
 
     pub async fn end(&mut self) -> Result<Cursor> {
-        Ok(self.page(PageQuery { since: Some(jiff::Timestamp::MAX), ..PageQuery::default() }).await?.next)
+        self.seek(jiff::Timestamp::MAX).await
+    }
+
+    /// As [`store::Log::seek`]. A page that is kept empty has its own place as the next.
+    pub async fn seek(&mut self, time: jiff::Timestamp) -> Result<Cursor> {
+        Ok(self.page(PageQuery { since: Some(time), before: Some(Cursor(0)), ..PageQuery::default() }).await?.next)
+    }
+
+    /// As [`store::Log::seek_end`].
+    pub async fn seek_end(&mut self, time: jiff::Timestamp) -> Result<Cursor> {
+        Ok(self.page(PageQuery { until: Some(time), before: Some(Cursor(0)), ..PageQuery::default() }).await?.next)
     }
 
     pub async fn page(&mut self, query: PageQuery) -> Result<Page> {
@@ -66,8 +87,20 @@ impl Source {
         self.read(async |source| source.ask_gateway(query).await, |log| query.read(log)).await
     }
 
-    pub async fn snapshot(&mut self) -> Result<Snapshot> {
-        self.read(async |source| source.client.get("/snapshot").await, store::Log::snapshot).await
+    pub async fn write_snapshot(&mut self, out: &mut dyn Write) -> Result<()> {
+        // Once a part is written, it is too late to turn to the store.
+        let ask = async |source: &Self| {
+            Ok(Snapshot::Gateway(source.client.stream(Method::GET, "/snapshot").await?.into_body()))
+        };
+        match self.read(ask, |log| Ok(Snapshot::Store(log.clone()))).await? {
+            Snapshot::Store(log) => log.write_snapshot(BufWriter::with_capacity(1 << 16, out))?,
+            Snapshot::Gateway(mut body) => {
+                while let Some(frame) = body.frame().await {
+                    out.write_all(&frame?.into_data().unwrap_or_default())?;
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn read<T>(
@@ -116,10 +149,10 @@ impl Source {
     }
 
     async fn ask_gateway(&self, query: PageQuery) -> Result<Page> {
-        let PageQuery { after, since, before, wait } = query;
-        let fields = [("after", after.map(|at| at.0.to_string())), ("before", before.map(|at| at.0.to_string()))];
-        let fields =
-            fields.into_iter().chain([("since", since.map(|time| time.to_string())), ("wait", Some(wait.to_string()))]);
+        let PageQuery { after, since, until, before, wait } = query;
+        let cursors = [("after", after), ("before", before)].map(|(name, at)| (name, at.map(|at| at.0.to_string())));
+        let times = [("since", since), ("until", until)].map(|(name, time)| (name, time.map(|time| time.to_string())));
+        let fields = cursors.into_iter().chain(times).chain([("wait", Some(wait.to_string()))]);
         let fields = fields.filter_map(|(name, value)| Some((name, value?)));
         let path = format!("/log?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish());
         let response = self.client.request(Method::GET, &path, Vec::new()).await?;

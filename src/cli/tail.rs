@@ -2,21 +2,24 @@
 
 use std::collections::HashSet;
 use std::num::NonZero;
+use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use lru::LruCache;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::card::{BOLD, DIM, colour, local};
 use super::say;
-use super::source::Source;
+use super::source::{ARCHIVED_MEANWHILE, Source};
 use crate::action::{ActionId, Case, Line, State};
 use crate::clock::{Clock, later};
 use crate::console::api::PageQuery;
 use crate::console::caption::{details, remark};
-use crate::store::Cursor;
+use crate::store::{Cursor, Page};
 use crate::text::visible;
 
 #[derive(Args)]
@@ -44,17 +47,47 @@ pub struct Tail {
     until: Option<Timestamp>,
 }
 
-/// What each recent action is aimed at, since only its first lines say.
-struct Aims(LruCache<ActionId, String>);
+/// What each open action acts on, since only its first lines say.
+struct TargetNames(LruCache<ActionId, String>);
 
-const AIMS_KEPT: NonZero<usize> = NonZero::new(100_000).unwrap();
+/// As much of a line as choosing it takes. Its parameters, which may be large, are skipped.
+#[derive(Deserialize)]
+struct Heading {
+    time: Timestamp,
+    event: Option<String>,
+    action: Option<ActionId>,
+    agent: Option<String>,
+    state: Option<State>,
+    #[serde(default)]
+    via: Vec<State>,
+    #[serde(default)]
+    plain_read: bool,
+    /// Only on a line that carries the case.
+    decision: Option<IgnoredAny>,
+}
+
+/// Some commits, and what to do with each of their lines, the last first.
+struct Marked {
+    commits: Range<Cursor>,
+    marks: Vec<Mark>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    Skip,
+    /// It names the targets of an action that has a later line to print.
+    Learn,
+    Print,
+}
+
+const TARGET_NAMES_KEPT: NonZero<usize> = NonZero::new(100_000).unwrap();
 
 impl Tail {
     pub async fn run(self, mut source: Source) -> Result<()> {
-        let mut aims = Aims(LruCache::sparse(AIMS_KEPT));
+        let mut names = TargetNames(LruCache::sparse(TARGET_NAMES_KEPT));
         let mut cursor = source.end().await?;
-        for (line, text) in self.backlog(&mut source, cursor, &mut aims).await?.iter().rev() {
-            self.print(line, text, &mut aims)?;
+        for marked in self.choose_backlog(&mut source, cursor).await?.into_iter().rev() {
+            self.print_backlog(&mut source, marked, &mut names).await?;
         }
         if !self.follow {
             return Ok(());
@@ -62,13 +95,12 @@ impl Tail {
         loop {
             let page = source.page(PageQuery { after: Some(cursor), wait: true, ..PageQuery::default() }).await?;
             for text in page.lines() {
-                let line: Line = serde_json::from_slice(text)?;
-                aims.learn(&line, text);
+                let line: Heading = serde_json::from_slice(text)?;
+                self.learn(&line, text, &mut names);
                 // A change is printed with its outcome, a moment later.
-                let in_passing =
-                    line.state == Some(State::Executing) && !line.note.plain_read && self.status.is_empty();
+                let in_passing = line.state == Some(State::Executing) && !line.plain_read && self.status.is_empty();
                 if self.wants(&line) && (self.json || !in_passing) {
-                    self.print(&line, text, &mut aims)?;
+                    self.print(text, &mut names)?;
                 }
             }
             if page.lines.is_empty() {
@@ -78,41 +110,102 @@ impl Tail {
         }
     }
 
-    /// The newest first. For people, only the newest line of each action.
-    async fn backlog(&self, source: &mut Source, mut cursor: Cursor, aims: &mut Aims) -> Result<Vec<(Line, Vec<u8>)>> {
-        let limit = self.lines.unwrap_or(if self.since.is_some() { usize::MAX } else { 20 });
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
-        loop {
-            let page = source.page(PageQuery { before: Some(cursor), ..PageQuery::default() }).await?;
-            let mut is_done = page.lines.is_empty();
-            for text in page.lines().rev() {
-                let line: Line = serde_json::from_slice(text)?;
-                is_done |= found.len() >= limit || self.since.is_some_and(|since| line.time < since);
-                let is_new =
-                    !is_done && self.wants(&line) && (line.action.is_none_or(|id| seen.insert(id)) || self.json);
-                if line.action.is_some_and(|id| seen.contains(&id)) {
-                    aims.learn(&line, text);
-                }
-                found.extend(is_new.then(|| (line, text.to_vec())));
-            }
-            if is_done {
-                return Ok(found);
-            }
-            cursor = page.next;
+    /// Goes back from `end`, and keeps a byte for each line. For people, it chooses only the newest of each action.
+    async fn choose_backlog(&self, source: &mut Source, mut end: Cursor) -> Result<Vec<Marked>> {
+        let mut left = self.lines.unwrap_or(if self.since.is_some() { usize::MAX } else { 20 });
+        let floor = if let Some(since) = self.since { source.seek(since).await? } else { Cursor(0) };
+        if let Some(until) = self.until {
+            end = end.min(source.seek_end(until).await?);
         }
+        // The actions that have a line chosen, and whose first line is yet to come.
+        let (mut pages, mut chosen) = (Vec::new(), HashSet::new());
+        // Past the last line to print, one more page may name the targets of the oldest actions.
+        let mut is_last = false;
+        while !is_last {
+            is_last = left == 0 || end <= floor;
+            if is_last && chosen.is_empty() {
+                break;
+            }
+            let page = source.page(PageQuery { before: Some(end), ..PageQuery::default() }).await?;
+            let mut marks = Vec::new();
+            for text in page.lines().rev() {
+                let mark =
+                    if left > 0 || !chosen.is_empty() { self.mark(text, left, &mut chosen)? } else { Mark::Skip };
+                left -= usize::from(mark == Mark::Print);
+                marks.push(mark);
+            }
+            if marks.iter().any(|mark| *mark != Mark::Skip) {
+                marks.shrink_to_fit();
+                pages.push(Marked { commits: page.next..end, marks });
+            }
+            (end, is_last) = (page.next, is_last || page.lines.is_empty());
+        }
+        Ok(pages)
     }
 
-    fn wants(&self, line: &Line) -> bool {
+    fn mark(&self, text: &[u8], left: usize, chosen: &mut HashSet<ActionId>) -> Result<Mark> {
+        let line: Heading = serde_json::from_slice(text)?;
+        let is_wanted = left > 0 && self.since.is_none_or(|since| line.time >= since) && self.wants(&line);
+        let Some(id) = line.action.filter(|_| !self.json) else {
+            return Ok(if is_wanted { Mark::Print } else { Mark::Skip });
+        };
+        let mark = match chosen.contains(&id) {
+            false if is_wanted => Mark::Print,
+            true if line.decision.is_some() => Mark::Learn,
+            _ => Mark::Skip,
+        };
+        if line.via.contains(&State::Proposed) {
+            chosen.remove(&id);
+        } else if mark == Mark::Print {
+            chosen.insert(id);
+        }
+        Ok(mark)
+    }
+
+    async fn print_backlog(&self, source: &mut Source, marked: Marked, names: &mut TargetNames) -> Result<()> {
+        let Marked { commits: Range { mut start, end }, mut marks } = marked;
+        let mut pages = Vec::new();
+        while start < end {
+            let page = source.page(PageQuery { after: Some(start), before: Some(end), ..PageQuery::default() }).await?;
+            start = if page.lines.is_empty() { end } else { page.next };
+            pages.push(page);
+        }
+        let lines: Vec<&[u8]> = pages.iter().flat_map(Page::lines).collect();
+        ensure!(lines.len() == marks.len(), ARCHIVED_MEANWHILE);
+        marks.reverse();
+        for (text, mark) in lines.into_iter().zip(marks).filter(|(_, mark)| *mark != Mark::Skip) {
+            let line: Heading = serde_json::from_slice(text)?;
+            self.learn(&line, text, names);
+            if mark == Mark::Print {
+                self.print(text, names)?;
+                if let Some(id) = line.action.filter(|_| line.plain_read || line.state.is_some_and(State::is_final)) {
+                    names.0.pop(&id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn wants(&self, line: &Heading) -> bool {
         line.event.as_deref() != Some("seal")
             && (self.agent.is_none() || self.agent == line.agent)
             && (self.status.is_empty() || line.state.is_some_and(|state| self.status.contains(&state)))
             && self.until.is_none_or(|until| line.time <= until)
     }
 
-    fn print(&self, line: &Line, text: &[u8], aims: &mut Aims) -> Result<()> {
+    fn learn(&self, line: &Heading, text: &[u8], names: &mut TargetNames) {
+        if let Some(id) = line.action.filter(|_| !self.json && line.decision.is_some())
+            && let Ok(case) = serde_json::from_slice::<Case>(text)
+        {
+            names.0.put(id, case.subjects_in_brief().unwrap_or_default());
+        }
+    }
+
+    fn print(&self, text: &[u8], names: &mut TargetNames) -> Result<()> {
         if self.json {
             return say(String::from_utf8_lossy(text));
         }
+        let line: &Line = &serde_json::from_slice(text)?;
         let time = local(line.time);
         let (Some(id), Some(state)) = (line.action, line.state) else {
             let details = details(text)?;
@@ -123,19 +216,12 @@ impl Tail {
             if line.note.plain_read { ("read".into(), String::new()) } else { (state.to_string(), remark(line)) };
         let [agent, operation] =
             [&line.agent, &line.operation].map(|name| visible(name.as_deref().unwrap_or_default()));
-        let (style, aim) = (colour(state), aims.0.get(&id).map_or("", String::as_str));
-        let rest = format!("{aim}  {remark}");
+        let (style, targets) = (colour(state), names.0.get(&id).map_or("", String::as_str));
+        let rest = format!("{targets}  {remark}");
         say(format_args!(
             "{DIM}{time}  {id}{DIM:#}  {style}{label:<15}{style:#}  {agent}  {BOLD}{operation}{BOLD:#}  {}",
             visible(rest.trim())
         ))
-    }
-}
-
-impl Aims {
-    fn learn(&mut self, line: &Line, text: &[u8]) {
-        let (Some(id), Ok(case)) = (line.action, serde_json::from_slice::<Case>(text)) else { return };
-        self.0.put(id, case.subjects_in_brief().unwrap_or_default());
     }
 }
 

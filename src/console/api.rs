@@ -33,6 +33,8 @@ pub const NEXT: &str = "x-countersign-next";
 pub struct PageQuery {
     pub after: Option<Cursor>,
     pub since: Option<Timestamp>,
+    /// Starts past every line of this time or earlier.
+    pub until: Option<Timestamp>,
     pub before: Option<Cursor>,
     /// At the end of the log, wait a while for more.
     #[serde(default)]
@@ -110,12 +112,13 @@ pub fn routes() -> Router<Arc<Gateway>> {
 
 impl PageQuery {
     pub fn read(self, log: &Log) -> Result<Page, StoreError> {
-        match self {
-            Self { after: Some(cursor), before: Some(end), .. } => log.between(cursor, end),
-            Self { after: Some(cursor), .. } => log.after(cursor),
-            Self { since: Some(time), .. } => log.after(log.seek(time)?),
-            Self { before, .. } => log.before(before.map_or_else(|| log.end(), Ok)?),
-        }
+        let start = match self {
+            Self { after: Some(cursor), .. } => cursor,
+            Self { since: Some(time), .. } => log.seek(time)?,
+            Self { until: Some(time), .. } => log.seek_end(time)?,
+            Self { before, .. } => return log.before(before.map_or_else(|| log.end(), Ok)?),
+        };
+        self.before.map_or_else(|| log.after(start), |end| log.between(start, end))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::records::{self, Step};
+use super::records::{self, Transition};
 use crate::action::{Line, State};
 use crate::clock::later;
 use crate::store::{Cursor, Log, Page, StoreError};
@@ -12,6 +12,8 @@ use crate::store::{Cursor, Log, Page, StoreError};
 #[derive(Default)]
 pub struct Tally {
     cursor: Cursor,
+    /// What is older has been dropped, or was never counted.
+    oldest: Timestamp,
     minutes: BTreeMap<(Decided, i64), u64>,
 }
 
@@ -28,6 +30,11 @@ const KEPT: SignedDuration = SignedDuration::from_hours(24);
 impl Tally {
     pub fn catch_up(&mut self, log: &Log, now: Timestamp) -> Result<(), StoreError> {
         let oldest = later(now, -KEPT);
+        if minute(oldest) < minute(self.oldest) {
+            // The clock has stepped back.
+            *self = Self::default();
+        }
+        self.oldest = oldest;
         self.minutes.retain(|(_, at), _| *at >= minute(oldest));
         self.cursor = self.cursor.max(log.seek(oldest)?);
         records::follow(log, &mut self.cursor, |page| count(page, &mut self.minutes))
@@ -45,12 +52,12 @@ impl Tally {
 }
 
 impl Decided {
-    fn by(step: &Step) -> Option<Self> {
-        match step.state {
-            State::HeldForReview if !step.via.is_empty() => Some(Self::Held),
-            State::Authorized if step.operator.is_some() => Some(Self::Approved),
-            State::Executing if step.grant.is_some() => Some(Self::Approved),
-            State::Executing if step.via.contains(&State::Authorized) => Some(Self::Permitted),
+    fn by(transition: &Transition) -> Option<Self> {
+        match transition.state {
+            State::HeldForReview if !transition.via.is_empty() => Some(Self::Held),
+            State::Authorized if transition.operator.is_some() => Some(Self::Approved),
+            State::Executing if transition.grant.is_some() => Some(Self::Approved),
+            State::Executing if transition.via.contains(&State::Authorized) => Some(Self::Permitted),
             State::Blocked | State::Rejected | State::Expired => Some(Self::Refused),
             _ => None,
         }
@@ -61,7 +68,7 @@ fn count(page: &Page, minutes: &mut BTreeMap<(Decided, i64), u64>) {
     let reads = page.lines().filter(|line| Line::is_plain_read(line));
     let reads =
         reads.filter_map(|line| Some((Decided::Permitted, str::from_utf8(records::split(line).0).ok()?.parse().ok()?)));
-    let others = records::steps(page).filter_map(|step| Some((Decided::by(&step)?, step.time)));
+    let others = records::transitions(page).filter_map(|transition| Some((Decided::by(&transition)?, transition.time)));
     for (decided, time) in reads.chain(others) {
         *minutes.entry((decided, minute(time))).or_default() += 1;
     }

@@ -12,6 +12,7 @@ mod search;
 pub mod sections;
 pub mod service;
 mod sessions;
+mod snapshot;
 mod web;
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The holds and UNKNOWNs, kept in step by following the log, so that nobody reads every card to learn what changed.
+//! The holds and UNKNOWNs, kept in transition by following the log, so that nobody reads every card to learn what changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,12 +36,12 @@ impl Open {
         };
         let mut touched = BTreeSet::new();
         records::follow(&log, &mut cursor, |page| {
-            let matter = records::steps(page).filter(|step| {
-                matches!(step.state, State::HeldForReview | State::Unknown)
-                    || self.holds.contains_key(&step.action)
-                    || self.unknowns.contains(&step.action)
+            let matter = records::transitions(page).filter(|transition| {
+                matches!(transition.state, State::HeldForReview | State::Unknown)
+                    || self.holds.contains_key(&transition.action)
+                    || self.unknowns.contains(&transition.action)
             });
-            touched.extend(matter.map(|step| step.action));
+            touched.extend(matter.map(|transition| transition.action));
         })?;
         for id in &touched {
             self.holds.remove(id);

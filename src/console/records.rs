@@ -9,7 +9,7 @@ use crate::store::{Cursor, Log, Page, StoreError};
 
 /// As much of a line about an action as counting needs.
 #[derive(Deserialize)]
-pub struct Step {
+pub struct Transition {
     pub time: Timestamp,
     pub action: ActionId,
     pub state: State,
@@ -39,7 +39,7 @@ pub fn follow(log: &Log, cursor: &mut Cursor, mut visit: impl FnMut(&Page)) -> R
 }
 
 /// The lines about actions other than plain reads.
-pub fn steps(page: &Page) -> impl Iterator<Item = Step> {
+pub fn transitions(page: &Page) -> impl Iterator<Item = Transition> {
     page.lines()
         .filter(|line| !Line::is_plain_read(line) && !is_seal(line))
         .filter_map(|line| serde_json::from_slice(line).ok())

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::records::{self, Step};
+use super::records::{self, Transition};
 use crate::action::{ActionId, State};
 use crate::store::{Log, Page, StoreError};
 
@@ -30,9 +30,10 @@ pub struct Row {
     pub rubber_stamp: bool,
 }
 
-/// Takes the log's pages, oldest first. A hold counts if it began in them.
+/// Takes the log's pages, oldest first. A hold counts if it began in them, and not before `since`.
 #[derive(Default)]
 pub struct Counting {
+    since: Timestamp,
     held: HashMap<ActionId, Hold>,
     rules: BTreeMap<String, Answers>,
     approvers: BTreeMap<String, Answers>,
@@ -56,7 +57,7 @@ const STAMP_PERCENT: usize = 95;
 
 impl Report {
     pub fn since(log: &Log, since: Timestamp) -> Result<Self, StoreError> {
-        let mut counting = Counting::default();
+        let mut counting = Counting::since(since);
         records::follow(log, &mut log.seek(since)?, |page| counting.add(page))?;
         Ok(counting.report())
     }
@@ -83,8 +84,12 @@ impl Row {
 }
 
 impl Counting {
+    pub fn since(since: Timestamp) -> Self {
+        Self { since, ..Self::default() }
+    }
+
     pub fn add(&mut self, page: &Page) {
-        records::steps(page).for_each(|step| self.step(step));
+        records::transitions(page).for_each(|transition| self.transition(transition));
     }
 
     pub fn report(self) -> Report {
@@ -96,28 +101,33 @@ impl Counting {
         Report { rules: rows(self.rules), approvers: rows(self.approvers) }
     }
 
-    fn step(&mut self, step: Step) {
-        let before = self.held.remove(&step.action);
-        if let (State::HeldForReview, Some(decision)) = (step.state, step.decision) {
+    fn transition(&mut self, transition: Transition) {
+        let before = self.held.remove(&transition.action);
+        if before.is_none() && transition.time < self.since {
+            return;
+        }
+        if let (State::HeldForReview, Some(decision)) = (transition.state, transition.decision) {
             let rules = if decision.rules.is_empty() { vec!["(no rule)".into()] } else { decision.rules };
             // A card that is renewed is still one hold.
             for rule in rules.iter().filter(|rule| before.as_ref().is_none_or(|hold| !hold.rules.contains(rule))) {
                 self.rules.entry(rule.clone()).or_default().holds += 1;
             }
-            self.held.insert(step.action, Hold { rules, shown: step.time });
+            self.held.insert(transition.action, Hold { rules, shown: transition.time });
             return;
         }
-        let (Some(hold), Some(operator)) = (before, step.operator) else { return };
-        let approval = match step.state {
-            State::HeldForReview | State::Authorized => Some(step.time.duration_since(hold.shown).as_secs().max(0)),
+        let (Some(hold), Some(operator)) = (before, transition.operator) else { return };
+        let approval = match transition.state {
+            State::HeldForReview | State::Authorized => {
+                Some(transition.time.duration_since(hold.shown).as_secs().max(0))
+            }
             State::Rejected => None,
             _ => return,
         };
         let approver = self.approvers.entry(operator).or_default();
         approver.holds += 1;
         approver.add(approval);
-        if step.state == State::HeldForReview {
-            self.held.insert(step.action, hold);
+        if transition.state == State::HeldForReview {
+            self.held.insert(transition.action, hold);
         } else {
             hold.rules.into_iter().for_each(|rule| self.rules.entry(rule).or_default().add(approval));
         }

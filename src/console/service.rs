@@ -13,7 +13,6 @@ use axum::{Extension, Json, Router};
 use super::api::blocking;
 use crate::evidence::Keeper;
 use crate::gateway::{Access, AccessError, Gateway};
-use crate::store::Snapshot;
 use crate::users::operators::Role;
 
 pub fn routes(gateway: Arc<Gateway>, keeper: Arc<Keeper>) -> Router {
@@ -78,9 +77,9 @@ fn family(
     std::iter::once(head).chain(samples).collect()
 }
 
-async fn snapshot(access: Access) -> Result<Json<Snapshot>, AccessError> {
+async fn snapshot(access: Access) -> Result<impl IntoResponse, AccessError> {
     access.require(Role::Admin)?;
-    blocking(move || Ok(access.log().snapshot()?)).await.map(Json)
+    Ok(([(header::CONTENT_TYPE, "application/json")], super::snapshot::body(access.log())))
 }
 
 async fn rotate_key(access: Access, Extension(keeper): Extension<Arc<Keeper>>) -> Result<Json<String>, AccessError> {

@@ -29,7 +29,7 @@ struct Copied {
 
 pub fn has_lines_before(log: &Log, time: Timestamp) -> Result<bool> {
     // The first block may be what the last archive left.
-    Ok(log.seek(time)?.0 > log.start()?.0 + 1)
+    Ok(log.end_of_older(time)?.0 > log.start()?.0 + 1)
 }
 
 /// Archives the oldest commits made before `time`. Says whether there were any.
@@ -42,7 +42,7 @@ pub async fn one_file(store: &Store, folder: &Path, key: VerifyingKey, time: Tim
 }
 
 fn copy(log: &Log, folder: &Path, key: VerifyingKey, time: Timestamp) -> Result<Option<Copied>> {
-    let (start, page) = log.oldest(log.seek(time)?, FILE_BYTES)?;
+    let (start, page) = log.oldest(log.end_of_older(time)?, FILE_BYTES)?;
     if page.next.0 <= start.0 + 1 {
         return Ok(None);
     }

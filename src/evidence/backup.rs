@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use super::files::{self, NewFile};
 use crate::action::settle::{self, Outcome};
 use crate::action::{self, Event, State, Terms, stop};
 use crate::clock::Clock;
-use crate::store::{Embedded, Folder, Loader, Page, Snapshot, Store, StoreError, Tx, Verifier};
+use crate::store::{Cursor, Embedded, Folder, Importer, Page, SnapshotWriter, Store, StoreError, Tx, Verifier};
 use crate::users::{keys, operators};
 
 /// A backup that is being written.
@@ -27,36 +27,40 @@ pub struct Backup {
     verifier: Verifier,
 }
 
+/// The first line, but for its last field.
 #[derive(Serialize, Deserialize)]
 struct Header {
     countersign_backup: u32,
     made: Timestamp,
     keys: BTreeMap<String, String>,
-    state: Snapshot,
 }
 
 const FORMAT: u32 = 1;
+const STATE_FIELD: &str = r#","state":"#;
+const MAX_HEADER_BYTES: u64 = 4096;
 /// Who the log says ended what a restore ends.
 const BY: &str = "restore";
 
 impl Backup {
-    /// The keys are read before `state` is, so that its log vouches for them even if they are being rotated.
+    /// The keys are read before the state is, so that its log vouches for them even if they are being rotated.
+    ///
+    /// Also returns where the log ended when `write_state` took its snapshot.
     pub async fn begin(
         path: &Path,
         folder: &Folder,
-        state: impl Future<Output = Result<Snapshot>>,
-    ) -> Result<(Self, Snapshot)> {
+        write_state: impl AsyncFnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<(Self, Cursor)> {
         ensure!(!path.exists(), "{} exists already", path.display());
-        let header = Header {
-            countersign_backup: FORMAT,
-            made: Clock::default().now(),
-            keys: folder.secrets()?,
-            state: state.await?,
-        };
+        let header = Header { countersign_backup: FORMAT, made: Clock::default().now(), keys: folder.secrets()? };
         let file = NewFile::create(path, 0o600).with_context(|| path.display().to_string())?;
-        let mut file = GzEncoder::new(file, Compression::fast());
-        writeln!(file, "{}", serde_json::to_string(&header)?)?;
-        Ok((Self { file, verifier: Verifier::new(folder.log_key()?) }, header.state))
+        let (mut file, mut header) = (GzEncoder::new(file, Compression::fast()), serde_json::to_string(&header)?);
+        header.pop();
+        write!(file, "{header}{STATE_FIELD}")?;
+        let mut state = SnapshotWriter::new(&mut file);
+        write_state(&mut state).await?;
+        let end = state.end().context("the gateway broke off its copy of the state: its output says why")?;
+        file.write_all(b"}\n")?;
+        Ok((Self { file, verifier: Verifier::new(folder.log_key()?) }, end))
     }
 
     pub fn push(&mut self, page: &Page) -> Result<()> {
@@ -77,10 +81,7 @@ pub async fn restore(path: &Path, folder: &Folder) -> Result<Timestamp> {
     let is_in_use = folder.path().exists() && !files::within(folder.path())?.is_empty();
     ensure!(!is_in_use, "{} is not empty, and a restore overwrites nothing", folder.path().display());
     let mut file = BufReader::new(GzDecoder::new(File::open(path).with_context(|| path.display().to_string())?));
-    let mut first = String::new();
-    // The parser's own message could quote a key.
-    let header = file.read_line(&mut first).ok().and_then(|_| serde_json::from_str::<Header>(&first).ok());
-    let header = header.filter(|header| header.countersign_backup == FORMAT);
+    let header = read_header(&mut file).filter(|header| header.countersign_backup == FORMAT);
     let header = header.with_context(|| format!("{} is not a backup that this version reads", path.display()))?;
     let made = header.made;
     let restored = fill(folder, header, file).await;
@@ -90,23 +91,36 @@ pub async fn restore(path: &Path, folder: &Folder) -> Result<Timestamp> {
     restored.map(|()| made)
 }
 
+/// Reads up to the state. It gives no reason, since the parser's own message could quote a key.
+fn read_header(file: &mut impl BufRead) -> Option<Header> {
+    let (mut file, mut text) = (file.take(MAX_HEADER_BYTES), Vec::new());
+    while file.read_until(b':', &mut text).ok()? > 0 {
+        if let Some(fields) = text.strip_suffix(STATE_FIELD.as_bytes()) {
+            return serde_json::from_slice(&[fields, b"}"].concat()).ok();
+        }
+    }
+    None
+}
+
 /// The store gets its name last, so no gateway can start on it before `disarm` has run.
-async fn fill(folder: &Folder, header: Header, log: impl BufRead) -> Result<()> {
+async fn fill(folder: &Folder, header: Header, mut rest: impl BufRead) -> Result<()> {
     folder.prepare()?;
     folder.adopt_secrets(&header.keys)?;
     let database = NewFile::create(&folder.database(), 0o600)?;
     let backend = Arc::new(Embedded::open(database.draft())?);
-    let (mut loader, mut verifier) = (Loader::new(&*backend, &header.state)?, Verifier::new(folder.log_key()?));
-    files::each_line(log, |line| {
+    let (mut importer, mut verifier) = (Importer::new(&*backend, &mut rest)?, Verifier::new(folder.log_key()?));
+    rest.skip_until(b'\n')?;
+    files::each_line(rest, |line| {
         verifier.push(line)?;
-        Ok(loader.push(line)?)
+        Ok(importer.push(line)?)
     })?;
-    loader.finish()?;
+    importer.finish()?;
     let event = Event::new("restored", json!({ "made": header.made, "through": verifier.carry()?.0 }));
     verifier.finish()?;
 
     let terms = Terms { hold_expiry: SignedDuration::ZERO, digests: folder.vault()?.hasher("digest") };
     let store = Store::open(backend, folder.signer()?, Clock::default())?;
+    store.transact(|tx| tx.find_clock_steps()).await?;
     store.transact(move |tx| tx.log(&event).and_then(|()| disarm(tx, &terms))).await?;
     store.close().await;
     drop(store);

@@ -2,16 +2,26 @@
 
 use std::collections::HashMap;
 
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use crate::action::{ActionId, Case, Line, State};
-use crate::catalog::Class;
+use crate::catalog::{Class, Classes};
 
 /// Takes the lines in order.
 #[derive(Default)]
 pub struct Translator {
-    /// Only an action's first lines say where it is aimed.
-    open: HashMap<ActionId, Case>,
+    /// Only an action's first lines carry its case.
+    open: HashMap<ActionId, Carried>,
+}
+
+/// What an event takes from a case, whose parameters may be large.
+struct Carried {
+    classes: Classes,
+    reason: String,
+    region: String,
+    account: String,
+    resources: Box<RawValue>,
 }
 
 const API_ACTIVITY: u32 = 6003;
@@ -24,7 +34,7 @@ impl Translator {
             return Ok(None);
         }
         let earlier = line.action.and_then(|id| self.open.remove(&id));
-        let case = serde_json::from_slice::<Case>(text).ok().or(earlier);
+        let case = serde_json::from_slice::<Case>(text).ok().map(Carried::from_case).transpose()?.or(earlier);
         let event = describe(&line, case.as_ref(), serde_json::from_slice(text)?);
         if !line.note.plain_read && line.state.is_some_and(|state| !state.is_final()) {
             self.open.extend(line.action.zip(case));
@@ -33,7 +43,16 @@ impl Translator {
     }
 }
 
-fn describe(line: &Line, case: Option<&Case>, whole: Value) -> Value {
+impl Carried {
+    fn from_case(case: Case) -> serde_json::Result<Self> {
+        let resources = case.targets().iter().map(|it| json!({ "uid": it.arn, "name": it.name, "type": it.kind }));
+        let resources = to_raw_value(&resources.collect::<Vec<_>>())?;
+        let Case { classes, decision, region, account, .. } = case;
+        Ok(Self { classes, reason: decision.reason.clone(), region, account, resources })
+    }
+}
+
+fn describe(line: &Line, case: Option<&Carried>, whole: Value) -> Value {
     let operation = line.operation.as_deref().or(line.event.as_deref()).unwrap_or_default();
     let (service, name) = operation.split_once(':').unwrap_or(("countersign", operation));
     let (activity_id, activity) = match case.map(|case| case.classes) {
@@ -53,8 +72,6 @@ fn describe(line: &Line, case: Option<&Case>, whole: Value) -> Value {
         Some(_) => (99, state.as_deref().unwrap_or_default(), 1),
     };
     let actor = line.note.operator.as_ref().or(line.agent.as_ref()).unwrap_or(&line.node);
-    let resources = case.iter().flat_map(|case| case.targets());
-    let resources = resources.map(|target| json!({ "uid": target.arn, "name": target.name, "type": target.kind }));
     let mut event = json!({
         "category_uid": 6,
         "category_name": "Application Activity",
@@ -68,7 +85,7 @@ fn describe(line: &Line, case: Option<&Case>, whole: Value) -> Value {
         "status_id": status_id,
         "status": status,
         "status_code": state,
-        "status_detail": line.note.reason.as_ref().or(case.map(|case| &case.decision.reason)),
+        "status_detail": line.note.reason.as_ref().or(case.map(|case| &case.reason)),
         "metadata": {
             "version": "1.3.0",
             "profiles": ["cloud"],
@@ -84,7 +101,7 @@ fn describe(line: &Line, case: Option<&Case>, whole: Value) -> Value {
             "region": case.map(|case| &case.region),
             "account": case.map(|case| json!({ "uid": case.account })),
         },
-        "resources": resources.collect::<Vec<_>>(),
+        "resources": case.map_or(json!([]), |case| json!(case.resources)),
         "unmapped": whole,
     });
     drop_absent(&mut event);

@@ -2,11 +2,11 @@
 #![allow(dead_code, reason = "the gateway does not call all of it yet")]
 
 mod backend;
-mod bulk;
 mod error;
 mod folder;
 mod handle;
 mod log;
+mod snapshot;
 mod state;
 mod writer;
 
@@ -18,15 +18,16 @@ mod tests;
 pub use backend::embedded::Embedded;
 pub use backend::postgres::Postgres;
 pub use backend::rows::Backend;
-pub use bulk::{Loader, Snapshot};
 pub use error::StoreError;
 pub use folder::files::{Addresses, Folder};
 pub use handle::Store;
+pub use log::blocks::{Cursor, Page};
 pub use log::chain::Seal;
 #[cfg(test)]
 pub use log::chain::Signer;
-pub use log::reader::{Cursor, Log, Page};
+pub use log::reader::Log;
 pub use log::verify::{Broken, Intact, Seqs, Verifier, public_key};
+pub use snapshot::{Importer, SnapshotWriter};
 pub use state::lapsing::Lapsing;
 pub use state::table::{Table, Written, sortable};
 pub use state::tx::Tx;

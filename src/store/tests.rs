@@ -78,6 +78,103 @@ async fn the_log_is_read_from_any_time_in_both_directions() {
     assert!(log.after(log.end().unwrap()).unwrap().lines.is_empty());
 }
 
+/// Asserts that each of many windows of time is found whole, and as narrowly as it can be.
+fn assert_seeks_exactly(store: &Store) {
+    let time = |line: &String| serde_json::from_str::<Value>(line).unwrap()["time"].as_str().unwrap().parse().unwrap();
+    let times: Vec<jiff::Timestamp> = export(store).iter().filter(|line| line.contains("seal")).map(time).collect();
+    let near =
+        |time: &jiff::Timestamp| [-1, 0, 1].map(|ms| crate::clock::later(*time, SignedDuration::from_millis(ms)));
+    for time in times.iter().flat_map(near) {
+        let first = times.iter().position(|made| *made >= time).unwrap_or(times.len());
+        let end = times.iter().rposition(|made| *made <= time).map_or(0, |last| last + 1);
+        assert_eq!(
+            (store.log().seek(time).unwrap(), store.log().seek_end(time).unwrap()),
+            (Cursor(first as u64), Cursor(end as u64))
+        );
+    }
+}
+
+#[tokio::test]
+async fn no_commit_is_missed_after_the_clock_steps_back() {
+    let (mut disk, clock) = (Disk::default(), Clock::default());
+    let mut store = disk.store(&clock).unwrap();
+    for (minutes, restarts) in [(0, false), (-60, false), (-3, true), (500, false), (-470, false)] {
+        clock.advance(SignedDuration::from_mins(minutes));
+        if restarts {
+            disk = disk.after_power_cut();
+            store = disk.store(&clock).unwrap();
+        }
+        // A commit without lines must not hide the step from the next.
+        store.transact(|tx| tx.put(&NUMBERS, "", &0)).await.unwrap();
+        for n in 0..7 {
+            clock.advance(SignedDuration::from_mins(1));
+            store.append(&json!({"n": n})).unwrap().await.unwrap();
+        }
+    }
+    assert_eq!(store.log().clock_steps().unwrap(), [7, 14, 28].map(Cursor));
+    assert_seeks_exactly(&store);
+
+    let as_format_2 = store.transact(|tx| {
+        log::clock_steps::forget_before(&mut tx.rows, Cursor(99))?;
+        tx.put(&Table::new("meta"), "format", &2)
+    });
+    as_format_2.await.unwrap();
+    let upgraded = disk.after_power_cut().store(&clock).unwrap();
+    upgraded.transact(|_| Ok(())).await.unwrap();
+    assert_seeks_exactly(&upgraded);
+}
+
+#[tokio::test]
+async fn a_page_ends_with_the_commit_that_fills_it() {
+    let (store, _) = store_with_commits(0).await;
+    for n in 0..5 {
+        store.append(&json!({"n": n, "text": "x".repeat(Log::BYTES_A_PAGE / 2)})).unwrap().await.unwrap();
+    }
+    let numbers = |page: Page| {
+        let lines = page.lines().filter_map(|line| serde_json::from_slice::<Value>(line).unwrap()["n"].as_u64());
+        (lines.collect::<Vec<_>>(), page.next.0)
+    };
+    assert_eq!(numbers(store.log().after(Cursor(1)).unwrap()), (vec![1, 2], 3));
+    assert_eq!(numbers(store.log().before(Cursor(5)).unwrap()), (vec![3, 4], 3));
+}
+
+#[tokio::test]
+async fn a_snapshot_is_of_one_moment_and_says_if_it_was_cut_short() {
+    /// Commits whenever it is written to.
+    struct Meddling(Store, Vec<u8>);
+    impl std::io::Write for Meddling {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            if self.1.len() < 20 {
+                let commit = self.0.transact(|tx| tx.remove(&NUMBERS, "999").and(tx.log(&json!({"event": "later"}))));
+                tokio::runtime::Handle::current().block_on(commit).unwrap();
+            }
+            self.1.write(bytes)
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let (store, clock) = store_with_commits(3).await;
+    store.transact(|tx| (0..1000).try_for_each(|n| tx.put(&NUMBERS, &n.to_string(), &n))).await.unwrap();
+    let (log, mut out) = (store.log(), Meddling(store, Vec::new()));
+    let snapshot =
+        tokio::task::spawn_blocking(move || log.write_snapshot(&mut out).map(|()| out.1)).await.unwrap().unwrap();
+    let end = |bytes: &[u8]| {
+        let mut writer = SnapshotWriter::new(Vec::new());
+        std::io::Write::write_all(&mut writer, bytes).unwrap();
+        writer.end()
+    };
+    assert_eq!((end(&snapshot), end(&snapshot[..snapshot.len() - 1])), (Some(Cursor(3)), None));
+
+    let backend = Disk::default().backend().unwrap();
+    let mut importer = Importer::new(&backend, &mut snapshot.as_slice()).unwrap();
+    export(&store_with_commits(1).await.0).iter().for_each(|line| importer.push(line.as_bytes()).unwrap());
+    importer.finish().unwrap();
+    let imported = Store::open(Arc::new(backend), signer(), clock).unwrap();
+    assert_eq!(imported.view(|view| view.scan(&NUMBERS, "")).unwrap().len(), 1000);
+}
+
 #[tokio::test]
 async fn a_failure_at_any_write_loses_nothing_acknowledged_and_shuts_the_store() {
     // Enough for a whole pass, and for the groups before it to be deleted.

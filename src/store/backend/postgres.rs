@@ -28,6 +28,8 @@ pub struct Postgres {
 struct Lease<'a> {
     backend: &'a Postgres,
     client: Option<Client>,
+    /// Closing the connection is what ends its transaction.
+    is_single_use: bool,
 }
 
 /// Reads under the writer's lock, when no row can change, so that none need be fetched twice.
@@ -51,6 +53,9 @@ const SET_UP: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 /// Each later statement must see what the last writer committed, whatever the server's default isolation is.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('countersign'))";
+/// It takes no lock, so it may wait longer for a slow reader.
+const BEGIN_SNAPSHOT: &str =
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '5min'";
 const CREATE: &str = "
     CREATE TABLE IF NOT EXISTS countersign_state (key bytea PRIMARY KEY, value bytea NOT NULL);
     CREATE TABLE IF NOT EXISTS countersign_log (key bytea PRIMARY KEY, value bytea NOT NULL)";
@@ -119,7 +124,7 @@ impl Postgres {
     fn lease(&self) -> Result<Lease<'_>, StoreError> {
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|client| !client.is_closed());
         let client = idle.map_or_else(|| wait(self.dial()), Ok)?;
-        Ok(Lease { backend: self, client: Some(client) })
+        Ok(Lease { backend: self, client: Some(client), is_single_use: false })
     }
 
     async fn dial(&self) -> Result<Client, tokio_postgres::Error> {
@@ -139,6 +144,13 @@ impl Backend for Postgres {
     /// Each read sees the latest commit. Only `write` decides anything from more than one.
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError> {
         Ok(Box::new(self.lease()?))
+    }
+
+    fn lasting_snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError> {
+        let mut lease = self.lease()?;
+        lease.is_single_use = true;
+        lease.run(BEGIN_SNAPSHOT)?;
+        Ok(Box::new(lease))
     }
 
     fn is_shared(&self) -> bool {
@@ -246,7 +258,7 @@ impl Rows for Locked<'_> {
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let mut idle = self.backend.idle.lock();
-        if idle.len() < MAX_IDLE {
+        if idle.len() < MAX_IDLE && !self.is_single_use {
             idle.extend(self.client.take());
         }
     }

@@ -14,6 +14,11 @@ pub trait Backend: Send + Sync {
 
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError>;
 
+    /// Shows one moment for as long as it is kept, and holds up no writer.
+    fn lasting_snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError> {
+        self.snapshot()
+    }
+
     /// Other gateways may be writing to it too.
     fn is_shared(&self) -> bool {
         false

@@ -1,31 +1,26 @@
-//! Reading the log back.
+//! Reading the log back, a page at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use jiff::{SignedDuration, Timestamp};
 
-use super::chain::{Link, Seal};
-use crate::store::backend::rows::{Backend, Entry, Rows, Scan, Space};
+use super::blocks::{self, Cursor, EVERYWHERE, Page, Unpacker};
+use super::clock_steps;
+use crate::clock::later;
+use crate::store::backend::rows::{Backend, Rows, Space};
 use crate::store::error::StoreError;
 
 #[derive(Clone)]
 pub struct Log(pub(in crate::store) Arc<dyn Backend>);
 
-/// A place between two commits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Cursor(pub u64);
-
-/// The lines of some whole commits, oldest first, each ending in a newline. Empty at the end of the log.
-#[derive(Debug)]
-pub struct Page {
-    pub lines: Vec<u8>,
-    /// Where to go on from, in the direction of reading.
-    pub next: Cursor,
-}
+/// How far the clocks of the nodes of a shared store may differ.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(60);
 
 impl Log {
+    /// A page ends with the commit that reaches either of these.
     pub const COMMITS_A_PAGE: usize = 128;
+    pub const BYTES_A_PAGE: usize = 2 << 20;
 
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         Self(backend)
@@ -33,42 +28,19 @@ impl Log {
 
     /// Past zero once commits have been archived.
     pub fn start(&self) -> Result<Cursor, StoreError> {
-        start(&*self.0.snapshot()?)
+        blocks::start(&*self.0.snapshot()?)
     }
 
     pub fn end(&self) -> Result<Cursor, StoreError> {
-        end(&*self.0.snapshot()?)
+        blocks::end(&*self.0.snapshot()?)
     }
 
     pub fn after(&self, cursor: Cursor) -> Result<Page, StoreError> {
-        self.between(cursor, Cursor(u64::MAX))
+        self.between(cursor, EVERYWHERE.end)
     }
 
     pub fn between(&self, cursor: Cursor, end: Cursor) -> Result<Page, StoreError> {
-        let blocks = blocks(&*self.0.snapshot()?, cursor..end.max(cursor), false, Self::COMMITS_A_PAGE)?;
-        let next = blocks.last().map_or(Ok(cursor), |(key, _)| Cursor::of(key).map(Cursor::next))?;
-        Ok(Page { lines: unpack(blocks.iter())?, next })
-    }
-
-    /// Where the log starts, and its commits from there until they reach `end` or fill `bytes`.
-    pub fn oldest(&self, end: Cursor, bytes: usize) -> Result<(Cursor, Page), StoreError> {
-        let rows = self.0.snapshot()?;
-        let start = start(&*rows)?;
-        let mut page = Page { lines: Vec::new(), next: start };
-        loop {
-            let blocks = blocks(&*rows, page.next..end.max(page.next), false, Self::COMMITS_A_PAGE)?;
-            for block in &blocks {
-                page.lines.extend(unpack([block].into_iter())?);
-                page.next = Cursor::of(&block.0)?.next();
-                // The first block may hold only seals, and is not enough by itself.
-                if page.lines.len() >= bytes && page.next > start.next() {
-                    return Ok((start, page));
-                }
-            }
-            if blocks.is_empty() {
-                return Ok((start, page));
-            }
-        }
+        self.page(cursor..end, false, Self::COMMITS_A_PAGE)
     }
 
     pub fn before(&self, cursor: Cursor) -> Result<Page, StoreError> {
@@ -76,103 +48,104 @@ impl Log {
     }
 
     pub fn some_before(&self, cursor: Cursor, commits: usize) -> Result<Page, StoreError> {
-        let blocks = blocks(&*self.0.snapshot()?, Cursor(0)..cursor, true, commits)?;
-        let next = blocks.last().map_or(Ok(cursor), |(key, _)| Cursor::of(key))?;
-        Ok(Page { lines: unpack(blocks.iter().rev())?, next })
+        self.page(Cursor(0)..cursor, true, commits)
     }
 
-    /// The place before the first commit made at or after `time`.
-    pub fn seek(&self, time: Timestamp) -> Result<Cursor, StoreError> {
-        let rows = self.0.snapshot()?;
-        let (mut low, mut high) = (start(&*rows)?, end(&*rows)?);
-        while low < high {
-            let middle = Cursor(low.0.midpoint(high.0));
-            let page = Page { lines: unpack(blocks(&*rows, middle..high, false, 1)?.iter())?, next: middle.next() };
-            let first = page.first_line().unwrap_or_default();
-            let made = serde_json::from_slice::<Link<'_>>(first)?.time.parse::<Timestamp>().map_err(damaged)?;
-            if made < time { low = middle.next() } else { high = middle }
+    /// Where the log starts, and its commits from there until they reach `end` or fill `bytes`.
+    pub fn oldest(&self, end: Cursor, bytes: usize) -> Result<(Cursor, Page), StoreError> {
+        let (rows, mut unpacker) = (self.0.snapshot()?, Unpacker::default());
+        let start = blocks::start(&*rows)?;
+        let mut page = Page { lines: Vec::new(), next: start };
+        for block in blocks::within(&*rows, start..end, false, usize::MAX) {
+            let (at, block) = block?;
+            unpacker.lines(&block, &mut page.lines)?;
+            page.next = at.next();
+            // The first block may hold only seals, and is not enough by itself.
+            if page.lines.len() >= bytes && at > start {
+                break;
+            }
         }
-        Ok(low)
+        Ok((start, page))
+    }
+
+    /// No commit before this place was made at or after `time`. Earlier ones may follow it, so check each line's time.
+    pub fn seek(&self, time: Timestamp) -> Result<Cursor, StoreError> {
+        self.end_of_older(later(time, -self.skew()))
+    }
+
+    /// No commit after this place was made at or before `time`. Later ones may precede it.
+    pub fn seek_end(&self, time: Timestamp) -> Result<Cursor, StoreError> {
+        let (rows, time) = (self.0.snapshot()?, later(time, self.skew()));
+        let runs = clock_steps::runs(&*rows)?;
+        for run in runs.iter().rev() {
+            let end = partition(&*rows, run.clone(), |made| made <= time)?;
+            if end > run.start {
+                return Ok(end);
+            }
+        }
+        blocks::start(&*rows)
+    }
+
+    /// The end of the oldest commits that were all made before `time`, give or take how nodes' clocks differ.
+    pub fn end_of_older(&self, time: Timestamp) -> Result<Cursor, StoreError> {
+        let (rows, mut end) = (self.0.snapshot()?, Cursor(0));
+        for run in clock_steps::runs(&*rows)? {
+            end = partition(&*rows, run.clone(), |made| made < time)?;
+            if end < run.end {
+                break;
+            }
+        }
+        Ok(end)
+    }
+
+    /// The places where a node's clock stepped back.
+    pub fn clock_steps(&self) -> Result<Vec<Cursor>, StoreError> {
+        clock_steps::all(&*self.0.snapshot()?)
     }
 
     pub fn last_line_of(&self, node: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        last_line_of(&*self.0.snapshot()?, node)
-    }
-}
-
-impl Page {
-    /// Unlike [`Self::lines`], this does not search the whole page.
-    pub fn first_line(&self) -> Option<&[u8]> {
-        self.lines.split(|byte| *byte == b'\n').find(|line| !line.is_empty())
+        blocks::last_line_of(&*self.0.snapshot()?, node)
     }
 
-    /// Without their newlines.
-    pub fn lines(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
-        let (mut lines, mut start) = (Vec::new(), 0);
-        for end in memchr::memchr_iter(b'\n', &self.lines).chain([self.lines.len()]) {
-            lines.extend(self.lines.get(start..end).filter(|line| !line.is_empty()));
-            start = end + 1;
-        }
-        lines.into_iter()
-    }
-}
-
-impl Cursor {
-    pub(in crate::store) fn key(self) -> [u8; 8] {
-        self.0.to_be_bytes()
+    fn skew(&self) -> SignedDuration {
+        if self.0.is_shared() { CLOCK_SKEW } else { SignedDuration::ZERO }
     }
 
-    fn of(key: &[u8]) -> Result<Self, StoreError> {
-        key.try_into().map(|key| Self(u64::from_be_bytes(key))).map_err(damaged)
-    }
-
-    fn next(self) -> Self {
-        Self(self.0.saturating_add(1))
-    }
-}
-
-pub fn start(rows: &dyn Rows) -> Result<Cursor, StoreError> {
-    let first = rows.scan(Space::Log, Scan::all(1).keys_only())?.pop();
-    first.map_or(Ok(Cursor(0)), |(key, _)| Cursor::of(&key))
-}
-
-pub fn end(rows: &dyn Rows) -> Result<Cursor, StoreError> {
-    let last = rows.scan(Space::Log, Scan::all(1).keys_only().backwards())?.pop();
-    last.map_or(Ok(Cursor(0)), |(key, _)| Cursor::of(&key).map(Cursor::next))
-}
-
-pub fn last_line_of(rows: &dyn Rows, node: &str) -> Result<Option<Vec<u8>>, StoreError> {
-    let mut cursor = end(rows)?;
-    while let Some(block) = blocks(rows, Cursor(0)..cursor, true, 1)?.pop() {
-        cursor = Cursor::of(&block.0)?;
-        let page = Page { lines: unpack([&block].into_iter())?, next: cursor };
-        // A block is one node's commit, unless it is the seals that an archive left.
-        let seals = page.lines().rev().map(Seal::parse).enumerate().take_while(|(at, it)| *at == 0 || it.is_ok());
-        for (_, seal) in seals {
-            let seal = seal?;
-            if seal.node == node {
-                return Ok(Some(seal.line.to_vec()));
+    fn page(&self, range: Range<Cursor>, backwards: bool, commits: usize) -> Result<Page, StoreError> {
+        let (rows, mut unpacker) = (self.0.snapshot()?, Unpacker::default());
+        let (mut page, mut starts) =
+            (Page { lines: Vec::new(), next: if backwards { range.end } else { range.start } }, Vec::new());
+        for block in blocks::within(&*rows, range, backwards, commits).take(commits) {
+            let (at, block) = block?;
+            starts.push(page.lines.len());
+            unpacker.lines(&block, &mut page.lines)?;
+            page.next = if backwards { at } else { at.next() };
+            if page.lines.len() >= Self::BYTES_A_PAGE {
+                break;
             }
         }
+        if backwards && starts.len() > 1 {
+            let mut newest_first = std::mem::take(&mut page.lines);
+            page.lines.reserve_exact(newest_first.len());
+            for start in starts.into_iter().rev() {
+                page.lines.extend_from_slice(newest_first.get(start..).unwrap_or_default());
+                newest_first.truncate(start);
+            }
+        }
+        Ok(page)
     }
-    Ok(None)
 }
 
-fn blocks(
-    rows: &dyn Rows,
-    range: std::ops::Range<Cursor>,
-    backwards: bool,
-    limit: usize,
-) -> Result<Vec<Entry>, StoreError> {
-    rows.scan(Space::Log, Scan { backwards, ..Scan::of(&range.start.key()..&range.end.key(), limit) })
-}
-
-fn unpack<'a>(blocks: impl Iterator<Item = &'a Entry>) -> Result<Vec<u8>, StoreError> {
-    // Frames laid end to end are one zstd stream.
-    let frames: Vec<&[u8]> = blocks.map(|(_, block)| &**block).collect();
-    if frames.is_empty() { Ok(Vec::new()) } else { zstd::decode_all(frames.concat().as_slice()).map_err(damaged) }
-}
-
-fn damaged(error: impl std::fmt::Display) -> StoreError {
-    StoreError::Damaged(format!("a log block cannot be read: {error}"))
+/// The end of the commits in `run` whose time `is_early`.
+fn partition(rows: &dyn Rows, run: Range<Cursor>, is_early: impl Fn(Timestamp) -> bool) -> Result<Cursor, StoreError> {
+    let (Range { start: mut low, end: mut high }, mut unpacker) = (run, Unpacker::default());
+    // Most runs lie wholly on one side, so their ends are tried first.
+    let mut ends = [high.0.saturating_sub(1), low.0].into_iter();
+    while low < high {
+        let middle = Cursor(ends.next().unwrap_or(low.0.midpoint(high.0)));
+        // A block that is gone has just been archived.
+        let made = rows.get(Space::Log, &middle.key())?.map(|block| unpacker.stamp(&block)).transpose()?;
+        if made.is_none_or(|made| is_early(made.time)) { low = middle.next() } else { high = middle }
+    }
+    Ok(low)
 }

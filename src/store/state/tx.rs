@@ -1,5 +1,7 @@
 //! One transaction.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -9,7 +11,9 @@ use super::view::View;
 use crate::store::backend::changes::Uncommitted;
 use crate::store::backend::rows::{Rows, Space, Value};
 use crate::store::error::StoreError;
+use crate::store::log::blocks::{self, Cursor};
 use crate::store::log::chain::Chain;
+use crate::store::log::clock_steps;
 
 /// Changes to the state and lines for the log, which become durable together.
 pub struct Tx<'a> {
@@ -75,6 +79,23 @@ impl Tx<'_> {
     pub fn log(&mut self, record: &impl Serialize) -> Result<(), StoreError> {
         self.chain.push(&json(record)?);
         Ok(())
+    }
+
+    /// Replaces the oldest commits with one block of `seals`. Does nothing if they are no longer the oldest.
+    pub fn cut_log(&mut self, commits: Range<Cursor>, seals: &[Vec<u8>]) -> Result<bool, StoreError> {
+        if commits.is_empty() || blocks::start(&self.rows)? != commits.start {
+            return Ok(false);
+        }
+        let last = commits.end.0 - 1;
+        (commits.start.0..last).for_each(|at| self.rows.set(Space::Log, &Cursor(at).key(), None));
+        let block = blocks::pack(&[seals.join(&b'\n'), vec![b'\n']].concat())?;
+        self.rows.set(Space::Log, &Cursor(last).key(), Some(block));
+        clock_steps::forget_before(&mut self.rows, commits.end).map(|()| true)
+    }
+
+    /// Reads the whole log for the places where a clock stepped back.
+    pub fn find_clock_steps(&mut self) -> Result<(), StoreError> {
+        clock_steps::find_again(&mut self.rows)
     }
 
     /// Runs `work`, and takes back its changes and its lines if it fails.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::job::Job;
@@ -12,7 +13,7 @@ use crate::store::backend::format;
 use crate::store::backend::rows::{Backend, Changes, Rows, Space};
 use crate::store::error::StoreError;
 use crate::store::log::chain::{Chain, Signer};
-use crate::store::log::reader;
+use crate::store::log::{blocks, clock_steps};
 use crate::store::state::bad_rows::BadRows;
 use crate::store::state::tx::Tx;
 use crate::store::state::view::View;
@@ -27,6 +28,9 @@ pub struct Committer {
     has_sealed: bool,
     /// Until it is, every commit begins by raising the format.
     is_current: bool,
+    /// Of the last commit that had lines, and of the one under way if it has any.
+    last_time: Timestamp,
+    tried_time: Option<Timestamp>,
     bad_rows: Arc<BadRows>,
     clock: Clock,
     compressor: zstd::bulk::Compressor<'static>,
@@ -41,11 +45,24 @@ impl Committer {
     ) -> Result<Self, StoreError> {
         let rows = backend.snapshot()?;
         let is_current = format::is_current(&*rows)?;
-        let head = reader::last_line_of(&*rows, &signer.node)?;
+        let head = blocks::last_line_of(&*rows, &signer.node)?;
+        let last_time = clock_steps::last_time(&*rows, head.as_deref())?;
         drop(rows);
         let chain = Chain::new(signer, head.as_deref())?;
         let compressor = zstd::bulk::Compressor::new(1).map_err(|error| StoreError::Failed(error.to_string()))?;
-        Ok(Self { backend, chain, head, in_doubt: None, has_sealed: false, is_current, bad_rows, clock, compressor })
+        Ok(Self {
+            backend,
+            chain,
+            head,
+            in_doubt: None,
+            has_sealed: false,
+            is_current,
+            last_time,
+            tried_time: None,
+            bad_rows,
+            clock,
+            compressor,
+        })
     }
 
     pub fn commit(&mut self, jobs: &mut [Job]) -> Result<(), StoreError> {
@@ -59,6 +76,7 @@ impl Committer {
         })?;
         self.bad_rows.note_commit(logged, &replaced);
         self.is_current = true;
+        self.last_time = self.tried_time.take().unwrap_or(self.last_time);
         if let Some(seal) = self.in_doubt.take() {
             (self.head, self.has_sealed) = (Some(seal), true);
         }
@@ -68,7 +86,7 @@ impl Committer {
     /// Going on from any line but our own would sign whatever someone had put into the database.
     fn find_head(&mut self, rows: &dyn Rows) -> Result<(), StoreError> {
         let stored = match View::new(rows, &self.bad_rows, self.clock.now()).get(&HEADS, self.chain.node()) {
-            Err(StoreError::BadRow { .. }) => reader::last_line_of(rows, self.chain.node())?,
+            Err(StoreError::BadRow { .. }) => blocks::last_line_of(rows, self.chain.node())?,
             stored => stored?.map(String::into_bytes),
         };
         let in_doubt = self.in_doubt.take();
@@ -85,6 +103,8 @@ impl Committer {
     /// Also returns how many bad rows it has logged.
     fn apply(&mut self, rows: &dyn Rows, jobs: &mut [Job]) -> Result<(Changes, usize), StoreError> {
         let (now, is_shared) = (self.clock.now(), self.backend.is_shared());
+        // A commit that seemed to fail may have landed.
+        self.last_time = self.last_time.max(self.tried_time.take().unwrap_or(Timestamp::MIN));
         if is_shared {
             self.find_head(rows)?;
         }
@@ -104,7 +124,12 @@ impl Committer {
                 tx.put(&HEADS, &node, &String::from_utf8_lossy(seal).into_owned())?;
             }
             let block = self.compressor.compress(&lines).map_err(|error| StoreError::Failed(error.to_string()))?;
-            tx.rows.set(Space::Log, &reader::end(&tx.rows)?.key(), Some(block.into()));
+            let at = blocks::end(&tx.rows)?;
+            tx.rows.set(Space::Log, &at.key(), Some(block.into()));
+            if now < self.last_time {
+                clock_steps::note(&mut tx.rows, at);
+            }
+            self.tried_time = Some(now);
         }
         Ok((tx.rows.into_changes(), bad_rows.len()))
     }

@@ -19,6 +19,7 @@ pub fn upgrade(tx: &mut Tx<'_>) -> Result<(), StoreError> {
     }
     // Format 1 kept these under their own keys. A sweep removes those.
     tx.copy_all(&Lapsing::<Value>::new("attempts"), &Lapsing::scattered("attempts"))?;
+    tx.find_clock_steps()?;
     // A replica that still runs the earlier version finds its head gone, and sends nothing more.
     tx.view().keys(&HEADS, "", &past(""), usize::MAX)?.iter().try_for_each(|node| tx.remove(&HEADS, node))?;
     tx.rows.set(Space::State, format::KEY, Some(format::FORMAT.to_string().as_bytes().into()));
