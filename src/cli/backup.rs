@@ -25,7 +25,7 @@ impl Backup {
             Self::Backup { file } => {
                 let mut source = Source::new(folder)?;
                 let (mut backup, end) =
-                    backup::Backup::begin(&file, folder, async |out| source.write_snapshot(out).await).await?;
+                    backup::BackupFile::begin(&file, folder, async |out| source.write_snapshot(out).await).await?;
                 source.each_page_before(end, None, |page| backup.push(page)).await?;
                 let lines = backup.finish()?;
                 say(format_args!("Backed up {lines} lines to {}. It holds the gateway's keys.", file.display()))

@@ -47,14 +47,14 @@ pub struct Replay {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct Replayed {
     calls: u64,
-    changed: Spool<Row>,
-    cannot_evaluate: Spool<Row>,
+    changed: Spool<ReplayedCall>,
+    cannot_evaluate: Spool<ReplayedCall>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Row {
+struct ReplayedCall {
     time: Timestamp,
     /// The action's id, or CloudTrail's event id.
     id: String,
@@ -67,10 +67,10 @@ struct Row {
     reason: String,
 }
 
-struct Run<'a> {
+struct Replaying<'a> {
     replay: rules::Replay<'a>,
     since: Option<Timestamp>,
-    report: Report,
+    report: Replayed,
     /// The actions that have more lines to come, each with its draft decision and whether it has been sent.
     open: HashMap<ActionId, (Option<Decision>, bool)>,
 }
@@ -79,7 +79,7 @@ impl Replay {
     pub async fn run(self, folder: impl Fn() -> Result<Folder>) -> Result<()> {
         let rules = super::rules::load(self.rules.as_deref())?;
         let replay = rules::Replay::new(&rules);
-        let mut run = Run { replay, since: self.since, report: Report::default(), open: HashMap::new() };
+        let mut run = Replaying { replay, since: self.since, report: Replayed::default(), open: HashMap::new() };
         if !self.cloudtrail.is_empty() {
             self.events()?.values().try_for_each(|event| run.event(event, self.agent.as_deref().unwrap_or("agent")))?;
         } else if let Some(file) = &self.log {
@@ -106,7 +106,7 @@ impl Replay {
     }
 }
 
-impl Run<'_> {
+impl Replaying<'_> {
     fn file(&mut self, file: &Path) -> Result<()> {
         for (line, number) in files::open(file)?.lines().zip(1_u64..) {
             let line = line?;
@@ -120,7 +120,7 @@ impl Run<'_> {
 
     fn line(&mut self, text: &[u8]) -> Result<()> {
         #[derive(Deserialize)]
-        struct Detail {
+        struct MaybeCase {
             decision: Option<IgnoredAny>,
         }
         let line: Line = serde_json::from_slice(text)?;
@@ -128,7 +128,7 @@ impl Run<'_> {
         let (decision, mut sent) = match self.open.remove(&id) {
             Some(open) => open,
             None if self.since.is_some_and(|since| line.time < since) => return Ok(()),
-            None if serde_json::from_slice::<Detail>(text)?.decision.is_none() => return Ok(()),
+            None if serde_json::from_slice::<MaybeCase>(text)?.decision.is_none() => return Ok(()),
             None => (self.case(&serde_json::from_slice(text)?, id, line.time)?, false),
         };
         if let Some(decision) = &decision {
@@ -147,7 +147,7 @@ impl Run<'_> {
     }
 
     fn case(&mut self, case: &Case, id: ActionId, time: Timestamp) -> Result<Option<Decision>> {
-        let row = Row::new(time, id.to_string(), &case.agent, &case.operation, case.decision.verdict);
+        let row = ReplayedCall::new(time, id.to_string(), &case.agent, &case.operation, case.decision.verdict);
         let Some(call) = case.call() else { return self.unknown_operation(row) };
         // Even where nothing was looked up, the call names its targets.
         let named = case.facts.is_none().then(|| recipes::targets(&call, &case.account));
@@ -160,7 +160,7 @@ impl Run<'_> {
 
     fn event(&mut self, event: &Event, agent: &str) -> Result<()> {
         let (time, account) = (event.event_time, event.account());
-        let row = |operation: &str| Row::new(time, event.id.clone(), agent, operation, Verdict::Permit);
+        let row = |operation: &str| ReplayedCall::new(time, event.id.clone(), agent, operation, Verdict::Permit);
         let Some(call) = event.call() else {
             return self.unknown_operation(row(&format!("{} {}", event.event_source, event.event_name))).map(drop);
         };
@@ -178,7 +178,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn decide(&mut self, mut row: Row, question: &Question, recorded_by: RecordedBy) -> Result<Option<Decision>> {
+    fn decide(
+        &mut self,
+        mut row: ReplayedCall,
+        question: &Question,
+        recorded_by: RecordedBy,
+    ) -> Result<Option<Decision>> {
         self.report.calls += 1;
         let targets = question.facts.iter().flat_map(|facts| &facts.targets);
         row.targets = targets.filter(|it| it.role == Role::Subject).map(|target| target.name.clone()).collect();
@@ -186,25 +191,31 @@ impl Run<'_> {
             Ok(decision) => {
                 if decision.verdict != row.was {
                     let (rules, reason) = (decision.rules.clone(), decision.reason.clone());
-                    self.report.changed.push(&Row { now: Some(decision.verdict), rules, reason, ..row })?;
+                    self.report.changed.push(&ReplayedCall { now: Some(decision.verdict), rules, reason, ..row })?;
                 }
                 Ok(Some(decision))
             }
             Err(error) => {
-                self.report.cannot_evaluate.push(&Row { reason: error.to_string(), rules: vec![error.rule], ..row })?;
+                self.report.cannot_evaluate.push(&ReplayedCall {
+                    reason: error.to_string(),
+                    rules: vec![error.rule],
+                    ..row
+                })?;
                 Ok(None)
             }
         }
     }
 
-    fn unknown_operation(&mut self, row: Row) -> Result<Option<Decision>> {
+    fn unknown_operation(&mut self, row: ReplayedCall) -> Result<Option<Decision>> {
         self.report.calls += 1;
-        self.report.cannot_evaluate.push(&Row { reason: "the catalog has no such operation".to_owned(), ..row })?;
+        self.report
+            .cannot_evaluate
+            .push(&ReplayedCall { reason: "the catalog has no such operation".to_owned(), ..row })?;
         Ok(None)
     }
 }
 
-impl Row {
+impl ReplayedCall {
     fn new(time: Timestamp, id: String, agent: &str, operation: &str, was: Verdict) -> Self {
         let (agent, operation) = (agent.to_owned(), operation.to_owned());
         Self {
@@ -221,7 +232,7 @@ impl Row {
     }
 }
 
-impl Report {
+impl Replayed {
     fn print_json(&self) -> Result<()> {
         let mut out = BufWriter::new(io::stdout().lock());
         serde_json::to_writer_pretty(&mut out, self).map_err(io::Error::from)?;
@@ -230,7 +241,7 @@ impl Report {
 
     fn print(&self) -> Result<()> {
         for row in self.changed.items()?.chain(self.cannot_evaluate.items()?) {
-            let Row { time, id, agent, operation, targets, was, now, rules, reason } = row?;
+            let ReplayedCall { time, id, agent, operation, targets, was, now, rules, reason } = row?;
             let targets = match targets.as_slice() {
                 [] => String::new(),
                 [only] => format!(" {only}"),

@@ -18,11 +18,11 @@ pub struct Transition {
     pub operator: Option<String>,
     pub grant: Option<ActionId>,
     /// Only on a line that carries the case.
-    pub decision: Option<Rules>,
+    pub decision: Option<DecidedBy>,
 }
 
 #[derive(Deserialize)]
-pub struct Rules {
+pub struct DecidedBy {
     #[serde(default)]
     pub rules: Vec<String>,
 }

@@ -15,7 +15,7 @@ pub struct Search {
     state: Option<State>,
 }
 
-pub struct Found {
+pub struct Hits {
     pub hits: Vec<Hit>,
     /// Where to go on from, if the search stopped short.
     pub next: Option<Cursor>,
@@ -52,11 +52,11 @@ impl Search {
     }
 
     /// Goes back from `cursor`, at least as far as `floor` unless it stops short.
-    pub fn run(&self, log: &Log, mut cursor: Cursor, floor: Cursor) -> Result<Found, StoreError> {
+    pub fn run(&self, log: &Log, mut cursor: Cursor, floor: Cursor) -> Result<Hits, StoreError> {
         let (started, mut hits) = (Instant::now(), Vec::new());
         while cursor > floor {
             if hits.len() >= ENOUGH || started.elapsed() > TURN {
-                return Ok(Found { hits, next: Some(cursor) });
+                return Ok(Hits { hits, next: Some(cursor) });
             }
             let mut commits = Log::COMMITS_A_PAGE.min((cursor.0 - floor.0) as usize);
             let (page, count) = loop {
@@ -71,7 +71,7 @@ impl Search {
             }
             cursor = if page.lines.is_empty() { floor } else { page.next };
         }
-        Ok(Found { hits, next: None })
+        Ok(Hits { hits, next: None })
     }
 
     fn matches<'a>(&self, page: &'a Page) -> impl Iterator<Item = &'a [u8]> {

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::store::Log;
 
-struct Chunks(mpsc::Sender<Bytes>);
+struct BodySender(mpsc::Sender<Bytes>);
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// While a snapshot is open the database keeps what has been deleted since, so a reader that stalls is dropped.
@@ -19,14 +19,14 @@ const STALL_LIMIT: Duration = Duration::from_secs(30);
 pub fn body(log: Log) -> Body {
     let (sender, mut chunks) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
-        if let Err(error) = log.write_snapshot(BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender))) {
+        if let Err(error) = log.write_snapshot(BufWriter::with_capacity(CHUNK_BYTES, BodySender(sender))) {
             tracing::warn!("a backup broke off: {error}");
         }
     });
     Body::from_stream(futures_util::stream::poll_fn(move |cx| chunks.poll_recv(cx).map(|it| it.map(io::Result::Ok))))
 }
 
-impl Write for Chunks {
+impl Write for BodySender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let chunk = bytes.chunks(CHUNK_BYTES).next().unwrap_or_default();
         let sent = Handle::current().block_on(self.0.send_timeout(Bytes::copy_from_slice(chunk), STALL_LIMIT));

@@ -22,7 +22,7 @@ use crate::store::{Cursor, Embedded, Folder, Importer, Page, SnapshotWriter, Sto
 use crate::users::{keys, operators};
 
 /// A backup that is being written.
-pub struct Backup {
+pub struct BackupFile {
     file: GzEncoder<NewFile>,
     verifier: Verifier,
 }
@@ -41,7 +41,7 @@ const MAX_HEADER_BYTES: u64 = 4096;
 /// Who the log says ended what a restore ends.
 const BY: &str = "restore";
 
-impl Backup {
+impl BackupFile {
     /// The keys are read before the state is, so that its log vouches for them even if they are being rotated.
     ///
     /// Also returns where the log ended when `write_state` took its snapshot.

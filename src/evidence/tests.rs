@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::store::testing::{Disk, export, signer};
-use crate::store::{Broken, Embedded, Intact, Signer, Verifier};
+use crate::store::{Broken, Embedded, Intact, LogSigner, Verifier};
 
 /// Nodes that write to one store, as replicas do.
 struct Fleet {
@@ -24,7 +24,7 @@ impl Fleet {
     }
 
     fn node(&self, node: &str, key: u8) -> Store {
-        Store::open(self.backend.clone(), Signer { node: node.into(), key: self::key(key) }, self.clock.clone())
+        Store::open(self.backend.clone(), LogSigner { node: node.into(), key: self::key(key) }, self.clock.clone())
             .unwrap()
     }
 
@@ -99,7 +99,7 @@ async fn a_retired_key_neither_opens_the_store_nor_seals_a_later_line() {
     let store = fleet.node("a", 7);
     rotate(&store, 8).await;
     write(&store).await;
-    assert!(Store::open(fleet.backend.clone(), Signer { node: "a".into(), key: key(7) }, Clock::default()).is_err());
+    assert!(Store::open(fleet.backend.clone(), LogSigner { node: "a".into(), key: key(7) }, Clock::default()).is_err());
     let mut lines = export(&store);
     let signed = lines[3].split_once(r#","signature""#).unwrap().0.to_owned();
     for (seed, fault) in [(8, None), (7, Some(3))] {

@@ -7,21 +7,21 @@ use tokio::sync::watch;
 
 use super::backend::rows::Backend;
 use super::error::StoreError;
-use super::log::chain::Signer;
+use super::log::chain::LogSigner;
 use super::log::reader::Log;
 use super::state::bad_rows::BadRows;
 use super::state::tx::Tx;
 use super::state::view::View;
 use super::writer::group::Committer;
 use super::writer::job::Commit;
-use super::writer::queue::Queue;
+use super::writer::queue::WriteQueue;
 use crate::clock::Clock;
 
 /// A handle on the store. Work from all handles is committed in groups, in the order it was handed in.
 #[derive(Clone)]
 pub struct Store {
     backend: Arc<dyn Backend>,
-    queue: Arc<Queue>,
+    queue: Arc<WriteQueue>,
     bad_rows: Arc<BadRows>,
     clock: Clock,
     node: Arc<str>,
@@ -30,10 +30,10 @@ pub struct Store {
 impl Store {
     /// Checks the store's format, finds the head of this node's chain, and starts the writer, whose first commit
     /// raises an earlier format.
-    pub fn open(backend: Arc<dyn Backend>, signer: Signer, clock: Clock) -> Result<Self, StoreError> {
+    pub fn open(backend: Arc<dyn Backend>, signer: LogSigner, clock: Clock) -> Result<Self, StoreError> {
         let node = signer.node.as_str().into();
         let bad_rows = Arc::<BadRows>::default();
-        let queue = Queue::start(Committer::new(backend.clone(), signer, bad_rows.clone(), clock.clone())?);
+        let queue = WriteQueue::start(Committer::new(backend.clone(), signer, bad_rows.clone(), clock.clone())?);
         Ok(Self { backend, queue, bad_rows, clock, node })
     }
 

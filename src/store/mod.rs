@@ -22,9 +22,9 @@ pub use error::StoreError;
 pub use folder::files::{Addresses, Folder};
 pub use handle::Store;
 pub use log::blocks::{Cursor, Page};
-pub use log::chain::Seal;
 #[cfg(test)]
-pub use log::chain::Signer;
+pub use log::chain::LogSigner;
+pub use log::chain::Seal;
 pub use log::reader::Log;
 pub use log::verify::{Broken, Intact, Seqs, Verifier, public_key};
 pub use snapshot::{Importer, SnapshotWriter};

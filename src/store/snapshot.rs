@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Write};
 
 use serde::Deserialize;
 
-use super::backend::rows::{Backend, Changes, Scan, Space, Value};
+use super::backend::rows::{Backend, Changes, RowBytes, Scan, Space};
 use super::error::StoreError;
 use super::log::blocks::{self, Cursor};
 use super::log::chain::Seal;
@@ -123,7 +123,7 @@ impl<'a> Importer<'a> {
         self.add(Space::Log, &key, block)
     }
 
-    fn add(&mut self, space: Space, key: &[u8], value: Value) -> Result<(), StoreError> {
+    fn add(&mut self, space: Space, key: &[u8], value: RowBytes) -> Result<(), StoreError> {
         self.bytes += 256 + key.len() + value.len();
         self.batch.of_mut(space).insert(key.into(), Some(value));
         if self.bytes >= BATCH_BYTES { self.write() } else { Ok(()) }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::backend::embedded::Thresholds;
-use super::{Broken, Cursor, Embedded, Intact, Signer, Store, StoreError, Verifier};
+use super::{Broken, Cursor, Embedded, Intact, LogSigner, Store, StoreError, Verifier};
 use crate::clock::Clock;
 
 /// Holds a redb file.
@@ -114,8 +114,8 @@ impl Platter {
     }
 }
 
-pub fn signer() -> Signer {
-    Signer { node: "0000test".into(), key: SigningKey::from_bytes(&[7; 32]) }
+pub fn signer() -> LogSigner {
+    LogSigner { node: "0000test".into(), key: SigningKey::from_bytes(&[7; 32]) }
 }
 
 pub fn export(store: &Store) -> Vec<String> {

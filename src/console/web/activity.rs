@@ -23,12 +23,12 @@ pub struct Window {
 #[template(path = "agents.html")]
 struct Agents {
     frame: Frame,
-    agents: BTreeMap<String, Agent>,
+    agents: BTreeMap<String, AgentSummary>,
     grants: Vec<Given>,
 }
 
 #[derive(Default)]
-struct Agent {
+struct AgentSummary {
     keys: usize,
     holds: usize,
     stopped: bool,
@@ -61,7 +61,7 @@ const BARS: i64 = 60;
 
 pub async fn agents(visit: Visit) -> View {
     let build = |console: &Console, frame: Frame| {
-        let mut agents = BTreeMap::<String, Agent>::new();
+        let mut agents = BTreeMap::<String, AgentSummary>::new();
         frame.access.keys()?.into_iter().for_each(|key| agents.entry(key.agent).or_default().keys += 1);
         console.open.lock().holds.values().for_each(|kind| agents.entry(kind.agent.clone()).or_default().holds += 1);
         frame.access.stops()?.agents.into_iter().for_each(|agent| agents.entry(agent).or_default().stopped = true);

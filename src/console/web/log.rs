@@ -9,11 +9,11 @@ use crate::action::State;
 use crate::action::review::Declined;
 use crate::console::api::blocking;
 use crate::console::caption;
-use crate::console::search::{Found, Search};
+use crate::console::search::{Hits, Search};
 use crate::store::Cursor;
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct SearchQuery {
     #[serde(default)]
     words: String,
     state: Option<State>,
@@ -25,14 +25,14 @@ pub struct Wanted {
 
 #[derive(Template)]
 #[template(path = "log.html")]
-struct Form {
+struct SearchForm {
     frame: Frame,
 }
 
 #[derive(Template)]
 #[template(path = "rows.html")]
-struct Rows {
-    found: Found,
+struct SearchResults {
+    found: Hits,
     start: Cursor,
 }
 
@@ -42,15 +42,15 @@ const STATES: [State; 8] = {
 };
 
 pub async fn log(visit: Visit) -> View {
-    visit.view("log", |_, frame| Ok(Form { frame })).await
+    visit.view("log", |_, frame| Ok(SearchForm { frame })).await
 }
 
-pub async fn rows(visit: Visit, Query(wanted): Query<Wanted>) -> View {
+pub async fn rows(visit: Visit, Query(wanted): Query<SearchQuery>) -> View {
     let log = visit.access.log();
     let search = move || {
         let search = Search::new(&wanted.words, wanted.state).map_err(|error| Declined::Invalid(error.to_string()))?;
         let start = wanted.before.map_or_else(|| log.end(), Ok)?;
-        render(&Rows { found: search.run(&log, start, wanted.after.unwrap_or_default())?, start })
+        render(&SearchResults { found: search.run(&log, start, wanted.after.unwrap_or_default())?, start })
     };
     blocking(search).await
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included};
 
-use super::rows::{Changes, Entry, Key, Rows, Scan, Space, Value};
+use super::rows::{Changes, KeyValue, RowBytes, RowKey, Rows, Scan, Space};
 use crate::store::error::StoreError;
 
 /// A group's changes so far, over the rows that it began with.
@@ -11,7 +11,7 @@ pub struct Uncommitted<'a> {
     base: &'a dyn Rows,
     changes: Changes,
     /// What each change since the last savepoint replaced in `changes`.
-    undo: Vec<(Space, Key, Option<Option<Value>>)>,
+    undo: Vec<(Space, RowKey, Option<Option<RowBytes>>)>,
 }
 
 impl<'a> Uncommitted<'a> {
@@ -20,8 +20,8 @@ impl<'a> Uncommitted<'a> {
     }
 
     /// `None` removes the row.
-    pub fn set(&mut self, space: Space, key: &[u8], value: Option<Value>) {
-        let key = Key::from_slice(key);
+    pub fn set(&mut self, space: Space, key: &[u8], value: Option<RowBytes>) {
+        let key = RowKey::from_slice(key);
         let before = self.changes.of_mut(space).insert(key.clone(), value);
         self.undo.push((space, key, before));
     }
@@ -46,11 +46,11 @@ impl<'a> Uncommitted<'a> {
 }
 
 impl Rows for Uncommitted<'_> {
-    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
         self.changes.of(space).get(key).map_or_else(|| self.base.get(space, key), |value| Ok(value.clone()))
     }
 
-    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
         scan_through(self.changes.of(space), self.base, space, scan)
     }
 
@@ -61,11 +61,11 @@ impl Rows for Uncommitted<'_> {
 
 /// Scans `base` as it would be with `changes`.
 pub fn scan_through(
-    changes: &BTreeMap<Key, Option<Value>>,
+    changes: &BTreeMap<RowKey, Option<RowBytes>>,
     base: &dyn Rows,
     space: Space,
     scan: Scan<'_>,
-) -> Result<Vec<Entry>, StoreError> {
+) -> Result<Vec<KeyValue>, StoreError> {
     if scan.keys.is_empty() || scan.rows == 0 {
         return Ok(Vec::new());
     }
@@ -86,7 +86,7 @@ pub fn scan_through(
         let (row, is_stored_used) = match changes.next_if(|(key, _)| is_next(key)) {
             Some((key, change)) => {
                 let shown =
-                    |value: &Value| (key.clone(), if scan.keys_only { Value::default() } else { value.clone() });
+                    |value: &RowBytes| (key.clone(), if scan.keys_only { RowBytes::default() } else { value.clone() });
                 (change.as_ref().map(shown), next_stored.as_ref().is_some_and(|(stored, _)| stored == key))
             }
             None if next_stored.is_none() => break,

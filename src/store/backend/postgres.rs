@@ -13,7 +13,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::rows::{Backend, Changes, Entry, Key, Rows, Scan, Space, Value};
+use super::rows::{Backend, Changes, KeyValue, RowBytes, RowKey, Rows, Scan, Space};
 use crate::store::error::StoreError;
 use crate::tls;
 
@@ -25,7 +25,7 @@ pub struct Postgres {
 }
 
 /// One connection from the pool. It goes back only if nothing went wrong on it.
-struct Lease<'a> {
+struct Pooled<'a> {
     backend: &'a Postgres,
     client: Option<Client>,
     /// Closing the connection is what ends its transaction.
@@ -34,9 +34,9 @@ struct Lease<'a> {
 
 /// Reads under the writer's lock, when no row can change, so that none need be fetched twice.
 struct Locked<'a> {
-    lease: &'a Lease<'a>,
+    pooled: &'a Pooled<'a>,
     /// Rows of the state, and how many bytes they take.
-    cache: RefCell<(HashMap<Key, Option<Value>>, usize)>,
+    cache: RefCell<(HashMap<RowKey, Option<RowBytes>>, usize)>,
 }
 
 /// Drives the connections, so that they do not depend on the threads that are blocked waiting for them.
@@ -85,16 +85,16 @@ impl Postgres {
         let tls = tls.map_err(|error| StoreError::Failed(error.to_string()))?;
         let backend =
             Self { config, tls: tls.map(|tls| MakeRustlsConnect::new((*tls).clone())), idle: Mutex::default() };
-        backend.lease()?.run(&format!("{BEGIN}; {CREATE}; COMMIT"))?;
+        backend.pooled()?.run(&format!("{BEGIN}; {CREATE}; COMMIT"))?;
         Ok(backend)
     }
 
     /// Copies every row of `source` into this database, which must be empty, all or nothing. Returns how many there were.
     pub fn fill_from(&self, source: &dyn Backend) -> Result<u64, StoreError> {
         let (source, mut copied) = (source.snapshot()?, 0);
-        self.in_transaction(|lease| {
+        self.in_transaction(|pooled| {
             for space in Space::BOTH {
-                if !lease.scan(space, Scan::all(1).keys_only())?.is_empty() {
+                if !pooled.scan(space, Scan::all(1).keys_only())?.is_empty() {
                     return Err(StoreError::Failed("the database already holds a store".into()));
                 }
                 let (mut batch, mut bytes) = (Changes::default(), 0);
@@ -103,28 +103,28 @@ impl Postgres {
                     (copied, bytes) = (copied + 1, bytes + key.len() + value.len());
                     batch.of_mut(space).insert(key, Some(value));
                     if bytes >= 1 << 20 {
-                        lease.apply(&std::mem::take(&mut batch))?;
+                        pooled.apply(&std::mem::take(&mut batch))?;
                         bytes = 0;
                     }
                 }
-                lease.apply(&batch)?;
+                pooled.apply(&batch)?;
             }
             Ok(())
         })?;
         Ok(copied)
     }
 
-    fn in_transaction(&self, work: impl FnOnce(&Lease<'_>) -> Result<(), StoreError>) -> Result<(), StoreError> {
-        let mut lease = self.lease()?;
-        let written = lease.run(BEGIN).and_then(|()| work(&lease)).and_then(|()| lease.run("COMMIT"));
+    fn in_transaction(&self, work: impl FnOnce(&Pooled<'_>) -> Result<(), StoreError>) -> Result<(), StoreError> {
+        let mut pooled = self.pooled()?;
+        let written = pooled.run(BEGIN).and_then(|()| work(&pooled)).and_then(|()| pooled.run("COMMIT"));
         // Closing the connection rolls back.
-        written.inspect_err(|_| lease.client = None)
+        written.inspect_err(|_| pooled.client = None)
     }
 
-    fn lease(&self) -> Result<Lease<'_>, StoreError> {
+    fn pooled(&self) -> Result<Pooled<'_>, StoreError> {
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|client| !client.is_closed());
         let client = idle.map_or_else(|| wait(self.dial()), Ok)?;
-        Ok(Lease { backend: self, client: Some(client), is_single_use: false })
+        Ok(Pooled { backend: self, client: Some(client), is_single_use: false })
     }
 
     async fn dial(&self) -> Result<Client, tokio_postgres::Error> {
@@ -138,19 +138,19 @@ impl Postgres {
 
 impl Backend for Postgres {
     fn write(&self, work: &mut dyn FnMut(&dyn Rows) -> Result<Changes, StoreError>) -> Result<(), StoreError> {
-        self.in_transaction(|lease| lease.apply(&work(&Locked { lease, cache: RefCell::default() })?))
+        self.in_transaction(|pooled| pooled.apply(&work(&Locked { pooled, cache: RefCell::default() })?))
     }
 
     /// Each read sees the latest commit. Only `write` decides anything from more than one.
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError> {
-        Ok(Box::new(self.lease()?))
+        Ok(Box::new(self.pooled()?))
     }
 
     fn lasting_snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError> {
-        let mut lease = self.lease()?;
-        lease.is_single_use = true;
-        lease.run(BEGIN_SNAPSHOT)?;
-        Ok(Box::new(lease))
+        let mut pooled = self.pooled()?;
+        pooled.is_single_use = true;
+        pooled.run(BEGIN_SNAPSHOT)?;
+        Ok(Box::new(pooled))
     }
 
     fn is_shared(&self) -> bool {
@@ -158,7 +158,7 @@ impl Backend for Postgres {
     }
 }
 
-impl Lease<'_> {
+impl Pooled<'_> {
     fn client(&self) -> Result<&Client, StoreError> {
         self.client.as_ref().ok_or(StoreError::Closed)
     }
@@ -167,7 +167,7 @@ impl Lease<'_> {
         wait(self.client()?.batch_execute(statements))
     }
 
-    fn query(&self, statement: &str, values: &[(&(dyn ToSql + Sync), Type)]) -> Result<Vec<Entry>, StoreError> {
+    fn query(&self, statement: &str, values: &[(&(dyn ToSql + Sync), Type)]) -> Result<Vec<KeyValue>, StoreError> {
         let client = self.client()?;
         wait(async {
             let rows = client.query_typed(statement, values).await?;
@@ -194,13 +194,13 @@ impl Lease<'_> {
     }
 }
 
-impl Rows for Lease<'_> {
-    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
+impl Rows for Pooled<'_> {
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
         let statement = format!("SELECT key, value FROM {} WHERE key = $1", table(space));
         Ok(self.query(&statement, &[(&key, Type::BYTEA)])?.pop().map(|(_, value)| value))
     }
 
-    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
         let (table, order) = (table(space), if scan.backwards { "ORDER BY key DESC" } else { "ORDER BY key" });
         let (value, limit) = (if scan.keys_only { "''::bytea" } else { "value" }, scan.rows.min(i32::MAX as usize));
         let mut statement =
@@ -217,7 +217,7 @@ impl Rows for Lease<'_> {
 }
 
 impl Locked<'_> {
-    fn remember(&self, rows: impl IntoIterator<Item = (Key, Option<Value>)>) {
+    fn remember(&self, rows: impl IntoIterator<Item = (RowKey, Option<RowBytes>)>) {
         let (cache, bytes) = &mut *self.cache.borrow_mut();
         if *bytes > MAX_CACHE_BYTES {
             (*cache, *bytes) = Default::default();
@@ -230,16 +230,16 @@ impl Locked<'_> {
 }
 
 impl Rows for Locked<'_> {
-    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
         if space == Space::Log {
-            return self.lease.get(space, key);
+            return self.pooled.get(space, key);
         }
         let cached = self.cache.borrow().0.get(key).cloned();
-        cached.map_or_else(|| self.lease.get(space, key).inspect(|row| self.remember([(key.into(), row.clone())])), Ok)
+        cached.map_or_else(|| self.pooled.get(space, key).inspect(|row| self.remember([(key.into(), row.clone())])), Ok)
     }
 
-    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
-        self.lease.scan(space, scan)
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
+        self.pooled.scan(space, scan)
     }
 
     fn prefetch(&self, keys: &mut dyn Iterator<Item = String>) -> Result<(), StoreError> {
@@ -247,15 +247,15 @@ impl Rows for Locked<'_> {
             keys.map(String::into_bytes).filter(|key| !self.cache.borrow().0.contains_key(&**key)).collect();
         if !keys.is_empty() {
             let statement = "SELECT key, value FROM countersign_state WHERE key = ANY($1)";
-            let found = self.lease.query(statement, &[(&keys, Type::BYTEA_ARRAY)])?;
-            let absent = keys.iter().map(|key| (Key::from_slice(key), None));
+            let found = self.pooled.query(statement, &[(&keys, Type::BYTEA_ARRAY)])?;
+            let absent = keys.iter().map(|key| (RowKey::from_slice(key), None));
             self.remember(absent.chain(found.into_iter().map(|(key, value)| (key, Some(value)))));
         }
         Ok(())
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for Pooled<'_> {
     fn drop(&mut self) {
         let mut idle = self.backend.idle.lock();
         if idle.len() < MAX_IDLE && !self.is_single_use {

@@ -26,9 +26,9 @@ pub trait Backend: Send + Sync {
 }
 
 pub trait Rows {
-    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError>;
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError>;
 
-    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError>;
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError>;
 
     /// Says that these rows of the state are about to be read.
     fn prefetch(&self, _keys: &mut dyn Iterator<Item = String>) -> Result<(), StoreError> {
@@ -52,12 +52,12 @@ pub struct Spaces<T> {
 }
 
 /// The rows that every change writes have keys of up to this length.
-pub type Key = SmallVec<[u8; 24]>;
-pub type Value = Arc<[u8]>;
-pub type Entry = (Key, Value);
+pub type RowKey = SmallVec<[u8; 24]>;
+pub type RowBytes = Arc<[u8]>;
+pub type KeyValue = (RowKey, RowBytes);
 
 /// Rows' new values. `None` removes a row.
-pub type Changes = Spaces<BTreeMap<Key, Option<Value>>>;
+pub type Changes = Spaces<BTreeMap<RowKey, Option<RowBytes>>>;
 
 /// The rows with keys in `keys`, from the first or from the last, up to the one that reaches either limit.
 #[derive(Clone, Debug)]
@@ -95,7 +95,7 @@ impl<T> Spaces<T> {
 }
 
 impl Changes {
-    pub fn iter(&self) -> impl Iterator<Item = (Space, &Key, &Option<Value>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Space, &RowKey, &Option<RowBytes>)> {
         Space::BOTH.into_iter().flat_map(|space| self.of(space).iter().map(move |(key, value)| (space, key, value)))
     }
 }
@@ -133,8 +133,8 @@ impl<'a> Scan<'a> {
         &self,
         source: &'r dyn Rows,
         space: Space,
-    ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'r> {
-        let (mut start, mut end) = (Key::from_slice(self.keys.start), Key::from_slice(self.keys.end));
+    ) -> impl Iterator<Item = Result<KeyValue, StoreError>> + use<'r> {
+        let (mut start, mut end) = (RowKey::from_slice(self.keys.start), RowKey::from_slice(self.keys.end));
         let (mut rows, bytes) = (self.rows.clamp(1, PAGE_ROWS), self.bytes.min(PAGE_BYTES));
         let (backwards, keys_only) = (self.backwards, self.keys_only);
         let (mut page, mut has_more) = (Vec::new().into_iter(), true);

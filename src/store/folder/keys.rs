@@ -4,15 +4,15 @@ use ed25519_dalek::{SigningKey, VerifyingKey};
 
 use super::files::{Folder, FolderError, NODE, SIGNING_KEY};
 use crate::store::error::StoreError;
-use crate::store::log::chain::{Seal, Signer};
+use crate::store::log::chain::{LogSigner, Seal};
 use crate::store::log::reader::Log;
 
 /// The key that a rotation is about to hand over to. It counts once the log says so.
 const NEXT_KEY: &str = "signing.next";
 
 impl Folder {
-    pub fn signer(&self) -> Result<Signer, FolderError> {
-        Ok(Signer { node: hex::encode(self.key::<4>(NODE)?), key: self.signing_keys(SIGNING_KEY)?.0 })
+    pub fn signer(&self) -> Result<LogSigner, FolderError> {
+        Ok(LogSigner { node: hex::encode(self.key::<4>(NODE)?), key: self.signing_keys(SIGNING_KEY)?.0 })
     }
 
     /// The first public key, which verifies the log however often the signing key has been replaced.
@@ -21,7 +21,7 @@ impl Folder {
     }
 
     /// Finishes a rotation that reached the log, which erases the retired key.
-    pub fn settled_signer(&self, log: &Log) -> Result<Signer, StoreError> {
+    pub fn settled_signer(&self, log: &Log) -> Result<LogSigner, StoreError> {
         if self.path().join(NEXT_KEY).exists()
             && let Some(last) = log.last_line_of(&self.signer()?.node)?
             && Seal::parse(&last)?.is_followed_by(&self.signing_keys(NEXT_KEY)?.0.verifying_key())

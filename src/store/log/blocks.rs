@@ -9,7 +9,7 @@ use zstd::stream::read::Decoder;
 use zstd::zstd_safe::DCtx;
 
 use super::chain::Seal;
-use crate::store::backend::rows::{Rows, Scan, Space, Value};
+use crate::store::backend::rows::{RowBytes, Rows, Scan, Space};
 use crate::store::error::StoreError;
 
 /// A place between two commits.
@@ -101,8 +101,8 @@ impl Unpacker {
     }
 }
 
-pub fn pack(lines: &[u8]) -> Result<Value, StoreError> {
-    zstd::bulk::compress(lines, 1).map(Value::from).map_err(StoreError::failed)
+pub fn pack(lines: &[u8]) -> Result<RowBytes, StoreError> {
+    zstd::bulk::compress(lines, 1).map(RowBytes::from).map_err(StoreError::failed)
 }
 
 /// The blocks in `range`, read a few at a time. `expected` is how many of them are likely to be taken.
@@ -111,7 +111,7 @@ pub fn within(
     range: Range<Cursor>,
     backwards: bool,
     expected: usize,
-) -> impl Iterator<Item = Result<(Cursor, Value), StoreError>> {
+) -> impl Iterator<Item = Result<(Cursor, RowBytes), StoreError>> {
     let (start, end) = (range.start.key(), range.end.max(range.start).key());
     let blocks = Scan { backwards, ..Scan::of(&start..&end, expected) }.paged(rows, Space::Log);
     blocks.map(|block| block.and_then(|(key, block)| Ok((Cursor::of(&key)?, block))))

@@ -19,7 +19,7 @@ const SIGNATURE_FIELD: &str = r#","signature":""#;
 
 /// A node's name, and the key that seals its commits.
 #[derive(Clone)]
-pub struct Signer {
+pub struct LogSigner {
     pub node: String,
     pub key: SigningKey,
 }
@@ -45,14 +45,14 @@ pub struct Seal<'a> {
 
 /// The last line of a chain.
 #[derive(Clone, Copy)]
-pub struct Head {
+pub struct ChainHead {
     pub seq: u64,
     hash: [u8; 64],
 }
 
-pub struct Chain {
-    signer: Signer,
-    head: Head,
+pub struct HashChain {
+    signer: LogSigner,
+    head: ChainHead,
     /// The lines of the commit under way, and their time.
     lines: Vec<u8>,
     time: String,
@@ -64,7 +64,7 @@ pub struct Chain {
 
 /// A place in the commit under way.
 pub struct Savepoint {
-    head: Head,
+    head: ChainHead,
     length: usize,
     next_key: Option<SigningKey>,
 }
@@ -96,7 +96,7 @@ impl<'a> Seal<'a> {
     }
 }
 
-impl Head {
+impl ChainHead {
     /// What the first line follows.
     pub const START: Self = Self { seq: 0, hash: [b'0'; 64] };
 
@@ -113,10 +113,10 @@ impl Head {
     }
 }
 
-impl Chain {
-    pub fn new(signer: Signer, last_line: Option<&[u8]>) -> Result<Self, StoreError> {
+impl HashChain {
+    pub fn new(signer: LogSigner, last_line: Option<&[u8]>) -> Result<Self, StoreError> {
         let (lines, time) = (Vec::new(), String::new());
-        let mut chain = Self { signer, head: Head::START, lines, time, next_key: None, retired_key: None };
+        let mut chain = Self { signer, head: ChainHead::START, lines, time, next_key: None, retired_key: None };
         if !chain.may_follow(last_line)? {
             return Err(StoreError::Failed("signing.key is not the key that this node's chain goes on with".into()));
         }
@@ -133,8 +133,8 @@ impl Chain {
             self.signer.key = retired;
         }
         self.head = match last_line {
-            Some(line) => Head::of(serde_json::from_slice::<Link<'_>>(line)?.seq, line),
-            None => Head::START,
+            Some(line) => ChainHead::of(serde_json::from_slice::<Link<'_>>(line)?.seq, line),
+            None => ChainHead::START,
         };
         Ok(())
     }
@@ -211,7 +211,7 @@ impl Chain {
     }
 
     fn close_line(&mut self, start: usize) {
-        self.head = Head::of(self.head.seq + 1, self.lines.get(start..).unwrap_or_default());
+        self.head = ChainHead::of(self.head.seq + 1, self.lines.get(start..).unwrap_or_default());
         self.lines.push(b'\n');
     }
 

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use ed25519_dalek::VerifyingKey;
 use serde::Deserialize;
 
-use super::chain::{FORMAT, Head, Link, Seal};
+use super::chain::{ChainHead, FORMAT, Link, Seal};
 
 /// Takes the lines in order.
 pub struct Verifier {
     /// The first key, and then each that a seal has named.
     keys: Vec<VerifyingKey>,
     lines: u64,
-    chains: BTreeMap<String, Progress>,
+    chains: BTreeMap<String, ChainProgress>,
     /// Nothing but seals has come since a file began.
     at_top: bool,
     /// The last archived line of each node, where the log does not begin at its beginning.
@@ -53,20 +53,20 @@ pub struct Broken {
 /// A seal covers every line before it, so only one in this many is checked, unless that one fails.
 const SEALS_A_CHECK: usize = 4096;
 
-struct Progress {
-    head: Head,
+struct ChainProgress {
+    head: ChainHead,
     head_line: u64,
     /// Known from the first seal on.
     key: Option<VerifyingKey>,
     /// The first line that no seal follows yet.
     unsealed: Option<u64>,
-    unchecked: Vec<Sealed>,
+    unchecked: Vec<SealedCommit>,
     last_checked: Vec<u8>,
     unanchored: u64,
 }
 
 /// The lines of one commit.
-struct Sealed {
+struct SealedCommit {
     /// Line numbers.
     first: u64,
     last: u64,
@@ -74,7 +74,7 @@ struct Sealed {
 }
 
 #[derive(Deserialize)]
-struct Fields<'a> {
+struct LinkFields<'a> {
     node: &'a str,
     seq: u64,
     prev: &'a str,
@@ -163,7 +163,7 @@ impl Verifier {
         let number = self.lines;
         let broken = |fault| Broken { line: number, fault };
         let opening = opening_of_action(line);
-        let Fields { node, seq, prev, time, event, format, next_key, through } =
+        let LinkFields { node, seq, prev, time, event, format, next_key, through } =
             serde_json::from_slice(opening.as_deref().unwrap_or(line))
                 .map_err(|error| broken(format!("it is not a log line: {error}")))?;
         let is_seal = event == Some("seal");
@@ -177,14 +177,14 @@ impl Verifier {
         }
         let chain = match self.chains.get_mut(node) {
             Some(chain) => chain,
-            None => self.chains.entry(node.to_owned()).or_insert_with(Progress::new),
+            None => self.chains.entry(node.to_owned()).or_insert_with(ChainProgress::new),
         };
         if self.at_top && seq > chain.head.seq {
             self.begins_after.insert(node.to_owned(), seq);
         } else {
             chain.check_link(&Link { seq, prev, time }, number)?;
         }
-        (chain.head, chain.head_line) = (Head::of(seq, line), number);
+        (chain.head, chain.head_line) = (ChainHead::of(seq, line), number);
         chain.unanchored += 1;
         self.is_vouched |= event == Some("archived") && through.as_ref() == Some(&self.begins_after);
         if let Some(anchor) =
@@ -202,7 +202,7 @@ impl Verifier {
         if format != Some(FORMAT) {
             return Err(broken(format!("it is not in format {FORMAT}, the one that this version reads")));
         }
-        let commit = Sealed { first, last: number, seal: line.to_vec() };
+        let commit = SealedCommit { first, last: number, seal: line.to_vec() };
         let signer = || self.keys.iter().find(|key| commit.is_signed_by(key)).or(self.keys.first()).copied();
         (chain.key, chain.unsealed) = (chain.key.or_else(signer), None);
         chain.unchecked.push(commit);
@@ -241,10 +241,10 @@ pub fn public_key(text: &str) -> Option<VerifyingKey> {
     VerifyingKey::try_from(hex::decode(text).ok()?.as_slice()).ok()
 }
 
-impl Progress {
+impl ChainProgress {
     fn new() -> Self {
         let (unchecked, last_checked) = (Vec::new(), Vec::new());
-        Self { head: Head::START, head_line: 0, key: None, unsealed: None, unchecked, last_checked, unanchored: 0 }
+        Self { head: ChainHead::START, head_line: 0, key: None, unsealed: None, unchecked, last_checked, unanchored: 0 }
     }
 
     fn check_link(&self, link: &Link<'_>, number: u64) -> Result<(), Broken> {
@@ -268,14 +268,14 @@ impl Progress {
             return Ok(());
         }
         // Whoever rewrites the chain from some line on spoils every seal from there on.
-        let Sealed { first, last, .. } =
+        let SealedCommit { first, last, .. } =
             commits.get(commits.partition_point(|it| it.is_signed_by(key))).unwrap_or(&newest);
         let fault = format!("the seal on line {last} is not this key's: the commit was changed, or the key is another");
         Err(Broken { line: *first, fault })
     }
 }
 
-impl Sealed {
+impl SealedCommit {
     fn is_signed_by(&self, key: &VerifyingKey) -> bool {
         Seal::parse(&self.seal).is_ok_and(|seal| seal.is_signed_by(key))
     }

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use crate::store::error::StoreError;
 
 #[derive(Default)]
-pub struct BadRows(Mutex<Found>);
+pub struct BadRows(Mutex<Reported>);
 
 #[derive(Default)]
-struct Found {
+struct Reported {
     keys: BTreeSet<String>,
     /// Oldest first.
     unlogged: Vec<String>,

@@ -35,7 +35,7 @@ const SAMPLE: usize = 32;
 
 /// Full keys of scattered rows.
 #[derive(Default)]
-struct Swept {
+struct Sampled {
     lapsed: Vec<String>,
     bad: Vec<String>,
 }
@@ -83,8 +83,8 @@ impl View<'_> {
     }
 
     /// What a sweep would find among `count` scattered rows from any place on.
-    fn sample(&self, count: usize) -> Result<Swept, StoreError> {
-        let (place, mut found) = (scatter(&self.now().as_nanosecond().to_be_bytes()), Swept::default());
+    fn sample(&self, count: usize) -> Result<Sampled, StoreError> {
+        let (place, mut found) = (scatter(&self.now().as_nanosecond().to_be_bytes()), Sampled::default());
         for stored in self.stored(&SCATTERED, &place, "~", count).take(count) {
             let (key, row) = stored?;
             let key = String::from_utf8_lossy(&key).into_owned();
@@ -135,7 +135,7 @@ impl Tx<'_> {
             }
         }
         due.iter().try_for_each(|due| self.remove(&DUE, due))?;
-        let Swept { lapsed, bad } = self.view().sample(limit)?;
+        let Sampled { lapsed, bad } = self.view().sample(limit)?;
         lapsed.iter().for_each(|key| self.remove_row(key));
         // Nothing tells when these lapse, so they stay for over a day. Every sweep of one day names the same time.
         let until = Timestamp::from_second((self.now.as_second() / 86_400 + 2) * 86_400).unwrap_or(Timestamp::MAX);

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use crate::store::backend::rows::Value;
+use crate::store::backend::rows::RowBytes;
 
 /// Rows of one type, in key order.
 pub struct Table<T> {
@@ -23,7 +23,7 @@ pub trait Keyed {
 #[derive(Debug)]
 pub struct Written<T> {
     pub(super) row: T,
-    pub(super) bytes: Value,
+    pub(super) bytes: RowBytes,
 }
 
 impl<T> Table<T> {

@@ -9,16 +9,16 @@ use super::bad_rows::BadRows;
 use super::table::{Keyed, Table, Written};
 use super::view::View;
 use crate::store::backend::changes::Uncommitted;
-use crate::store::backend::rows::{Rows, Space, Value};
+use crate::store::backend::rows::{RowBytes, Rows, Space};
 use crate::store::error::StoreError;
 use crate::store::log::blocks::{self, Cursor};
-use crate::store::log::chain::Chain;
+use crate::store::log::chain::HashChain;
 use crate::store::log::clock_steps;
 
 /// Changes to the state and lines for the log, which become durable together.
 pub struct Tx<'a> {
     pub(in crate::store) rows: Uncommitted<'a>,
-    pub(in crate::store) chain: &'a mut Chain,
+    pub(in crate::store) chain: &'a mut HashChain,
     pub(in crate::store) bad_rows: &'a BadRows,
     pub(in crate::store) now: Timestamp,
 }
@@ -60,8 +60,8 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) fn put_row(&mut self, key: &str, row: &impl Serialize) -> Result<Value, StoreError> {
-        let bytes = Value::from(json(row)?);
+    pub(super) fn put_row(&mut self, key: &str, row: &impl Serialize) -> Result<RowBytes, StoreError> {
+        let bytes = RowBytes::from(json(row)?);
         self.rows.set(Space::State, key.as_bytes(), Some(bytes.clone()));
         Ok(bytes)
     }

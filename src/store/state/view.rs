@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::bad_rows::BadRows;
 use super::table::{Table, Written};
-use crate::store::backend::rows::{Entry, Rows, Scan, Space};
+use crate::store::backend::rows::{KeyValue, Rows, Scan, Space};
 use crate::store::error::StoreError;
 
 /// The state as of one moment.
@@ -86,7 +86,7 @@ impl<'a> View<'a> {
         start: &str,
         end: &str,
         expected: usize,
-    ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<'a, T> {
+    ) -> impl Iterator<Item = Result<KeyValue, StoreError>> + use<'a, T> {
         let (start, end) = (table.key(start), table.key(end));
         Scan::of(start.as_bytes()..end.as_bytes(), expected).paged(self.rows, Space::State)
     }
@@ -95,13 +95,13 @@ impl<'a> View<'a> {
         serde_json::from_slice(row).map_err(|_| self.bad_rows.report(key))
     }
 
-    fn parsed<T: DeserializeOwned, I: Iterator<Item = Result<Entry, StoreError>>>(
+    fn parsed<T: DeserializeOwned, I: Iterator<Item = Result<KeyValue, StoreError>>>(
         &self,
         table: &Table<T>,
         stored: I,
     ) -> impl Iterator<Item = Result<(String, T), StoreError>> + use<'a, T, I> {
         let (view, table) = (*self, *table);
-        let parse = move |(key, row): Entry| {
+        let parse = move |(key, row): KeyValue| {
             let key = String::from_utf8_lossy(&key);
             Some((table.key_in(&key)?.to_owned(), view.parse(&key, &row).ok()?))
         };

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::job::Job;
+use super::job::WriteJob;
 use super::upgrade::{HEADS, upgrade};
 use crate::clock::Clock;
 use crate::store::backend::changes::Uncommitted;
 use crate::store::backend::format;
 use crate::store::backend::rows::{Backend, Changes, Rows, Space};
 use crate::store::error::StoreError;
-use crate::store::log::chain::{Chain, Signer};
+use crate::store::log::chain::{HashChain, LogSigner};
 use crate::store::log::{blocks, clock_steps};
 use crate::store::state::bad_rows::BadRows;
 use crate::store::state::tx::Tx;
@@ -20,7 +20,7 @@ use crate::store::state::view::View;
 
 pub struct Committer {
     backend: Arc<dyn Backend>,
-    chain: Chain,
+    chain: HashChain,
     /// In a shared store: the node's last line that is known to be stored, and the one after it that may be.
     head: Option<Vec<u8>>,
     in_doubt: Option<Vec<u8>>,
@@ -39,7 +39,7 @@ pub struct Committer {
 impl Committer {
     pub fn new(
         backend: Arc<dyn Backend>,
-        signer: Signer,
+        signer: LogSigner,
         bad_rows: Arc<BadRows>,
         clock: Clock,
     ) -> Result<Self, StoreError> {
@@ -48,7 +48,7 @@ impl Committer {
         let head = blocks::last_line_of(&*rows, &signer.node)?;
         let last_time = clock_steps::last_time(&*rows, head.as_deref())?;
         drop(rows);
-        let chain = Chain::new(signer, head.as_deref())?;
+        let chain = HashChain::new(signer, head.as_deref())?;
         let compressor = zstd::bulk::Compressor::new(1).map_err(|error| StoreError::Failed(error.to_string()))?;
         Ok(Self {
             backend,
@@ -65,7 +65,7 @@ impl Committer {
         })
     }
 
-    pub fn commit(&mut self, jobs: &mut [Job]) -> Result<(), StoreError> {
+    pub fn commit(&mut self, jobs: &mut [WriteJob]) -> Result<(), StoreError> {
         let (mut logged, mut replaced) = (0, Vec::new());
         self.backend.clone().write(&mut |rows| {
             let changes;
@@ -101,7 +101,7 @@ impl Committer {
     }
 
     /// Also returns how many bad rows it has logged.
-    fn apply(&mut self, rows: &dyn Rows, jobs: &mut [Job]) -> Result<(Changes, usize), StoreError> {
+    fn apply(&mut self, rows: &dyn Rows, jobs: &mut [WriteJob]) -> Result<(Changes, usize), StoreError> {
         let (now, is_shared) = (self.clock.now(), self.backend.is_shared());
         // A commit that seemed to fail may have landed.
         self.last_time = self.last_time.max(self.tried_time.take().unwrap_or(Timestamp::MIN));

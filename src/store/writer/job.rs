@@ -11,7 +11,7 @@ use crate::store::state::tx::Tx;
 /// Resolves once the work is durable.
 pub struct Commit<T>(oneshot::Receiver<Result<T, StoreError>>);
 
-pub enum Job {
+pub enum WriteJob {
     Append(Vec<u8>, oneshot::Sender<Result<(), StoreError>>),
     Transact(Box<dyn Transaction>),
 }
@@ -28,7 +28,7 @@ struct Work<F, T> {
     reply: oneshot::Sender<Result<T, StoreError>>,
 }
 
-impl Job {
+impl WriteJob {
     pub fn append(object: Vec<u8>) -> (Self, Commit<()>) {
         let (reply, commit) = oneshot::channel();
         (Self::Append(object, reply), Commit(commit))

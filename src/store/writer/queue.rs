@@ -8,12 +8,12 @@ use serde::Serialize;
 use tokio::sync::{Notify, watch};
 
 use super::group::Committer;
-use super::job::{Commit, Job};
+use super::job::{Commit, WriteJob};
 use crate::store::error::StoreError;
 use crate::store::state::tx::{Tx, json};
 
-pub struct Queue {
-    pending: Mutex<Pending>,
+pub struct WriteQueue {
+    backlog: Mutex<Backlog>,
     arrived: Notify,
     committed: watch::Sender<()>,
     stopped: watch::Sender<bool>,
@@ -23,18 +23,18 @@ pub struct Queue {
 const MAX_GATHER: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
-struct Pending {
-    jobs: Vec<Job>,
+struct Backlog {
+    jobs: Vec<WriteJob>,
     shut: Option<StoreError>,
     /// Why the last commit failed, if the next may succeed.
     outage: Option<StoreError>,
     outages: u64,
 }
 
-impl Queue {
+impl WriteQueue {
     pub fn start(committer: Committer) -> Arc<Self> {
         let queue = Arc::new(Self {
-            pending: Mutex::default(),
+            backlog: Mutex::default(),
             arrived: Notify::new(),
             committed: watch::Sender::new(()),
             stopped: watch::Sender::new(false),
@@ -44,7 +44,7 @@ impl Queue {
     }
 
     pub fn append(&self, record: &impl Serialize) -> Result<Commit<()>, StoreError> {
-        let (job, commit) = Job::append(json(record)?);
+        let (job, commit) = WriteJob::append(json(record)?);
         self.push(job).map(|()| commit)
     }
 
@@ -52,7 +52,7 @@ impl Queue {
         &self,
         work: impl FnOnce(&mut Tx<'_>) -> Result<T, StoreError> + Send + 'static,
     ) -> Commit<T> {
-        let (job, commit) = Job::transact(work);
+        let (job, commit) = WriteJob::transact(work);
         // A shut queue has already given the job its error.
         let _ = self.push(job);
         commit
@@ -60,16 +60,16 @@ impl Queue {
 
     /// Sees to it that another commit is tried.
     pub fn nudge(&self) {
-        let mut pending = self.pending.lock();
-        if pending.jobs.is_empty() && pending.shut.is_none() {
-            pending.jobs.push(Job::transact(|_| Ok(())).0);
+        let mut backlog = self.backlog.lock();
+        if backlog.jobs.is_empty() && backlog.shut.is_none() {
+            backlog.jobs.push(WriteJob::transact(|_| Ok(())).0);
             self.arrived.notify_one();
         }
     }
 
     /// No commit will be tried again.
     pub fn is_closed(&self) -> bool {
-        self.pending.lock().shut.is_some()
+        self.backlog.lock().shut.is_some()
     }
 
     pub fn commits(&self) -> watch::Receiver<()> {
@@ -81,30 +81,30 @@ impl Queue {
     }
 
     pub fn is_shut(&self) -> bool {
-        let pending = self.pending.lock();
-        pending.shut.is_some() || pending.outage.is_some()
+        let backlog = self.backlog.lock();
+        backlog.shut.is_some() || backlog.outage.is_some()
     }
 
     pub fn outages(&self) -> u64 {
-        self.pending.lock().outages
+        self.backlog.lock().outages
     }
 
     pub async fn close(&self) {
-        self.pending.lock().shut.get_or_insert(StoreError::Closed);
+        self.backlog.lock().shut.get_or_insert(StoreError::Closed);
         self.arrived.notify_one();
         let _ = self.stopped.subscribe().wait_for(|stopped| *stopped).await;
     }
 
-    fn push(&self, job: Job) -> Result<(), StoreError> {
-        let mut pending = self.pending.lock();
+    fn push(&self, job: WriteJob) -> Result<(), StoreError> {
+        let mut backlog = self.backlog.lock();
         // A read is sent as soon as its record is queued, so during an outage only transactions get to try.
-        let outage = pending.outage.as_ref().filter(|_| matches!(job, Job::Append(..)));
-        if let Some(error) = pending.shut.as_ref().or(outage) {
+        let outage = backlog.outage.as_ref().filter(|_| matches!(job, WriteJob::Append(..)));
+        if let Some(error) = backlog.shut.as_ref().or(outage) {
             job.finish(Err(error.clone()));
             return Err(error.clone());
         }
-        pending.jobs.push(job);
-        if pending.jobs.len() == 1 {
+        backlog.jobs.push(job);
+        if backlog.jobs.len() == 1 {
             self.arrived.notify_one();
         }
         Ok(())
@@ -116,7 +116,7 @@ impl Queue {
             tracing::error!("{error}; no call will be sent until the gateway is restarted");
         }
         let left =
-            std::mem::replace(&mut *self.pending.lock(), Pending { shut: Some(error.clone()), ..Pending::default() });
+            std::mem::replace(&mut *self.backlog.lock(), Backlog { shut: Some(error.clone()), ..Backlog::default() });
         left.jobs.into_iter().for_each(|job| job.finish(Err(error.clone())));
         self.stopped.send_replace(true);
     }
@@ -132,7 +132,7 @@ impl Queue {
             let Ok((committed, returned, jobs)) = committing.await else { return StoreError::Closed };
             committer = returned;
             // Before anyone hears of a failure, so that nothing slips in behind it.
-            let fatal = self.pending.lock().note(&committed);
+            let fatal = self.backlog.lock().note(&committed);
             jobs.into_iter().for_each(|job| job.finish(committed.clone()));
             self.announce_commit();
             if let Some(error) = fatal {
@@ -144,9 +144,9 @@ impl Queue {
     /// Returns how many jobs there are.
     async fn wait_for_work(&self) -> Result<usize, StoreError> {
         loop {
-            match &*self.pending.lock() {
-                Pending { jobs, .. } if !jobs.is_empty() => return Ok(jobs.len()),
-                Pending { shut: Some(error), .. } => return Err(error.clone()),
+            match &*self.backlog.lock() {
+                Backlog { jobs, .. } if !jobs.is_empty() => return Ok(jobs.len()),
+                Backlog { shut: Some(error), .. } => return Err(error.clone()),
                 _ => {}
             }
             self.arrived.notified().await;
@@ -154,21 +154,21 @@ impl Queue {
     }
 
     /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as several calls.
-    async fn gather(&self) -> Result<Vec<Job>, StoreError> {
+    async fn gather(&self) -> Result<Vec<WriteJob>, StoreError> {
         let mut seen = self.wait_for_work().await?;
         let started = Instant::now();
         loop {
             tokio::task::yield_now().await;
-            let mut pending = self.pending.lock();
-            if pending.jobs.len() == seen || started.elapsed() > MAX_GATHER {
-                return Ok(std::mem::take(&mut pending.jobs));
+            let mut backlog = self.backlog.lock();
+            if backlog.jobs.len() == seen || started.elapsed() > MAX_GATHER {
+                return Ok(std::mem::take(&mut backlog.jobs));
             }
-            seen = pending.jobs.len();
+            seen = backlog.jobs.len();
         }
     }
 }
 
-impl Pending {
+impl Backlog {
     /// Returns the error if it shuts the store.
     fn note(&mut self, committed: &Result<(), StoreError>) -> Option<StoreError> {
         match committed {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::tables::Stored;
+use super::tables::KeyedTables;
 use crate::store::backend::changes::scan_through;
-use crate::store::backend::rows::{Changes, Entry, Rows, Scan, Space, Value};
+use crate::store::backend::rows::{Changes, KeyValue, RowBytes, Rows, Scan, Space};
 use crate::store::error::StoreError;
 
 /// A clone is cheap, and later commits do not touch it. While one lives, the next commit copies the map of changes, and
@@ -12,11 +12,11 @@ use crate::store::error::StoreError;
 #[derive(Clone)]
 pub struct Committed {
     unfolded: Arc<Changes>,
-    stored: Arc<Stored>,
+    stored: Arc<KeyedTables>,
 }
 
 impl Committed {
-    pub fn new(stored: Stored) -> Self {
+    pub fn new(stored: KeyedTables) -> Self {
         Self { unfolded: Arc::default(), stored: Arc::new(stored) }
     }
 
@@ -25,7 +25,7 @@ impl Committed {
     }
 
     /// `stored` is the keyed tables with `folded` written into them.
-    pub fn move_onto(&mut self, stored: Stored, folded: &Changes) {
+    pub fn move_onto(&mut self, stored: KeyedTables, folded: &Changes) {
         self.stored = Arc::new(stored);
         for space in Space::BOTH {
             let unfolded = Arc::make_mut(&mut self.unfolded).of_mut(space);
@@ -49,11 +49,11 @@ impl Committed {
 }
 
 impl Rows for Committed {
-    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
         self.unfolded.of(space).get(key).map_or_else(|| self.stored.get(space, key), |value| Ok(value.clone()))
     }
 
-    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
         scan_through(self.unfolded.of(space), &*self.stored, space, scan)
     }
 }

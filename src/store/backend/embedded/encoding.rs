@@ -3,15 +3,15 @@
 use minicbor::Decoder;
 use minicbor::bytes::ByteSlice;
 
-use crate::store::backend::rows::{Changes, Key, Space, Value};
+use crate::store::backend::rows::{Changes, RowBytes, RowKey, Space};
 use crate::store::error::StoreError;
 
-type Change<'a> = (bool, &'a ByteSlice, Option<&'a ByteSlice>);
+type EncodedChange<'a> = (bool, &'a ByteSlice, Option<&'a ByteSlice>);
 
 pub fn encode(changes: &Changes) -> Result<Vec<u8>, StoreError> {
     let mut bytes = Vec::with_capacity(changes.iter().map(|(_, key, value)| 16 + key.len() + length(value)).sum());
     for (space, key, value) in changes.iter() {
-        let change: Change<'_> = (space == Space::Log, key.as_slice().into(), value.as_deref().map(Into::into));
+        let change: EncodedChange<'_> = (space == Space::Log, key.as_slice().into(), value.as_deref().map(Into::into));
         minicbor::encode(change, &mut bytes).map_err(StoreError::failed)?;
     }
     Ok(bytes)
@@ -21,13 +21,13 @@ pub fn decode(bytes: &[u8]) -> Result<Changes, StoreError> {
     let (mut decoder, mut changes) = (Decoder::new(bytes), Changes::default());
     while decoder.position() < bytes.len() {
         let (is_log, key, value) =
-            decoder.decode::<Change<'_>>().map_err(|_| StoreError::Damaged("a commit cannot be read".into()))?;
+            decoder.decode::<EncodedChange<'_>>().map_err(|_| StoreError::Damaged("a commit cannot be read".into()))?;
         let space = if is_log { Space::Log } else { Space::State };
-        changes.of_mut(space).insert(Key::from_slice(key), value.map(|value| Value::from(&**value)));
+        changes.of_mut(space).insert(RowKey::from_slice(key), value.map(|value| RowBytes::from(&**value)));
     }
     Ok(changes)
 }
 
-pub fn length(value: &Option<Value>) -> usize {
+pub fn length(value: &Option<RowBytes>) -> usize {
     value.as_deref().map_or(0, <[u8]>::len)
 }

@@ -16,7 +16,7 @@ use crate::store::error::StoreError;
 
 pub struct DatabaseFile {
     database: Database,
-    seen: Arc<Seen>,
+    seen: Arc<FileState>,
 }
 
 /// Stands between redb and the file.
@@ -26,18 +26,18 @@ pub struct DatabaseFile {
 #[derive(Debug)]
 struct Guarded<F> {
     file: F,
-    seen: Arc<Seen>,
+    seen: Arc<FileState>,
     prefers_newer_slot: bool,
 }
 
 #[derive(Debug, Default)]
-struct Seen {
+struct FileState {
     has_newer_slot: AtomicBool,
-    failure: Mutex<Option<Failure>>,
+    failure: Mutex<Option<FailedWrite>>,
 }
 
 #[derive(Debug)]
-struct Failure {
+struct FailedWrite {
     cause: String,
     /// What redb believes that it has done since: the file's length, and pages by offset.
     length: Option<u64>,
@@ -60,7 +60,7 @@ impl DatabaseFile {
     /// in both cases. So once it has found the older slot sound, it is made to take the newer if all its pages verify.
     pub fn open<F: StorageBackend>(open: impl Fn() -> io::Result<F>) -> Result<Self, StoreError> {
         let attempt = |prefers_newer_slot: bool| {
-            let seen = Arc::<Seen>::default();
+            let seen = Arc::<FileState>::default();
             let (file, header) = (Guarded { file: open()?, seen: seen.clone(), prefers_newer_slot }, seen.clone());
             let database = Builder::new()
                 .set_cache_size(CACHE_BYTES)
@@ -105,13 +105,17 @@ impl<F: StorageBackend> Guarded<F> {
     fn change(
         &self,
         on_disk: impl FnOnce(&F) -> Result<(), BackendError>,
-        in_memory: impl FnOnce(&mut Failure),
+        in_memory: impl FnOnce(&mut FailedWrite),
     ) -> Result<(), BackendError> {
         // Readers must not wait for the disk, so the lock is not held meanwhile.
         let has_failed = self.seen.failure.lock().is_some();
         let cause = if has_failed { Some(String::new()) } else { on_disk(&self.file).err().map(|it| it.to_string()) };
         if let Some(cause) = cause {
-            in_memory(self.seen.failure.lock().get_or_insert(Failure { cause, length: None, pages: BTreeMap::new() }));
+            in_memory(self.seen.failure.lock().get_or_insert(FailedWrite {
+                cause,
+                length: None,
+                pages: BTreeMap::new(),
+            }));
         }
         Ok(())
     }

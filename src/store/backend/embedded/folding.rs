@@ -9,7 +9,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::ops::Range;
 
 use super::encoding::length;
-use crate::store::backend::rows::{Changes, Key, Space, Value};
+use crate::store::backend::rows::{Changes, RowBytes, RowKey, Space};
 
 /// A pass begins above any of the first three. What is unfolded stays under twice that, and one group.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub struct Folding {
 struct Pass {
     /// Where the next slice starts.
     space: Space,
-    key: Key,
+    key: RowKey,
     /// The first group that it does not cover, and the bytes of those that it does.
     first_uncovered: u64,
     covered_bytes: usize,
@@ -87,7 +87,7 @@ impl Folding {
                 (self.needed_from, self.needed_bytes) = (pass.first_uncovered, self.needed_bytes - pass.covered_bytes);
                 return slice;
             }
-            (pass.space, pass.key) = (Space::Log, Key::new());
+            (pass.space, pass.key) = (Space::Log, RowKey::new());
         }
     }
 
@@ -108,10 +108,10 @@ impl Folding {
         let is_due = unfolded.state.len() + unfolded.log.len() > self.thresholds.rows
             || first_uncovered - self.needed_from > self.thresholds.groups as u64
             || covered_bytes > self.thresholds.bytes;
-        is_due.then(|| Pass { space: Space::State, key: Key::new(), first_uncovered, covered_bytes })
+        is_due.then(|| Pass { space: Space::State, key: RowKey::new(), first_uncovered, covered_bytes })
     }
 }
 
-fn weight(value: &Option<Value>) -> usize {
+fn weight(value: &Option<RowBytes>) -> usize {
     ROW_WEIGHT + length(value)
 }

@@ -25,7 +25,7 @@ use self::file::DatabaseFile;
 use self::folding::Folding;
 pub use self::folding::Thresholds;
 use self::old_journal::IfDamaged;
-use self::tables::{GROUPS, Stored};
+use self::tables::{GROUPS, KeyedTables};
 use super::format;
 use super::rows::{Backend, Changes, Rows, Space};
 use crate::store::error::StoreError;
@@ -61,7 +61,7 @@ impl Embedded {
     }
 
     fn load(file: DatabaseFile, thresholds: Thresholds) -> Result<Self, StoreError> {
-        let stored = Stored::read(&file)?;
+        let stored = KeyedTables::read(&file)?;
         // This refuses a later format, whose groups could be misread.
         format::is_current(&stored)?;
         let (mut committed, mut folding) = (Committed::new(stored), Folding::new(thresholds));
@@ -95,7 +95,7 @@ impl Embedded {
             Ok(())
         })?;
         folding.add_group(number, group.len());
-        let stored = Stored::read(&self.file)?;
+        let stored = KeyedTables::read(&self.file)?;
         let mut committed = self.committed.write();
         committed.move_onto(stored, &slice);
         committed.apply(changes);

@@ -11,7 +11,7 @@ use redb::TableDefinition;
 use super::committed::Committed;
 use super::encoding;
 use super::file::DatabaseFile;
-use super::tables::{self, Stored};
+use super::tables::{self, KeyedTables};
 use crate::store::backend::rows::{Rows, Scan, Space};
 use crate::store::error::StoreError;
 
@@ -39,7 +39,7 @@ pub fn absorb(file: &DatabaseFile, path: &Path, if_damaged: IfDamaged) -> Result
         None => {}
         Some(oldest) => {
             let journal = if_present(std::fs::read(path)).map_err(at_fault)?;
-            let mut rows = Committed::new(Stored::read(file)?);
+            let mut rows = Committed::new(KeyedTables::read(file)?);
             match (replay(&journal, oldest, &mut rows)?, if_damaged) {
                 (Some(fault), IfDamaged::Refuse) => return Err(refusal(fault)),
                 (None, IfDamaged::Salvage) => return Err(nothing_to_salvage()),
@@ -124,7 +124,7 @@ mod tests {
         }
         damage(&mut journal);
         let file = DatabaseFile::open(|| Ok(Disk::default())).unwrap();
-        let mut rows = Committed::new(Stored::read(&file).unwrap());
+        let mut rows = Committed::new(KeyedTables::read(&file).unwrap());
         let fault = replay(&journal, 7, &mut rows).unwrap();
         (rows.unfolded().log.len(), fault)
     }

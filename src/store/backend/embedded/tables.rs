@@ -1,13 +1,13 @@
 //! What the redb file holds.
 
-use redb::{Key, ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
+use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
 
 use super::file::DatabaseFile;
-use crate::store::backend::rows::{Changes, Entry, Rows, Scan, Space, Spaces, Value};
+use crate::store::backend::rows::{Changes, KeyValue, RowBytes, Rows, Scan, Space, Spaces};
 use crate::store::error::StoreError;
 
 /// The keyed tables as of one commit. A table does not exist until something is folded into it.
-pub struct Stored(Spaces<Option<ReadOnlyTable<Bytes, Bytes>>>);
+pub struct KeyedTables(Spaces<Option<ReadOnlyTable<Bytes, Bytes>>>);
 
 type Bytes = &'static [u8];
 
@@ -16,7 +16,7 @@ const KEYED: Spaces<TableDefinition<'_, Bytes, Bytes>> =
 /// The changes of each recent commit, by its number.
 pub const GROUPS: TableDefinition<'_, u64, Bytes> = TableDefinition::new("groups");
 
-pub fn open<K: Key + 'static, V: redb::Value + 'static>(
+pub fn open<K: redb::Key + 'static, V: redb::Value + 'static>(
     tx: &ReadTransaction,
     table: TableDefinition<'_, K, V>,
 ) -> Result<Option<ReadOnlyTable<K, V>>, StoreError> {
@@ -52,7 +52,7 @@ pub fn write(tx: &WriteTransaction, changes: &Changes) -> Result<(), redb::Error
     Ok(())
 }
 
-impl Stored {
+impl KeyedTables {
     pub fn read(file: &DatabaseFile) -> Result<Self, StoreError> {
         let tx = file.read()?;
         Ok(Self(Spaces { state: open(&tx, KEYED.state)?, log: open(&tx, KEYED.log)? }))
@@ -64,20 +64,20 @@ impl Stored {
     }
 }
 
-impl Rows for Stored {
-    fn get(&self, space: Space, key: &[u8]) -> Result<Option<Value>, StoreError> {
+impl Rows for KeyedTables {
+    fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
         let Some(table) = self.0.of(space) else { return Ok(None) };
         Ok(table.get(key).map_err(StoreError::failed)?.map(|value| value.value().into()))
     }
 
-    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<Entry>, StoreError> {
+    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
         let (mut found, mut bytes) = (Vec::new(), 0);
         let Some(table) = self.0.of(space) else { return Ok(found) };
         let mut rows = scan.walk(table.range(scan.keys.clone()).map_err(StoreError::failed)?);
         while !scan.is_filled_by(found.len(), bytes)
             && let Some((key, value)) = rows.next().transpose().map_err(StoreError::failed)?
         {
-            let value = if scan.keys_only { Value::default() } else { value.value().into() };
+            let value = if scan.keys_only { RowBytes::default() } else { value.value().into() };
             bytes += value.len();
             found.push((key.value().into(), value));
         }

@@ -5,11 +5,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::tables::{self, Stored};
+use super::tables::{self, KeyedTables};
 use super::{Embedded, Thresholds};
 use crate::store::backend::changes::Uncommitted;
 use crate::store::backend::format;
-use crate::store::backend::rows::{Backend, Changes, Entry, Rows, Scan, Space};
+use crate::store::backend::rows::{Backend, Changes, KeyValue, Rows, Scan, Space};
 use crate::store::error::StoreError;
 use crate::store::testing::Disk;
 
@@ -96,7 +96,8 @@ fn assert_reads_like(rows: &dyn Rows, model: &Model, (start, end, limit): (u8, u
     for (backwards, bytes) in [(false, usize::MAX), (true, usize::MAX), (false, 400), (true, 400)] {
         let scan = Scan { keys: &[start]..&[end], backwards, rows: limit, bytes, keys_only: false };
         let within = model.iter().filter(|((is_log, key), _)| !is_log && (start..end).contains(key));
-        let all: Vec<Entry> = scan.walk(within).map(|(key, it)| (vec![key.1].into(), it.as_slice().into())).collect();
+        let all: Vec<KeyValue> =
+            scan.walk(within).map(|(key, it)| (vec![key.1].into(), it.as_slice().into())).collect();
         let fits = |count: &usize| all[..*count].iter().map(|(_, value)| value.len()).sum::<usize>() < bytes;
         assert!(
             rows.scan(Space::State, scan.clone()).unwrap() == all[..(0..all.len().min(limit)).take_while(fits).count()]
@@ -238,7 +239,7 @@ fn reads_that_miss_the_cache_work_on_a_full_disk() {
     let file = super::DatabaseFile::open(|| Ok(disk.clone())).unwrap();
     let large = Changes { state: [([99].as_slice().into(), Some(vec![1; 17 << 20].into()))].into(), ..<_>::default() };
     file.commit(|tx| tables::write(tx, &large)).unwrap();
-    let stored = Stored::read(&file).unwrap();
+    let stored = KeyedTables::read(&file).unwrap();
     disk.fail_after(0);
     assert!(file.commit(|_| Ok(())).is_err());
     assert!(stored.get(Space::State, &[99]).unwrap().is_some_and(|row| row.len() == 17 << 20));
@@ -264,7 +265,8 @@ fn folding_outpaces_any_writes_in_small_slices() {
             tables::each_group(&backend.file, count).unwrap();
             assert!(groups <= 2 * thresholds.groups && bytes <= 2 * thresholds.bytes, "{groups} of {bytes}");
             assert!(backend.committed().unfolded().state.len() <= 2 * thresholds.rows);
-            let stored = Stored::read(&backend.file).unwrap().scan(Space::State, Scan::all(usize::MAX).keys_only());
+            let stored =
+                KeyedTables::read(&backend.file).unwrap().scan(Space::State, Scan::all(usize::MAX).keys_only());
             let before = std::mem::replace(&mut folded, stored.unwrap().len());
             assert!(folded - before <= 2 * rows as usize + 3);
         }
@@ -276,5 +278,5 @@ fn the_format_number_is_in_the_keyed_table_at_once() {
     let backend = Disk::default().backend().unwrap();
     let state = [(format::KEY.into(), Some(format::FORMAT.to_string().as_bytes().into()))];
     backend.write(&mut |_| Ok(Changes { state: state.clone().into(), ..<_>::default() })).unwrap();
-    assert!(format::is_current(&Stored::read(&backend.file).unwrap()).unwrap());
+    assert!(format::is_current(&KeyedTables::read(&backend.file).unwrap()).unwrap());
 }
