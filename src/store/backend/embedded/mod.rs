@@ -79,14 +79,14 @@ impl Embedded {
 
     fn commit(&self, folding: &mut Folding, changes: Changes) -> Result<(), StoreError> {
         let group = encoding::encode(&changes)?;
-        let mut slice = folding.next_slice(self.committed().unfolded(), &changes);
-        // Earlier versions know nothing of groups, so they must find the number that makes them refuse the file.
-        if let Some(number) = changes.state.get(format::KEY) {
-            slice.state.insert(format::KEY.into(), number.clone());
-        }
+        let slice = folding.next_slice(self.committed().unfolded(), &changes);
         let (spent, number) = (folding.take_spent(group.len()), folding.next_number());
         self.file.commit(|tx| {
             tables::write(tx, &slice)?;
+            // Earlier versions know nothing of groups, so they must find the number that makes them refuse the file.
+            if let Some(Some(number)) = changes.state.get(format::KEY) {
+                tables::write_format(tx, number)?;
+            }
             let mut groups = tx.open_table(GROUPS)?;
             if !spent.is_empty() {
                 groups.retain_in(spent, |_, _| false)?;

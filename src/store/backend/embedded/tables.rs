@@ -3,10 +3,11 @@
 use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
 
 use super::file::DatabaseFile;
+use crate::store::backend::format;
 use crate::store::backend::rows::{Changes, KeyValue, RowBytes, Rows, Scan, Space, Spaces};
 use crate::store::error::StoreError;
 
-/// The keyed tables as of one commit. A table does not exist until something is folded into it.
+/// The keyed tables as of one commit. A new file has neither.
 pub struct KeyedTables(Spaces<Option<ReadOnlyTable<Bytes, Bytes>>>);
 
 type Bytes = &'static [u8];
@@ -36,6 +37,13 @@ pub fn each_group(
         let (number, group) = row.map_err(StoreError::failed)?;
         visit(number.value(), group.value())
     })
+}
+
+/// Earlier versions open both keyed tables before they read it.
+pub fn write_format(tx: &WriteTransaction, number: &[u8]) -> Result<(), redb::Error> {
+    tx.open_table(KEYED.log)?;
+    tx.open_table(KEYED.state)?.insert(format::KEY, number)?;
+    Ok(())
 }
 
 /// Into the keyed tables.

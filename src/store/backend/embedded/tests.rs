@@ -279,4 +279,5 @@ fn the_format_number_is_in_the_keyed_table_at_once() {
     let state = [(format::KEY.into(), Some(format::FORMAT.to_string().as_bytes().into()))];
     backend.write(&mut |_| Ok(Changes { state: state.clone().into(), ..<_>::default() })).unwrap();
     assert!(format::is_current(&KeyedTables::read(&backend.file).unwrap()).unwrap());
+    assert_eq!(backend.file.read().unwrap().list_tables().unwrap().count(), 3);
 }
