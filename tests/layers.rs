@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// The folders that still have circles inside.
-const UNMENDED: &[&str] = &["action", "cli", "console", "evidence", "gateway", "identity", "store", "upstream"];
+const UNMENDED: &[&str] = &["action", "cli", "console", "gateway", "identity", "upstream"];
 
 #[test]
 fn each_folder_uses_only_those_below_it() {

@@ -7,7 +7,7 @@ use clap::Subcommand;
 
 use super::client::Client;
 use super::say;
-use super::source::Source;
+use super::source::LogSource;
 use crate::evidence::backup;
 
 #[derive(Subcommand)]
@@ -23,7 +23,7 @@ impl Backup {
         let folder = &client.folder;
         match self {
             Self::Backup { file } => {
-                let mut source = Source::new(folder)?;
+                let mut source = LogSource::new(folder)?;
                 let (mut backup, end) =
                     backup::BackupFile::begin(&file, folder, async |out| source.write_snapshot(out).await).await?;
                 source.each_page_before(end, None, |page| backup.push(page)).await?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 
 use super::say;
-use super::source::Source;
+use super::source::LogSource;
 use super::tail::Tail;
 use super::verify::Verify;
 use crate::assessor;
@@ -49,7 +49,7 @@ pub enum Format {
 
 impl Log {
     pub async fn run(self, folder: impl Fn() -> Result<Folder>) -> Result<ExitCode> {
-        let source = || Source::new(&folder()?);
+        let source = || LogSource::new(&folder()?);
         match self {
             Self::Tail(tail) => tail.run(source()?).await?,
             Self::Assessor { json } => {

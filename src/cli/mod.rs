@@ -127,7 +127,7 @@ impl Cli {
             Command::Grant(grant) => block_on(grant.run(&client()?)).map(done),
             Command::Staff(staff) => block_on(staff.run(&client()?)).map(done),
             Command::Console => block_on(sign_in_link(&client()?)).and_then(say).map(done),
-            Command::Report(report) => block_on(report.run(source::Source::new(&folder()?)?)).map(done),
+            Command::Report(report) => block_on(report.run(source::LogSource::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),
             Command::Store(store) => store.run(client()?).map(done),

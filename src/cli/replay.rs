@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cloudtrail::{self, Event};
 use super::say;
-use super::source::Source;
+use super::source::LogSource;
 use super::spool::Spool;
 use crate::action::{ActionId, Case, Line, State};
 use crate::evidence::files;
@@ -85,7 +85,7 @@ impl Replay {
         } else if let Some(file) = &self.log {
             run.file(file).with_context(|| file.display().to_string())?;
         } else {
-            let source = Source::new(&folder()?)?;
+            let source = LogSource::new(&folder()?)?;
             source.each_page(self.since, |page| page.lines().try_for_each(|line| run.line(line))).await?;
         }
         if self.json { run.report.print_json() } else { run.report.print() }

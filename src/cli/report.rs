@@ -5,9 +5,9 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::card::BOLD;
-use super::source::Source;
+use super::source::LogSource;
 use super::{say, say_json};
-use crate::console::report::{Counting, Row};
+use crate::console::report::{Counting, StampRow};
 use crate::text::visible;
 
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub async fn run(self, source: Source) -> Result<()> {
+    pub async fn run(self, source: LogSource) -> Result<()> {
         let mut counting = Counting::since(self.since);
         let count = source.each_page(Some(self.since), |page| {
             counting.add(page);
@@ -36,7 +36,7 @@ impl Report {
             format!("{:<width$}{}", visible(name), cells.map(|cell| format!("{cell:>13}")).concat())
         };
         for (title, rows) in report.tables() {
-            say(format_args!("{BOLD}{}{BOLD:#}", line(title, Row::COLUMNS.map(String::from))))?;
+            say(format_args!("{BOLD}{}{BOLD:#}", line(title, StampRow::COLUMNS.map(String::from))))?;
             for row in rows {
                 say(line(&row.name, row.cells()) + if row.rubber_stamp { "  rubber stamp" } else { "" })?;
             }

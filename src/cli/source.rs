@@ -14,7 +14,7 @@ use crate::console::api::{NEXT, PageQuery};
 use crate::store::{self, Cursor, Embedded, Folder, Page, Seal, StoreError};
 
 /// Wherever the log can be read right now.
-pub struct Source {
+pub struct LogSource {
     pub client: Client,
     /// While this is open no gateway can start, so it is not kept while idle.
     opened: Option<store::Log>,
@@ -32,7 +32,7 @@ pub const ARCHIVED_MEANWHILE: &str = "lines were archived while they were being 
 /// A gateway that is starting or stopping has the store, and does not answer yet.
 const HANDOVER_WAIT: Duration = Duration::from_secs(40);
 
-impl Source {
+impl LogSource {
     pub fn new(folder: &Folder) -> Result<Self> {
         Ok(Self { client: Client::new(folder)?, opened: None, is_following: false })
     }

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::card::{BOLD, DIM, colour, local};
 use super::say;
-use super::source::{ARCHIVED_MEANWHILE, Source};
+use super::source::{ARCHIVED_MEANWHILE, LogSource};
 use crate::action::{ActionId, Case, Line, State};
 use crate::clock::{Clock, later};
 use crate::console::api::PageQuery;
@@ -83,7 +83,7 @@ enum Mark {
 const TARGET_NAMES_KEPT: NonZero<usize> = NonZero::new(100_000).unwrap();
 
 impl Tail {
-    pub async fn run(self, mut source: Source) -> Result<()> {
+    pub async fn run(self, mut source: LogSource) -> Result<()> {
         let mut names = TargetNames(LruCache::sparse(TARGET_NAMES_KEPT));
         let mut cursor = source.end().await?;
         for marked in self.choose_backlog(&mut source, cursor).await?.into_iter().rev() {
@@ -111,7 +111,7 @@ impl Tail {
     }
 
     /// Goes back from `end`, and keeps a byte for each line. For people, it chooses only the newest of each action.
-    async fn choose_backlog(&self, source: &mut Source, mut end: Cursor) -> Result<Vec<Marked>> {
+    async fn choose_backlog(&self, source: &mut LogSource, mut end: Cursor) -> Result<Vec<Marked>> {
         let mut left = self.lines.unwrap_or(if self.since.is_some() { usize::MAX } else { 20 });
         let floor = if let Some(since) = self.since { source.seek(since).await? } else { Cursor(0) };
         if let Some(until) = self.until {
@@ -162,7 +162,7 @@ impl Tail {
         Ok(mark)
     }
 
-    async fn print_backlog(&self, source: &mut Source, marked: Marked, names: &mut TargetNames) -> Result<()> {
+    async fn print_backlog(&self, source: &mut LogSource, marked: Marked, names: &mut TargetNames) -> Result<()> {
         let Marked { commits: Range { mut start, end }, mut marks } = marked;
         let mut pages = Vec::new();
         while start < end {

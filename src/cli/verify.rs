@@ -10,7 +10,7 @@ use sha2::digest::Output;
 use sha2::{Digest, Sha256};
 
 use super::say;
-use super::source::Source;
+use super::source::LogSource;
 use crate::evidence::files;
 use crate::store::{self, Broken, Intact, Verifier};
 use crate::text::{counted, visible};
@@ -38,7 +38,7 @@ struct Feed {
 }
 
 impl Verify {
-    pub async fn run(self, source: impl Fn() -> Result<Source>) -> Result<ExitCode> {
+    pub async fn run(self, source: impl Fn() -> Result<LogSource>) -> Result<ExitCode> {
         let key = match &self.key {
             Some(key) => public_key(key)?,
             None => source()?.client.folder.log_key()?,
@@ -55,7 +55,7 @@ impl Verify {
         }
     }
 
-    async fn check(&self, verifier: Verifier, source: impl Fn() -> Result<Source>) -> Result<Intact> {
+    async fn check(&self, verifier: Verifier, source: impl Fn() -> Result<LogSource>) -> Result<Intact> {
         let list =
             || self.files.iter().map(|path| files::within(path)).collect::<Result<Vec<_>, _>>().map(|all| all.concat());
         let listed = list()?;

@@ -10,15 +10,15 @@ use crate::clock::later;
 use crate::store::{Cursor, Log, Page, StoreError};
 
 #[derive(Default)]
-pub struct Tally {
+pub struct MinuteCounts {
     cursor: Cursor,
     /// What is older has been dropped, or was never counted.
     oldest: Timestamp,
-    minutes: BTreeMap<(Decided, i64), u64>,
+    minutes: BTreeMap<(DecisionKind, i64), u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Decided {
+pub enum DecisionKind {
     Permitted,
     Held,
     Approved,
@@ -27,7 +27,7 @@ pub enum Decided {
 
 const KEPT: SignedDuration = SignedDuration::from_hours(24);
 
-impl Tally {
+impl MinuteCounts {
     pub fn catch_up(&mut self, log: &Log, now: Timestamp) -> Result<(), StoreError> {
         let oldest = later(now, -KEPT);
         if minute(oldest) < minute(self.oldest) {
@@ -41,7 +41,7 @@ impl Tally {
     }
 
     /// `bars` spans of `width` minutes each, oldest first, with their starts. The last one holds `now`.
-    pub fn series(&self, decided: Decided, now: Timestamp, bars: i64, width: i64) -> Vec<(Timestamp, u64)> {
+    pub fn series(&self, decided: DecisionKind, now: Timestamp, bars: i64, width: i64) -> Vec<(Timestamp, u64)> {
         let last = minute(now) / width;
         let bar = |from: i64| {
             let count = self.minutes.range((decided, from)..(decided, from + width)).map(|(_, count)| count).sum();
@@ -51,7 +51,7 @@ impl Tally {
     }
 }
 
-impl Decided {
+impl DecisionKind {
     fn by(transition: &Transition) -> Option<Self> {
         match transition.state {
             State::HeldForReview if !transition.via.is_empty() => Some(Self::Held),
@@ -64,11 +64,12 @@ impl Decided {
     }
 }
 
-fn count(page: &Page, minutes: &mut BTreeMap<(Decided, i64), u64>) {
+fn count(page: &Page, minutes: &mut BTreeMap<(DecisionKind, i64), u64>) {
     let reads = page.lines().filter(|line| Line::is_plain_read(line));
-    let reads =
-        reads.filter_map(|line| Some((Decided::Permitted, str::from_utf8(records::split(line).0).ok()?.parse().ok()?)));
-    let others = records::transitions(page).filter_map(|transition| Some((Decided::by(&transition)?, transition.time)));
+    let reads = reads
+        .filter_map(|line| Some((DecisionKind::Permitted, str::from_utf8(records::split(line).0).ok()?.parse().ok()?)));
+    let others =
+        records::transitions(page).filter_map(|transition| Some((DecisionKind::by(&transition)?, transition.time)));
     for (decided, time) in reads.chain(others) {
         *minutes.entry((decided, minute(time))).or_default() += 1;
     }

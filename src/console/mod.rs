@@ -34,7 +34,7 @@ pub struct Console {
     host_names: Vec<String>,
     sessions: sessions::Sessions,
     open: Mutex<open::Open>,
-    tally: Mutex<chart::Tally>,
+    tally: Mutex<chart::MinuteCounts>,
 }
 
 impl Console {

@@ -10,13 +10,13 @@ use crate::action::{ActionId, State};
 use crate::store::{Log, Page, StoreError};
 
 #[derive(Debug, Serialize)]
-pub struct Report {
-    pub rules: Vec<Row>,
-    pub approvers: Vec<Row>,
+pub struct StampReport {
+    pub rules: Vec<StampRow>,
+    pub approvers: Vec<StampRow>,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize)]
-pub struct Row {
+pub struct StampRow {
     pub name: String,
     /// For a rule, this includes the holds that expired, were granted, were voided or are still open.
     pub holds: usize,
@@ -55,19 +55,19 @@ struct Answers {
 const STAMP_ANSWERS: usize = 20;
 const STAMP_PERCENT: usize = 95;
 
-impl Report {
+impl StampReport {
     pub fn since(log: &Log, since: Timestamp) -> Result<Self, StoreError> {
         let mut counting = Counting::since(since);
         records::follow(log, &mut log.seek(since)?, |page| counting.add(page))?;
         Ok(counting.report())
     }
 
-    pub fn tables(&self) -> [(&'static str, &[Row]); 2] {
+    pub fn tables(&self) -> [(&'static str, &[StampRow]); 2] {
         [("Rule", &self.rules), ("Approver", &self.approvers)]
     }
 }
 
-impl Row {
+impl StampRow {
     pub const COLUMNS: [&str; 6] = ["Holds", "Approved", "Rejected", "Rate", "Median wait", "Within 5 s"];
 
     pub fn cells(&self) -> [String; 6] {
@@ -92,13 +92,13 @@ impl Counting {
         records::transitions(page).for_each(|transition| self.transition(transition));
     }
 
-    pub fn report(self) -> Report {
+    pub fn report(self) -> StampReport {
         let rows = |answers: BTreeMap<String, Answers>| {
-            let mut rows: Vec<Row> = answers.into_iter().map(|(name, answers)| answers.row(name)).collect();
+            let mut rows: Vec<StampRow> = answers.into_iter().map(|(name, answers)| answers.row(name)).collect();
             rows.sort_by_key(|row| std::cmp::Reverse(row.holds));
             rows
         };
-        Report { rules: rows(self.rules), approvers: rows(self.approvers) }
+        StampReport { rules: rows(self.rules), approvers: rows(self.approvers) }
     }
 
     fn transition(&mut self, transition: Transition) {
@@ -140,11 +140,11 @@ impl Answers {
         self.approvals.extend(approval);
     }
 
-    fn row(mut self, name: String) -> Row {
+    fn row(mut self, name: String) -> StampRow {
         self.approvals.sort_unstable();
         let (approved, answered) = (self.approvals.len(), self.approvals.len() + self.rejected);
         let percent_approved = (approved * 100).checked_div(answered);
-        Row {
+        StampRow {
             name,
             holds: self.holds,
             approved,

@@ -9,7 +9,7 @@ use super::{caption, records};
 use crate::action::{Case, Line, State};
 use crate::store::{Cursor, Log, Page, StoreError};
 
-pub struct Search {
+pub struct LogSearch {
     /// Each must be in a line.
     needles: Vec<Regex>,
     state: Option<State>,
@@ -40,7 +40,7 @@ const TURN: Duration = Duration::from_millis(250);
 /// One page of a busy gateway can have far more lines than a person reads.
 const MOST: usize = 500;
 
-impl Search {
+impl LogSearch {
     pub fn new(words: &str, state: Option<State>) -> Result<Self, TooLong> {
         let mut words: Vec<String> = words.split_whitespace().map(as_stored).collect();
         if words.len() > MAX_WORDS || words.iter().any(|word| word.len() > MAX_WORD) {

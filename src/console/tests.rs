@@ -2,7 +2,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::report::Counting;
-use super::search::Search;
+use super::search::LogSearch;
 use super::sessions::Sessions;
 use crate::action::{Ids, State};
 use crate::clock::{Clock, later};
@@ -51,7 +51,7 @@ async fn a_search_in_turns_finds_every_match_once_and_a_parameter_is_no_state() 
         store.transact(move |tx| lines.iter().try_for_each(|line| tx.log(line))).await.unwrap();
     }
     let turns = |words, state| {
-        let (search, log) = (Search::new(words, state).unwrap(), store.log());
+        let (search, log) = (LogSearch::new(words, state).unwrap(), store.log());
         let run = |cursor| search.run(&log, cursor, Cursor(0)).unwrap();
         let turns = std::iter::successors(Some(run(log.end().unwrap())), |found| found.next.map(run));
         turns.map(|found| found.hits.len()).collect::<Vec<_>>()

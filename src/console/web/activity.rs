@@ -11,8 +11,8 @@ use super::visit::{Frame, View, Visit};
 use crate::action::grant::Given;
 use crate::clock::later;
 use crate::console::Console;
-use crate::console::chart::Decided;
-use crate::console::report::{Report, Row};
+use crate::console::chart::DecisionKind;
+use crate::console::report::{StampReport, StampRow};
 
 #[derive(Deserialize)]
 pub struct Window {
@@ -54,7 +54,7 @@ struct Series {
 struct Stamps {
     frame: Frame,
     hours: u16,
-    report: Report,
+    report: StampReport,
 }
 
 const BARS: i64 = 60;
@@ -76,10 +76,10 @@ pub async fn chart(visit: Visit, Query(window): Query<Window>) -> View {
         let (mut tally, now) = (console.tally.lock(), frame.access.now());
         tally.catch_up(&frame.access.log(), now)?;
         let series = [
-            (Decided::Permitted, "read", "Permitted by a rule"),
-            (Decided::Held, "held", "Held for a person"),
-            (Decided::Approved, "approved", "Approved or granted"),
-            (Decided::Refused, "blocked", "Denied, rejected or expired"),
+            (DecisionKind::Permitted, "read", "Permitted by a rule"),
+            (DecisionKind::Held, "held", "Held for a person"),
+            (DecisionKind::Approved, "approved", "Approved or granted"),
+            (DecisionKind::Refused, "blocked", "Denied, rejected or expired"),
         ];
         let series =
             series.map(|(kind, tone, title)| Series { tone, title, bars: tally.series(kind, now, BARS, hours.into()) });
@@ -92,7 +92,7 @@ pub async fn report(visit: Visit, Query(window): Query<Window>) -> View {
     let hours = window.hours.unwrap_or(7 * 24);
     let build = move |_: &_, frame: Frame| {
         let since = later(frame.access.now(), -SignedDuration::from_hours(hours.into()));
-        Ok(Stamps { report: Report::since(&frame.access.log(), since)?, hours, frame })
+        Ok(Stamps { report: StampReport::since(&frame.access.log(), since)?, hours, frame })
     };
     visit.view("report", build).await
 }

@@ -9,7 +9,7 @@ use crate::action::State;
 use crate::action::review::Declined;
 use crate::console::api::blocking;
 use crate::console::caption;
-use crate::console::search::{Hits, Search};
+use crate::console::search::{Hits, LogSearch};
 use crate::store::Cursor;
 
 #[derive(Deserialize)]
@@ -48,7 +48,8 @@ pub async fn log(visit: Visit) -> View {
 pub async fn rows(visit: Visit, Query(wanted): Query<SearchQuery>) -> View {
     let log = visit.access.log();
     let search = move || {
-        let search = Search::new(&wanted.words, wanted.state).map_err(|error| Declined::Invalid(error.to_string()))?;
+        let search =
+            LogSearch::new(&wanted.words, wanted.state).map_err(|error| Declined::Invalid(error.to_string()))?;
         let start = wanted.before.map_or_else(|| log.end(), Ok)?;
         render(&SearchResults { found: search.run(&log, start, wanted.after.unwrap_or_default())?, start })
     };
