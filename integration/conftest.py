@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from harness.audit import audited
 from harness.emulators import Emulator, start_localstack, start_ministack
 from harness.gateway import Gateway
 from harness.postgres import Postgres
@@ -85,8 +86,7 @@ def serve(
         options.setdefault("credentials", upstream.credentials)
         gateway = Gateway(tmp_path / uuid.uuid4().hex[:8], url, *waiting, *store(), *flags, rules=rules, **options)
         cleanup.callback(lambda: print(gateway.daemon.output.read_text()))
-        cleanup.callback(gateway.close)
-        return gateway
+        return cleanup.enter_context(audited(gateway))
 
     with ExitStack() as cleanup:
         yield start

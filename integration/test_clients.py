@@ -4,12 +4,12 @@ import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from harness import sdk
+from harness.audit import audited
 from harness.gateway import BINARY, Gateway
 from harness.processes import TOOLS, clean_env, run
 from harness.rules import EVERYTHING
@@ -50,7 +50,7 @@ def through(gateway, client):
 
 
 def gateway_to(emulator, folder, *flags, rules=None):
-    return closing(
+    return audited(
         Gateway(folder, emulator.env["AWS_ENDPOINT_URL"], *flags, credentials=emulator.credentials, rules=rules)
     )
 

@@ -11,6 +11,7 @@ from harness.marks import on_both
 from harness.processes import Port, listening
 from harness.relay import drop_after, drop_before, drop_during
 from harness.sdk import client
+from harness.stories import check_stories
 
 
 @pytest.fixture
@@ -56,3 +57,18 @@ def test_ministack_accepts_the_raw_signer_and_no_wrong_signature(relayed, bucket
     }[service]
     assert request.signed().send().status == 200
     assert replace(request, env={**relayed, "AWS_SECRET_ACCESS_KEY": "wrong"}).signed().send().status in (401, 403)
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        "PROPOSED CONTEXT_READY EVALUATED HELD_FOR_REVIEW BLOCKED AUTHORIZED",
+        "PROPOSED CONTEXT_READY EVALUATED HELD_FOR_REVIEW PROPOSED CONTEXT_READY EVALUATED BLOCKED",
+        "PROPOSED CONTEXT_READY EVALUATED HELD_FOR_REVIEW EXECUTING",
+        "PROPOSED CONTEXT_READY EVALUATED AUTHORIZED EXECUTING EXECUTING",
+        "EXECUTING SUCCEEDED",
+    ],
+)
+def test_a_story_that_cannot_be_true_is_caught(story):
+    with pytest.raises(AssertionError, match="action a went"):
+        check_stories({"action": "a", "state": state} for state in story.split())

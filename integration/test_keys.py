@@ -36,3 +36,21 @@ def test_a_call_that_waits_on_a_revoked_key_is_not_released(serve, relay, name, 
     gateway.command("keys", "revoke", gateway.env()["AWS_ACCESS_KEY_ID"])
     gateway.command("approve", hold["id"], "--digest", hold["digest"], check=False)
     assert (waiting.result().code != "OK", relay.changes()) == (True, [])
+
+
+def test_a_key_revoked_while_its_call_waits_leaves_the_hold_one_story(serve, relay, queue, background):
+    gateway = serve(wait=None)
+    lease = gateway.api_json("POST", "/api/keys", {"agent": "agent", "lease": "short"})
+    leased = gateway.env() | {"AWS_ACCESS_KEY_ID": lease["id"], "AWS_SECRET_ACCESS_KEY": lease["secret"]}
+    waiting = background(attempt, client(leased, "sqs").send_message, QueueUrl=queue, MessageBody="hello")
+    hold = gateway.hold()
+    gateway.command("keys", "revoke", lease["id"])
+    gateway.approve(hold)
+    assert (waiting.result().code, relay.changes()) == ("UnrecognizedClientException", [])
+    sent = expect("OK", client(gateway.env(), "sqs").send_message, QueueUrl=queue, MessageBody="hello")
+
+    def story(action):
+        return [line["state"] for line in gateway.log() if line.get("action") == action]
+
+    assert story(sent.action) == story(hold["id"]) == ["HELD_FOR_REVIEW", "AUTHORIZED", "EXECUTING", "SUCCEEDED"]
+    assert (story(waiting.result().action), relay.changes()) == (["BLOCKED"], ["SendMessage"])

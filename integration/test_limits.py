@@ -1,14 +1,11 @@
 """Past a limit a request is refused, and the gateway goes on serving."""
 
 import gzip
-import resource
-from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
 from harness import raw
-from harness.processes import eventually
 from harness.rules import EVERYTHING
 from harness.sdk import client, expect
 
@@ -60,30 +57,6 @@ def test_senders_that_stall_are_cut_off(create_queue):
         in_body.sendall(request.head() + request.body[:5])
         assert raw.read_answer(in_body, "POST").says(400, "RequestTimeout")
         assert in_head.recv(12) in (b"", b"HTTP/1.1 408")
-
-
-def test_past_ten_thousand_connections_the_next_is_closed_at_once(serve, relay):
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    gateway = serve()
-    request = raw.query(gateway.env(), "iam", "2010-05-08", "ListUsers").signed()
-
-    def is_served(connection):
-        try:
-            connection.sendall(request.head() + request.body)
-            return raw.read_answer(connection, "POST").status == 200
-        except ConnectionError:
-            return False
-
-    with ExitStack() as stack:
-        for _ in range(100):
-            batch = [stack.enter_context(request.connect()) for _ in range(100)]
-            # They are accepted in order, so this keeps the listener's backlog from overflowing.
-            assert is_served(batch[-1])
-        assert (is_served(stack.enter_context(request.connect())), relay.count("ListUsers")) == (False, 100)
-        assert gateway.holds() == []
-        batch[0].close()
-        eventually(lambda: is_served(stack.enter_context(request.connect())), seconds=5)
 
 
 def test_an_agent_cannot_pile_up_holds(gateway, relay):

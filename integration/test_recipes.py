@@ -12,6 +12,7 @@ from typing import Any
 import jmespath
 import pytest
 
+from harness.audit import audited
 from harness.emulators import Emulator
 from harness.gateway import Gateway
 from harness.marks import on_localstack
@@ -63,7 +64,7 @@ def bench_for(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[[Em
             relay = cleanup.enter_context(closing(Relay(upstream.port)))
             folder = tmp_path_factory.mktemp("recipes")
             gateway = Gateway(folder, relay.url, "--hold-wait", "0s", credentials=upstream.credentials, rules=RULES)
-            cleanup.callback(gateway.close)
+            cleanup.enter_context(audited(gateway))
             aws = cache(lambda who, service: client(gateway.env(who) if who else upstream.env, service))
             benches[upstream.port] = Bench(gateway, relay, aws)
         return benches[upstream.port]

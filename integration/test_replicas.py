@@ -2,10 +2,12 @@
 
 import signal
 import threading
+from contextlib import closing
 from functools import partial
 
 import pytest
 
+from harness.network import Link
 from harness.processes import eventually
 from harness.relay import delay
 from harness.resources import messages, queues
@@ -209,3 +211,25 @@ def test_a_replica_that_shuts_down_with_a_call_out_is_not_taken_for_dead(replica
     one.daemon.end(signal.SIGTERM)
     assert call.result().code == "OK"
     assert [line for line in two.log() if line.get("state") == "UNKNOWN" or line.get("event") == "took-over"] == []
+
+
+def test_the_first_probe_after_the_database_freezes_fails(serve, postgres, database):
+    with closing(Link(postgres.port)) as link:
+        gateway = serve(None, "--store", database.replace(f":{postgres.port}/", f":{link.port}/"))
+        eventually(lambda: gateway.api("GET", "/healthz") == 200)
+        link.is_up.clear()
+        assert (gateway.api("GET", "/healthz"), gateway.api("GET", "/readyz")) == (503, 503)
+        link.is_up.set()
+        eventually(lambda: gateway.api("GET", "/healthz") == 200)
+        gateway.flags[-1] = database
+
+
+def test_a_stop_that_the_database_refuses_is_recorded_when_it_can_be(replicas, postgres, database, relay, queue):
+    one, two = replicas(2, EVERYTHING)
+    senders = [sender(one, queue), sender(two, queue)]
+    postgres.run(database, "ALTER TABLE countersign_state ADD CONSTRAINT refuses CHECK (key <> 'stops/')")
+    assert "in force at this gateway" in one.command("stop", check=False).stderr
+    expect("CountersignStopped", senders[0])
+    postgres.run(database, "ALTER TABLE countersign_state DROP CONSTRAINT refuses")
+    eventually(lambda: any(line.get("event") == "stop" for line in two.log()))
+    assert ([attempt(send).code for send in senders], relay.changes()) == (["CountersignStopped"] * 2, [])

@@ -6,6 +6,7 @@ import resource
 import signal
 import stat
 import threading
+from functools import partial
 
 import pytest
 
@@ -125,6 +126,28 @@ def test_a_damaged_backup_restores_nothing(gateway, tmp_path, kept):
     backup.write_bytes(backup.read_bytes()[:kept])
     assert gateway.command("restore", backup, "--state", tmp_path / "new", check=False).returncode == 1
     assert not list(tmp_path.glob("new/*"))
+
+
+@pytest.mark.parametrize("has_failed", [False, True])
+def test_a_stop_on_a_full_disk_outlives_the_restart(serve, relay, name, has_failed):
+    gateway = serve(launcher=OUTLIVING_A_FULL_DISK)
+    create = partial(client(gateway.env(), "sqs").create_queue, QueueName=name)
+    other = client(gateway.env("other"), "sqs")
+    action = expect("CountersignHeld", create).action
+    gateway.approve()
+    resource.prlimit(gateway.daemon.process.pid, resource.RLIMIT_FSIZE, (0, 0))
+    if has_failed:
+        expect("CountersignUnavailable", other.list_queues)
+    assert "also after a restart" in gateway.command("stop", "--agent", "agent", check=False).stderr
+    gateway.restart()
+    expect("CountersignStopped", create)
+    expect("OK", other.list_queues)
+    stops = [(line["agent"], line["operator"]) for line in gateway.log() if line.get("event") == "stop"]
+    assert (stops, gateway.state_of(action)) == ([("agent", "operator")], "BLOCKED")
+    gateway.command("resume")
+    gateway.restart()
+    expect("CountersignHeld", create)
+    assert relay.changes() == []
 
 
 def test_a_full_disk_closes_the_gate_and_loses_nothing(serve, relay, direct, queue):

@@ -1,10 +1,12 @@
 """`stop` halts agents at once."""
 
+import threading
 from functools import partial
 from itertools import count
 
 from harness.marks import on_each_store
 from harness.processes import eventually
+from harness.relay import delay
 from harness.rules import EVERYTHING
 from harness.sdk import attempt, client, expect
 
@@ -66,3 +68,14 @@ def test_under_load_nothing_is_released_after_it_returns(serve, relay, queue, ba
     assert arrived <= sent == relay.count("SendMessage") <= arrived + len(senders)
     events = [line.get("event") or line["state"] for line in gateway.log()]
     assert "EXECUTING" not in events[events.index("stop") :]
+
+
+def test_every_stop_tells_of_a_call_that_is_still_out(serve, relay, queue, background):
+    gateway = serve(EVERYTHING)
+    relay.on("SendMessage", delay(120, answered := threading.Event()))
+    call = background(attempt, client(gateway.env(), "sqs").send_message, QueueUrl=queue, MessageBody="hello")
+    eventually(relay.changes)
+    assert ["not answered yet: 1." in gateway.command("stop").stdout for _ in range(2)] == [True, True]
+    answered.set()
+    assert call.result().code == "OK"
+    assert "not answered" not in gateway.command("stop").stdout

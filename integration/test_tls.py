@@ -68,6 +68,18 @@ def test_an_upstream_is_trusted_only_through_the_given_authority(serve, upstream
     expect("OK", client(trusting.env(), "sqs").create_queue, QueueName=name)
 
 
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "AWS_CA_BUNDLE"])
+@pytest.mark.parametrize("is_added", [False, True])
+def test_upstream_ca_adds_to_the_trusted(serve, upstream, private_upstream, certificate, tmp_path, variable, is_added):
+    (tmp_path / "other").mkdir()
+    other = certify(tmp_path / "other").ca
+    trusted, added = (other, certificate.ca) if is_added else (certificate.ca, other)
+    settings = {**upstream.credentials, variable: str(trusted)}
+    gateway = serve(None, "--upstream-ca", added, upstream=private_upstream.url, credentials=settings)
+    expect("OK", client(gateway.env(), "sqs").list_queues)
+    assert private_upstream.count("ListQueues") == 1
+
+
 def test_an_outbound_proxy_carries_the_calls(serve, upstream, private_upstream, certificate):
     with closing(Proxy(private_upstream.port)) as proxy:
         settings = {**upstream.credentials, "AWS_CA_BUNDLE": str(certificate.ca), "HTTPS_PROXY": proxy.url}

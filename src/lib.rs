@@ -1,7 +1,7 @@
 //! Countersign pretends to be AWS, and signs with real credentials only the calls that a rule or a person authorized.
 //!
 //! Folders are named for the steps of one call and depend one way: `cli` and `console` on `gateway`, the
-//! gateway on the steps, and the steps on `wire` and `catalog`. Start reading at `gateway/pipeline.rs`.
+//! gateway on the steps, and the steps on `wire` and `catalog`. Start reading at `gateway/agents/pipeline.rs`.
 //!
 //! Only what the binary and the fuzz targets use is public, so that the compiler finds dead code.
 
@@ -18,11 +18,13 @@ mod findings;
 mod gateway;
 mod http_client;
 pub mod identity;
+mod listener;
 mod mcp;
 mod prefixes;
 mod recipes;
 mod rules;
 mod screen;
+mod shares;
 mod stacks;
 mod store;
 mod text;

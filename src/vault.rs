@@ -32,6 +32,13 @@ pub enum VaultError {
     Sealed,
 }
 
+impl Sealed {
+    /// As it is stored.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
 impl Vault {
     pub fn new(master: &[u8; 32]) -> Self {
         let master = Hasher::new(master);

@@ -11,9 +11,6 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-/// The folders that still have circles inside.
-const UNMENDED: &[&str] = &["action", "cli", "console", "gateway", "identity", "upstream"];
-
 #[test]
 fn each_folder_uses_only_those_below_it() {
     let rows = rows();
@@ -40,8 +37,7 @@ fn no_folder_has_a_circle_inside() {
     let read = |file: PathBuf| {
         (file.strip_prefix("src").unwrap().to_str().unwrap().to_owned(), fs::read_to_string(&file).unwrap())
     };
-    let mut circles = circles::among(sources(Path::new("src")).into_iter().map(read));
-    circles.retain(|circle| !UNMENDED.iter().any(|folder| circle.split([':', '/']).next() == Some(folder)));
+    let circles = circles::among(sources(Path::new("src")).into_iter().map(read));
     assert!(circles.is_empty(), "\n{}", circles.join("\n"));
 }
 

@@ -44,6 +44,8 @@ class Gateway:
             self.rules.write_text(rules)
             self.flags += ["--rules", self.rules]
         self._ports = {"--listen": Port(), "--console": Port()}
+        # For a test to set, once it has ruined or moved the store.
+        self.store_is_gone = False
         self._agents: dict[str, dict[str, str]] = {}
         self.start()
 
@@ -83,17 +85,13 @@ class Gateway:
 
     def api(self, method: str, path: str, body: Json | None = None, token: str | None = None) -> int:
         """The status of a call to the operator's API, with the operator's token unless another is given."""
-        token = (self.state / "operator.token").read_text().strip() if token is None else token
-        headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
-        with closing(http.client.HTTPConnection(urlsplit(self.console).netloc, timeout=60)) as console:
-            console.request(method, path, json.dumps(body) if body else None, headers)
-            return console.getresponse().status
+        return self._request(method, path, body, token)[0]
+
+    def api_json(self, method: str, path: str, body: Json | None = None) -> Any:
+        return json.loads(self._request(method, path, body)[1])
 
     def metrics(self) -> dict[str, float]:
-        token = (self.state / "operator.token").read_text().strip()
-        with closing(http.client.HTTPConnection(urlsplit(self.console).netloc, timeout=60)) as console:
-            console.request("GET", "/metrics", headers={"authorization": f"Bearer {token}"})
-            lines = console.getresponse().read().decode().splitlines()
+        lines = self._request("GET", "/metrics")[1].decode().splitlines()
         return {name: float(value) for name, value in (line.split() for line in lines if not line.startswith("#"))}
 
     def reload(self, rules: str) -> None:
@@ -134,3 +132,11 @@ class Gateway:
         """Everything that the gateway has written: its state folder, its output and its exported log."""
         files = [self.daemon.output, *(path for path in self.state.rglob("*") if path.is_file())]
         return b"".join(path.read_bytes() for path in files) + self.command("log", "export").stdout.encode()
+
+    def _request(self, method: str, path: str, body: Json | None = None, token: str | None = None) -> tuple[int, bytes]:
+        token = (self.state / "operator.token").read_text().strip() if token is None else token
+        headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+        with closing(http.client.HTTPConnection(urlsplit(self.console).netloc, timeout=60)) as console:
+            console.request(method, path, json.dumps(body) if body else None, headers)
+            answer = console.getresponse()
+            return answer.status, answer.read()

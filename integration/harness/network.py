@@ -1,9 +1,10 @@
-"""A private authority and an outbound proxy, with which a relay can stand at AWS's own host names."""
+"""A slow link; and a private authority and an outbound proxy, with which a relay can stand at AWS's own host names."""
 
 import socket
 import socketserver
 import ssl
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +59,34 @@ class Proxy:
             near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             threading.Thread(target=_pump, args=(far, near), daemon=True).start()
             _pump(near, far)
+
+
+class Link:
+    """Leads to one port on loopback. A round trip takes `seconds` more, and nothing passes while `is_up` is clear."""
+
+    def __init__(self, port: int, seconds: float = 0) -> None:
+        self.is_up = threading.Event()
+        self.is_up.set()
+        self._far, self._seconds = port, seconds
+        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), self._carry)
+        self._server.daemon_threads = True
+        self.port: int = self._server.server_address[1]
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _carry(self, near: socket.socket, *_: Any) -> Any:
+        with socket.create_connection(("127.0.0.1", self._far)) as far, suppress(OSError):
+            for end in (near, far):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=_pump, args=(far, near), daemon=True).start()
+            while data := near.recv(1 << 20):
+                self.is_up.wait(120)
+                time.sleep(self._seconds)
+                far.sendall(data)
+            far.shutdown(socket.SHUT_RDWR)
 
 
 def _pump(source: socket.socket, sink: socket.socket) -> None:

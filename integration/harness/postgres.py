@@ -1,11 +1,15 @@
 """A real PostgreSQL server on loopback."""
 
+import json
 import os
 import signal
 import uuid
 from pathlib import Path
+from typing import Any
 
-from .processes import TOOLS, Command, Daemon, Port, clean_env, run
+import zstandard
+
+from .processes import TOOLS, Command, Daemon, Env, Port, clean_env, run
 
 
 class Postgres:
@@ -13,13 +17,13 @@ class Postgres:
         self.data = scratch / "data"
         self._programs = (TOOLS / "bin" / "initdb").resolve().parent
         reserved = Port()
-        self._port = reserved.number
-        self._env = clean_env(scratch) | {"PGHOST": "127.0.0.1", "PGPORT": str(self._port), "PGUSER": "postgres"}
+        self.port = reserved.number
+        self._env = clean_env(scratch) | {"PGHOST": "127.0.0.1", "PGPORT": str(self.port), "PGUSER": "postgres"}
         # PostgreSQL does not run as root.
         as_nobody = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--uid", "65534", "--gid", "65534"]
         user: Command = as_nobody if os.geteuid() == 0 else []
         run([*user, self._programs / "initdb", "--no-sync", "--username=postgres", self.data], self._env)
-        settings = ["-p", str(self._port), "-h", "127.0.0.1", "-k", ""]
+        settings = ["-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
         self._daemon = Daemon(
             [*user, self._programs / "postgres", "-D", self.data, *settings], self._env, scratch / "log"
         )
@@ -29,7 +33,7 @@ class Postgres:
         """Its URL."""
         name = f"d{uuid.uuid4().hex}"
         self._sql(f"CREATE DATABASE {name}")
-        return f"postgres://postgres@127.0.0.1:{self._port}/{name}"
+        return f"postgres://postgres@127.0.0.1:{self.port}/{name}"
 
     def cut_off(self, url: str) -> None:
         name = url.rpartition("/")[2]
@@ -39,8 +43,8 @@ class Postgres:
     def restore(self, url: str) -> None:
         self._sql(f"ALTER DATABASE {url.rpartition('/')[2]} ALLOW_CONNECTIONS true")
 
-    def run(self, url: str, statement: str) -> None:
-        run([self._programs / "psql", "--command", statement, url], self._env)
+    def run(self, url: str, statement: str) -> str:
+        return _psql(url, statement, self._env)
 
     def written_bytes(self) -> bytes:
         """The write-ahead log, through which every row has passed."""
@@ -51,3 +55,15 @@ class Postgres:
 
     def _sql(self, statement: str) -> None:
         run([self._programs / "psql", "--command", statement], self._env)
+
+
+def stored_log(url: str, env: Env) -> list[dict[str, Any]]:
+    """Read from the table itself, so that no gateway has to be running."""
+    blocks = _psql(url, "SELECT encode(value, 'hex') FROM countersign_log ORDER BY key", env).split()
+    texts = (zstandard.decompress(bytes.fromhex(block)) for block in blocks)
+    return [json.loads(line) for text in texts for line in text.splitlines()]
+
+
+def _psql(url: str, statement: str, env: Env) -> str:
+    psql = (TOOLS / "bin" / "initdb").resolve().with_name("psql")
+    return run([psql, "--tuples-only", "--no-align", "--command", statement, url], env).stdout.strip()

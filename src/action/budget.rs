@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Action;
+use super::ledger::unless_bad;
 use crate::rules::{Budget, Charges, Decision, History};
 use crate::store::{Lapsing, StoreError, Table, Tx, View};
 
@@ -40,7 +41,7 @@ pub fn charge(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
 pub fn refund(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
     let Some(flight) = &action.flight else { return Ok(()) };
     for budget in &action.case.decision.budgets {
-        let mut charges = charges(&tx.view(), budget)?;
+        let Some(mut charges) = unless_bad(tx.view().get(&SPENT, &budget.rule))? else { continue };
         charges.refund(budget.count, flight.sent, budget.window, tx.now());
         tx.put(&SPENT, &budget.rule, &charges)?;
     }
@@ -49,6 +50,24 @@ pub fn refund(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
 
 pub fn remember(tx: &mut Tx<'_>, keys: &[String]) -> Result<(), StoreError> {
     keys.iter().try_for_each(|key| tx.keep(&LAST, key, tx.now(), HISTORY_LIFETIME))
+}
+
+/// The rule whose charges the row with this key holds.
+pub fn rule_of(key: &str) -> Option<&str> {
+    SPENT.key_in(key)
+}
+
+/// Charges that cannot be read count as the whole budget, spent now.
+pub fn exhaust_if_bad(tx: &mut Tx<'_>, rule: &str) -> Result<(), StoreError> {
+    let charges = match tx.view().get(&SPENT, rule) {
+        Err(StoreError::BadRow { .. }) => {
+            let mut all = Charges::default();
+            all.add(u64::MAX / 2, SignedDuration::ZERO, tx.now());
+            all
+        }
+        stored => stored?.unwrap_or_default(),
+    };
+    tx.put(&SPENT, rule, &charges)
 }
 
 fn charges(view: &View<'_>, budget: &Budget) -> Result<Charges, StoreError> {

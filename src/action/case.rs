@@ -59,9 +59,22 @@ pub struct Action {
     pub earlier: Vec<Earlier>,
     /// Repeats can find it by its fingerprint.
     pub(super) findable: bool,
-    /// What it counts for against its agent's limit while it is held.
-    pub(super) card_bytes: i64,
+    /// What its agent's usage includes for it.
+    #[serde(default, skip_serializing_if = "Usage::is_none")]
+    pub(super) counted: Usage,
+    /// The size of its row in `SECRETS`.
+    #[serde(default)]
+    pub(super) secret_bytes: i64,
     pub flight: Option<Flight>,
+}
+
+/// What the actions that wait for a person or a repeat take of their agent's share of the store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub holds: i64,
+    pub unknowns: i64,
+    pub bytes: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -154,7 +167,48 @@ impl Case {
     }
 }
 
+impl Usage {
+    #[must_use]
+    pub fn plus(self, other: Self, times: i64) -> Self {
+        let sum = |one: i64, other: i64| one.saturating_add(other.saturating_mul(times));
+        Self {
+            holds: sum(self.holds, other.holds),
+            unknowns: sum(self.unknowns, other.unknowns),
+            bytes: sum(self.bytes, other.bytes),
+        }
+    }
+
+    fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Action {
+    /// One that has been judged, and has no line yet.
+    pub(super) fn new(id: ActionId, fingerprint: String, case: Arc<Case>) -> Self {
+        Self {
+            id,
+            state: State::Evaluated,
+            fingerprint,
+            digest: String::new(),
+            case,
+            key: String::new(),
+            harmless_to_repeat: false,
+            expires: None,
+            approvals: Vec::new(),
+            earlier: Vec::new(),
+            findable: false,
+            counted: Usage::default(),
+            secret_bytes: 0,
+            flight: None,
+        }
+    }
+
+    /// Its share of the store, while it waits.
+    pub fn stored_bytes(&self) -> usize {
+        self.counted.bytes.try_into().unwrap_or_default()
+    }
+
     pub fn notice(&self, code: Code, reason: impl Into<String>) -> Notice {
         Notice { code, action: self.id, reason: reason.into() }
     }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::ledger::unless_bad;
 use super::{ActionId, Event};
 use crate::store::{Lapsing, StoreError, Tx, View};
 
@@ -46,7 +47,7 @@ pub fn revoke(tx: &mut Tx<'_>, operator: &str, which: impl Fn(&Given) -> bool) -
 
 pub(super) fn first_usable(view: &View<'_>, agent: &str, ids: &[ActionId]) -> Result<Option<ActionId>, StoreError> {
     for id in ids {
-        if view.recall(&GRANTS, &key(agent, *id))?.is_some_and(|grant| grant.remaining > 0) {
+        if unless_bad(view.recall(&GRANTS, &key(agent, *id)))?.is_some_and(|grant| grant.remaining > 0) {
             return Ok(Some(*id));
         }
     }
@@ -55,7 +56,7 @@ pub(super) fn first_usable(view: &View<'_>, agent: &str, ids: &[ActionId]) -> Re
 
 /// Takes a call from a grant, or gives one back.
 pub(super) fn charge(tx: &mut Tx<'_>, agent: &str, id: ActionId, calls: i64) -> Result<(), StoreError> {
-    let Some(grant) = tx.view().recall(&GRANTS, &key(agent, id))? else { return Ok(()) };
+    let Some(grant) = unless_bad(tx.view().recall(&GRANTS, &key(agent, id)))? else { return Ok(()) };
     save(tx, Given { remaining: grant.remaining.saturating_add_signed(calls), ..grant })
 }
 

@@ -1,22 +1,22 @@
 //! The only two places where a call becomes fit to sign.
 
+use jiff::Timestamp;
+
 use super::case::Flight;
-use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, ECHOES, UNDOABLE};
-use super::{Action, ActionId, Case, Code, Note, Record, State, budget, grant};
+use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, PlainRead, REPEAT_NOTICES, UNDOABLE};
+use super::request::{Finished, Request};
+use super::{Action, ActionId, Case, Code, Ids, Note, budget, grant};
 use crate::store::{Commit, Store, StoreError, Tx, View, Written};
-use crate::wire::Params;
 
-/// The proof that a call may be signed. The function that signs with real credentials takes it by value.
+/// A request that may be signed, with its conditions and the identity that signs it. The function that signs with real
+/// credentials takes nothing else.
 #[must_use]
-#[derive(Debug)]
-pub struct Released(());
+pub struct Released<S>(Box<Request<S>>);
 
-/// What the sender needs to know about a released call.
+/// What it takes to record the outcome of a released call.
 #[derive(Debug)]
 pub struct Sending {
     pub action: ActionId,
-    /// The hash that a streamed body must have.
-    pub sha256: Option<String>,
     pub authority: Authority,
     row: Box<Written<Action>>,
 }
@@ -30,26 +30,36 @@ pub enum Authority {
     Opening(ActionId),
 }
 
-/// Queues a plain read's one record. Its answer must wait for the commit. Any other call gets `None`.
-pub fn release_read(store: &Store, id: ActionId, case: &Case) -> Result<Option<(Released, Commit<()>)>, StoreError> {
-    use State::*;
+/// A plain read on its way. Its answer must wait for `recorded`.
+pub struct ReleasedRead<S> {
+    pub released: Released<S>,
+    pub read: PlainRead,
+    pub recorded: Commit<()>,
+}
+
+/// Queues a plain read's one record. Any other call gets `None`.
+pub fn release_read<S>(
+    store: &Store,
+    ids: (&Ids, Timestamp),
+    case: &Case,
+    request: Box<Request<S>>,
+) -> Result<Option<ReleasedRead<S>>, StoreError> {
     if !case.is_plain_read() {
         return Ok(None);
     }
-    let note = Note { plain_read: true, ..Note::default() };
-    let record = Record::full(id, &[Proposed, ContextReady, Evaluated, Authorized], Executing, case, &note);
-    Ok(Some((Released(()), store.append(&record)?)))
+    let (read, recorded) = ledger::begin_read(store, ids, case)?;
+    Ok(Some(ReleasedRead { released: Released(request), read, recorded }))
 }
 
 /// Charges everything that the call uses up, and writes `EXECUTING`. The token is dropped unless that commits.
-pub fn release(
+pub fn release<S>(
     tx: &mut Tx<'_>,
     mut action: Action,
     authority: Authority,
     invocation: Option<String>,
-    conditions: Params,
-) -> Result<(Released, Sending), StoreError> {
-    let mut note = Note { conditions, ..Note::default() };
+    request: Box<Request<S>>,
+) -> Result<(Released<S>, Sending), StoreError> {
+    let mut note = Note { conditions: request.conditions(), ..Note::default() };
     match authority {
         Authority::Rule => {}
         Authority::Approval => note.digest = Some(action.digest.clone()),
@@ -60,29 +70,37 @@ pub fn release(
         }
     }
     budget::charge(tx, &action)?;
-    end_undone_echoes(tx, &action.case)?;
+    end_undone_notices(tx, &action.case)?;
     let invocation = invocation.filter(|_| action.case.classes.is_change());
     if let Some(invocation) = &invocation {
         tx.keep(&ATTEMPTS, &ledger::attempt_key(&action.fingerprint, invocation), action.id, ATTEMPT_LIFETIME)?;
     }
     action.flight =
         Some(Flight { node: tx.node().into(), sent: tx.now(), invocation, grant: note.grant, abandoned: false });
-    let (id, sha256) = (action.id, action.case.payload.as_ref().and_then(|payload| payload.sha256.clone()));
-    let row = Box::new(ledger::execute(tx, action, &note)?);
-    Ok((Released(()), Sending { action: id, sha256, authority, row }))
+    let (id, row) = (action.id, Box::new(ledger::execute(tx, action, &note)?));
+    Ok((Released(request), Sending { action: id, authority, row }))
 }
 
 /// After "stop, start", a second "stop" has not already been done.
-fn end_undone_echoes(tx: &mut Tx<'_>, case: &Case) -> Result<(), StoreError> {
-    let undoable = tx.view().recall(&UNDOABLE, &case.account)?.filter(|_| case.classes.is_change());
+fn end_undone_notices(tx: &mut Tx<'_>, case: &Case) -> Result<(), StoreError> {
+    let undoable = ledger::unless_bad(tx.view().recall(&UNDOABLE, &case.account))?.filter(|_| case.classes.is_change());
     for (fingerprint, subjects) in undoable.unwrap_or_default() {
         if case.subjects().any(|subject| subjects.iter().any(|done| done == subject))
-            && tx.view().recall(&ECHOES, &fingerprint)?.is_some_and(|echo| echo.notice.code == Code::AlreadyDone)
+            && tx
+                .view()
+                .recall(&REPEAT_NOTICES, &fingerprint)?
+                .is_some_and(|kept| kept.notice.code == Code::AlreadyDone)
         {
-            tx.forget(&ECHOES, &fingerprint)?;
+            tx.forget(&REPEAT_NOTICES, &fingerprint)?;
         }
     }
     Ok(())
+}
+
+impl<S> Released<S> {
+    pub fn finish(self) -> Finished<S> {
+        self.0.finish()
+    }
 }
 
 impl Sending {
@@ -101,8 +119,8 @@ impl Case {
 }
 
 #[cfg(test)]
-impl Released {
-    pub fn for_test() -> Self {
-        Self(())
+impl<S> Released<S> {
+    pub fn for_test(request: Box<Request<S>>) -> Self {
+        Self(request)
     }
 }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::ledger::{self, Detail, ECHO_LIFETIME, ECHOES, Echo};
-use super::{Action, ActionId, Approval, Code, Event, Note, State, Terms};
+use super::ledger::{self, Detail, REPEAT_NOTICE_LIFETIME, REPEAT_NOTICES, RepeatNotice};
+use super::{Action, ActionId, Approval, Code, Event, Note, Settings, State};
 use crate::clock::later;
 use crate::store::{StoreError, Tx, View};
 
@@ -42,13 +42,16 @@ pub enum Declined {
     Invalid(String),
 }
 
+/// How much of stored actions a transaction reads that has many to end, so that calls do not wait behind it.
+pub(super) const BATCH_BYTES: usize = 1 << 20;
+
 /// The inner error is a refusal, and leaves the store open.
 pub type Reviewed = Result<Result<Action, Declined>, StoreError>;
 
 /// `forbidden` is the reason, where the rules in force deny the call.
 pub fn approve(
     tx: &mut Tx<'_>,
-    terms: &Terms,
+    settings: &Settings,
     id: ActionId,
     operator: &str,
     consent: &Consent,
@@ -80,7 +83,7 @@ pub fn approve(
     let mut note = Note { digest: Some(action.digest.clone()), ..Note::default() }.by(operator);
     let authorizes = action.state == State::HeldForReview && action.is_approved();
     if authorizes {
-        note.expires = Some(later(tx.now(), terms.hold_expiry));
+        note.expires = Some(later(tx.now(), settings.hold_expiry));
     } else {
         note.reason = Some("one of the approvals that it needs".into());
     }
@@ -98,17 +101,32 @@ pub fn reject(tx: &mut Tx<'_>, id: ActionId, operator: &str, why: Option<&str>) 
     let notice = action.notice(Code::Denied, &reason);
     let state = if action.state == State::Authorized { State::Blocked } else { State::Rejected };
     ledger::end(tx, &mut action, state, &Note::because(reason).by(operator), &notice)?;
-    tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: false }, ECHO_LIFETIME)?;
+    tx.keep(
+        &REPEAT_NOTICES,
+        &action.fingerprint,
+        RepeatNotice { notice, until_collected: false },
+        REPEAT_NOTICE_LIFETIME,
+    )?;
     Ok(Ok(action))
 }
 
 /// Expires up to `limit` holds and approvals whose time is up.
 pub fn expire(tx: &mut Tx<'_>, limit: usize) -> Result<(), StoreError> {
-    ledger::expired(&tx.view(), limit)?.iter_mut().try_for_each(|action| ledger::expire(tx, action))
+    let mut bytes = 0;
+    for key in ledger::due(&tx.view(), limit)? {
+        let now = tx.now();
+        let Some(mut action) = ledger::take_due(tx, &key)?.filter(|action| action.has_expired(now)) else { continue };
+        bytes += action.stored_bytes();
+        ledger::expire(tx, &mut action)?;
+        if bytes > BATCH_BYTES {
+            break;
+        }
+    }
+    Ok(())
 }
 
 pub fn any_expired(view: &View<'_>) -> Result<bool, StoreError> {
-    Ok(!ledger::expired(view, 1)?.is_empty())
+    Ok(!ledger::due(view, 1)?.is_empty())
 }
 
 /// The action, if it is in one of `states` and has time left.

@@ -3,15 +3,15 @@
 use jiff::SignedDuration;
 
 use super::case::Flight;
-pub use super::ledger::ECHO_LIFETIME;
-use super::ledger::{self, ATTEMPTS, Detail, ECHOES, Echo, OPENINGS, Opening, UNDOABLE};
+pub use super::ledger::REPEAT_NOTICE_LIFETIME;
+use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, Opening, REPEAT_NOTICES, RepeatNotice, UNDOABLE};
 use super::review::{self, Reviewed};
-use super::{Action, ActionId, Code, Line, Note, Notice, State, Terms, budget, grant, stop};
+use super::{Action, ActionId, Code, Line, Note, Notice, Settings, State, budget, grant, stop};
 use crate::clock::later;
 use crate::store::{StoreError, Tx};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum Settlement {
     /// `opens` is the key under which later calls may continue this one.
     Succeeded {
         status: u16,
@@ -30,17 +30,19 @@ pub enum Outcome {
 
 /// How long a call that a rule permitted stays open for its SDK's retry.
 const RETRY_WINDOW: SignedDuration = SignedDuration::from_mins(5);
+/// Past this much of the store, it is not kept open: AWS's throttling must not use up an agent's room for holds.
+const RETRY_BYTES: i64 = 4 << 20;
 const OPENING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
-pub fn settle(tx: &mut Tx<'_>, terms: &Terms, mut action: Action, outcome: Outcome) -> Result<(), StoreError> {
+pub fn settle(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, outcome: Settlement) -> Result<(), StoreError> {
     // It is UNKNOWN if this node was taken for dead while the call was out.
     if !matches!(action.state, State::Executing | State::Unknown) {
         return Ok(());
     }
     match outcome {
-        Outcome::Unknown(_) if action.state == State::Unknown => Ok(()),
-        Outcome::NoEffect(reason) if action.state == State::Unknown => fail(tx, &mut action, &Note::because(reason)),
-        Outcome::Succeeded { status, remark, opens } => {
+        Settlement::Unknown(_) if action.state == State::Unknown => Ok(()),
+        Settlement::NoEffect(reason) if action.state == State::Unknown => fail(tx, &mut action, &Note::because(reason)),
+        Settlement::Succeeded { status, remark, opens } => {
             if let Some(key) = opens {
                 let opening = Opening { action: action.id, decision: (*action.case.decision).clone() };
                 tx.keep(&OPENINGS, &key, opening, OPENING_LIFETIME)?;
@@ -48,16 +50,21 @@ pub fn settle(tx: &mut Tx<'_>, terms: &Terms, mut action: Action, outcome: Outco
             let matters = action.case.classes.is_change() && !action.harmless_to_repeat;
             if matters && action.flight.as_ref().is_some_and(|flight| flight.abandoned) {
                 let notice = action.notice(Code::AlreadyDone, "it succeeded after its client had hung up");
-                tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: true }, ECHO_LIFETIME)?;
+                tx.keep(
+                    &REPEAT_NOTICES,
+                    &action.fingerprint,
+                    RepeatNotice { notice, until_collected: true },
+                    REPEAT_NOTICE_LIFETIME,
+                )?;
             }
             let note = Note { status: Some(status), reason: remark, once_only: matters, ..Note::default() };
             succeed(tx, &mut action, &note, "an earlier attempt succeeded").map(drop)
         }
-        Outcome::Failed { status, reason } => {
+        Settlement::Failed { status, reason } => {
             fail(tx, &mut action, &Note { status: Some(status), ..Note::because(reason) })
         }
-        Outcome::NoEffect(reason) => give_back(tx, terms, action, reason),
-        Outcome::Unknown(reason) => {
+        Settlement::NoEffect(reason) => give_back(tx, settings, action, reason),
+        Settlement::Unknown(reason) => {
             ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &Note::because(reason))
         }
     }
@@ -80,13 +87,19 @@ pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) ->
     if succeeded {
         let how = note.evidence.as_deref().unwrap_or("a person has confirmed that");
         let notice = succeed(tx, &mut action, note, &format!("its answer was lost, but it succeeded ({how})"))?;
-        tx.keep(&ECHOES, &action.fingerprint, Echo { notice, until_collected: false }, ECHO_LIFETIME)?;
+        tx.keep(
+            &REPEAT_NOTICES,
+            &action.fingerprint,
+            RepeatNotice { notice, until_collected: false },
+            REPEAT_NOTICE_LIFETIME,
+        )?;
         // A probe saw a state, which a later change may undo. A message that was sent stays sent.
         if action.harmless_to_repeat || note.evidence.is_some() {
-            let mut undoable = tx.view().recall(&UNDOABLE, &action.case.account)?.unwrap_or_default();
-            undoable.retain(|(fingerprint, _)| !matches!(tx.view().recall(&ECHOES, fingerprint), Ok(None)));
+            let mut undoable =
+                ledger::unless_bad(tx.view().recall(&UNDOABLE, &action.case.account))?.unwrap_or_default();
+            undoable.retain(|(fingerprint, _)| !matches!(tx.view().recall(&REPEAT_NOTICES, fingerprint), Ok(None)));
             undoable.push((action.fingerprint.clone(), action.case.subjects().map(str::to_owned).collect()));
-            tx.keep(&UNDOABLE, &action.case.account, undoable, ECHO_LIFETIME)?;
+            tx.keep(&UNDOABLE, &action.case.account, undoable, REPEAT_NOTICE_LIFETIME)?;
         }
     } else {
         fail(tx, &mut action, note)?;
@@ -100,6 +113,7 @@ pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) ->
 pub fn recover(
     tx: &mut Tx<'_>,
     last_lines: &[Line],
+    reason: &str,
     is_lost: impl Fn(ActionId, &Flight) -> bool,
 ) -> Result<(), StoreError> {
     for line in last_lines {
@@ -107,16 +121,18 @@ pub fn recover(
             continue;
         };
         let reason = "it succeeded just before the gateway went down, so its answer may have been lost".into();
-        let echo = Echo { notice: Notice { code: Code::AlreadyDone, action, reason }, until_collected: true };
-        tx.keep(&ECHOES, fingerprint, echo, later(line.time, ECHO_LIFETIME).duration_since(tx.now()))?;
+        let kept = RepeatNotice { notice: Notice { code: Code::AlreadyDone, action, reason }, until_collected: true };
+        tx.keep(&REPEAT_NOTICES, fingerprint, kept, later(line.time, REPEAT_NOTICE_LIFETIME).duration_since(tx.now()))?;
     }
-    for mut action in ledger::live(&tx.view())? {
-        if action.state == State::Executing && action.flight.as_ref().is_some_and(|flight| is_lost(action.id, flight)) {
-            let note = Note::because("the gateway went down before it recorded an answer");
-            match action.case.classes.is_change() {
-                true => ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &note)?,
-                false => fail(tx, &mut action, &note)?,
-            }
+    let was_out = |action: &Action| {
+        action.state == State::Executing && action.flight.as_ref().is_some_and(|flight| is_lost(action.id, flight))
+    };
+    for id in ledger::select(&tx.view(), was_out)? {
+        let Some(mut action) = ledger::find(&tx.view(), id)? else { continue };
+        let note = Note::because(reason);
+        match action.case.classes.is_change() {
+            true => ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &note)?,
+            false => fail(tx, &mut action, &note)?,
         }
     }
     Ok(())
@@ -140,7 +156,7 @@ fn fail(tx: &mut Tx<'_>, action: &mut Action, note: &Note) -> Result<(), StoreEr
     ledger::end(tx, action, State::Failed, note, &notice)
 }
 
-fn give_back(tx: &mut Tx<'_>, terms: &Terms, mut action: Action, reason: String) -> Result<(), StoreError> {
+fn give_back(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, reason: String) -> Result<(), StoreError> {
     forget_attempt(tx, &action)?;
     budget::refund(tx, &action)?;
     if let Some(grant) = action.flight.take().and_then(|flight| flight.grant) {
@@ -148,11 +164,15 @@ fn give_back(tx: &mut Tx<'_>, terms: &Terms, mut action: Action, reason: String)
     }
     // An approval keeps the time it had. Attempts do not stretch it.
     let approved = action.approvals.last().filter(|_| action.is_approved());
-    let expires = approved.map_or(later(tx.now(), RETRY_WINDOW), |approval| later(approval.time, terms.hold_expiry));
+    let expires = approved.map_or(later(tx.now(), RETRY_WINDOW), |approval| later(approval.time, settings.hold_expiry));
     let note = Note { expires: Some(expires), ..Note::because(reason) };
     ledger::advance(tx, &mut action, &[State::Authorized], Detail::Brief, &note)?;
     if stop::applies(&tx.view(), &action.case.agent)? {
         stop::void(tx, &mut action, Note::because(stop::REASON))
+    } else if !action.is_approved()
+        && ledger::usage(&tx.view(), &action.case.agent).is_ok_and(|it| it.bytes > RETRY_BYTES)
+    {
+        ledger::expire(tx, &mut action)
     } else {
         Ok(())
     }
@@ -162,5 +182,9 @@ fn forget_attempt(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
     let Some(invocation) = action.flight.as_ref().and_then(|flight| flight.invocation.as_ref()) else { return Ok(()) };
     let key = ledger::attempt_key(&action.fingerprint, invocation);
     // The same invocation of a harmless call may have been sent again since, as another action.
-    if tx.view().recall(&ATTEMPTS, &key)? == Some(action.id) { tx.forget(&ATTEMPTS, &key) } else { Ok(()) }
+    if ledger::unless_bad(tx.view().recall(&ATTEMPTS, &key))? == Some(action.id) {
+        tx.forget(&ATTEMPTS, &key)
+    } else {
+        Ok(())
+    }
 }

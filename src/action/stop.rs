@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Action, Code, Event, Note, State, grant, ledger};
+use super::review::BATCH_BYTES;
+use super::{Action, ActionId, Code, Event, Note, State, grant, ledger};
 use crate::store::{StoreError, Table, Tx, View};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,15 +17,24 @@ pub struct Stops {
 
 pub const REASON: &str = "a person has stopped this agent";
 
+const BATCH: usize = 64;
 const STOPS: Table<Stops> = Table::new("stops");
 
 impl Stops {
+    /// If they cannot be read, everyone is stopped until `resume`.
     pub fn read(view: &View<'_>) -> Result<Self, StoreError> {
-        Ok(view.get(&STOPS, "")?.unwrap_or_default())
+        match view.get(&STOPS, "") {
+            Err(StoreError::BadRow { .. }) => Ok(Self { all: true, ..Self::default() }),
+            stored => Ok(stored?.unwrap_or_default()),
+        }
     }
 
     pub fn covers(&self, agent: &str) -> bool {
         self.all || self.agents.contains(agent)
+    }
+
+    fn voids(&self, action: &Action) -> bool {
+        action.state.is_pending() && self.covers(&action.case.agent)
     }
 
     pub fn add(&mut self, agent: Option<&str>) {
@@ -33,18 +43,45 @@ impl Stops {
     }
 }
 
-/// Stops `agent`, or everyone, and voids their holds, unused approvals and grants. Returns how many actions ended.
-pub fn stop(tx: &mut Tx<'_>, agent: Option<&str>, operator: &str) -> Result<usize, StoreError> {
+/// Stops `agent`, or everyone, and revokes their grants. Their holds and approvals are left for [`void_batch`].
+pub fn stop(tx: &mut Tx<'_>, agent: Option<&str>, operator: &str) -> Result<(), StoreError> {
     let mut stops = Stops::read(&tx.view())?;
     stops.add(agent);
     tx.put(&STOPS, "", &stops)?;
     tx.log(&Event::new("stop", json!({ "agent": agent })).by(operator))?;
     grant::revoke(tx, operator, |grant| stops.covers(&grant.agent))?;
-    tx.forget_all(&ledger::OPENINGS, &agent.map(|agent| format!("{agent}/")).unwrap_or_default())?;
-    let mut pending = ledger::live(&tx.view())?;
-    pending.retain(|action| action.state.is_pending() && stops.covers(&action.case.agent));
-    pending.iter_mut().try_for_each(|action| void(tx, action, Note::because(REASON).by(operator)))?;
-    Ok(pending.len())
+    tx.forget_all(&ledger::OPENINGS, &agent.map(|agent| format!("{agent}/")).unwrap_or_default())
+}
+
+/// The holds and unused approvals of stopped agents, in batches that are each a short transaction.
+pub fn to_void(view: &View<'_>) -> Result<Vec<Vec<ActionId>>, StoreError> {
+    let (stops, mut batches, mut bytes) = (Stops::read(view)?, Vec::<Vec<ActionId>>::new(), 0);
+    if stops == Stops::default() {
+        return Ok(batches);
+    }
+    for action in ledger::live(view) {
+        let action = action?;
+        if !stops.voids(&action) {
+            continue;
+        }
+        bytes += action.stored_bytes();
+        match batches.last_mut().filter(|batch| batch.len() < BATCH && bytes < BATCH_BYTES) {
+            Some(batch) => batch.push(action.id),
+            None => {
+                bytes = action.stored_bytes();
+                batches.push(vec![action.id]);
+            }
+        }
+    }
+    Ok(batches)
+}
+
+/// Returns how many actions ended.
+pub fn void_batch(tx: &mut Tx<'_>, batch: &[ActionId], operator: Option<&str>) -> Result<usize, StoreError> {
+    let (stops, mut actions) = (Stops::read(&tx.view())?, ledger::fetch_all(tx, batch)?);
+    actions.retain(|action| stops.voids(action));
+    let note = Note { operator: operator.map(str::to_owned), ..Note::because(REASON) };
+    actions.iter_mut().try_for_each(|action| void(tx, action, note.clone())).map(|()| actions.len())
 }
 
 /// Lifts one agent's own stop, or every stop. Returns those that remain.

@@ -2,24 +2,22 @@
 
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::ledger::{self, ATTEMPTS, Detail, ECHOES, OPENINGS, SECRETS};
+use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, REPEAT_NOTICES, SECRETS};
 use super::release::{Authority, Released, Sending, release};
-use super::{Action, ActionId, Case, Code, Note, Notice, State, budget, grant, stop};
+use super::request::{BodyState, Request};
+use super::{Action, ActionId, Case, Code, Note, Notice, Settings, State, budget, grant, stop};
 use crate::catalog::Class;
 use crate::clock::later;
 use crate::facts::{Comparison, Facts};
 use crate::findings::Finding;
 use crate::rules::{Decision, Verdict};
 use crate::store::{StoreError, Tx, View};
-use crate::vault::{Hasher, Sealed};
-use crate::wire::Params;
+use crate::vault::Sealed;
 
 /// A live request, judged a moment ago.
 pub struct Submission {
-    /// Used if the call is a new action.
-    pub id: ActionId,
     pub fingerprint: String,
     pub invocation: Option<String>,
     pub key: String,
@@ -27,7 +25,6 @@ pub struct Submission {
     /// The parameters, sealed for the fingerprint, where the case masks any.
     pub secrets: Option<Sealed>,
     pub harmless_to_repeat: bool,
-    pub content: Content,
     /// Every target was looked up just now.
     pub fresh: bool,
     /// The action that this request has been waiting on.
@@ -36,29 +33,16 @@ pub struct Submission {
     pub grants: Vec<ActionId>,
     /// The key of the opening that it claims to continue.
     pub continues: Option<String>,
-    pub conditions: Params,
 }
 
-/// Whether the request's body is bound by a hash, and can still be sent.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Content {
-    Bound,
-    /// A streamed body that declared no hash.
-    Unhashed,
-    /// Such a body, after it was read for its hash.
-    Spent,
-}
-
-#[derive(Clone)]
-pub struct Terms {
-    /// How long a hold waits for a person, and then how long the approval waits to be used.
-    pub hold_expiry: SignedDuration,
-    pub digests: Hasher,
+/// The request comes back, released or not.
+pub enum Step<S> {
+    Send(Released<S>, Sending),
+    Keep(Box<Request<S>>, Next),
 }
 
 #[derive(Debug)]
-pub enum Step {
-    Send(Released, Sending),
+pub enum Next {
     /// Submit again when something changes. `poll` says that a change may come unannounced.
     Wait {
         notice: Notice,
@@ -74,18 +58,45 @@ pub enum Step {
     Tell(Notice),
 }
 
-const MAX_HOLDS: i64 = 1000;
-/// Listing the holds reads them all.
-const MAX_HELD_MIB: i64 = 64;
+/// What the stored state says of a call.
+enum Ruling {
+    Send(Box<Action>, Authority),
+    Keep(Next),
+}
 
-pub fn submit(tx: &mut Tx<'_>, terms: &Terms, mut call: Submission) -> Result<Step, StoreError> {
-    if let Some(step) = resume(tx, &call)? {
-        return Ok(step);
+/// One agent's share of the store.
+const MAX_HOLDS: i64 = 1000;
+const MAX_UNKNOWNS: i64 = 1000;
+const MAX_STORED_MIB: i64 = 64;
+
+/// `call` is what the rules made of `request`.
+pub fn submit<S>(
+    tx: &mut Tx<'_>,
+    settings: &Settings,
+    mut call: Submission,
+    mut request: Box<Request<S>>,
+) -> Result<Step<S>, StoreError> {
+    let (mut action, authority) = match rule(tx, settings, &mut call, request.body())? {
+        Ruling::Send(action, authority) => (*action, authority),
+        Ruling::Keep(next) => return Ok(Step::Keep(request, next)),
+    };
+    let sha256 = call.case.payload.as_ref().and_then(|payload| payload.sha256.as_deref());
+    if let Some(Err(error)) = sha256.map(|sha256| request.require_sha256(sha256)) {
+        return Ok(Step::Keep(request, turn_away(tx, action, Code::Refused, error.to_string())?));
+    }
+    call.update(tx, &mut action)?;
+    let (released, sending) = release(tx, action, authority, call.invocation, request)?;
+    Ok(Step::Send(released, sending))
+}
+
+fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyState) -> Result<Ruling, StoreError> {
+    if let Some(next) = resume(tx, call)? {
+        return Ok(Ruling::Keep(next));
     }
     let (mut pending, mut unknown) = (None, None);
     for mut twin in ledger::with_fingerprint(&tx.view(), &call.fingerprint)? {
         match twin.state {
-            State::Executing => return Ok(in_flight(&twin)),
+            State::Executing => return Ok(Ruling::Keep(in_flight(&twin))),
             State::Unknown => unknown = Some(twin.id).filter(|_| !call.harmless_to_repeat),
             _ if !twin.has_expired(tx.now()) => pending = pending.or(Some(twin)),
             _ => ledger::expire(tx, &mut twin)?,
@@ -95,14 +106,14 @@ pub fn submit(tx: &mut Tx<'_>, terms: &Terms, mut call: Submission) -> Result<St
     if let Some((state, ending)) = call.joined.map(|id| ledger::ending(&tx.view(), id)).transpose()?.flatten()
         && !matches!(state, State::Succeeded | State::Failed)
     {
-        return Ok(Step::Tell(ending));
+        return Ok(Ruling::Keep(Next::Tell(ending)));
     }
     let decision = &mut Arc::make_mut(&mut call.case).decision;
     *decision = budget::tighten(&tx.view(), decision.clone())?;
     if let Some(earlier) = unknown {
         hold_repeat(Arc::make_mut(decision), earlier);
     }
-    let action = pending.unwrap_or_else(|| call.new_action());
+    let action = pending.unwrap_or_else(|| call.new_action(settings.ids.next(tx.now())));
 
     if stop::applies(&tx.view(), &call.case.agent)? {
         return block(tx, action, call, Code::Stopped, stop::REASON.into());
@@ -112,26 +123,26 @@ pub fn submit(tx: &mut Tx<'_>, terms: &Terms, mut call: Submission) -> Result<St
         return block(tx, action, call, Code::Denied, reason);
     }
     // The fingerprint does not cover a body that declared no hash, so that may not be the one that was stored.
-    if let Some(echo) = tx.view().recall(&ECHOES, &call.fingerprint)?
-        && (call.content == Content::Bound || echo.notice.code != Code::AlreadyDone)
+    if let Some(kept) = tx.view().recall(&REPEAT_NOTICES, &call.fingerprint)?
+        && (body == BodyState::Bound || kept.notice.code != Code::AlreadyDone)
     {
-        let Notice { code, action: earlier, reason } = echo.notice;
+        let Notice { code, action: earlier, reason } = kept.notice;
         return block(tx, action, call, code, format!("it repeats action {earlier}: {reason}"));
     }
-    if let Some(authority) = standing_authority(&tx.view(), &call)? {
-        return send(tx, action, call, authority);
+    if let Some(authority) = standing_authority(&tx.view(), call)? {
+        return send(tx, action, body, authority);
     }
     if !call.fresh {
-        return Ok(Step::Refresh);
+        return Ok(Ruling::Keep(Next::Refresh));
     }
     match action.state {
-        State::Authorized if action.is_approved() => redeem(tx, terms, action, call),
-        _ => hold(tx, terms, action, call, None),
+        State::Authorized if action.is_approved() => redeem(tx, settings, action, call, body),
+        _ => hold(tx, settings, action, call, body, None),
     }
 }
 
 /// An SDK's retry never starts anything: it learns what became of the first attempt.
-fn resume(tx: &mut Tx<'_>, call: &Submission) -> Result<Option<Step>, StoreError> {
+fn resume(tx: &mut Tx<'_>, call: &Submission) -> Result<Option<Next>, StoreError> {
     let Some(invocation) = &call.invocation else { return Ok(None) };
     let Some(id) = tx.view().recall(&ATTEMPTS, &ledger::attempt_key(&call.fingerprint, invocation))? else {
         return Ok(None);
@@ -139,14 +150,14 @@ fn resume(tx: &mut Tx<'_>, call: &Submission) -> Result<Option<Step>, StoreError
     Ok(match ledger::find(&tx.view(), id)? {
         Some(first) if first.state == State::Executing => Some(in_flight(&first)),
         Some(_) if call.harmless_to_repeat => None,
-        Some(first) => Some(Step::Tell(first.notice(Code::Unknown, "it was sent, and no trustworthy answer came"))),
+        Some(first) => Some(Next::Tell(first.notice(Code::Unknown, "it was sent, and no trustworthy answer came"))),
         None => {
-            let echo = tx.view().recall(&ECHOES, &call.fingerprint)?;
-            if echo.is_some_and(|echo| echo.until_collected && echo.notice.action == id) {
-                tx.forget(&ECHOES, &call.fingerprint)?;
+            let kept = tx.view().recall(&REPEAT_NOTICES, &call.fingerprint)?;
+            if kept.is_some_and(|kept| kept.until_collected && kept.notice.action == id) {
+                tx.forget(&REPEAT_NOTICES, &call.fingerprint)?;
             }
             let done = Notice { code: Code::AlreadyDone, action: id, reason: "an earlier attempt succeeded".into() };
-            Some(Step::Replay(ledger::ending(&tx.view(), id)?.map_or(done, |(_, ending)| ending)))
+            Some(Next::Replay(ledger::ending(&tx.view(), id)?.map_or(done, |(_, ending)| ending)))
         }
     })
 }
@@ -172,21 +183,29 @@ fn standing_authority(view: &View<'_>, call: &Submission) -> Result<Option<Autho
 }
 
 /// The recheck: an approval holds only for the call, facts and reasons that its approver saw.
-fn redeem(tx: &mut Tx<'_>, terms: &Terms, action: Action, mut call: Submission) -> Result<Step, StoreError> {
+fn redeem(
+    tx: &mut Tx<'_>,
+    settings: &Settings,
+    action: Action,
+    call: &mut Submission,
+    body: BodyState,
+) -> Result<Ruling, StoreError> {
     let unread = |why: &str| {
         let notice = action.notice(Code::Held, format!("it is approved, but must wait for its facts: {why}"));
-        Ok(Step::Wait { notice, until: action.expires, poll: true })
+        Ok(Ruling::Keep(Next::Wait { notice, until: action.expires, poll: true }))
     };
-    match compare(&call, &action) {
+    match compare(call, body, &action) {
         Comparison::Replaced(what) => block(tx, action, call, Code::Denied, format!("since it was approved, {what}")),
-        Comparison::Changed(what) => hold(tx, terms, action, call, Some(format!("since it was approved, {what}"))),
+        Comparison::Changed(what) => {
+            hold(tx, settings, action, call, body, Some(format!("since it was approved, {what}")))
+        }
         Comparison::Unread(why) => unread(&why),
         Comparison::Same if call.case.decision.awaits_facts => unread(&call.case.decision.reason),
         Comparison::Same => {
-            if call.content == Content::Unhashed {
+            if body == BodyState::Unhashed {
                 Arc::make_mut(&mut call.case).payload.clone_from(&action.case.payload);
             }
-            send(tx, action, call, Authority::Approval)
+            send(tx, action, body, Authority::Approval)
         }
     }
 }
@@ -194,32 +213,33 @@ fn redeem(tx: &mut Tx<'_>, terms: &Terms, action: Action, mut call: Submission) 
 /// Opens a hold, joins one, or gives one a new card.
 fn hold(
     tx: &mut Tx<'_>,
-    terms: &Terms,
+    settings: &Settings,
     mut action: Action,
-    mut call: Submission,
+    call: &mut Submission,
+    body: BodyState,
     reason: Option<String>,
-) -> Result<Step, StoreError> {
-    if call.content == Content::Unhashed {
-        return Ok(Step::Hash);
+) -> Result<Ruling, StoreError> {
+    if body == BodyState::Unhashed {
+        return Ok(Ruling::Keep(Next::Hash));
     }
     let is_new = action.state == State::Evaluated;
     let is_held = action.state == State::HeldForReview;
-    if !is_held {
-        action.card_bytes = serde_json::to_vec(&call.case)?.len().try_into().unwrap_or(MAX_HELD_MIB << 20);
-        let held = ledger::held(&tx.view(), &call.case.agent)?;
-        if held.count >= MAX_HOLDS || held.bytes + action.card_bytes > MAX_HELD_MIB << 20 {
-            let reason = format!("an agent may have {MAX_HOLDS} calls held, of {MAX_HELD_MIB} MiB in all");
-            return block(tx, action, call, Code::Refused, reason);
-        }
+    let usage = ledger::usage(&tx.view(), &call.case.agent)?;
+    if !is_held && usage.holds >= MAX_HOLDS {
+        let reason = format!("an agent may have {MAX_HOLDS} calls held");
+        return turn_away(tx, action, Code::Refused, reason).map(Ruling::Keep);
     }
-    let card_stands = match compare(&call, &action) {
+    if is_new && usage.bytes + call.case.stored_bytes()? + call.secret_bytes() > MAX_STORED_MIB << 20 {
+        return turn_away(tx, action, Code::Unavailable, over_stored_bytes()).map(Ruling::Keep);
+    }
+    let card_stands = match compare(call, body, &action) {
         Comparison::Same => asks_no_more(&action.case.decision, &call.case.decision),
         Comparison::Unread(_) => true,
         Comparison::Changed(_) | Comparison::Replaced(_) => false,
     };
     if !(is_held && card_stands) {
         let shown = serde_json::to_vec(&(&call.case.facts, &call.case.payload, &call.case.decision))?;
-        action.digest = hex::encode(terms.digests.hash(&[call.fingerprint.as_bytes(), &shown]));
+        action.digest = hex::encode(settings.digests.hash(&[call.fingerprint.as_bytes(), &shown]));
         action.approvals.clear();
         if is_new {
             action.earlier = ledger::earlier(&tx.view(), &call.case)?;
@@ -228,47 +248,71 @@ fn hold(
         let note = Note {
             reason,
             digest: Some(action.digest.clone()),
-            expires: action.expires.filter(|_| is_held).or(Some(later(tx.now(), terms.hold_expiry))),
+            expires: action.expires.filter(|_| is_held).or(Some(later(tx.now(), settings.hold_expiry))),
             earlier: action.earlier.clone(),
             ..Note::default()
         };
         ledger::advance(tx, &mut action, if is_held { &[] } else { &[State::HeldForReview] }, Detail::Full, &note)?;
     }
     let notice = action.notice(Code::Held, &action.case.decision.reason);
-    Ok(Step::Wait { notice, until: action.expires, poll: action.case.lacks_facts() })
+    Ok(Ruling::Keep(Next::Wait { notice, until: action.expires, poll: action.case.lacks_facts() }))
 }
 
-fn send(tx: &mut Tx<'_>, mut action: Action, mut call: Submission, authority: Authority) -> Result<Step, StoreError> {
-    if call.content == Content::Spent {
-        let reason = "it is authorized, but its body was read for a hash and must be sent again";
-        return Ok(Step::Tell(action.notice(Code::Unavailable, reason)));
+fn send(tx: &mut Tx<'_>, action: Action, body: BodyState, authority: Authority) -> Result<Ruling, StoreError> {
+    let refusal = if body == BodyState::Spent {
+        Some("it is authorized, but its body was read for a hash and must be sent again".into())
+    } else if action.case.classes.is_change() {
+        // Any change may end as UNKNOWN, and then stays in the store.
+        let usage = ledger::usage(&tx.view(), &action.case.agent)?;
+        let is_full = action.state == State::Evaluated && usage.bytes > MAX_STORED_MIB << 20;
+        (usage.unknowns >= MAX_UNKNOWNS).then(over_unknowns).or_else(|| is_full.then(over_stored_bytes))
+    } else {
+        None
+    };
+    match refusal {
+        Some(reason) => turn_away(tx, action, Code::Unavailable, reason).map(Ruling::Keep),
+        None => Ok(Ruling::Send(Box::new(action), authority)),
     }
-    call.update(tx, &mut action)?;
-    let (released, sending) = release(tx, action, authority, call.invocation, call.conditions)?;
-    Ok(Step::Send(released, sending))
+}
+
+fn over_stored_bytes() -> String {
+    format!("this agent's holds and unknown outcomes fill its share of the store ({MAX_STORED_MIB} MiB)")
+}
+
+fn over_unknowns() -> String {
+    format!("this agent has reached its limit of {MAX_UNKNOWNS} unknown outcomes, which a person can resolve")
+}
+
+/// Ends this request, and leaves alone any hold or approval that it found.
+fn turn_away(tx: &mut Tx<'_>, mut action: Action, code: Code, reason: String) -> Result<Next, StoreError> {
+    let notice = action.notice(code, &reason);
+    if action.state == State::Evaluated {
+        ledger::end(tx, &mut action, State::Blocked, &Note::because(reason), &notice)?;
+    }
+    Ok(Next::Tell(notice))
 }
 
 fn block(
     tx: &mut Tx<'_>,
     mut action: Action,
-    call: Submission,
+    call: &Submission,
     code: Code,
     reason: String,
-) -> Result<Step, StoreError> {
-    action.case = call.case;
+) -> Result<Ruling, StoreError> {
+    action.case = call.case.clone();
     let notice = action.notice(code, &reason);
     ledger::end(tx, &mut action, State::Blocked, &Note::because(reason), &notice)?;
-    Ok(Step::Tell(notice))
+    Ok(Ruling::Keep(Next::Tell(notice)))
 }
 
 /// How the call, as judged now, differs from the card that `action` shows.
-fn compare(call: &Submission, action: &Action) -> Comparison {
+fn compare(call: &Submission, body: BodyState, action: &Action) -> Comparison {
     let (now, shown) = (&call.case, &action.case);
     let compare = if action.is_emergency() { Facts::compare_readable } else { Facts::compare };
     let facts =
         now.facts.as_ref().zip(shown.facts.as_ref()).map_or(Comparison::Same, |(now, shown)| compare(now, shown));
     match facts {
-        Comparison::Same | Comparison::Unread(_) if call.content == Content::Spent && now.payload != shown.payload => {
+        Comparison::Same | Comparison::Unread(_) if body == BodyState::Spent && now.payload != shown.payload => {
             Comparison::Changed("the upload's content has changed".into())
         }
         Comparison::Same if !asks_no_more(&now.decision, &shown.decision) => {
@@ -297,34 +341,26 @@ fn hold_repeat(decision: &mut Decision, earlier: ActionId) {
     decision.findings.push(Finding { name: "repeats-unknown".into(), detail, accepted: false });
 }
 
-fn in_flight(action: &Action) -> Step {
+fn in_flight(action: &Action) -> Next {
     let notice = action.notice(Code::Unknown, "it was sent, and AWS has not answered yet");
-    Step::Wait { notice, until: None, poll: false }
+    Next::Wait { notice, until: None, poll: false }
 }
 
 impl Submission {
-    fn new_action(&self) -> Action {
-        Action {
-            id: self.id,
-            state: State::Evaluated,
-            fingerprint: self.fingerprint.clone(),
-            digest: String::new(),
-            case: self.case.clone(),
-            key: self.key.clone(),
-            harmless_to_repeat: self.harmless_to_repeat,
-            expires: None,
-            approvals: Vec::new(),
-            earlier: Vec::new(),
-            findable: false,
-            card_bytes: 0,
-            flight: None,
-        }
+    fn new_action(&self, id: ActionId) -> Action {
+        let action = Action::new(id, self.fingerprint.clone(), self.case.clone());
+        Action { harmless_to_repeat: self.harmless_to_repeat, ..action }
+    }
+
+    fn secret_bytes(&self) -> i64 {
+        self.secrets.as_ref().map_or(0, |sealed| sealed.len() as i64)
     }
 
     /// Makes this request the one that `action` describes. Its idempotency token may differ from the last one's.
     fn update(&mut self, tx: &mut Tx<'_>, action: &mut Action) -> Result<(), StoreError> {
         std::mem::swap(&mut action.case, &mut self.case);
         std::mem::swap(&mut action.key, &mut self.key);
+        action.secret_bytes = self.secret_bytes();
         self.secrets.as_ref().map_or(Ok(()), |secrets| tx.put(&SECRETS, action.id.as_str(), secrets))
     }
 }

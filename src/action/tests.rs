@@ -1,23 +1,23 @@
 //! The lifecycle, compared over seeded random event orders with a model that is small enough to read at a glance.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::review::Consent;
-use super::settle::Outcome;
+use super::settle::Settlement;
 use super::*;
-use crate::catalog::Class;
+use crate::catalog::{Class, Protocol};
 use crate::clock::Clock;
 use crate::facts::{Fact, Facts, Resource, Role, Target};
 use crate::rules::{Decision, Verdict};
 use crate::store::testing::{Disk, export, verify};
 use crate::store::{Store, StoreError, Tx};
 use crate::vault::Vault;
-use crate::wire::Params;
+use crate::wire::{Call, Decoded, Outgoing, Params};
 
 /// Everything that can happen to one call and its repeats.
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +28,7 @@ enum Happening {
     Approve,
     ApproveWithOldDigest,
     Reject,
-    Answer(Reply),
+    Answered(Reply),
     Resolve(bool),
     TagChanges,
     Stop,
@@ -75,7 +75,7 @@ struct Model {
     unknowns: usize,
     /// What the last request that was sent would be told on a retry.
     last_attempt: Option<Code>,
-    echo: Option<Code>,
+    repeat_notice: Option<Code>,
     stopped: bool,
     approval_has_lapsed: bool,
 }
@@ -90,12 +90,12 @@ impl Model {
                 return Seen::Accepted(true);
             }
             Happening::Reject if self.pending != Pending::None => {
-                (self.pending, self.echo) = (Pending::None, Some(Code::Denied));
+                (self.pending, self.repeat_notice) = (Pending::None, Some(Code::Denied));
                 return Seen::Accepted(true);
             }
             Happening::Resolve(succeeded) if self.unknowns > 0 => {
                 self.unknowns -= 1;
-                self.echo = succeeded.then_some(Code::AlreadyDone).or(self.echo);
+                self.repeat_notice = succeeded.then_some(Code::AlreadyDone).or(self.repeat_notice);
                 if self.in_flight.is_none() && self.last_attempt == Some(Code::Unknown) {
                     self.last_attempt = succeeded.then_some(Code::AlreadyDone);
                 }
@@ -104,13 +104,13 @@ impl Model {
             Happening::Approve | Happening::ApproveWithOldDigest | Happening::Reject | Happening::Resolve(_) => {
                 return Seen::Accepted(false);
             }
-            Happening::Answer(reply) => self.answer(reply),
+            Happening::Answered(reply) => self.answer(reply),
             Happening::Crash => self.answer(Reply::Lost),
             Happening::TagChanges => self.facts += 1,
             Happening::Stop => (self.stopped, self.pending) = (true, Pending::None),
             Happening::Resume => self.stopped = false,
             Happening::HoursPass => {
-                (self.pending, self.echo, self.last_attempt) = (Pending::None, None, None);
+                (self.pending, self.repeat_notice, self.last_attempt) = (Pending::None, None, None);
                 self.approval_has_lapsed = true;
             }
         }
@@ -123,7 +123,7 @@ impl Model {
         }
         let before = std::mem::take(&mut self.pending);
         let refusal = [(self.stopped, Code::Stopped), (verdict == Verdict::Deny, Code::Denied)];
-        if let Some(code) = refusal.iter().find(|(applies, _)| *applies).map(|(_, code)| *code).or(self.echo) {
+        if let Some(code) = refusal.iter().find(|(applies, _)| *applies).map(|(_, code)| *code).or(self.repeat_notice) {
             return Seen::Told(code);
         }
         let permitted = verdict == Verdict::Permit && self.unknowns == 0;
@@ -158,7 +158,6 @@ struct Real {
     disk: Disk,
     store: Store,
     clock: Clock,
-    ids: Ids,
     facts: u32,
     requests: u32,
     /// The invocation id of the last request that was sent.
@@ -166,24 +165,28 @@ struct Real {
     in_flight: Option<Sending>,
 }
 
-fn terms() -> Terms {
-    Terms { hold_expiry: SignedDuration::from_hours(1), digests: Vault::new(&[1; 32]).hasher("digest") }
+fn settings() -> &'static Settings {
+    static SETTINGS: OnceLock<Settings> = OnceLock::new();
+    SETTINGS.get_or_init(|| Settings::new(SignedDuration::from_hours(1), &Vault::new(&[1; 32])).unwrap())
+}
+
+fn submit(tx: &mut Tx<'_>, submission: Submission) -> Result<Step<()>, StoreError> {
+    let op = crate::catalog::operation("sqs:PurgeQueue").unwrap();
+    let call = Call { op, region: "us-east-1".into(), params: Params::new(), unknown: Vec::new(), payload: None };
+    let decoded = Decoded { call, protocol: Protocol::Json, outgoing: Outgoing::default() };
+    super::submit(tx, settings(), submission, Request::new(decoded, None, ()))
+}
+
+fn stop_all(tx: &mut Tx<'_>) -> Result<(), StoreError> {
+    stop::stop(tx, None, "operator")?;
+    stop::to_void(&tx.view())?.iter().try_for_each(|batch| stop::void_batch(tx, batch, Some("operator")).map(drop))
 }
 
 impl Real {
     fn new() -> Self {
         let (disk, clock) = (Disk::default(), Clock::default());
         let store = disk.store(&clock).unwrap();
-        Self {
-            disk,
-            store,
-            clock,
-            ids: Ids::new().unwrap(),
-            facts: 0,
-            requests: 0,
-            last_sent: String::new(),
-            in_flight: None,
-        }
+        Self { disk, store, clock, facts: 0, requests: 0, last_sent: String::new(), in_flight: None }
     }
 
     async fn tx<T: Send + 'static>(
@@ -194,7 +197,7 @@ impl Real {
     }
 
     fn newest(&self, wanted: impl Fn(State) -> bool) -> Option<Action> {
-        self.store.view(live).unwrap().into_iter().rfind(|action| wanted(action.state))
+        self.store.view(|view| Ok(live(view).map(Result::unwrap).filter(|action| wanted(action.state)).last())).unwrap()
     }
 
     fn submission(&self, verdict: Verdict, invocation: &str) -> Submission {
@@ -220,31 +223,30 @@ impl Real {
             catalog: "".into(),
         };
         Submission {
-            id: self.ids.next(self.clock.now()),
             fingerprint: "f".into(),
             invocation: Some(invocation.into()),
             key: "key".into(),
             case: Arc::new(case),
             secrets: None,
             harmless_to_repeat: false,
-            content: Content::Bound,
             fresh: true,
             joined: None,
             grants: Vec::new(),
             continues: None,
-            conditions: Params::new(),
         }
     }
 
     async fn submit(&mut self, submission: Submission) -> Seen {
         let invocation = submission.invocation.clone().unwrap();
-        match self.tx(|tx| submit(tx, &terms(), submission)).await {
+        match self.tx(|tx| submit(tx, submission)).await {
             Step::Send(_released, sending) => {
                 (self.in_flight, self.last_sent) = (Some(sending), invocation);
                 Seen::Sent
             }
-            Step::Wait { notice, .. } | Step::Replay(notice) | Step::Tell(notice) => Seen::Told(notice.code),
-            other => panic!("{other:?}"),
+            Step::Keep(_, Next::Wait { notice, .. } | Next::Replay(notice) | Next::Tell(notice)) => {
+                Seen::Told(notice.code)
+            }
+            Step::Keep(_, other) => panic!("{other:?}"),
         }
     }
 
@@ -255,7 +257,7 @@ impl Real {
 
     async fn apply(&mut self, happening: Happening, has_attempt: bool) -> Seen {
         fn approve(tx: &mut Tx<'_>, id: ActionId, digest: String) -> review::Reviewed {
-            review::approve(tx, &terms(), id, "operator", &Consent { digest, ..Consent::default() }, None)
+            review::approve(tx, settings(), id, "operator", &Consent { digest, ..Consent::default() }, None)
         }
         let (pending, unknown) = (self.newest(State::is_pending), self.newest(|state| state == State::Unknown));
         match happening {
@@ -278,25 +280,25 @@ impl Real {
             Happening::Resolve(false) => {
                 return self.decide(unknown, |tx, a| settle::reconcile(tx, a.id, false, &Note::default())).await;
             }
-            Happening::Answer(reply) => {
+            Happening::Answered(reply) => {
                 let outcome = match reply {
-                    Reply::Succeeded => Outcome::Succeeded { status: 200, remark: None, opens: None },
-                    Reply::Failed => Outcome::Failed { status: 400, reason: "NoSuchQueue".into() },
-                    Reply::Throttled => Outcome::NoEffect("throttled".into()),
-                    Reply::Lost => Outcome::Unknown("lost".into()),
+                    Reply::Succeeded => Settlement::Succeeded { status: 200, remark: None, opens: None },
+                    Reply::Failed => Settlement::Failed { status: 400, reason: "NoSuchQueue".into() },
+                    Reply::Throttled => Settlement::NoEffect("throttled".into()),
+                    Reply::Lost => Settlement::Unknown("lost".into()),
                 };
                 if let Some(sending) = self.in_flight.take() {
-                    self.tx(move |tx| settle::settle(tx, &terms(), sending.current(&tx.view())?.unwrap(), outcome))
+                    self.tx(move |tx| settle::settle(tx, settings(), sending.current(&tx.view())?.unwrap(), outcome))
                         .await;
                 }
             }
             Happening::TagChanges => self.facts += 1,
-            Happening::Stop => drop(self.tx(|tx| stop::stop(tx, None, "operator")).await),
+            Happening::Stop => self.tx(stop_all).await,
             Happening::Resume => drop(self.tx(|tx| stop::resume(tx, None, "operator")).await),
             Happening::Crash => {
                 self.disk = self.disk.after_power_cut();
                 (self.store, self.in_flight) = (self.disk.store(&self.clock).unwrap(), None);
-                self.tx(|tx| settle::recover(tx, &[], |_, _| true)).await;
+                self.tx(|tx| settle::recover(tx, &[], "it crashed", |_, _| true)).await;
             }
             Happening::HoursPass => self.clock.advance(SignedDuration::from_hours(3)),
         }
@@ -327,7 +329,7 @@ fn happenings() -> impl Strategy<Value = Vec<Happening>> {
     let one = prop_oneof![
         5 => Just(Request(Verdict::Hold)),
         4 => Just(Approve),
-        4 => reply.prop_map(Answer),
+        4 => reply.prop_map(Answered),
         1 => any::<bool>().prop_map(Resolve),
         5 => common,
         2 => rare,
@@ -361,7 +363,7 @@ async fn of_fifty_uses_of_one_approval_in_one_commit_exactly_one_is_released() {
     real.apply(Happening::Request(Verdict::Hold), false).await;
     real.apply(Happening::Approve, false).await;
     let uses = (0..50).map(|n| real.submission(Verdict::Hold, &format!("use {n}")));
-    let uses: Vec<_> = uses.map(|submission| real.store.transact(|tx| submit(tx, &terms(), submission))).collect();
+    let uses: Vec<_> = uses.map(|submission| real.store.transact(|tx| submit(tx, submission))).collect();
     let steps = futures_util::future::try_join_all(uses).await.unwrap();
     assert_eq!(steps.iter().filter(|step| matches!(step, Step::Send(..))).count(), 1);
 }
@@ -372,7 +374,7 @@ async fn an_agents_thousand_and_first_hold_is_refused_until_one_ends() {
     let numbered =
         |real: &Real, n: u32| Submission { fingerprint: format!("{n:04}"), ..real.submission(Verdict::Hold, "i") };
     let first: Vec<_> = (0..1000).map(|n| numbered(&real, n)).collect();
-    real.tx(|tx| first.into_iter().try_for_each(|submission| submit(tx, &terms(), submission).map(drop))).await;
+    real.tx(|tx| first.into_iter().try_for_each(|submission| submit(tx, submission).map(drop))).await;
     assert_eq!(real.submit(numbered(&real, 1000)).await, Seen::Told(Code::Refused));
     real.apply(Happening::Reject, false).await;
     assert_eq!(real.submit(numbered(&real, 1000)).await, Seen::Told(Code::Held));
@@ -382,9 +384,9 @@ async fn an_agents_thousand_and_first_hold_is_refused_until_one_ends() {
 async fn a_success_just_before_a_crash_is_not_repeated_by_a_new_command() {
     let mut real = Real::new();
     real.apply(Happening::Request(Verdict::Permit), false).await;
-    real.apply(Happening::Answer(Reply::Succeeded), false).await;
+    real.apply(Happening::Answered(Reply::Succeeded), false).await;
     let lines: Vec<Line> = export(&real.store).iter().map(|line| serde_json::from_str(line).unwrap()).collect();
-    real.tx(move |tx| settle::recover(tx, &lines, |_, _| true)).await;
+    real.tx(move |tx| settle::recover(tx, &lines, "it crashed", |_, _| true)).await;
     assert_eq!(real.apply(Happening::Request(Verdict::Permit), false).await, Seen::Told(Code::AlreadyDone));
 }
 

@@ -11,8 +11,9 @@ use aws_config::profile::ProfileFileRegionProvider;
 use clap::Args;
 
 use super::client::Client;
+use super::common::{block_on, say, say_json};
 use super::confine::{self, Launch};
-use super::{block_on, endpoints, say, say_json};
+use super::endpoints;
 use crate::console::api::KeyRequest;
 use crate::gateway::{AgentKey, Lease};
 use crate::prefixes::HostsFolder;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::client::Client;
-use super::say;
+use super::common::say;
 use super::source::LogSource;
 use crate::evidence::backup;
 

@@ -1,6 +1,7 @@
 //! Running an agent's command cut off from real credentials and from the gateway's own files and process.
 
 mod job;
+mod launch;
 #[cfg(target_os = "linux")]
 mod sandbox;
 #[cfg(target_os = "linux")]
@@ -9,33 +10,13 @@ mod seccomp;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::routes;
-
-/// The hidden subcommand that calls [`enter`].
-pub const ENTER: &str = "enter";
-pub const HOSTS: &str = "/etc/hosts";
-
-#[derive(Default)]
-pub struct Launch {
-    pub command: Vec<OsString>,
-    pub variables: Vec<(String, String)>,
-    /// Files and folders that the command can neither read nor change, besides the usual places of credentials.
-    pub hidden: Vec<PathBuf>,
-    /// Files and folders that it can read and not change, besides this program.
-    pub read_only: Vec<PathBuf>,
-    /// Files inside hidden folders that it can read.
-    pub readable: Vec<PathBuf>,
-    /// The file that it sees as [`HOSTS`], with whatever is added to it later.
-    pub hosts: Option<PathBuf>,
-    /// Only set the environment.
-    pub unconfined: bool,
-}
+pub use launch::{ENTER, HOSTS, Launch};
 
 /// Runs the command to its end. It takes the signals, so other threads must come from [`spawn_without_signals`].
 pub fn run(launch: Launch) -> Result<ExitCode> {

@@ -5,7 +5,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::card::BOLD;
-use super::{say, say_json};
+use super::common::{say, say_json};
 use crate::catalog::{self, Classes, Op};
 use crate::recipes::{self, Review};
 use crate::text::counted;

@@ -8,7 +8,8 @@ use jiff::SignedDuration;
 
 use super::card::{BOLD, DIM, local};
 use super::client::Client;
-use super::{review, say, say_json};
+use super::common::{say, say_json};
+use super::review;
 use crate::action::ActionId;
 use crate::action::grant::Given;
 use crate::gateway::GrantRequest;
@@ -30,7 +31,7 @@ pub enum Grant {
         #[arg(long, value_name = "N")]
         count: Option<u32>,
         /// How long
-        #[arg(long = "for", value_name = "DURATION", default_value = "1h", value_parser = super::duration)]
+        #[arg(long = "for", value_name = "DURATION", default_value = "1h", value_parser = super::common::duration)]
         lifetime: SignedDuration,
         /// Print every offer with its permit, and grant nothing
         #[arg(long, conflicts_with_all = ["digest", "scope", "count"])]

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 
-use super::say;
+use super::common::say;
 use super::source::LogSource;
 use super::tail::Tail;
 use super::verify::Verify;
@@ -55,7 +55,7 @@ impl Log {
             Self::Assessor { json } => {
                 let mut report = assessor::Report::default();
                 source()?.each_page(None, |page| Ok(page.lines().try_for_each(|line| report.push(line))?)).await?;
-                if json { super::say_json(&report.summary())? } else { say(report.summary())? }
+                if json { super::common::say_json(&report.summary())? } else { say(report.summary())? }
             }
             Self::Export { format, since } => {
                 let mut translator = Translator::default();

@@ -5,6 +5,7 @@ mod backup;
 mod card;
 mod client;
 mod cloudtrail;
+mod common;
 mod confine;
 mod coverage;
 mod doctor;
@@ -21,9 +22,9 @@ mod serve;
 mod settings;
 mod source;
 mod spool;
-mod staff;
 mod store;
 mod tail;
+mod users;
 mod verify;
 
 use std::ffi::OsString;
@@ -36,6 +37,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::store::Folder;
 use client::Client;
+use common::{block_on, say};
 
 /// A gateway that pretends to be AWS, and signs only the calls that a rule or a person authorized.
 #[derive(Parser)]
@@ -65,7 +67,7 @@ enum Command {
     #[command(flatten)]
     Grant(grant::Grant),
     #[command(flatten)]
-    Staff(staff::Staff),
+    Users(users::Users),
     /// Watch, export or verify the log
     #[command(subcommand)]
     Log(log::Log),
@@ -125,7 +127,7 @@ impl Cli {
             Command::Backup(backup) => block_on(backup.run(&client()?)).map(done),
             Command::Review(review) => block_on(review.run(&client()?)).map(done),
             Command::Grant(grant) => block_on(grant.run(&client()?)).map(done),
-            Command::Staff(staff) => block_on(staff.run(&client()?)).map(done),
+            Command::Users(users) => block_on(users.run(&client()?)).map(done),
             Command::Console => block_on(sign_in_link(&client()?)).and_then(say).map(done),
             Command::Report(report) => block_on(report.run(source::LogSource::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
@@ -147,24 +149,4 @@ impl Cli {
 async fn sign_in_link(client: &Client) -> Result<String> {
     let path: String = client.post("/sign-in-links", &()).await?;
     Ok(client.console()?.0.trim_end_matches('/').to_owned() + &path)
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
-}
-
-/// Prints a line. Colours are dropped unless the output is a terminal, and a closed pipe is an error, not a panic.
-fn say(text: impl std::fmt::Display) -> Result<()> {
-    Ok(writeln!(anstream::stdout().lock(), "{text}")?)
-}
-
-fn say_json(value: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(io::stdout().lock(), "{}", serde_json::to_string_pretty(value)?)?)
-}
-
-/// Reads `45s`, `1h 30m` or `2d`.
-fn duration(text: &str) -> Result<jiff::SignedDuration> {
-    let duration = text.parse::<jiff::Span>()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?;
-    anyhow::ensure!(!duration.is_negative(), "a duration cannot be negative");
-    Ok(duration)
 }

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::cloudtrail::{self, Event};
-use super::say;
+use super::common::say;
 use super::source::LogSource;
 use super::spool::Spool;
 use crate::action::{ActionId, Case, Line, State};
@@ -77,7 +77,7 @@ struct Replaying<'a> {
 
 impl Replay {
     pub async fn run(self, folder: impl Fn() -> Result<Folder>) -> Result<()> {
-        let rules = super::rules::load(self.rules.as_deref())?;
+        let rules = super::common::load_rules(self.rules.as_deref())?;
         let replay = rules::Replay::new(&rules);
         let mut run = Replaying { replay, since: self.since, report: Replayed::default(), open: HashMap::new() };
         if !self.cloudtrail.is_empty() {

@@ -5,8 +5,8 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::card::BOLD;
+use super::common::{say, say_json};
 use super::source::LogSource;
-use super::{say, say_json};
 use crate::console::report::{Counting, StampRow};
 use crate::text::visible;
 

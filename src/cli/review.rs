@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::card::{Full, Moment, Row};
 use super::client::Client;
-use super::{say, say_json};
+use super::common::{say, say_json};
 use crate::action::review::Consent;
 use crate::action::stop::Stops;
 use crate::action::{ActionId, Card, Line, State};
@@ -60,8 +60,12 @@ pub enum Review {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
-    /// Settle an UNKNOWN after checking for yourself
-    Resolve { id: ActionId, outcome: Resolved },
+    /// Settle UNKNOWNs after checking for yourself
+    Resolve {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<ActionId>,
+        outcome: Resolved,
+    },
     /// Halt all agents or one, and void their holds, unused approvals and grants
     Stop {
         #[arg(long, value_name = "NAME")]
@@ -107,10 +111,13 @@ impl Review {
                 client.post::<Card>(&format!("/actions/{id}/reject"), &Rejection { reason }).await?;
                 say(format_args!("Rejected {id}."))
             }
-            Self::Resolve { id, outcome } => {
+            Self::Resolve { ids, outcome } => {
                 let resolution = Resolution { succeeded: outcome == Resolved::Succeeded };
-                let card: Card = client.post(&format!("/actions/{id}/resolve"), &resolution).await?;
-                say(format_args!("{id} is now {}.", card.state))
+                for id in ids {
+                    let card: Card = client.post(&format!("/actions/{id}/resolve"), &resolution).await?;
+                    say(format_args!("{id} is now {}.", card.state))?;
+                }
+                Ok(())
             }
             Self::Stop { agent } => {
                 let Halted { voided, unanswered } = client.post("/stop", &Whom { agent: agent.clone() }).await?;

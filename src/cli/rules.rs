@@ -1,17 +1,16 @@
 //! `countersign rules`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Subcommand;
-use miette::{Diagnostic, GraphicalReportHandler, GraphicalTheme};
 
 use super::client::Client;
+use super::common::{load_rules, say};
 use super::replay::Replay;
-use super::say;
 use crate::console::api::Loaded;
-use crate::rules::{RuleSet, run_tests};
+use crate::rules::run_tests;
 use crate::store::Folder;
 use crate::text::counted;
 
@@ -41,13 +40,13 @@ impl Rules {
     pub async fn run(self, folder: impl Fn() -> Result<Folder>) -> Result<ExitCode> {
         match self {
             Self::Check { rules } => {
-                let rules = load(rules.as_deref())?;
+                let rules = load_rules(rules.as_deref())?;
                 say(rules.explain())?;
                 say(format_args!("Valid: {}. Digest {}.", counted(rules.len(), "rule"), rules.digest()))?;
             }
             Self::Test { rules, examples } => {
                 let beside = || if rules.is_dir() { rules.clone() } else { rules.with_extension("toml") };
-                let report = run_tests(&load(Some(&rules))?, &examples.unwrap_or_else(beside))?;
+                let report = run_tests(&load_rules(Some(&rules))?, &examples.unwrap_or_else(beside))?;
                 say(&report)?;
                 return Ok(if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
             }
@@ -59,16 +58,4 @@ impl Rules {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// The error quotes each line at fault.
-pub fn load(path: Option<&Path>) -> Result<RuleSet> {
-    path.map_or_else(RuleSet::built_in, RuleSet::load).map_err(|error| {
-        let mut report = String::new();
-        let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor()).with_wrap_lines(false);
-        for problem in error.related().into_iter().flatten() {
-            let _ = handler.render_report(&mut report, problem);
-        }
-        anyhow!("the rules do not load\n{}", report.trim_end())
-    })
 }

@@ -14,18 +14,22 @@ use axum::response::IntoResponse;
 use clap::Args;
 use futures_util::FutureExt;
 use jiff::SignedDuration;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tower_service::Service;
 
-use super::settings::{LogFormat, Options, Span};
+use super::settings::{LogFormat, MemorySize, Options, Period};
 use crate::assessor::Assessor;
 use crate::clock::Clock;
 use crate::console::chat::Chat;
 use crate::console::{Console, service};
 use crate::evidence::Keeper;
-use crate::gateway::{self, Gateway, Settings, listener};
+use crate::gateway::{Gateway, Settings};
+use crate::listener::listen;
 use crate::prefixes::{self, HostsFolder};
+use crate::shares::{DEFAULT_MEMORY, Limits};
 use crate::stacks::Guard;
 use crate::store::{Addresses, Backend, Embedded, Folder, Log, Postgres, Store, StoreError};
 use crate::text::counted;
@@ -44,6 +48,7 @@ pub struct Serve {
 const AGENTS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4570);
 const OPERATORS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4571);
 
+const LEAST_FILES: usize = 128;
 /// A `log` command may have the store open for a moment, or be repairing it after a crash.
 const STORE_WAIT: Duration = Duration::from_secs(20);
 
@@ -67,22 +72,32 @@ impl Serve {
             _ => messages.init(),
         }
         // Each waiting hold is an open socket, and the usual soft limit is 1,024.
-        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-        let _ = rustix::process::setrlimit(
-            rustix::process::Resource::Nofile,
-            rustix::process::Rlimit { current: files.maximum, ..files },
-        );
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let files = getrlimit(Resource::Nofile).current.and_then(|files| files.try_into().ok()).unwrap_or(usize::MAX);
+        ensure!(files >= LEAST_FILES, "the limit on open files is {files}, and must be at least {LEAST_FILES}");
+        let limits = Limits::new(options.memory.map_or(DEFAULT_MEMORY, |MemorySize(bytes)| bytes), files);
+
         let mut runtime = match std::thread::available_parallelism().map_or(1, usize::from) {
-            1 if options.store.is_none() => tokio::runtime::Builder::new_current_thread(),
-            _ => tokio::runtime::Builder::new_multi_thread(),
+            1 if options.store.is_none() => Builder::new_current_thread(),
+            _ => Builder::new_multi_thread(),
         };
-        runtime.enable_all().build()?.block_on(serve(options, self.config, folder))
+        // Operators have threads of their own, so neither they nor agents wait for the other's work.
+        let for_operators =
+            Builder::new_multi_thread().worker_threads(2).thread_name("operators").enable_all().build()?;
+        runtime.enable_all().build()?.block_on(serve(options, self.config, folder, limits, for_operators.handle()))
     }
 }
 
-async fn serve(mut options: Options, mut config: Option<PathBuf>, folder: &Folder) -> Result<()> {
+async fn serve(
+    mut options: Options,
+    mut config: Option<PathBuf>,
+    folder: &Folder,
+    limits: Limits,
+    for_operators: &Handle,
+) -> Result<()> {
     let clock = Clock::default();
-    let rules = super::rules::load(options.rules.as_deref())?;
+    let rules = super::common::load_rules(options.rules.as_deref())?;
     let summary =
         format!("{}, upstream {}", counted(rules.len(), "rule"), options.upstream.as_deref().unwrap_or("AWS"));
     let upstream = Upstream::new(upstream::Settings {
@@ -90,6 +105,7 @@ async fn serve(mut options: Options, mut config: Option<PathBuf>, folder: &Folde
         role: options.role.clone(),
         ca_bundle: options.upstream_ca.clone(),
         clock: clock.clone(),
+        limits,
         ..upstream::Settings::default()
     })
     .await?;
@@ -146,13 +162,15 @@ async fn serve(mut options: Options, mut config: Option<PathBuf>, folder: &Folde
     let settings = Settings {
         // `run` can keep an agent from changing a file, but not from pointing a symbolic link elsewhere.
         rules_path: options.rules.map(std::fs::canonicalize).transpose()?,
-        hold_wait: options.hold_wait.map(|Span(wait)| wait.unsigned_abs()),
-        hold_expiry: options.hold_expiry.map_or(SignedDuration::from_hours(1), |Span(expiry)| expiry),
+        hold_wait: options.hold_wait.map(|Period(wait)| wait.unsigned_abs()),
+        hold_expiry: options.hold_expiry.map_or(SignedDuration::from_hours(1), |Period(expiry)| expiry),
         host_names: options.host.iter().map(|host| host.to_ascii_lowercase()).chain(["localhost".into()]).collect(),
         hosts_files: Some(HostsFolder::within(folder.path())),
         is_tls: tls.is_some(),
         first_token: folder.operator_token()?,
         guard: options.guard,
+        limits,
+        state_folder: folder.path().to_owned(),
         assessor: Assessor::new(options.assessor, |name| std::env::var(name).ok())?,
     };
     ensure!(settings.hold_expiry.is_positive(), "--hold-expiry must be more than zero");
@@ -160,41 +178,44 @@ async fn serve(mut options: Options, mut config: Option<PathBuf>, folder: &Folde
         (settings.host_names.iter().cloned().chain(public_name).collect(), settings.first_token.clone());
     let gateway = Gateway::start(settings, rules, store, folder.vault()?, upstream, clock).await?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let console = Console::new(gateway.clone(), names);
-    let callbacks = chat.start(&gateway, options.console_url.as_ref().unwrap_or(&addresses.console));
-    let (served, router) = (gateway.clone(), console.router(callbacks));
-    let router = router.merge(service::routes(gateway.clone(), keeper.clone()));
-    tokio::spawn(keeper.clone().keep(gateway.closing()));
+    let console = Console::new(gateway.operators.clone(), names);
+    let (served, upkeep) = (gateway.agents, gateway.upkeep);
+    let (callbacks, operators) = {
+        let _on_their_threads = for_operators.enter();
+        let callbacks = chat.start(&gateway.operators, options.console_url.as_ref().unwrap_or(&addresses.console));
+        (callbacks, TcpListener::from_std(operators.into_std()?)?)
+    };
+    let router = console.router(callbacks).merge(service::routes(gateway.operators, keeper.clone()));
+    tokio::spawn(keeper.clone().keep(upkeep.closing()));
+    let for_agent = move |request, connection| served.clone().serve(request, connection);
+    let for_operator = move |mut request: http::Request<_>, connection| {
+        request.extensions_mut().insert(connection);
+        // As a task, so that an operator who hangs up does not leave a decision half carried out.
+        let handled = tokio::spawn(router.clone().call(request));
+        handled.map(|done| done.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), |Ok(answer)| answer))
+    };
     let listeners = [
-        tokio::spawn(listener::listen(agents, tls.clone(), gateway.closing(), move |request| {
-            gateway::serve(served.clone(), request)
-        })),
-        tokio::spawn(listener::listen(operators, tls, gateway.closing(), move |request| {
-            // As a task, so that an operator who hangs up does not leave a decision half carried out.
-            let handled = tokio::spawn(router.clone().call(request));
-            handled.map(|done| {
-                done.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), |Ok(answer)| answer)
-            })
-        })),
+        tokio::spawn(listen(agents, tls.clone(), limits.agent_connections, upkeep.closing(), for_agent)),
+        for_operators.spawn(listen(operators, tls, limits.operator_connections, upkeep.closing(), for_operator)),
     ];
     let _published = folder.publish(&addresses)?;
     if options.log_format == Some(LogFormat::Json) {
         tracing::info!(agents = addresses.endpoint, console = addresses.console, "serving, with {summary}");
     } else {
-        super::say(format_args!("Countersign is serving, with {summary}."))?;
-        super::say(format_args!("  agents    {}\n  console   {}", addresses.endpoint, addresses.console))?;
-        super::say(format_args!("  state     {}", folder.path().display()))?;
+        super::common::say(format_args!("Countersign is serving, with {summary}."))?;
+        super::common::say(format_args!("  agents    {}\n  console   {}", addresses.endpoint, addresses.console))?;
+        super::common::say(format_args!("  state     {}", folder.path().display()))?;
         // A file or a journal may be read by an agent.
         match console.sign_in_path(&token)?.filter(|_| std::io::stdout().is_terminal()) {
-            Some(path) => super::say(format_args!("Sign in, once, at {}{path}", addresses.console))?,
-            None => super::say("`countersign console` prints a link to sign in with.")?,
+            Some(path) => super::common::say(format_args!("Sign in, once, at {}{path}", addresses.console))?,
+            None => super::common::say("`countersign console` prints a link to sign in with.")?,
         }
     }
 
     tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     folder.withdraw();
     tokio::select! {
-        _ = async { tokio::join!(keeper.finish(gateway.shut_down()), futures_util::future::join_all(listeners)) } => Ok(()),
+        _ = async { tokio::join!(keeper.finish(upkeep.shut_down()), futures_util::future::join_all(listeners)) } => Ok(()),
         _ = interrupt.recv() => bail!("stopped without waiting: the next start reconciles the calls that were out"),
     }
 }

@@ -3,13 +3,14 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use jiff::SignedDuration;
 use serde::Deserialize;
 
 use crate::console::chat::{SlackSettings, WebhookSettings};
 use crate::evidence::{self, Destination};
+use crate::shares::LEAST_MEMORY;
 use crate::stacks::Guard;
 use crate::store::Folder;
 use crate::{assessor, tls};
@@ -31,13 +32,16 @@ pub struct Options {
     pub upstream: Option<String>,
     /// The most that a held request waits for an approval [default: as long as its client can]
     #[arg(long, value_name = "MAX")]
-    pub hold_wait: Option<Span>,
+    pub hold_wait: Option<Period>,
     /// How long a hold waits for a person, and an approval for its call [default: 1h]
     #[arg(long, value_name = "DURATION")]
-    pub hold_expiry: Option<Span>,
+    pub hold_expiry: Option<Period>,
     /// Keep state and log in PostgreSQL, to share them with other replicas [default: a file in the state folder]
     #[arg(long, value_name = "postgres://...")]
     pub store: Option<String>,
+    /// The memory to stay within, whatever agents do [default: 512MiB]
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<MemorySize>,
     /// Give each agent its own session of this role
     #[arg(long, value_name = "ARN")]
     pub role: Option<String>,
@@ -75,19 +79,19 @@ pub struct Options {
     pub log_format: Option<LogFormat>,
     /// How often the log gets a checkpoint, also while idle [default: 5m]
     #[arg(long, value_name = "DURATION")]
-    pub checkpoint_every: Option<Span>,
+    pub checkpoint_every: Option<Period>,
     /// Copy each checkpoint to this folder, or to a bucket that has Object Lock
     #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX")]
     pub anchor: Option<PathBuf>,
     /// How long nobody can delete an anchor from the bucket [default: 365d]
     #[arg(long, value_name = "DURATION")]
-    pub anchor_lock: Option<Span>,
+    pub anchor_lock: Option<Period>,
     /// Move old lines of the log to files in this folder
     #[arg(long, value_name = "DIR")]
     pub archive: Option<PathBuf>,
     /// How long lines stay in the store before they are archived [default: 30d]
     #[arg(long, value_name = "DURATION")]
-    pub archive_after: Option<Span>,
+    pub archive_after: Option<Period>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, clap::ValueEnum)]
@@ -99,7 +103,11 @@ pub enum LogFormat {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Span(pub SignedDuration);
+pub struct Period(pub SignedDuration);
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct MemorySize(pub usize);
 
 impl Options {
     /// Paths in the file are relative to it.
@@ -140,6 +148,7 @@ impl Options {
             hold_wait: self.hold_wait.or(file.hold_wait),
             hold_expiry: self.hold_expiry.or(file.hold_expiry),
             store: self.store.or(file.store),
+            memory: self.memory.or(file.memory),
             role: self.role.or(file.role),
             upstream_ca: self.upstream_ca.or(file.upstream_ca),
             tls: self.tls || file.tls,
@@ -162,8 +171,8 @@ impl Options {
     }
 
     pub fn evidence(&self) -> Result<evidence::Settings> {
-        let span = |flag, given: Option<Span>, minutes| {
-            let span = given.map_or(SignedDuration::from_mins(minutes), |Span(span)| span);
+        let span = |flag, given: Option<Period>, minutes| {
+            let span = given.map_or(SignedDuration::from_mins(minutes), |Period(span)| span);
             ensure!(span.as_secs() >= 1, "--{flag} must be at least 1s");
             Ok(span)
         };
@@ -191,15 +200,36 @@ impl Options {
     }
 }
 
-impl std::str::FromStr for Span {
+impl std::str::FromStr for Period {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        super::duration(text).map(Self)
+        super::common::duration(text).map(Self)
     }
 }
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for Period {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl std::str::FromStr for MemorySize {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let in_unit =
+            |(unit, bytes): (&str, usize)| text.strip_suffix(unit)?.trim().parse::<usize>().ok()?.checked_mul(bytes);
+        let bytes = [("MiB", 1 << 20), ("GiB", 1 << 30)].into_iter().find_map(in_unit);
+        let bytes = bytes.context("a size is a whole number of MiB or GiB, such as 512MiB")?;
+        ensure!(bytes >= LEAST_MEMORY, "the gateway needs at least {}MiB", LEAST_MEMORY >> 20);
+        Ok(Self(bytes))
+    }
+}
+
+impl TryFrom<String> for MemorySize {
     type Error = anyhow::Error;
 
     fn try_from(text: String) -> Result<Self> {

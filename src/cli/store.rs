@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 
 use super::client::Client;
-use super::say;
+use super::common::say;
 use crate::evidence::salvage::salvage;
 use crate::store::{Embedded, Folder, Postgres, StoreError};
 
@@ -48,7 +48,7 @@ impl Store {
                 say(format_args!("{} holds this gateway's keys. Give it to exactly one replica.", dir.display()))
             }
             Self::Salvage => {
-                super::block_on(salvage(&folder))?;
+                super::common::block_on(salvage(&folder))?;
                 say(
                     "Kept the commits before the damage. Holds, approvals and grants are void, and all agents are stopped.",
                 )?;

@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::card::{BOLD, DIM, colour, local};
-use super::say;
+use super::common::say;
 use super::source::{ARCHIVED_MEANWHILE, LogSource};
 use crate::action::{ActionId, Case, Line, State};
 use crate::clock::{Clock, later};
@@ -232,7 +232,7 @@ fn state(text: &str) -> Result<State> {
 }
 
 pub fn moment(text: &str) -> Result<Timestamp> {
-    let ago = || super::duration(text).map(|ago| later(Clock::default().now(), -ago));
+    let ago = || super::common::duration(text).map(|ago| later(Clock::default().now(), -ago));
     text.parse()
         .or_else(|_| ago())
         .ok()

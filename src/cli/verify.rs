@@ -9,7 +9,7 @@ use ed25519_dalek::VerifyingKey;
 use sha2::digest::Output;
 use sha2::{Digest, Sha256};
 
-use super::say;
+use super::common::say;
 use super::source::LogSource;
 use crate::evidence::files;
 use crate::store::{self, Broken, Intact, Verifier};

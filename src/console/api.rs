@@ -1,6 +1,5 @@
 //! The operator API: JSON over HTTP, with an operator's token as the bearer. `docs/operating.md` lists it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Path, Query};
@@ -17,7 +16,8 @@ use crate::action::grant::Given;
 use crate::action::review::{Consent, Declined};
 use crate::action::stop::Stops;
 use crate::action::{ActionId, Card, State};
-use crate::gateway::{Access, AccessError, AgentKey, Gateway, GrantRequest, Halted, Lease, Shown};
+use crate::gateway::{Access, AccessError, AgentKey, GrantRequest, Halted, Lease, Operators, Shown};
+use crate::listener::{Connection, Owner};
 use crate::rules::Offer;
 use crate::store::{Cursor, Log, Page, StoreError};
 use crate::users::Name;
@@ -81,11 +81,11 @@ pub struct Loaded {
     pub digest: String,
 }
 
-type Answer<T> = Result<Json<T>, AccessError>;
+type ApiResult<T> = Result<Json<T>, AccessError>;
 
 const LOG_WAIT: Duration = Duration::from_secs(2);
 
-pub fn routes() -> Router<Arc<Gateway>> {
+pub fn routes() -> Router<Operators> {
     Router::new()
         .route("/holds", get(|access| cards(access, State::HeldForReview)))
         .route("/unknowns", get(|access| cards(access, State::Unknown)))
@@ -122,11 +122,11 @@ impl PageQuery {
     }
 }
 
-async fn cards(access: Access, state: State) -> Answer<Vec<Card>> {
+async fn cards(access: Access, state: State) -> ApiResult<Vec<Card>> {
     blocking(move || access.cards(state)).await.map(Json)
 }
 
-async fn show(access: Access, Path(id): Path<ActionId>) -> Answer<Value> {
+async fn show(access: Access, Path(id): Path<ActionId>) -> ApiResult<Value> {
     let Shown { card, history } = blocking(move || access.show(id)).await?;
     let mut shown = match (card, history.last()) {
         (Some(card), _) => json!(card),
@@ -136,79 +136,79 @@ async fn show(access: Access, Path(id): Path<ActionId>) -> Answer<Value> {
     Ok(Json(shown))
 }
 
-async fn approve(access: Access, Path(id): Path<ActionId>, Json(consent): Json<Consent>) -> Answer<Card> {
+async fn approve(access: Access, Path(id): Path<ActionId>, Json(consent): Json<Consent>) -> ApiResult<Card> {
     access.approve(id, consent).await.map(Json)
 }
 
-async fn reject(access: Access, Path(id): Path<ActionId>, Json(rejection): Json<Rejection>) -> Answer<Card> {
+async fn reject(access: Access, Path(id): Path<ActionId>, Json(rejection): Json<Rejection>) -> ApiResult<Card> {
     access.reject(id, rejection.reason).await.map(Json)
 }
 
-async fn resolve(access: Access, Path(id): Path<ActionId>, Json(resolution): Json<Resolution>) -> Answer<Card> {
+async fn resolve(access: Access, Path(id): Path<ActionId>, Json(resolution): Json<Resolution>) -> ApiResult<Card> {
     access.resolve(id, resolution.succeeded).await.map(Json)
 }
 
-async fn reveal(access: Access, Path(id): Path<ActionId>) -> Answer<Params> {
+async fn reveal(access: Access, Path(id): Path<ActionId>) -> ApiResult<Params> {
     access.reveal(id).await.map(Json)
 }
 
-async fn offers(access: Access, Path(id): Path<ActionId>) -> Answer<Vec<Offer>> {
+async fn offers(access: Access, Path(id): Path<ActionId>) -> ApiResult<Vec<Offer>> {
     access.offers(id).await.map(Json)
 }
 
-async fn grant(access: Access, Path(id): Path<ActionId>, Json(request): Json<GrantRequest>) -> Answer<Given> {
+async fn grant(access: Access, Path(id): Path<ActionId>, Json(request): Json<GrantRequest>) -> ApiResult<Given> {
     access.grant(id, request).await.map(Json)
 }
 
-async fn grants(access: Access) -> Answer<Vec<Given>> {
+async fn grants(access: Access) -> ApiResult<Vec<Given>> {
     access.grants().map(Json)
 }
 
-async fn revoke_grant(access: Access, Path(id): Path<ActionId>) -> Answer<()> {
+async fn revoke_grant(access: Access, Path(id): Path<ActionId>) -> ApiResult<()> {
     access.revoke_grant(id).await.map(Json)
 }
 
-async fn stops(access: Access) -> Answer<Stops> {
+async fn stops(access: Access) -> ApiResult<Stops> {
     access.stops().map(Json)
 }
 
-async fn stop(access: Access, Json(whom): Json<Whom>) -> Answer<Halted> {
+async fn stop(access: Access, Json(whom): Json<Whom>) -> ApiResult<Halted> {
     access.stop(whom.agent).await.map(Json)
 }
 
-async fn resume(access: Access, Json(whom): Json<Whom>) -> Answer<Stops> {
+async fn resume(access: Access, Json(whom): Json<Whom>) -> ApiResult<Stops> {
     access.resume(whom.agent).await.map(Json)
 }
 
-async fn reload(access: Access) -> Answer<Loaded> {
+async fn reload(access: Access) -> ApiResult<Loaded> {
     access.reload().await.map(|rules| Json(Loaded { count: rules.len(), digest: rules.digest().into() }))
 }
 
-async fn keys(access: Access) -> Answer<Vec<Key>> {
+async fn keys(access: Access) -> ApiResult<Vec<Key>> {
     access.keys().map(Json)
 }
 
-async fn issue_key(access: Access, Json(request): Json<KeyRequest>) -> Answer<AgentKey> {
+async fn issue_key(access: Access, Json(request): Json<KeyRequest>) -> ApiResult<AgentKey> {
     access.issue_key(request.agent, request.lease, request.task).await.map(Json)
 }
 
-async fn renew_key(access: Access, Path(id): Path<String>) -> Answer<()> {
+async fn renew_key(access: Access, Path(id): Path<String>) -> ApiResult<()> {
     access.renew_key(id).await.map(Json)
 }
 
-async fn revoke_key(access: Access, Path(id): Path<String>) -> Answer<Vec<String>> {
+async fn revoke_key(access: Access, Path(id): Path<String>) -> ApiResult<Vec<String>> {
     access.revoke_key(id).await.map(Json)
 }
 
-async fn operators(access: Access) -> Answer<Vec<Operator>> {
+async fn operators(access: Access) -> ApiResult<Vec<Operator>> {
     access.operators().map(Json)
 }
 
-async fn add_operator(access: Access, Json(new): Json<NewOperator>) -> Answer<String> {
+async fn add_operator(access: Access, Json(new): Json<NewOperator>) -> ApiResult<String> {
     access.add_operator(new.name, new.roles).await.map(Json)
 }
 
-async fn remove_operator(access: Access, Path(name): Path<Name>) -> Answer<()> {
+async fn remove_operator(access: Access, Path(name): Path<Name>) -> ApiResult<()> {
     access.remove_operator(name).await.map(Json)
 }
 
@@ -232,14 +232,24 @@ pub async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)?
 }
 
-impl FromRequestParts<Arc<Gateway>> for Access {
+impl FromRequestParts<Operators> for Access {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
+    async fn from_request_parts(parts: &mut Parts, gateway: &Operators) -> Result<Self, Response> {
         let token = credential(&parts.headers, "Bearer ");
         let access = token.map(|token| gateway.access_for_token(token)).transpose();
         let access = access.map_err(|error| AccessError::from(error).into_response())?.flatten();
-        access.ok_or_else(no_token)
+        let access = access.ok_or_else(no_token)?;
+        if let Some(connection) = parts.extensions.get::<Connection>() {
+            connection.give_to(access.clone());
+        }
+        Ok(access)
+    }
+}
+
+impl Owner for Access {
+    fn name(&self) -> &str {
+        &self.operator.name
     }
 }
 
@@ -260,7 +270,7 @@ fn status(error: &AccessError) -> StatusCode {
             StatusCode::CONFLICT
         }
         AccessError::Declined(_) | AccessError::Rules(_) => StatusCode::UNPROCESSABLE_ENTITY,
-        AccessError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        AccessError::Store(_) | AccessError::Stop(_) => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 

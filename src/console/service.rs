@@ -12,10 +12,10 @@ use axum::{Extension, Json, Router};
 
 use super::api::blocking;
 use crate::evidence::Keeper;
-use crate::gateway::{Access, AccessError, Gateway};
+use crate::gateway::{Access, AccessError, Operators};
 use crate::users::operators::Role;
 
-pub fn routes(gateway: Arc<Gateway>, keeper: Arc<Keeper>) -> Router {
+pub fn routes(gateway: Operators, keeper: Arc<Keeper>) -> Router {
     Router::new()
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
@@ -25,7 +25,7 @@ pub fn routes(gateway: Arc<Gateway>, keeper: Arc<Keeper>) -> Router {
         .with_state(gateway)
 }
 
-async fn ready(State(gateway): State<Arc<Gateway>>) -> (StatusCode, String) {
+async fn ready(State(gateway): State<Operators>) -> (StatusCode, String) {
     match gateway.unreadiness().await {
         None => (StatusCode::OK, "ready\n".into()),
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
@@ -34,7 +34,7 @@ async fn ready(State(gateway): State<Arc<Gateway>>) -> (StatusCode, String) {
 
 async fn metrics(
     access: Access,
-    State(gateway): State<Arc<Gateway>>,
+    State(gateway): State<Operators>,
     Extension(keeper): Extension<Arc<Keeper>>,
 ) -> Result<impl IntoResponse, AccessError> {
     let (vitals, stops, end) = blocking(move || Ok((access.vitals()?, access.stops()?, access.log().end()?))).await?;
@@ -43,7 +43,8 @@ async fn metrics(
         family("requests_total", "Agents' requests, by how they ended.", "result", vitals.requests),
         family("open_actions", "Actions that have not ended.", "state", vitals.open),
         family("stops", "Stops in force.", "scope", [("all", stops.all.into()), ("agent", stops.agents.len())]),
-        family("store_writable", "1 while calls can be recorded.", "", [("", u8::from(gateway.is_serving()))]),
+        family("store_writable", "1 while calls can be recorded.", "", [("", u8::from(gateway.is_serving().await))]),
+        family("store_bad_rows", "Stored rows that cannot be read.", "", [("", vitals.bad_rows)]),
         family("log_commits_total", "Commits in the log, of all nodes.", "", [("", end.0)]),
         family(
             "evidence_failures_total",

@@ -10,13 +10,12 @@ use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::files::{self, NewFile};
-use crate::action::settle::{self, Outcome};
-use crate::action::{self, Event, State, Terms, stop};
+use crate::action::{Event, settle, stop};
 use crate::clock::Clock;
 use crate::store::{Cursor, Embedded, Folder, Importer, Page, SnapshotWriter, Store, StoreError, Tx, Verifier};
 use crate::users::{keys, operators};
@@ -118,21 +117,21 @@ async fn fill(folder: &Folder, header: Header, mut rest: impl BufRead) -> Result
     let event = Event::new("restored", json!({ "made": header.made, "through": verifier.carry()?.0 }));
     verifier.finish()?;
 
-    let terms = Terms { hold_expiry: SignedDuration::ZERO, digests: folder.vault()?.hasher("digest") };
     let store = Store::open(backend, folder.signer()?, Clock::default())?;
     store.transact(|tx| tx.find_clock_steps()).await?;
-    store.transact(move |tx| tx.log(&event).and_then(|()| disarm(tx, &terms))).await?;
+    store.transact(move |tx| tx.log(&event).and_then(|()| disarm(tx))).await?;
     store.close().await;
     drop(store);
     Ok(database.publish()?)
 }
 
 /// Nothing tells what was used, revoked or stopped after the backup, so all of it counts as such.
-fn disarm(tx: &mut Tx<'_>, terms: &Terms) -> Result<(), StoreError> {
+fn disarm(tx: &mut Tx<'_>) -> Result<(), StoreError> {
     stop::stop(tx, None, BY)?;
-    for action in action::live(&tx.view())?.into_iter().filter(|action| action.state == State::Executing) {
-        settle::settle(tx, terms, action, Outcome::Unknown("the backup was made before its answer came".into()))?;
+    for batch in stop::to_void(&tx.view())? {
+        stop::void_batch(tx, &batch, Some(BY))?;
     }
+    settle::recover(tx, &[], "the backup was made before its answer came", |_, _| true)?;
     keys::revoke(tx, BY, |_| true)?;
     operators::all(&tx.view())?.iter().try_for_each(|operator| operators::remove(tx, &operator.name, BY).map(drop))
 }

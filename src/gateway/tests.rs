@@ -1,12 +1,15 @@
 //! The whole gateway over a disk that fails, with effects counted at a scripted upstream.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
+use jiff::SignedDuration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
@@ -14,8 +17,14 @@ use tokio::net::{TcpListener, TcpStream};
 use super::*;
 use crate::action::State;
 use crate::action::review::Consent;
+use crate::clock::Clock;
+use crate::listener::listen;
+use crate::rules::RuleSet;
+use crate::shares::Limits;
+use crate::store::Store;
 use crate::store::testing::{Disk, export, verify};
-use crate::upstream::{self, Keys};
+use crate::upstream::{self, Keys, Upstream};
+use crate::vault::Vault;
 
 const RULES: &str = r#"
     @id("reads") permit (principal, action in Action::"read", resource);
@@ -27,7 +36,9 @@ const RULES: &str = r#"
 type Effects = Arc<Mutex<BTreeMap<String, u32>>>;
 
 struct Running {
-    gateway: Arc<Gateway>,
+    gateway: Gateway,
+    store: Store,
+    _folder: tempfile::TempDir,
     address: std::net::SocketAddr,
 }
 
@@ -54,7 +65,10 @@ impl Running {
         let clock = Clock::default();
         let keys = Keys { id: "AKIDEXAMPLE".into(), secret: "secret".into(), token: None, expires: None };
         let upstream = upstream::Settings { url: Some(upstream.into()), keys: Some(keys), ..Default::default() };
+        let folder = tempfile::tempdir().unwrap();
         let settings = Settings {
+            limits: Limits::default(),
+            state_folder: folder.path().into(),
             guard: None,
             assessor: None,
             rules_path: None,
@@ -67,15 +81,18 @@ impl Running {
         };
         let (rules, store) = (RuleSet::parse("rules", RULES).unwrap(), disk.store(&clock).unwrap());
         let upstream = Upstream::new(upstream).await.unwrap();
-        let gateway = Gateway::start(settings, rules, store, Vault::new(&[1; 32]), upstream, clock).await.unwrap();
+        let gateway =
+            Gateway::start(settings, rules, store.clone(), Vault::new(&[1; 32]), upstream, clock).await.unwrap();
         let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, served) = (socket.local_addr().unwrap(), gateway.clone());
-        tokio::spawn(listener::listen(socket, None, gateway.closing(), move |request| serve(served.clone(), request)));
-        Self { gateway, address }
+        let (address, served) = (socket.local_addr().unwrap(), gateway.agents.clone());
+        tokio::spawn(listen(socket, None, 100, gateway.upkeep.closing(), move |request, on| {
+            served.clone().serve(request, on)
+        }));
+        Self { gateway, store, _folder: folder, address }
     }
 
     fn access(&self) -> Access {
-        self.gateway.access_for_token("token").unwrap().unwrap()
+        self.gateway.operators.access_for_token("token").unwrap().unwrap()
     }
 
     /// The queue's name is also the SDK's invocation id, so asking twice is a retry.
@@ -95,7 +112,7 @@ impl Running {
         let identity = aws_credential_types::Credentials::new(&key.id, &key.secret, None, None, "test").into();
         let signing = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region("us-east-1").name("sqs");
         let signing = signing
-            .time(self.gateway.clock.now().try_into().unwrap())
+            .time(Clock::default().now().try_into().unwrap())
             .settings(SigningSettings::default())
             .build()
             .unwrap();
@@ -137,7 +154,7 @@ async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice
     let effects = Effects::default();
     let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (upstream, counted) = (format!("http://{}", socket.local_addr().unwrap()), effects.clone());
-    tokio::spawn(listener::listen(socket, None, std::future::pending(), move |request| aws(counted.clone(), request)));
+    tokio::spawn(listen(socket, None, 10000, std::future::pending(), move |request, _| aws(counted.clone(), request)));
 
     for allowed in 0.. {
         let disk = Disk::default();
@@ -146,22 +163,28 @@ async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice
         effects.lock().clear();
         disk.fail_after(allowed);
         let answered = first.work(&key).await;
-        assert_eq!(first.gateway.is_serving(), answered.len() == 3, "after {allowed} writes");
+        assert_eq!(first.gateway.operators.is_serving().await, answered.len() == 3, "after {allowed} writes");
         assert!(allowed > 0 || effects.lock().is_empty());
-        first.gateway.closing.send_replace(true);
+        let disk = disk.after_power_cut();
+        first.gateway.upkeep.shut_down().await;
 
-        let second = Running::start(&disk.after_power_cut(), &upstream).await;
-        let lines = export(&second.gateway.store);
+        let second = Running::start(&disk, &upstream).await;
+        let lines = export(&second.store);
         let is_recorded =
             |url: &String| lines.iter().any(|line| line.contains(r#""state":"EXECUTING""#) && line.contains(url));
         assert!(effects.lock().keys().all(is_recorded), "an effect has no record after {allowed} writes");
         assert!(answered.iter().map(|queue| url(queue)).all(|url| is_recorded(&url)), "an answer has no record");
 
         second.work(&key).await;
-        let once: BTreeMap<String, u32> = [(url("approved"), 1), (url("permitted"), 1)].into();
-        assert_eq!(*effects.lock(), once, "after {allowed} writes");
-        verify(&export(&second.gateway.store)).unwrap();
-        second.gateway.shut_down().await;
+        // A commit that failed may have landed. Its call was then not sent, and is UNKNOWN since nothing can tell that.
+        let unknowns = second.access().cards(State::Unknown).unwrap();
+        for queue in ["approved", "permitted"] {
+            let is_unknown = unknowns.iter().any(|card| card.params.as_str().contains(&url(queue)));
+            let times = effects.lock().get(&url(queue)).copied().unwrap_or(0);
+            assert!(times == 1 || times == 0 && is_unknown, "{queue} took effect {times} times after {allowed} writes");
+        }
+        verify(&export(&second.store)).unwrap();
+        second.gateway.upkeep.shut_down().await;
         if answered.len() == 3 {
             return assert!(allowed > 10);
         }

@@ -72,8 +72,9 @@ impl Connector {
         let mut request = request.map(Full::new);
         let url = std::mem::take(request.uri_mut());
         *request.uri_mut() = url.path_and_query().cloned().map(Uri::from).unwrap_or_default();
-        let host = url.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
-        request.headers_mut().extend(host.map(|host| (header::HOST, host)));
+        if let Some(host) = url.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok()) {
+            request.headers_mut().insert(header::HOST, host);
+        }
         Ok(self.connect(&url).await?.send_request(request).await?)
     }
 

@@ -87,7 +87,10 @@ impl<B: Body<Data = Bytes> + Unpin> Checked<B> {
             let mut joined = BytesMut::new();
             while self.seen <= limit as u64 {
                 match self.next().await? {
-                    Some(block) if joined.is_empty() => joined.extend([first.clone(), block]),
+                    Some(block) if joined.is_empty() => {
+                        joined.reserve(self.length.unwrap_or_default().try_into().unwrap_or_default());
+                        joined.extend([first.clone(), block]);
+                    }
                     Some(block) => joined.extend_from_slice(&block),
                     None => return Ok(if joined.is_empty() { first } else { joined.freeze() }),
                 }

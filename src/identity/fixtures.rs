@@ -17,7 +17,7 @@ use http::request::Parts;
 use http_body::{Body, Frame, SizeHint};
 use jiff::Timestamp;
 
-use super::{AuthError, Claim, Content, Reading, Secret, Upload};
+use super::{AuthError, Claim, Reading, RequestBody, Secret, Upload};
 
 pub const SECRET: &str = "wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY";
 
@@ -179,13 +179,13 @@ pub fn put(form: Form, content: &[u8], chunk_size: usize) -> (Parts, Vec<u8>) {
     (parts, body)
 }
 
-pub async fn verify(parts: &Parts, body: Pieces, reading: Reading) -> Result<Content, AuthError> {
+pub async fn verify(parts: &Parts, body: Pieces, reading: Reading) -> Result<RequestBody, AuthError> {
     Ok(Claim::parse(parts)?.verify(body, &Secret::new(SECRET), reading, now()).await?.1)
 }
 
 pub async fn upload(parts: &Parts, body: Pieces) -> Upload {
     match verify(parts, body, Reading::stream()).await.unwrap() {
-        Content::Streamed(upload) => upload,
-        Content::Buffered(_) => panic!("a stream was buffered"),
+        RequestBody::Streamed(upload) => upload,
+        RequestBody::Buffered(_) => panic!("a stream was buffered"),
     }
 }

@@ -10,7 +10,7 @@ mod verify;
 pub use claim::Claim;
 pub use error::AuthError;
 pub use upload::Upload;
-pub use verify::{Authenticated, Content, Reading};
+pub use verify::{Authenticated, Reading, RequestBody};
 
 pub use crate::wire::sigv4::Secret;
 

@@ -15,8 +15,8 @@ const CONTENT: &[u8] = b"the quick brown fox jumps over the lazy dog";
 
 async fn buffered(parts: &Parts, body: &[u8]) -> Result<Vec<u8>, AuthError> {
     match verify(parts, Pieces::of(body, 7), Reading::buffer(100)).await? {
-        Content::Buffered(bytes) => Ok(bytes.to_vec()),
-        Content::Streamed(_) => panic!("a buffered body was streamed"),
+        RequestBody::Buffered(bytes) => Ok(bytes.to_vec()),
+        RequestBody::Streamed(_) => panic!("a buffered body was streamed"),
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Reading {
 }
 
 #[derive(Debug)]
-pub enum Content {
+pub enum RequestBody {
     /// Verified, and without chunk framing.
     Buffered(Bytes),
     /// Not read yet.
@@ -61,6 +61,11 @@ impl Reading {
 }
 
 impl Claim<'_> {
+    /// The most that [`Self::verify`] would hold in memory. `None` where the body is passed on as it comes.
+    pub fn buffer_limit(&self, reading: Reading) -> Option<usize> {
+        (!reading.streamed || self.declared_payload().is_none()).then_some(reading.limit)
+    }
+
     /// Checks the time, the signature and a buffered body. A streamed body is checked as it is read.
     pub async fn verify<B>(
         &self,
@@ -68,22 +73,20 @@ impl Claim<'_> {
         secret: &Secret,
         reading: Reading,
         now: Timestamp,
-    ) -> Result<(Authenticated, Content), AuthError>
+    ) -> Result<(Authenticated, RequestBody), AuthError>
     where
         B: Body<Data = Bytes> + Send + Sync + Unpin + 'static,
     {
         self.check_time(now)?;
         self.check_coverage()?;
         let signer = secret.signer(self.time, self.region(), self.signing_name());
-        let implied = (self.is_presigned() && sigv4::is_s3(self.signing_name())).then_some(UNSIGNED_PAYLOAD);
-
-        let Some(payload) = self.payload.as_deref().or(implied) else {
+        let Some(payload) = self.declared_payload() else {
             let bytes = Checked::plain(body, None, reading.idle).buffer(reading.limit).await?;
             let hash = Hex::sha256(&bytes);
             self.check_signature(&signer, hash.as_str())?;
             let content = match reading.streamed {
-                true => Content::Streamed(Upload::new(Checked::plain(Full::new(bytes), Some(hash), reading.idle))),
-                false => Content::Buffered(bytes),
+                true => RequestBody::Streamed(Upload::new(Checked::plain(Full::new(bytes), Some(hash), reading.idle))),
+                false => RequestBody::Buffered(bytes),
             };
             return Ok((Authenticated(()), content));
         };
@@ -104,10 +107,15 @@ impl Claim<'_> {
             }
         };
         let content = match reading.streamed {
-            true => Content::Streamed(Upload::new(checked)),
-            false => Content::Buffered(checked.buffer(reading.limit).await?),
+            true => RequestBody::Streamed(Upload::new(checked)),
+            false => RequestBody::Buffered(checked.buffer(reading.limit).await?),
         };
         Ok((Authenticated(()), content))
+    }
+
+    fn declared_payload(&self) -> Option<&str> {
+        let implied = || (self.is_presigned() && sigv4::is_s3(self.signing_name())).then_some(UNSIGNED_PAYLOAD);
+        self.payload.as_deref().or_else(implied)
     }
 
     fn check_time(&self, now: Timestamp) -> Result<(), AuthError> {

@@ -1,5 +1,4 @@
 //! The durable state and the signed log. A transaction changes both or neither.
-#![allow(dead_code, reason = "the gateway does not call all of it yet")]
 
 mod backend;
 mod error;

@@ -1,6 +1,8 @@
 //! What can go wrong on the way to AWS, told apart by whether anything may have happened there.
 
+use crate::http_client::explain;
 use crate::identity::AuthError;
+use crate::shares::OverShare;
 use crate::tls::TlsError;
 use crate::wire::AwsError;
 
@@ -34,6 +36,8 @@ pub enum Unavailable {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SendError {
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
     /// The upstream provably did not get a whole request.
     #[error("the request was not sent: {0}")]
     Unsent(String),
@@ -48,8 +52,20 @@ pub enum SendError {
 pub enum LookUpError {
     #[error(transparent)]
     Aws(#[from] AwsError),
+    #[error(transparent)]
+    OverShare(#[from] OverShare),
     #[error("{0}")]
     Failed(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("the answer is larger than the limit of {0} bytes")]
+    TooLarge(usize),
+    #[error("the answer could not be taken: {0}")]
+    OverShare(#[from] OverShare),
+    #[error("the answer could not be read to its end: {}", explain(.0))]
+    Broken(#[from] hyper::Error),
 }
 
 impl Unavailable {

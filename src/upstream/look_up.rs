@@ -7,10 +7,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Response;
 
+use super::error::BodyError;
 use super::session::Signing;
 use super::{Identity, LookUpError, Upstream};
 use crate::catalog::{self, Op};
-use crate::http_client::explain;
+use crate::shares::{BRIEFLY, Memory, Share};
 use crate::wire::{self, Params};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
@@ -21,6 +22,7 @@ impl Upstream {
     pub async fn look_up(
         &self,
         identity: &Identity,
+        share: Option<&Share>,
         op: Op,
         region: &str,
         params: Params,
@@ -29,7 +31,9 @@ impl Upstream {
             return Err(LookUpError::Failed(format!("{} is a change, and a lookup may only read", op.id())));
         }
         let signing = self.signing(identity).await.map_err(LookUpError::failed)?;
-        self.call(&signing, op, region, &params).await
+        let Some(share) = share else { return self.call(&signing, op, region, &params).await };
+        let (_connection, mut memory) = (share.connect_upstream(BRIEFLY).await?, share.memory(0).await?);
+        self.call_within(Some(&mut memory), &signing, op, region, &params).await
     }
 
     pub(super) async fn call(
@@ -39,9 +43,24 @@ impl Upstream {
         region: &str,
         params: &Params,
     ) -> Result<Params, LookUpError> {
-        let mut response = self.fetch(signing, op, region, params).await?;
+        self.call_within(None, signing, op, region, params).await
+    }
+
+    async fn call_within(
+        &self,
+        mut memory: Option<&mut Memory>,
+        signing: &Arc<Signing>,
+        op: Op,
+        region: &str,
+        params: &Params,
+    ) -> Result<Params, LookUpError> {
+        let mut response = self.fetch(memory.as_deref_mut(), signing, op, region, params).await?;
         if let Some(home) = bucket_home(&response, region) {
-            response = self.fetch(signing, op, &home, params).await?;
+            response = self.fetch(memory.as_deref_mut(), signing, op, &home, params).await?;
+        }
+        if let Some(memory) = memory {
+            memory.grow(wire::memory_to_decode(response.body()), BRIEFLY).await?;
+            memory.step_aside_if_large().await;
         }
         let protocol =
             op.service.protocols.first().ok_or_else(|| LookUpError::failed("the service has no protocol"))?;
@@ -54,6 +73,7 @@ impl Upstream {
 
     async fn fetch(
         &self,
+        memory: Option<&mut Memory>,
         signing: &Arc<Signing>,
         op: Op,
         region: &str,
@@ -64,7 +84,11 @@ impl Upstream {
             self.assemble(signing.clone(), op, region, params, outgoing, None).map_err(LookUpError::failed)?;
         let exchange = async {
             let (head, body) = self.transmit(prepared).await.map_err(LookUpError::failed)?.into_parts();
-            let body = body.whole(SIZE_LIMIT).await.map_err(|e| LookUpError::Failed(explain(&*e)))?;
+            let body =
+                body.whole(SIZE_LIMIT, memory.map(|memory| (memory, BRIEFLY))).await.map_err(|error| match error {
+                    BodyError::OverShare(over) => over.into(),
+                    error => LookUpError::failed(error),
+                })?;
             Ok(Response::from_parts(head, body))
         };
         let late = |_| LookUpError::Failed(format!("{} had no answer within {TIME_LIMIT:?}", op.id()));

@@ -5,83 +5,23 @@ mod chain;
 mod destination;
 mod error;
 mod framing;
+mod handle;
 mod identity;
+mod locate;
 mod look_up;
 mod payload;
 mod pool;
 mod prepare;
+mod renewal;
 mod send;
 mod session;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Arc;
-
 pub use chain::variables_leading_back;
 pub use error::{LookUpError, SendError, SetupError, Unavailable};
+pub use handle::{Settings, Upstream};
 pub use identity::{Identity, protect_policy};
-use parking_lot::{Mutex, RwLock};
-pub use pool::Answer;
-pub use prepare::Prepared;
+pub use pool::UpstreamBody;
 pub use session::Keys;
-
-use crate::clock::Clock;
-use crate::http_client::{Connector, Route};
-use crate::tls::Trust;
-
-#[derive(Clone, Default)]
-pub struct Settings {
-    /// Every call goes here instead of to AWS.
-    pub url: Option<String>,
-    /// The ARN of a role of which each agent gets its own session.
-    pub role: Option<String>,
-    /// Authorities to trust beside those of `AWS_CA_BUNDLE` or, without that, the system's.
-    pub ca_bundle: Option<PathBuf>,
-    /// The proxy for https. The default is `HTTPS_PROXY`, with `NO_PROXY`.
-    pub proxy: Option<String>,
-    /// The gateway's own keys. The default is AWS's standard credential chain.
-    pub keys: Option<Keys>,
-    pub clock: Clock,
-}
-
-/// The way to AWS. Clones share their connections and sessions.
-#[derive(Clone)]
-pub struct Upstream(Arc<Shared>);
-
-struct Shared {
-    fixed: Option<destination::Fixed>,
-    role: Option<String>,
-    clock: Clock,
-    chain: chain::Chain,
-    connector: Connector,
-    pool: Arc<pool::Pool>,
-    own: session::Renewing,
-    agents: RwLock<HashMap<String, Arc<session::Renewing>>>,
-    discovered: Mutex<destination::Discovered>,
-}
-
-impl Upstream {
-    /// Checks the settings. Credentials are fetched, and connections made, only when a call needs them.
-    pub async fn new(settings: Settings) -> Result<Self, SetupError> {
-        if let Some(role) = &settings.role {
-            identity::check_role(role)?;
-        }
-        let instead = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let trust = Trust { instead, also: settings.ca_bundle };
-        let route = settings.proxy.as_deref().map_or(Some(Route::from_environment()), Route::through);
-        Ok(Self(Arc::new(Shared {
-            fixed: settings.url.as_deref().map(destination::Fixed::parse).transpose()?,
-            role: settings.role,
-            clock: settings.clock,
-            connector: Connector::new(&trust, route.ok_or(SetupError::Proxy)?)?,
-            chain: chain::Chain::new(settings.keys, &trust, settings.proxy.as_deref()).await?,
-            pool: Arc::default(),
-            own: session::Renewing::default(),
-            agents: RwLock::default(),
-            discovered: Mutex::default(),
-        })))
-    }
-}
 
 #[cfg(test)]
 mod tests;

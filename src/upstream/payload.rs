@@ -14,7 +14,7 @@ use super::framing::Framer;
 use crate::identity::{AuthError, Upload};
 
 /// A body before it is signed and framed.
-pub(super) enum Content {
+pub(super) enum Unframed {
     Whole(Whole),
     /// With its first block.
     Begun(Upload, Bytes),
@@ -57,7 +57,7 @@ pub(super) enum End {
     Abandoned,
 }
 
-impl Content {
+impl Unframed {
     /// Waits for the first block. An upload that is no longer than that is verified before anything is sent,
     /// which an empty one must be, since its headers alone complete it.
     pub async fn start(mut upload: Upload) -> Result<Self, AuthError> {

@@ -1,7 +1,6 @@
 //! Connections that are kept for the next call, and the answer that gives one back.
 
 use std::collections::VecDeque;
-use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -10,56 +9,67 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::HeaderValue;
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
 use parking_lot::Mutex;
 
+use super::error::BodyError;
 use super::payload::Outbound;
+use crate::shares::Memory;
 
 /// The body of the upstream's answer.
-pub struct Answer {
+pub struct UpstreamBody {
     body: Incoming,
+    bytes: usize,
     lease: Option<(Arc<Pool>, Connection)>,
 }
 
 /// Idle connections to every host, the oldest first.
-#[derive(Default)]
-pub(super) struct Pool(Mutex<VecDeque<(Instant, Connection)>>);
+pub(super) struct Pool {
+    idle: Mutex<VecDeque<(Instant, Connection)>>,
+    most: usize,
+}
 
 pub(super) struct Connection {
     pub host: HeaderValue,
     pub sender: SendRequest<Outbound>,
 }
 
-const MAX_CONNECTIONS: usize = 1024;
+/// A connection keeps the buffer that a large answer made it grow, so it is kept only beside this few others.
+const FEW: usize = 32;
+const LARGE_ANSWER: usize = 64 << 10;
 const MAX_IDLE: Duration = Duration::from_secs(15);
 /// A change written just as the server closes an idle connection has an unknown outcome. Some close after 5 s.
 const MAX_IDLE_FOR_A_CHANGE: Duration = Duration::from_secs(4);
 
 impl Pool {
+    pub fn new(most: usize) -> Arc<Self> {
+        Arc::new(Self { idle: Mutex::default(), most })
+    }
+
     pub fn take(&self, host: &HeaderValue, for_a_change: bool) -> Option<Connection> {
-        let mut idle = self.0.lock();
+        let mut idle = self.idle.lock();
         let at = idle.iter().rposition(|(_, connection)| connection.host == host && connection.sender.is_ready())?;
         let (since, connection) = idle.remove(at)?;
         (since.elapsed() < if for_a_change { MAX_IDLE_FOR_A_CHANGE } else { MAX_IDLE }).then_some(connection)
     }
 
-    fn put(&self, connection: Connection) {
+    fn put(&self, connection: Connection, was_large: bool) {
         let now = Instant::now();
-        let mut idle = self.0.lock();
-        while idle.len() >= MAX_CONNECTIONS || idle.front().is_some_and(|(since, _)| now - *since >= MAX_IDLE) {
+        let mut idle = self.idle.lock();
+        while idle.len() >= self.most.max(1) || idle.front().is_some_and(|(since, _)| now - *since >= MAX_IDLE) {
             idle.pop_front();
         }
-        if !connection.sender.is_closed() {
+        if !(connection.sender.is_closed() || was_large && idle.len() >= FEW) {
             idle.push_back((now, connection));
         }
     }
 }
 
-impl Answer {
+impl UpstreamBody {
     pub(super) fn new(body: Incoming, pool: Arc<Pool>, connection: Connection) -> Self {
-        let mut answer = Self { body, lease: Some((pool, connection)) };
+        let mut answer = Self { body, bytes: 0, lease: Some((pool, connection)) };
         if answer.is_end_stream() {
             answer.give_back();
         }
@@ -67,15 +77,35 @@ impl Answer {
     }
 
     /// Reads it to its end. Each block is copied as it comes, so that the connection can use its buffer again.
-    pub async fn whole(self, limit: usize) -> Result<Bytes, Box<dyn Error + Send + Sync>> {
-        let declared = usize::try_from(self.size_hint().lower()).unwrap_or(limit).min(limit);
-        let (mut body, mut whole) = (Limited::new(self, limit), Vec::new());
-        while let Some(frame) = body.frame().await {
+    ///
+    /// Room for it is first taken from `memory`, waiting that long.
+    pub async fn whole(
+        mut self,
+        limit: usize,
+        mut memory: Option<(&mut Memory, Duration)>,
+    ) -> Result<Bytes, BodyError> {
+        let (mut whole, mut room) = (Vec::new(), 0);
+        let mut make_room = async |needed: usize| {
+            if needed > limit {
+                return Err(BodyError::TooLarge(limit));
+            }
+            if needed > room {
+                let more = needed.max(2 * room).min(limit) - room;
+                if let Some((memory, wait)) = &mut memory {
+                    memory.grow(more, *wait).await?;
+                }
+                room += more;
+            }
+            Ok(room)
+        };
+        make_room(self.size_hint().lower().try_into().unwrap_or(usize::MAX)).await?;
+        while let Some(frame) = self.frame().await {
             let block = frame?.into_data().unwrap_or_default();
-            if whole.is_empty() && body.is_end_stream() {
+            let room = make_room(whole.len() + block.len()).await?;
+            if whole.is_empty() && self.is_end_stream() {
                 return Ok(block);
             }
-            whole.reserve(declared.saturating_sub(whole.len()));
+            whole.reserve_exact(room - whole.len());
             whole.extend_from_slice(&block);
         }
         Ok(whole.into())
@@ -83,17 +113,18 @@ impl Answer {
 
     fn give_back(&mut self) {
         if let Some((pool, connection)) = self.lease.take() {
-            pool.put(connection);
+            pool.put(connection, self.bytes > LARGE_ANSWER);
         }
     }
 }
 
-impl Body for Answer {
+impl Body for UpstreamBody {
     type Data = Bytes;
     type Error = hyper::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        self.bytes += frame.iter().flatten().filter_map(Frame::data_ref).map(Bytes::len).sum::<usize>();
         if frame.is_none() || self.is_end_stream() {
             self.give_back();
         }
@@ -109,7 +140,7 @@ impl Body for Answer {
     }
 }
 
-impl std::fmt::Debug for Answer {
+impl std::fmt::Debug for UpstreamBody {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.body.fmt(f)
     }

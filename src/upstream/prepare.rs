@@ -8,16 +8,17 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 use jiff::Timestamp;
 
 use super::framing::Framer;
-use super::payload::{Content, Outbound};
+use super::payload::{Outbound, Unframed};
 use super::session::Signing;
 use super::{Identity, Unavailable, Upstream};
+use crate::action::Finished;
 use crate::catalog::{self, Endpoint, Op};
 use crate::identity::Upload;
 use crate::wire::sigv4::{self, CONTENT_SHA256, Hex};
-use crate::wire::{Call, Outgoing, Params};
+use crate::wire::{Outgoing, Params};
 
 /// A request that lacks only its signature.
-pub struct Prepared {
+pub(super) struct Prepared {
     pub(super) head: Head,
     pub(super) upload: Option<Upload>,
 }
@@ -34,14 +35,9 @@ pub(super) struct Head {
 const CHECKSUM_ALGORITHM: HeaderName = HeaderName::from_static("x-amz-sdk-checksum-algorithm");
 
 impl Upstream {
-    pub async fn prepare(
-        &self,
-        identity: &Identity,
-        call: &Call,
-        outgoing: Outgoing,
-        upload: Option<Upload>,
-    ) -> Result<Prepared, Unavailable> {
-        let signing = self.signing(identity).await?;
+    pub(super) async fn prepare(&self, request: Finished<Identity>) -> Result<Prepared, Unavailable> {
+        let Finished { call, outgoing, upload, signer } = request;
+        let signing = self.signing(&signer).await?;
         let mut prepared = self.assemble(signing, call.op, &call.region, &call.params, outgoing, upload)?;
         if self.needs_discovery(call.op) {
             prepared.head.host = Box::pin(self.discover(&prepared.head.signing, call.op, &call.region)).await?;
@@ -77,7 +73,7 @@ impl Upstream {
 }
 
 impl Head {
-    pub fn sign(self, content: Content, now: Timestamp) -> http::Result<Request<Outbound>> {
+    pub fn sign(self, content: Unframed, now: Timestamp) -> http::Result<Request<Outbound>> {
         let Self { host, mut request, endpoint, signing, .. } = self;
         let signer = signing.secret.signer(now, &endpoint.signing_region, &endpoint.signing_name);
         request.headers.insert(HOST, host);

@@ -7,10 +7,10 @@ use http::header::{CONNECTION, LOCATION, TRANSFER_ENCODING};
 use http::{HeaderName, Response, StatusCode};
 
 use super::destination::s3_redirect_host;
-use super::payload::{Content, End, Progress, Whole};
+use super::payload::{End, Progress, Unframed, Whole};
 use super::pool::Connection;
-use super::prepare::Head;
-use super::{Answer, Prepared, SendError, Upstream};
+use super::prepare::{Head, Prepared};
+use super::{Identity, SendError, Upstream, UpstreamBody};
 use crate::action::Released;
 use crate::http_client::explain;
 
@@ -23,18 +23,18 @@ struct Watch(Option<Progress>);
 
 impl Upstream {
     /// Signs with real credentials, and sends.
-    pub async fn send(&self, _: Released, prepared: Prepared) -> Result<Response<Answer>, SendError> {
-        self.transmit(prepared).await
+    pub async fn send(&self, released: Released<Identity>) -> Result<Response<UpstreamBody>, SendError> {
+        self.transmit(self.prepare(released.finish()).await?).await
     }
 
-    pub(super) async fn transmit(&self, prepared: Prepared) -> Result<Response<Answer>, SendError> {
+    pub(super) async fn transmit(&self, prepared: Prepared) -> Result<Response<UpstreamBody>, SendError> {
         let Prepared { mut head, upload } = prepared;
         let content = match upload {
-            Some(upload) => Box::pin(Content::start(upload)).await.map_err(SendError::Upload)?,
-            None => Content::Whole(Whole { bytes: std::mem::take(&mut head.request.body), trailer: None }),
+            Some(upload) => Box::pin(Unframed::start(upload)).await.map_err(SendError::Upload)?,
+            None => Unframed::Whole(Whole { bytes: std::mem::take(&mut head.request.body), trailer: None }),
         };
         let replay = match &content {
-            Content::Whole(whole) if self.0.fixed.is_none() && head.endpoint.signing_name == "s3" => {
+            Unframed::Whole(whole) if self.0.fixed.is_none() && head.endpoint.signing_name == "s3" => {
                 Some(Box::new((head.clone(), whole.clone())))
             }
             _ => None,
@@ -48,7 +48,7 @@ impl Upstream {
             && let Some(host) = s3_redirect_host(location, &head.request.path, &head.endpoint.signing_region)
         {
             head.host = host;
-            response = Box::pin(self.exchange(head, Content::Whole(whole))).await?;
+            response = Box::pin(self.exchange(head, Unframed::Whole(whole))).await?;
         }
         // A client would follow it away from the gateway. SDKs find a bucket by x-amz-bucket-region instead.
         if response.status().is_redirection() {
@@ -60,7 +60,7 @@ impl Upstream {
         Ok(response)
     }
 
-    async fn exchange(&self, head: Head, content: Content) -> Result<Response<Answer>, SendError> {
+    async fn exchange(&self, head: Head, content: Unframed) -> Result<Response<UpstreamBody>, SendError> {
         let (host, is_change) = (head.host.clone(), head.is_change);
         let mut request = head.sign(content, self.0.clock.now()).map_err(|error| SendError::Unsent(explain(&error)))?;
         let mut watch = Watch(request.body().progress());
@@ -78,7 +78,7 @@ impl Upstream {
                 Ok(response) => {
                     // The upstream may answer before it has read everything, and then the upload goes on.
                     watch.0 = None;
-                    return Ok(response.map(|body| Answer::new(body, self.0.pool.clone(), connection)));
+                    return Ok(response.map(|body| UpstreamBody::new(body, self.0.pool.clone(), connection)));
                 }
                 Err(error) => error,
             };

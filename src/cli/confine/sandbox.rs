@@ -11,7 +11,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{ENTER, HOSTS, Launch, routes, seccomp};
+use super::launch::{ENTER, HOSTS, Launch};
+use super::seccomp;
+use crate::cli::routes;
 
 /// A user namespace of its own would let the command leave these mounts behind and rename what they pin.
 const ISOLATION: &str = "--unshare-user --disable-userns --unshare-pid --cap-drop ALL --die-with-parent";

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::action::{ActionId, Card, Line, State};
 use crate::console::api::blocking;
 use crate::console::open::Open;
-use crate::gateway::{Access, AccessError, Delivered, Gateway};
+use crate::gateway::{Access, AccessError, Delivered, Operators};
 use crate::store::StoreError;
 
 pub trait Channel: Send + Sync + 'static {
@@ -38,7 +38,7 @@ pub struct Failure {
 
 struct Delivery<C> {
     channel: Arc<C>,
-    gateway: Arc<Gateway>,
+    gateway: Operators,
     console: String,
 }
 
@@ -48,7 +48,7 @@ const TICK: Duration = Duration::from_millis(250);
 const ATTEMPTS: u32 = 8;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-pub fn start<C: Channel>(channel: Arc<C>, gateway: &Arc<Gateway>, console: &str) {
+pub fn start<C: Channel>(channel: Arc<C>, gateway: &Operators, console: &str) {
     let delivery = Delivery { channel, gateway: gateway.clone(), console: console.trim_end_matches('/').into() };
     tokio::spawn(async move {
         tokio::select! { () = delivery.gateway.closing() => {}, () = delivery.run() => {} }

@@ -2,19 +2,19 @@
 
 mod blocks;
 mod delivery;
+mod secrets;
 mod signing;
 mod slack;
 mod webhook;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use axum::Router;
 pub use slack::SlackSettings;
 pub use webhook::WebhookSettings;
 
-use crate::gateway::Gateway;
+use crate::gateway::Operators;
 use crate::http_client::Poster;
 
 /// The channels that are configured, with their secrets read.
@@ -36,7 +36,7 @@ impl Chat {
     }
 
     /// Starts delivering, and returns the routes of the callbacks. Messages link to `console`.
-    pub fn start(self, gateway: &Arc<Gateway>, console: &str) -> Router {
+    pub fn start(self, gateway: &Operators, console: &str) -> Router {
         if let Some(webhook) = self.webhook {
             delivery::start(Arc::new(webhook), gateway, console);
         }
@@ -44,13 +44,4 @@ impl Chat {
         delivery::start(slack.clone(), gateway, console);
         slack::routes(slack, gateway.clone())
     }
-}
-
-/// From `file` if one is named, and otherwise from the environment.
-fn secret(file: Option<&PathBuf>, setting: &str, variable: &str) -> Result<String> {
-    let read = |file: &Path| std::fs::read_to_string(file).with_context(|| format!("cannot read {setting}"));
-    let text = file.map_or_else(|| Ok(std::env::var(variable).unwrap_or_default()), |file| read(file))?;
-    let secret = text.trim_start_matches('\u{feff}').trim();
-    ensure!(!secret.is_empty(), "a secret is missing or empty: give {setting}, or set {variable}");
-    Ok(secret.to_owned())
 }

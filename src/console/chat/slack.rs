@@ -18,7 +18,7 @@ use super::delivery::{self, Channel, Failure, News};
 use super::signing::SigningKey;
 use crate::action::review::Consent;
 use crate::console::sections::Seen;
-use crate::gateway::Gateway;
+use crate::gateway::Operators;
 use crate::http_client::{PostUrl, Poster};
 use crate::users::Name;
 
@@ -53,16 +53,19 @@ struct Press {
 
 const API: &str = "https://slack.com/api";
 
-pub fn routes(slack: Arc<Slack>, gateway: Arc<Gateway>) -> Router {
+pub fn routes(slack: Arc<Slack>, gateway: Operators) -> Router {
     Router::new().route("/slack", post(callback)).with_state((slack, gateway))
 }
 
 impl Slack {
     pub fn new(settings: SlackSettings, poster: Poster) -> anyhow::Result<Self> {
         let SlackSettings { channel, users, token_file, signing_secret_file, api } = settings;
-        let token = super::secret(token_file.as_ref(), "token-file", "COUNTERSIGN_SLACK_TOKEN")?;
-        let secret =
-            super::secret(signing_secret_file.as_ref(), "signing-secret-file", "COUNTERSIGN_SLACK_SIGNING_SECRET")?;
+        let token = super::secrets::secret(token_file.as_ref(), "token-file", "COUNTERSIGN_SLACK_TOKEN")?;
+        let secret = super::secrets::secret(
+            signing_secret_file.as_ref(),
+            "signing-secret-file",
+            "COUNTERSIGN_SLACK_SIGNING_SECRET",
+        )?;
         Ok(Self {
             channel,
             users,
@@ -87,7 +90,7 @@ impl Slack {
         }
     }
 
-    async fn decide(&self, gateway: &Arc<Gateway>, press: &Press) -> anyhow::Result<()> {
+    async fn decide(&self, gateway: &Operators, press: &Press) -> anyhow::Result<()> {
         let name = self.users.get(&press.user).context("your Slack account is not mapped to an operator")?;
         let access = gateway.access_for_name(name)?.with_context(|| format!("there is no operator {name}"))?;
         let Seen { id, digest } = press.seen.clone();
@@ -133,7 +136,7 @@ impl Press {
 }
 
 async fn callback(
-    State((slack, gateway)): State<(Arc<Slack>, Arc<Gateway>)>,
+    State((slack, gateway)): State<(Arc<Slack>, Operators)>,
     headers: HeaderMap,
     body: Bytes,
 ) -> StatusCode {

@@ -25,7 +25,8 @@ pub struct Webhook {
 
 impl Webhook {
     pub fn new(settings: WebhookSettings, poster: Poster) -> anyhow::Result<Self> {
-        let secret = super::secret(settings.secret_file.as_ref(), "secret-file", "COUNTERSIGN_WEBHOOK_SECRET")?;
+        let secret =
+            super::secrets::secret(settings.secret_file.as_ref(), "secret-file", "COUNTERSIGN_WEBHOOK_SECRET")?;
         Ok(Self { url: settings.url, key: SigningKey::new(&secret), poster })
     }
 }

@@ -29,7 +29,6 @@ pub struct LogSigner {
 pub struct Link<'a> {
     pub seq: u64,
     pub prev: &'a str,
-    pub time: &'a str,
 }
 
 /// The line that ends a commit.

@@ -182,7 +182,7 @@ impl Verifier {
         if self.at_top && seq > chain.head.seq {
             self.begins_after.insert(node.to_owned(), seq);
         } else {
-            chain.check_link(&Link { seq, prev, time }, number)?;
+            chain.check_link(&Link { seq, prev }, number)?;
         }
         (chain.head, chain.head_line) = (ChainHead::of(seq, line), number);
         chain.unanchored += 1;

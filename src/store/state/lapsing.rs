@@ -49,11 +49,6 @@ impl<T> Lapsing<T> {
     pub const fn scattered(name: &'static str) -> Self {
         Self { table: Table::new(name), is_scattered: true }
     }
-
-    /// The key within this table, if `full_key` is one of its own. A scattered table knows none.
-    pub fn key_in<'k>(&self, full_key: &'k str) -> Option<&'k str> {
-        self.table.key_in(full_key)
-    }
 }
 
 impl<T> Keyed for Lapsing<T> {

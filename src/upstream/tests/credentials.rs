@@ -35,7 +35,7 @@ impl Server {
 
     async fn expects_key(&mut self, upstream: &Upstream, identity: &Identity, id: &str) {
         let prepared = prepare(upstream, identity, &list_queues()).await.unwrap();
-        upstream.send(Released::for_test(), prepared).await.unwrap();
+        upstream.transmit(prepared).await.unwrap();
         self.all().pop().unwrap().assert_signed(id, "us-east-1", "sqs");
     }
 }

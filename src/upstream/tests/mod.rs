@@ -22,12 +22,14 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::prepare::Prepared;
 use super::*;
-use crate::action::Released;
+use crate::action::{self, Released};
+use crate::clock::Clock;
 use crate::identity::Upload;
 use crate::identity::fixtures::{Draft, SECRET};
 use crate::value::Value;
-use crate::wire::{self, Call};
+use crate::wire::{self, Call, Decoded, Outgoing};
 use crate::{catalog, tls};
 
 const ROLE: &str = "arn:aws:iam::111122223333:role/gateway";
@@ -100,6 +102,7 @@ impl Server {
             keys: Some(keys("AKIAGATEWAY")),
             role: None,
             clock,
+            limits: <_>::default(),
         };
         Self { settings, script, seen, _tasks: tasks, _authority: authority }
     }
@@ -190,8 +193,13 @@ fn call(id: &str, region: &str, params: Value) -> Call {
     Call { op, region: region.into(), params, unknown: vec![], payload: None }
 }
 
+fn released(identity: &Identity, call: &Call, outgoing: Outgoing, upload: Option<Upload>) -> Released<Identity> {
+    let decoded = Decoded { call: call.clone(), protocol: call.op.service.protocols[0], outgoing };
+    Released::for_test(action::Request::new(decoded, upload, identity.clone()))
+}
+
 async fn prepare(upstream: &Upstream, identity: &Identity, call: &Call) -> Result<Prepared, Unavailable> {
-    upstream.prepare(identity, call, wire::encode(call.op, &call.params).unwrap(), None).await
+    upstream.prepare(released(identity, call, wire::encode(call.op, &call.params).unwrap(), None).finish()).await
 }
 
 async fn send(upstream: &Upstream, call: &Call, upload: Option<Upload>) -> Result<Response<Bytes>, SendError> {
@@ -202,7 +210,6 @@ async fn send(upstream: &Upstream, call: &Call, upload: Option<Upload>) -> Resul
             .into_iter()
             .collect();
     }
-    let prepared = upstream.prepare(&identity(), call, outgoing, upload).await.unwrap();
-    let (head, body) = upstream.send(Released::for_test(), prepared).await?.into_parts();
+    let (head, body) = upstream.send(released(&identity(), call, outgoing, upload)).await?.into_parts();
     Ok(Response::from_parts(head, body.collect().await.unwrap().to_bytes()))
 }

@@ -97,7 +97,7 @@ async fn an_endpoint_is_discovered_once_and_only_at_aws() {
 async fn a_lookup_reads_follows_a_bucket_home_and_never_changes() {
     let mut server = Server::aws().await;
     let upstream = server.upstream().await;
-    let look_up = async |call: Call| upstream.look_up(&identity(), call.op, &call.region, call.params).await;
+    let look_up = async |call: Call| upstream.look_up(&identity(), None, call.op, &call.region, call.params).await;
     let tagging = || call("s3:GetBucketTagging", "us-east-1", json!({"Bucket": "bucket"}));
 
     server.answers(301, &[("x-amz-bucket-region", "eu-west-1")], "");
@@ -144,7 +144,7 @@ async fn the_gateways_own_lookups_take_no_dot_segment_to_a_server_that_is_not_aw
     let upstream = server.upstream().await;
     let Call { op, region, params, .. } =
         call("s3:HeadObject", "us-east-1", json!({"Bucket": "bucket", "Key": "a/../b"}));
-    let error = upstream.look_up(&identity(), op, &region, params).await.unwrap_err();
+    let error = upstream.look_up(&identity(), None, op, &region, params).await.unwrap_err();
     assert!(error.to_string().contains("may shorten"), "{error}");
     assert!(server.all().is_empty());
 }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::identity::fixtures::{self, Form, Pieces};
-use crate::identity::{AuthError, Claim, Content, Reading, Secret};
+use crate::identity::{AuthError, Claim, Reading, RequestBody, Secret};
 use crate::value::json;
 
 fn put_object() -> Call {
@@ -86,7 +86,7 @@ async fn every_upload_form_arrives_whole_with_its_checksums() {
         let (secret, now) = (Secret::new(SECRET), server.settings.clock.now());
         let claim = Claim::parse(&seen.head).unwrap();
         let (_, read) = claim.verify(Full::new(body), &secret, Reading::buffer(usize::MAX), now).await.unwrap();
-        assert!(matches!(read, Content::Buffered(read) if read == content), "{form:?}");
+        assert!(matches!(read, RequestBody::Buffered(read) if read == content), "{form:?}");
     }
 }
 
@@ -152,7 +152,6 @@ async fn a_buffered_body_gets_back_the_checksum_that_was_its_trailer() {
     outgoing.headers.clear();
     outgoing.headers.insert("x-amz-sdk-checksum-algorithm", "CRC32".parse().unwrap());
     outgoing.body = "content".into();
-    let prepared = upstream.prepare(&identity(), &call, outgoing, None).await.unwrap();
-    upstream.send(Released::for_test(), prepared).await.unwrap();
+    upstream.send(released(&identity(), &call, outgoing, None)).await.unwrap();
     assert_eq!(server.next().await.header("x-amz-checksum-crc32"), fixtures::crc32(b"content"));
 }

@@ -1,0 +1,192 @@
+//! From a request to an authenticated, decoded call. Nothing large is read or parsed before its agent has the memory.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::EXPECT;
+use http::request::Parts;
+use http_body::Body;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::timeout;
+
+use super::refusal::{Known, Refusal};
+use crate::gateway::shared::{Caller, Shared};
+use crate::identity::{AuthError, Authenticated, Claim, Reading, RequestBody, Upload};
+use crate::listener::{Connection, Owner};
+use crate::shares::{BRIEFLY, Limits, Memory, Reservation, STREAM_BUFFERS, Share, Shares};
+use crate::wire::{self, Decoded, Route};
+
+pub struct Admission {
+    shared: Arc<Shared>,
+    shares: Shares,
+    host_names: Vec<String>,
+}
+
+pub struct Admitted {
+    pub caller: Arc<Caller>,
+    pub share: Arc<Share>,
+    pub memory: Memory,
+    pub decoded: Decoded,
+    pub upload: Option<Upload>,
+}
+
+/// An agent, as the owner of one connection.
+struct Agent {
+    name: String,
+    shared: Arc<Shared>,
+    _reserved: [Reservation; 2],
+}
+
+/// A stopped agent's body is read up to this size, so that the log can say what was refused.
+const SMALL_BODY: usize = 64 << 10;
+/// A call's text is also in its case, its row and its line, and on their way to the disk.
+const COPIES: usize = 4;
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+/// A connection keeps the buffer that a large body made it grow, so an agent with more than this keeps no such one.
+const FEW_CONNECTIONS: usize = 64;
+/// botocore sends its body after waiting one second for `100 Continue`.
+pub const CONTINUE_WAIT: Duration = Duration::from_millis(800);
+pub const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+
+impl Admission {
+    pub fn new(shared: Arc<Shared>, host_names: Vec<String>, limits: &Limits) -> Self {
+        Self { shared, shares: Shares::new(limits), host_names }
+    }
+
+    pub async fn admit(
+        &self,
+        parts: &Parts,
+        body: Incoming,
+        connection: &Connection,
+        known: &mut Known,
+    ) -> Result<Admitted, Refusal> {
+        let claim = Claim::parse(parts)?;
+        let caller = self.caller(&claim)?;
+        let (agent, arrived) = (caller.key.agent.as_str(), Instant::now());
+        // The route comes before the signature only because it says how the body is to be read.
+        let route = wire::route(parts, claim.signing_name(), &self.host_names);
+        let reading = match &route {
+            Ok(route) if !route.streams_body() => Reading::buffer(route.body_limit()),
+            _ => Reading::stream(),
+        };
+        let (share, bytes) = (self.shares.of(agent), bytes_to_read(&claim, reading, &body));
+        let is_large = bytes > SMALL_BODY;
+        known.is_last_on_connection = is_large && share.connections() > FEW_CONNECTIONS;
+
+        let room = async {
+            self.adopt(connection, agent, &share)?;
+            self.unless_stopped(agent, is_large, async { Ok(share.memory(bytes).await?) }).await
+        };
+        let mut memory = match room.await {
+            Ok(memory) => memory,
+            Err(refusal) => {
+                known.is_last_on_connection = true;
+                if !parts.headers.contains_key(EXPECT) || arrived.elapsed() > CONTINUE_WAIT {
+                    tokio::spawn(drain(share, body));
+                }
+                return Err(refusal);
+            }
+        };
+        let verifying = async { Ok(claim.verify(body, &caller.secret, reading, self.shared.clock.now()).await?) };
+        let (authenticated, body) = self.unless_stopped(agent, is_large, verifying).await?;
+        known.caller = Some(caller.clone());
+
+        let (route, (body, mut upload)) = (route?, split(body));
+        if body.starts_with(&GZIP) {
+            // Only inflating it tells how large it is.
+            memory.grow(route.body_limit(), BRIEFLY).await?;
+            memory.step_aside_if_large().await;
+        }
+        let needed = wire::memory_to_decode_request(&route, &body) + COPIES * body.len();
+        memory.grow(needed, BRIEFLY).await?;
+        memory.step_aside_if_large().await;
+        let decoded = decode(authenticated, route, parts, claim.region(), body)?;
+        known.op = Some(decoded.call.op);
+        self.shared.upstream.check_one_reading(&decoded)?;
+        if let Some(upload) = &mut upload {
+            let (shared, caller) = (self.shared.clone(), caller.clone());
+            upload.end_only_if(move || still_admits(&shared, &caller));
+        }
+        Ok(Admitted { caller, share, memory, decoded, upload })
+    }
+
+    fn caller(&self, claim: &Claim<'_>) -> Result<Arc<Caller>, Refusal> {
+        let caller = self.shared.callers.holder_of(claim.key_id())?.ok_or(AuthError::UnknownKey)?;
+        if caller.key.has_expired(self.shared.clock.now()) {
+            return Err(AuthError::ExpiredKey.into());
+        }
+        if claim.session_token() != caller.key.session_token().as_deref() {
+            return Err(AuthError::WrongToken.into());
+        }
+        Ok(caller)
+    }
+
+    /// Behind a load balancer, one connection may carry one agent's call and then another's.
+    fn adopt(&self, connection: &Connection, agent: &str, share: &Share) -> Result<(), Refusal> {
+        if !connection.belongs_to(agent) {
+            connection.give_to(Agent { name: agent.into(), shared: self.shared.clone(), _reserved: share.connect()? });
+        }
+        Ok(())
+    }
+
+    async fn unless_stopped<T>(
+        &self,
+        agent: &str,
+        is_large: bool,
+        work: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
+        tokio::select! {
+            biased;
+            stopped = self.shared.gate.stopped(agent), if is_large => Err(stopped.into()),
+            done = work => done,
+        }
+    }
+}
+
+impl Owner for Agent {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.shared.gate.check(&self.name).is_err()
+    }
+}
+
+/// How much of the body will be in memory at once. One that declares too much is refused unread.
+fn bytes_to_read(claim: &Claim<'_>, reading: Reading, body: &Incoming) -> usize {
+    let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    match claim.buffer_limit(reading) {
+        Some(limit) => declared.map_or(limit, |length| length.min(limit + STREAM_BUFFERS)),
+        None => declared.unwrap_or(usize::MAX).min(STREAM_BUFFERS),
+    }
+}
+
+fn split(body: RequestBody) -> (Bytes, Option<Upload>) {
+    match body {
+        RequestBody::Buffered(body) => (body, None),
+        RequestBody::Streamed(upload) => (Bytes::new(), Some(upload)),
+    }
+}
+
+fn decode(_: Authenticated, route: Route, parts: &Parts, region: &str, body: Bytes) -> Result<Decoded, Refusal> {
+    Ok(wire::decode(route, parts, region, body)?)
+}
+
+fn still_admits(shared: &Shared, Caller { key, .. }: &Caller) -> bool {
+    // A stand-in may expire during a long upload, as a real session may.
+    shared.gate.check(&key.agent).is_ok() && matches!(shared.callers.holder_of(&key.id), Ok(Some(_)))
+}
+
+/// A client that is still sending would see a reset in place of its refusal, so the rest is thrown away as it comes.
+async fn drain(share: Arc<Share>, mut body: Incoming) {
+    let draining = async {
+        let _turn = share.drains.acquire().await;
+        while let Ok(Some(Ok(_))) = timeout(CONTINUE_WAIT, body.frame()).await {
+            tokio::task::yield_now().await;
+        }
+    };
+    drop(timeout(DRAIN_LIMIT, draining).await);
+}

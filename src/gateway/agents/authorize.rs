@@ -1,0 +1,201 @@
+//! Record, hold and release: asking the store until the call may go, or cannot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
+
+use super::answer::Answer;
+use super::judge::{Judge, Judged};
+use super::proposal::Proposal;
+use super::refusal::Refusal;
+use crate::action::{self, ActionId, Authority, Code, Next, Notice, Released, Sending, Step, Submission};
+use crate::gateway::shared::{Shared, Ticket, Waiter};
+use crate::identity::AuthError;
+use crate::recipes::{self, Freshness};
+use crate::shares::{BRIEFLY, Reservation};
+use crate::upstream::Identity;
+use crate::users::keys;
+use crate::vault::Hasher;
+
+pub struct Authorizer {
+    shared: Arc<Shared>,
+    fingerprints: Hasher,
+    /// The most that a held request waits, however patient its client.
+    hold_wait: Option<Duration>,
+}
+
+pub enum Authorized {
+    /// With its connection's place in the agent's share.
+    Released { released: Released<Identity>, connection: Reservation, release: Release },
+    /// An SDK's retry of an action that has ended.
+    Replay(Notice),
+}
+
+/// The terms on which a call was released.
+pub struct Release {
+    pub sending: Sending,
+    /// A rule or its grant lets the answer keep its secrets.
+    pub unscreen: bool,
+    pub ticket: Ticket,
+}
+
+/// Where the answer goes. It closes when the client hangs up.
+pub type AnswerSender = oneshot::Sender<Result<Answer, Refusal>>;
+
+/// How often a request whose facts could not be read tries again.
+const POLL: Duration = Duration::from_secs(3);
+
+impl Authorizer {
+    pub fn new(shared: Arc<Shared>, hold_wait: Option<Duration>) -> Self {
+        Self { fingerprints: shared.vault.hasher("fingerprint"), shared, hold_wait }
+    }
+
+    pub async fn authorize(
+        &self,
+        judge: &Judge,
+        proposal: &mut Proposal,
+        mut judged: Judged,
+        sender: &mut AnswerSender,
+    ) -> Result<Authorized, Refusal> {
+        proposal.fingerprint = self.fingerprint(proposal);
+        let mut waiter = self.shared.waiters.join(proposal.agent(), &proposal.fingerprint);
+        let mut joined = None;
+        loop {
+            judge.assess(proposal, &mut judged).await?;
+            // Taken first, so that a call which has to wait for one has used up no approval, and is not yet EXECUTING.
+            let connection = proposal.share.connect_upstream(BRIEFLY).await?;
+            // Nothing executes without a live request.
+            if sender.is_closed() && (judged.fresh || proposal.arrived.elapsed() > POLL) {
+                return Err(Refusal::HungUp);
+            }
+            let (unscreen, grants) = (judged.case.decision.unscreen, judged.grants.clone());
+            let next = match self.submit(judge, proposal, judged, joined).await? {
+                (ticket, Step::Send(released, sending)) => {
+                    let unscreen = unscreen
+                        || grants.iter().any(|it| it.unscreens && sending.authority == Authority::Grant(it.id));
+                    return Ok(Authorized::Released {
+                        released,
+                        connection,
+                        release: Release { sending, unscreen, ticket },
+                    });
+                }
+                (_, Step::Keep(request, next)) => {
+                    proposal.request = Some(request);
+                    next
+                }
+            };
+            drop(connection);
+            match next {
+                Next::Tell(notice) => {
+                    self.shared.waiters.wake(&proposal.fingerprint);
+                    return Err(Refusal::Recorded(notice));
+                }
+                Next::Replay(notice) => return Ok(Authorized::Replay(notice)),
+                Next::Wait { notice, until, poll } => {
+                    joined = Some(notice.action);
+                    Box::pin(self.wait(proposal, &mut waiter, sender, notice, until, poll)).await?;
+                }
+                Next::Hash => Box::pin(proposal.hash_upload()).await?,
+                Next::Refresh => {}
+            }
+            judged = Box::pin(judge.judge(proposal, Freshness::Fresh)).await?;
+        }
+    }
+
+    /// One store transaction, in which the key and the rules must still be the ones that the call was judged with.
+    async fn submit(
+        &self,
+        judge: &Judge,
+        proposal: &mut Proposal,
+        judged: Judged,
+        joined: Option<ActionId>,
+    ) -> Result<(Ticket, Step<Identity>), Refusal> {
+        let secrets = judge.seal(proposal, &judged)?;
+        let (Judged { case, rules, fresh, grants, .. }, mut request) = (judged, proposal.take_request()?);
+        let conditions = case.facts.as_ref().map(|facts| recipes::conditions(&proposal.call, facts, &case.account));
+        request.set_conditions(conditions.unwrap_or_default())?;
+        let submission = Submission {
+            fingerprint: proposal.fingerprint.clone(),
+            invocation: proposal.invocation.clone(),
+            key: proposal.caller.key.id.clone(),
+            secrets,
+            harmless_to_repeat: proposal.call.op.model.harmless_to_repeat || !case.classes.is_change(),
+            continues: recipes::continues(&proposal.call).map(|claim| self.opening_key(proposal, &claim)),
+            case,
+            fresh,
+            joined,
+            grants: grants.iter().map(|grant| grant.id).collect(),
+        };
+        let shared = self.shared.clone();
+        let (ticket, commit) = self.shared.gate.pass(proposal.agent(), || {
+            self.shared.store.transact(move |tx| {
+                match keys::find(&tx.view(), &submission.key)?.filter(|key| !key.has_expired(tx.now())) {
+                    None => Ok(None),
+                    Some(_) if !Arc::ptr_eq(&rules, &shared.rules.get()) => {
+                        Ok(Some(Step::Keep(request, Next::Refresh)))
+                    }
+                    Some(_) => action::submit(tx, &shared.actions, submission, request).map(Some),
+                }
+            })
+        })?;
+        Ok((ticket, commit.await?.ok_or(AuthError::UnknownKey)?))
+    }
+
+    /// Returns when the store is worth asking again. When the client can wait no longer, `notice` is its answer.
+    async fn wait(
+        &self,
+        proposal: &Proposal,
+        waiter: &mut Waiter<'_>,
+        sender: &mut AnswerSender,
+        notice: Notice,
+        expires: Option<Timestamp>,
+        poll: bool,
+    ) -> Result<(), Refusal> {
+        let cap = self.hold_wait.filter(|_| notice.code == Code::Held);
+        let give_up =
+            proposal.patience.into_iter().chain(cap).min().and_then(|wait| proposal.arrived.checked_add(wait));
+        let left = expires.map(|time| time.duration_since(self.shared.clock.now()).try_into().unwrap_or_default());
+        let ask_again =
+            left.into_iter().chain(poll.then_some(POLL)).min().and_then(|wait| Instant::now().checked_add(wait));
+        let (code, reason) = tokio::select! {
+            biased;
+            () = sender.closed() => (notice.code, notice.reason),
+            () = waiter.woken() => match self.shared.gate.check(proposal.agent()) {
+                Ok(()) => return Ok(()),
+                Err(_) if notice.code != Code::Held => (notice.code, notice.reason),
+                Err(_) => (Code::Stopped, action::stop::REASON.into()),
+            },
+            () = until(give_up.map(Instant::from_std)) => (notice.code, notice.reason),
+            () = until(ask_again) => return Ok(()),
+            // An SDK retries this, and finds its hold again once the gateway is back.
+            () = self.shared.closing(), if notice.code == Code::Held => (Code::Unavailable, "the gateway is shutting down".into()),
+        };
+        Err(Refusal::Recorded(Notice { code, action: notice.action, reason }))
+    }
+
+    /// Leaves out dates, signatures, the user agent and idempotency tokens, which differ between repeats.
+    fn fingerprint(&self, proposal: &Proposal) -> String {
+        self.bound_hash(proposal, &proposal.call.canonical_bytes())
+    }
+
+    pub fn opening_key(&self, proposal: &Proposal, claim: &str) -> String {
+        format!("{}/{}", proposal.agent(), self.bound_hash(proposal, claim.as_bytes()))
+    }
+
+    fn bound_hash(&self, proposal: &Proposal, what: &[u8]) -> String {
+        let Proposal { identity, call, .. } = proposal;
+        let [agent, account, principal, region] =
+            [proposal.agent(), identity.account(), identity.principal(), &call.region].map(str::as_bytes);
+        hex::encode(self.fingerprints.hash(&[agent, account, principal, region, what]).split_at(16).0)
+    }
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}

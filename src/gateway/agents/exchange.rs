@@ -1,0 +1,75 @@
+//! Sending a released call, and finding out how far its answer can be trusted.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Response;
+use http_body::Body;
+
+use super::proposal::Proposal;
+use super::refusal::Refusal;
+use crate::action::Released;
+use crate::shares::{BRIEFLY, Reservation, STREAM_BUFFERS};
+use crate::upstream::{Identity, SendError, Upstream, UpstreamBody};
+use crate::wire::{self, Outcome};
+
+pub enum Received {
+    Whole(Response<Bytes>, Outcome),
+    /// A success whose body is passed on as it comes, and its connection's place in the agent's share.
+    Streaming(Response<UpstreamBody>, Reservation),
+    /// It provably had no effect.
+    Unsent(Refusal),
+    /// It may have been sent, and no whole answer came.
+    Lost(String),
+}
+
+/// An answer is held in memory to be screened. AWS pages its own at a few megabytes.
+const MAX_ANSWER: usize = 64 << 20;
+/// For the body. S3 sends a 200 at once, and then takes minutes to complete a large copy.
+const MAX_WAIT: Duration = Duration::from_mins(16);
+
+pub async fn exchange(
+    upstream: &Upstream,
+    released: Released<Identity>,
+    connection: Reservation,
+    proposal: &mut Proposal,
+) -> Received {
+    match upstream.send(released).await {
+        Ok(response) => receive(proposal, response, connection).await.unwrap_or_else(Received::Lost),
+        Err(SendError::Unavailable(error)) => Received::Unsent(error.into()),
+        Err(SendError::Unsent(why)) => Received::Unsent(Refusal::Unavailable(why.into())),
+        Err(SendError::Upload(error)) => Received::Unsent(Refusal::Signature(error)),
+        Err(SendError::PossiblySent(why)) => Received::Lost(why),
+    }
+}
+
+async fn receive(
+    Proposal { call, protocol, classes, memory, .. }: &mut Proposal,
+    response: Response<UpstreamBody>,
+    connection: Reservation,
+) -> Result<Received, String> {
+    // A read can be made again, and a change's answer cannot.
+    let wait = if classes.is_change() { MAX_WAIT } else { BRIEFLY };
+    if response.status().is_success() && wire::streams_answer(call.op) {
+        let length = response.body().size_hint().exact().and_then(|length| length.try_into().ok());
+        memory.grow(length.unwrap_or(usize::MAX).min(STREAM_BUFFERS), wait).await.map_err(|over| over.to_string())?;
+        return Ok(Received::Streaming(response, connection));
+    }
+    let (head, body) = response.into_parts();
+    let body = tokio::time::timeout(MAX_WAIT, pin!(body.whole(MAX_ANSWER, Some((memory, wait))))).await;
+    let body = body.map_err(|_| "the answer did not end in time")?.map_err(|error| error.to_string())?;
+    drop(connection);
+    // Screening makes a copy, and decodes the answers that are known to hold secrets.
+    let is_decoded = classes.is_change() || !call.op.model.screened.is_empty();
+    let needed = body.len() + if is_decoded { wire::memory_to_decode(&body) } else { 0 };
+    memory.grow(needed, wait).await.map_err(|over| over.to_string())?;
+    memory.step_aside_if_large().await;
+    Ok(match wire::outcome(call.op, *protocol, head.status, &head.headers, &body) {
+        Outcome::Refused(error) if error.is_about_credentials() => {
+            let why = format!("AWS does not accept the gateway's own credentials ({})", error.code);
+            Received::Unsent(Refusal::Unavailable(why.into()))
+        }
+        outcome => Received::Whole(Response::from_parts(head, body), outcome),
+    })
+}

@@ -1,0 +1,63 @@
+//! The facts about a call: its targets, and for some calls their templates and their price.
+
+use super::proposal::Proposal;
+use crate::catalog::Classes;
+use crate::clock::Clock;
+use crate::cost::{self, Prices};
+use crate::facts::Facts;
+use crate::gateway::shared::UpstreamReader;
+use crate::recipes::{self, Freshness, Gatherer, Scope};
+use crate::rules::{Needs, RuleSet};
+use crate::stacks::{self, Guard, Inspector};
+
+/// Finds out what there is to know about a call.
+pub struct Investigator {
+    pub gatherer: Gatherer,
+    prices: Prices,
+    guard: Option<Guard>,
+}
+
+impl Investigator {
+    pub fn new(clock: &Clock, guard: Option<Guard>) -> Self {
+        Self { gatherer: Gatherer::new(clock.clone()), prices: Prices::new(clock.clone()), guard }
+    }
+
+    pub async fn gather(
+        &self,
+        reader: &UpstreamReader<'_>,
+        Proposal { call, identity, .. }: &Proposal,
+        needs: Needs,
+        freshness: Freshness,
+    ) -> Option<Facts> {
+        let scope = Scope { account: identity.account(), principal: identity.principal() };
+        match needs {
+            Needs::Nothing => None,
+            Needs::Targets => Some(recipes::targets(call, scope.account)),
+            // Boxed, so that the calls that need no facts do not carry this large future around.
+            Needs::Facts => Some(Box::pin(self.gatherer.gather(reader, scope, call, freshness)).await),
+        }
+    }
+
+    /// Adds what a stack call would do and what the call would cost. Returns its classes, with those that this adds.
+    pub async fn inspect(
+        &self,
+        reader: &UpstreamReader<'_>,
+        proposal: &Proposal,
+        rules: &RuleSet,
+        facts: &mut Option<Facts>,
+        freshness: Freshness,
+    ) -> Classes {
+        let Proposal { call, classes, identity, .. } = proposal;
+        let wants_price = || freshness == Freshness::Fresh || rules.reads_cost(proposal.agent(), call, *classes);
+        if !(classes.is_change() && (stacks::inspects(call.op) || wants_price() && cost::is_costly(call))) {
+            return *classes;
+        }
+        let facts = facts.get_or_insert_with(|| recipes::targets(call, identity.account()));
+        let scope = Scope { account: identity.account(), principal: identity.principal() };
+        let inspector = Inspector { reader, gatherer: &self.gatherer, scope, guard: self.guard.as_ref() };
+        // Boxed, so that other calls do not carry these large futures around.
+        let stack = Box::pin(inspector.inspect(call, facts, freshness)).await;
+        facts.cost = Box::pin(self.prices.estimate(reader, call, stack.as_ref())).await;
+        facts.inspection.as_ref().map_or(*classes, |inspection| stacks::classes(inspection, *classes))
+    }
+}

@@ -1,0 +1,183 @@
+//! Gathering the facts that the rules need, and asking them.
+
+use std::sync::Arc;
+
+use http::header::HOST;
+use http::request::Parts;
+
+use super::admission::Admitted;
+use super::clients::{self, Address};
+use super::inspect::Investigator;
+use super::proposal::Proposal;
+use super::refusal::Refusal;
+use crate::action::{self, Case};
+use crate::assessor::{Assessor, Subject};
+use crate::catalog;
+use crate::gateway::shared::{GrantMatch, Shared, UpstreamReader};
+use crate::recipes::Freshness;
+use crate::rules::{Needs, Question, RuleSet, Verdict};
+use crate::screen::Screen;
+use crate::stacks::Guard;
+use crate::store::StoreError;
+use crate::upstream::Identity;
+use crate::value::Value;
+use crate::vault::{Hasher, Sealed};
+use crate::wire::{self, Decoded, Dialect, Masked, Params};
+
+pub struct Judge {
+    shared: Arc<Shared>,
+    screen: Arc<Screen>,
+    investigator: Investigator,
+    assessor: Option<(Assessor, Hasher)>,
+    masks: Hasher,
+    is_tls: bool,
+}
+
+pub struct Judged {
+    pub case: Arc<Case>,
+    /// The case masks some of the parameters.
+    pub hides_values: bool,
+    pub rules: Arc<RuleSet>,
+    pub fresh: bool,
+    /// The grants whose permits match.
+    pub grants: Vec<GrantMatch>,
+}
+
+/// A longer secret, such as a function's code, is kept only as its hash: no probe or approver reads it.
+const MAX_SEALED_VALUE: usize = 256 << 10;
+
+impl Judge {
+    pub fn new(
+        shared: Arc<Shared>,
+        screen: Arc<Screen>,
+        guard: Option<Guard>,
+        assessor: Option<Assessor>,
+        is_tls: bool,
+    ) -> Self {
+        let assessor = assessor.map(|assessor| (assessor, shared.vault.hasher("fingerprint")));
+        let (investigator, masks) = (Investigator::new(&shared.clock, guard), shared.vault.hasher("mask"));
+        Self { shared, screen, investigator, assessor, masks, is_tls }
+    }
+
+    /// Puts secrets in place of markers, and S3's address in place of ours, so that the rules see what would be sent.
+    /// Returns the client's dialect if there were markers.
+    pub async fn restore(
+        &self,
+        Admitted { decoded, share, .. }: &mut Admitted,
+        identity: &Identity,
+        parts: &Parts,
+    ) -> Result<Option<Dialect>, Refusal> {
+        let address = Address { host: clients::text(parts.headers.get(HOST)), is_tls: self.is_tls };
+        if let Some(params) = clients::with_real_urls(&decoded.call, address) {
+            amend(decoded, params)?;
+        }
+        let reader = UpstreamReader::new(&self.shared.upstream, identity, Some(share));
+        let Some(params) = self.screen.restore(&reader, identity.account(), &decoded.call).await? else {
+            return Ok(None);
+        };
+        amend(decoded, params)?;
+        Ok(Some(Dialect::of(parts, Some(&decoded.call.op.service.signing_name))))
+    }
+
+    pub async fn judge(&self, proposal: &Proposal, freshness: Freshness) -> Result<Judged, Refusal> {
+        let Proposal { call, classes, identity, share, .. } = proposal;
+        let Shared { store, clock, upstream, .. } = &*self.shared;
+        let (rules, agent, account) = (self.shared.rules.get(), proposal.agent(), identity.account());
+        let given = self.shared.grants.of(agent)?;
+        let given = || given.iter().filter(|grant| !grant.has_expired(clock.now()));
+        let mut question = Question { agent, account, call, classes: *classes, facts: None, history: None };
+
+        let fresh = freshness == Freshness::Fresh;
+        let needs = if fresh { Needs::Facts } else { rules.needs(agent, call, *classes) };
+        let needs = given().map(|grant| grant.needs(&rules, &question)).fold(needs, Needs::max);
+        let reader = UpstreamReader::new(upstream, identity, Some(share));
+        let mut facts = self.investigator.gather(&reader, proposal, needs, freshness).await;
+        question.classes = self.investigator.inspect(&reader, proposal, &rules, &mut facts, freshness).await;
+        reader.finish()?;
+        question.facts = facts.as_ref();
+        let keys = rules.history_keys(&question);
+        let history = (!keys.is_empty()).then(|| store.view(|view| action::history(view, keys))).transpose()?;
+        question.history = history.as_ref();
+
+        let decision = rules.decide(&question);
+        let mut grants: Vec<GrantMatch> =
+            given().filter_map(|grant| grant.matches(&rules, &question, &decision)).collect();
+        grants.sort_by_key(|grant| !grant.unscreens);
+
+        let Masked { params, hides_values } = call.masked(
+            |secret| Some(self.mask_value(secret)),
+            |text| self.screen.mask_text(text, |secret| self.mask(secret)),
+        );
+        let case = Case {
+            agent: agent.to_owned(),
+            operation: call.op.id().into(),
+            account: account.to_owned(),
+            principal: identity.principal().to_owned(),
+            region: call.region.clone(),
+            classes: question.classes,
+            params,
+            unknown_members: call.unknown.clone(),
+            payload: call.payload.clone(),
+            facts,
+            history,
+            decision,
+            assessment: None,
+            rules_digest: rules.digest().to_owned(),
+            catalog: catalog::version().into(),
+        };
+        Ok(Judged { case: Arc::new(case), hides_values, rules, fresh, grants })
+    }
+
+    /// The parameters that the case masks, for an approver who asks and for a probe.
+    pub fn seal(&self, proposal: &Proposal, judged: &Judged) -> Result<Option<Sealed>, Refusal> {
+        if !judged.hides_values {
+            return Ok(None);
+        }
+        let is_long = |secret: &Value| secret.as_str().is_some_and(|text| text.len() > MAX_SEALED_VALUE);
+        let Masked { params, .. } =
+            proposal.call.masked(|secret| is_long(secret).then(|| self.mask_value(secret)), |text| text.into());
+        Ok(Some(self.shared.vault.seal(&proposal.fingerprint, &params)?))
+    }
+
+    /// Adds the assessor's judgment to the case, and lets it tighten the decision.
+    pub async fn assess(&self, proposal: &Proposal, judged: &mut Judged) -> Result<(), StoreError> {
+        let Judged { case, fresh, grants, .. } = judged;
+        // Such a hold is about to be judged again, with the facts for its card.
+        let is_provisional = case.decision.verdict == Verdict::Hold && !*fresh && grants.is_empty();
+        let Some((assessor, hasher)) = &self.assessor else { return Ok(()) };
+        if case.decision.verdict == Verdict::Deny || is_provisional {
+            return Ok(());
+        }
+        let subject = Subject { case, call: &proposal.call, task: proposal.caller.key.task.as_deref() };
+        let judgment = Box::pin(assessor.judge(&self.shared.store, hasher, subject, self.shared.closing())).await?;
+        let case = Arc::make_mut(case);
+        judgment.tighten(Arc::make_mut(&mut case.decision));
+        case.assessment = Some(judgment);
+        Ok(())
+    }
+
+    /// Call it once a call has been sent, whatever came of it.
+    pub fn forget_facts(&self, proposal: &Proposal) {
+        if proposal.classes.is_change() {
+            self.investigator.gatherer.forget(&proposal.call);
+        }
+    }
+
+    fn mask_value(&self, secret: &Value) -> String {
+        match secret {
+            Value::String(text) => self.mask(text.as_bytes()),
+            other => self.mask(other.to_string().as_bytes()),
+        }
+    }
+
+    /// Equal secrets have equal masks, so a reader of the log can tell whether a value changed.
+    fn mask(&self, secret: &[u8]) -> String {
+        format!("[secret {}]", hex::encode(self.masks.hash(&[secret]).split_at(8).0))
+    }
+}
+
+fn amend(Decoded { call, protocol, outgoing }: &mut Decoded, params: Params) -> Result<(), Refusal> {
+    *outgoing = wire::amend(outgoing, call.op, *protocol, &call.params, &params)?;
+    call.params = params;
+    Ok(())
+}

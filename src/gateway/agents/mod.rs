@@ -1,0 +1,18 @@
+//! The agents' side of the gateway. `pipeline.rs` is one call from top to bottom, and the other files are its steps.
+
+mod admission;
+mod answer;
+mod authorize;
+mod clients;
+mod exchange;
+mod inspect;
+mod judge;
+mod outcome;
+mod pipeline;
+mod proposal;
+mod refusal;
+mod replies;
+mod respond;
+mod stand_in;
+
+pub use pipeline::Agents;

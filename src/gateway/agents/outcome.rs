@@ -1,0 +1,158 @@
+//! Recording what became of a call that was sent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::answer::Answer;
+use super::authorize::{AnswerSender, Authorizer, Release};
+use super::exchange::Received;
+use super::proposal::Proposal;
+use super::refusal::Refusal;
+use super::respond::Responder;
+use crate::action::settle::{self, Settlement};
+use crate::action::{self, ActionId, Authority, Case, Code, Note, Notice, PlainRead};
+use crate::gateway::shared::Shared;
+use crate::gateway::upkeep::Reconciler;
+use crate::shares::Share;
+use crate::{recipes, wire};
+
+pub struct Recorder {
+    shared: Arc<Shared>,
+    reconciler: Arc<Reconciler>,
+}
+
+/// How long the agent is kept waiting for a probe to settle an UNKNOWN.
+const INLINE_PROBE: Duration = Duration::from_secs(2);
+/// How long a call that its client has given up keeps its connection, even if its agent needs that for another.
+const ABANDONED_WAIT: Duration = Duration::from_secs(30);
+
+impl Recorder {
+    pub fn new(shared: Arc<Shared>, reconciler: Arc<Reconciler>) -> Self {
+        Self { shared, reconciler }
+    }
+
+    /// A plain read's second line, written only if it fails.
+    pub async fn record_if_failed(&self, read: PlainRead, case: &Case, received: &Received) -> Result<(), Refusal> {
+        let note = match outcome(false, received) {
+            Settlement::Succeeded { .. } => return Ok(()),
+            Settlement::Failed { status, reason } => Note { status: Some(status), ..Note::because(reason) },
+            Settlement::NoEffect(reason) | Settlement::Unknown(reason) => Note::because(reason),
+        };
+        Ok(read.fail(&self.shared.store, case, &note)?.await?)
+    }
+
+    /// Runs `sending`, and records it if the client hangs up meanwhile.
+    pub async fn watch_for_hang_up(
+        &self,
+        id: ActionId,
+        share: &Share,
+        sender: &mut AnswerSender,
+        mut sending: impl Future<Output = Received> + Unpin,
+    ) -> Received {
+        let abandoned = async {
+            sender.closed().await;
+            drop(self.shared.store.transact(move |tx| settle::abandon(tx, id)));
+            Box::pin(connection_needed(share)).await;
+        };
+        self.shared.out.lock().insert(id);
+        let received = tokio::select! {
+            biased;
+            () = abandoned => Received::Lost("its client hung up, and its agent needed the connection to AWS".into()),
+            received = &mut sending => received,
+        };
+        self.shared.out.lock().remove(&id);
+        received
+    }
+
+    pub async fn conclude(
+        &self,
+        authorizer: &Authorizer,
+        responder: &Responder,
+        proposal: &Proposal,
+        release: Release,
+        received: Received,
+    ) -> Result<Answer, Refusal> {
+        let id = release.sending.action;
+        let mut outcome = outcome(proposal.classes.is_change(), &received);
+        if let Settlement::Succeeded { opens, .. } = &mut outcome
+            && release.sending.authority != Authority::Rule
+        {
+            *opens = opened(proposal, &received).map(|claim| authorizer.opening_key(proposal, &claim));
+        }
+        let (is_unknown, had_no_effect) =
+            (matches!(outcome, Settlement::Unknown(_)), matches!(outcome, Settlement::NoEffect(_)));
+        // AWS's own 5xx has the SDK try again, which is right only if that does no harm.
+        let received = match (received, &outcome) {
+            (Received::Whole(..), Settlement::Unknown(why)) if !proposal.call.op.model.harmless_to_repeat => {
+                Received::Lost(why.clone())
+            }
+            (received, _) => received,
+        };
+        let answer = responder.answer(id, proposal, release.unscreen, received).await;
+
+        let (shared, Release { sending, ticket, .. }) = (self.shared.clone(), release);
+        let recording = self.shared.store.transact(move |tx| {
+            sending.current(&tx.view())?.map_or(Ok(()), |action| settle::settle(tx, &shared.actions, action, outcome))
+        });
+        let recorded = recording.await;
+        drop(ticket);
+        self.shared.waiters.wake(&proposal.fingerprint);
+        match recorded {
+            Err(error) if had_no_effect => Err(error.into()),
+            Err(_) => {
+                let reason = "it was sent, and the gateway cannot write its log".into();
+                Err(Refusal::Recorded(Notice { code: Code::Unknown, action: id, reason }))
+            }
+            Ok(()) if is_unknown => Box::pin(self.probe_briefly(id, answer)).await,
+            Ok(()) => answer,
+        }
+    }
+
+    async fn probe_briefly(&self, id: ActionId, answer: Result<Answer, Refusal>) -> Result<Answer, Refusal> {
+        let probing = tokio::spawn(self.reconciler.clone().reconcile(id));
+        if answer.is_ok() {
+            return answer;
+        }
+        drop(tokio::time::timeout(INLINE_PROBE, probing).await);
+        match self.shared.store.view(|view| action::ending(view, id)) {
+            Ok(Some((_, ending))) => Err(Refusal::Recorded(ending)),
+            _ => answer,
+        }
+    }
+}
+
+async fn connection_needed(share: &Share) {
+    tokio::time::sleep(ABANDONED_WAIT).await;
+    while share.connect_upstream(Duration::ZERO).await.is_ok() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// What later calls will claim, if this one opened a multipart upload.
+fn opened(proposal: &Proposal, received: &Received) -> Option<String> {
+    let Received::Whole(answer, _) = received else { return None };
+    let op = Some(proposal.call.op).filter(|op| recipes::opens(*op))?;
+    let results = wire::decode_answer(op, proposal.protocol, answer.status(), answer.headers(), answer.body()).ok()?;
+    recipes::opened(&proposal.call, &results)
+}
+
+/// AWS's error messages can quote the request, so only their codes are recorded.
+fn outcome(is_change: bool, received: &Received) -> Settlement {
+    let succeeded =
+        |status: http::StatusCode, remark| Settlement::Succeeded { status: status.as_u16(), remark, opens: None };
+    let lost = if is_change { Settlement::Unknown } else { Settlement::NoEffect };
+    match received {
+        Received::Streaming(answer, _) => succeeded(answer.status(), None),
+        Received::Whole(answer, outcome) => match outcome {
+            wire::Outcome::Succeeded { failed_items: 0 } => succeeded(answer.status(), None),
+            wire::Outcome::Succeeded { failed_items } => {
+                succeeded(answer.status(), Some(format!("{failed_items} of its items failed")))
+            }
+            wire::Outcome::Refused(error) => Settlement::Failed { status: error.status, reason: error.code.clone() },
+            wire::Outcome::Throttled(error) => Settlement::NoEffect(format!("throttled: {}", error.code)),
+            wire::Outcome::Untrustworthy(why) => lost(why.clone()),
+        },
+        Received::Unsent(refusal) => Settlement::NoEffect(format!("not sent: {}", refusal.explain().1)),
+        Received::Lost(why) => lost(why.clone()),
+    }
+}

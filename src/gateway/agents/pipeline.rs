@@ -1,0 +1,151 @@
+//! One call, from the agent's request to the agent's answer.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use http::request::Parts;
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use tokio::sync::oneshot;
+
+use super::admission::{Admission, Admitted};
+use super::answer::{self, Answer};
+use super::authorize::{AnswerSender, Authorized, Authorizer};
+use super::exchange;
+use super::judge::{Judge, Judged};
+use super::outcome::Recorder;
+use super::proposal::Proposal;
+use super::refusal::{self, Known, Refusal};
+use super::respond::Responder;
+use crate::action;
+use crate::gateway::settings::Settings;
+use crate::gateway::shared::Shared;
+use crate::gateway::upkeep::Reconciler;
+use crate::listener::Connection;
+use crate::recipes::Freshness;
+use crate::screen::Screen;
+use crate::shares::{BRIEFLY, may_step_aside};
+
+pub struct Agents {
+    shared: Arc<Shared>,
+    admission: Admission,
+    judge: Judge,
+    authorizer: Authorizer,
+    responder: Responder,
+    recorder: Recorder,
+}
+
+impl Agents {
+    pub(in crate::gateway) fn new(
+        shared: Arc<Shared>,
+        reconciler: Arc<Reconciler>,
+        settings: Settings,
+    ) -> anyhow::Result<Self> {
+        let Settings { host_names, limits, guard, assessor, hold_wait, hosts_files, is_tls, .. } = settings;
+        let screen = Arc::new(Screen::new(&shared.vault)?);
+        Ok(Self {
+            admission: Admission::new(shared.clone(), host_names, &limits),
+            judge: Judge::new(shared.clone(), screen.clone(), guard, assessor, is_tls),
+            authorizer: Authorizer::new(shared.clone(), hold_wait),
+            responder: Responder::new(shared.clone(), screen, hosts_files, is_tls),
+            recorder: Recorder::new(shared.clone(), reconciler),
+            shared,
+        })
+    }
+
+    /// Never fails: whatever goes wrong becomes an error in the protocol that the agent spoke.
+    pub async fn serve(self: Arc<Self>, request: Request<Incoming>, connection: Connection) -> Answer {
+        let served = may_step_aside(async move {
+            let ((parts, body), mut known) = (request.into_parts(), Known::default());
+            let answer = self.call(&parts, body, &connection, &mut known).await;
+            self.shared.requests.count(answer.as_ref().err().map(|refusal| refusal.explain().0));
+            let answer = match answer {
+                Ok(answer) => answer,
+                Err(refusal) => Box::pin(refusal::answer(&self.shared, refusal, &parts, &known)).await,
+            };
+            if known.is_last_on_connection { answer::closing(answer) } else { answer }
+        });
+        served.await.unwrap_or_else(|| answer::bare(StatusCode::SERVICE_UNAVAILABLE))
+    }
+
+    async fn call(
+        self: &Arc<Self>,
+        parts: &Parts,
+        body: Incoming,
+        connection: &Connection,
+        known: &mut Known,
+    ) -> Result<Answer, Refusal> {
+        // Authenticate and decode, within the agent's share.
+        let mut admitted: Admitted = self.admission.admit(parts, body, connection, known).await?;
+        // A stopped agent does not get the gateway to look things up for it either.
+        self.shared.gate.check(&admitted.caller.key.agent)?;
+        let identity = self.shared.callers.identity(&admitted.caller).await?;
+        let restored = self.judge.restore(&mut admitted, &identity, parts).await?;
+        let proposal = Proposal::new(admitted, identity, restored, parts);
+        take_turns().await;
+
+        // Gather facts, and ask the rules.
+        let judged = self.judge.judge(&proposal, Freshness::Recent).await?;
+        if judged.case.is_plain_read() && judged.grants.is_empty() {
+            return self.read(proposal, &judged).await;
+        }
+
+        // From here on the call is a task of its own, which a client that hangs up does not cancel.
+        let (sender, answer) = oneshot::channel();
+        tokio::spawn(may_step_aside(self.clone().act(proposal.with_client(parts), judged, sender)));
+        answer.await.unwrap_or(Err(Refusal::CLOSING))
+    }
+
+    /// A plain read. Its record is committed while AWS works and the answer is screened, and the agent waits for it.
+    async fn read(&self, mut proposal: Box<Proposal>, Judged { case, .. }: &Judged) -> Result<Answer, Refusal> {
+        let Shared { gate, store, actions, clock, upstream, .. } = &*self.shared;
+        let (connection, request) = (proposal.share.connect_upstream(BRIEFLY).await?, proposal.take_request()?);
+        let (_ticket, release) =
+            gate.pass(&case.agent, || action::release_read(store, (&actions.ids, clock.now()), case, request))?;
+        let action::ReleasedRead { released, read, recorded } = release?.ok_or(Refusal::CLOSING)?;
+        let id = read.id();
+        let received = exchange::exchange(upstream, released, connection, &mut proposal).await;
+        self.recorder.record_if_failed(read, case, &received).await?;
+        let answer = self.responder.answer(id, &proposal, case.decision.unscreen, received).await;
+        recorded.await?;
+        answer.map(|answer| answer::counted(answer, proposal.memory))
+    }
+
+    /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.
+    async fn act(self: Arc<Self>, mut proposal: Box<Proposal>, judged: Judged, mut sender: AnswerSender) {
+        proposal.memory.step_aside_if_large().await;
+        // Ask the assessor, record, hold, release.
+        let answer = match self.authorizer.authorize(&self.judge, &mut proposal, judged, &mut sender).await {
+            Ok(Authorized::Released { released, connection, release }) => {
+                // Sign and send.
+                let (id, share) = (release.sending.action, proposal.share.clone());
+                let received = {
+                    let sending = pin!(exchange::exchange(&self.shared.upstream, released, connection, &mut proposal));
+                    self.recorder.watch_for_hang_up(id, &share, &mut sender, sending).await
+                };
+                self.judge.forget_facts(&proposal);
+                // Screen, and record the outcome.
+                self.recorder.conclude(&self.authorizer, &self.responder, &proposal, release, received).await
+            }
+            Ok(Authorized::Replay(notice)) => self.responder.replay(notice, &mut proposal.memory).await,
+            Err(refusal) => Err(Box::pin(proposal.drain(refusal)).await),
+        };
+        drop(sender.send(answer.map(|answer| answer::counted(answer, proposal.memory))));
+    }
+}
+
+/// Lets the other calls that are ready get this far first. The code for a whole call does not fit in a core's cache, so
+/// under load this saves a tenth of a change's time. Unlike tokio's `yield_now`, it does not wait for a poll of sockets.
+async fn take_turns() {
+    let mut has_waited = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

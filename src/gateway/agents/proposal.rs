@@ -1,0 +1,101 @@
+//! An authenticated, decoded request, on its way through the gateway.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::request::Parts;
+use http::{HeaderValue, header};
+
+use super::admission::{Admitted, CONTINUE_WAIT, DRAIN_LIMIT};
+use super::clients;
+use super::refusal::Refusal;
+use crate::action::Request;
+use crate::catalog::{Classes, Protocol};
+use crate::gateway::shared::Caller;
+use crate::shares::{Memory, Share};
+use crate::upstream::Identity;
+use crate::wire::{Call, Dialect};
+
+pub struct Proposal {
+    pub caller: Arc<Caller>,
+    pub share: Arc<Share>,
+    pub identity: Identity,
+    pub call: Arc<Call>,
+    pub classes: Classes,
+    pub protocol: Protocol,
+    /// What would be sent. It is away while the store decides, and gone once it is released.
+    pub request: Option<Box<Request<Identity>>>,
+    pub memory: Memory,
+    /// Set if it holds secrets that the agent sent as markers. AWS's errors are then rewritten in this dialect.
+    pub restored: Option<Dialect>,
+    /// The address that the agent called, where an answer has to name one.
+    pub host: Option<HeaderValue>,
+    pub user_agent: Option<HeaderValue>,
+    /// The rest is filled in only for calls other than plain reads.
+    pub fingerprint: String,
+    pub invocation: Option<String>,
+    pub arrived: Instant,
+    /// How long its client can wait for an answer. `None` is for as long as it takes.
+    pub patience: Option<Duration>,
+    expects_continue: bool,
+}
+
+impl Proposal {
+    pub fn new(admitted: Admitted, identity: Identity, restored: Option<Dialect>, parts: &Parts) -> Box<Self> {
+        let Admitted { caller, share, memory, decoded, upload } = admitted;
+        let (classes, protocol) = (decoded.call.op.classes(&decoded.call.params), decoded.protocol);
+        let request = Request::new(decoded, upload, identity.clone());
+        Box::new(Self {
+            caller,
+            share,
+            identity,
+            call: request.call().clone(),
+            classes,
+            protocol,
+            request: Some(request),
+            memory,
+            restored,
+            host: parts.headers.get(header::HOST).cloned(),
+            user_agent: parts.headers.get(header::USER_AGENT).cloned(),
+            fingerprint: String::new(),
+            invocation: None,
+            arrived: Instant::now(),
+            patience: None,
+            expects_continue: false,
+        })
+    }
+
+    /// Notes what the request says of the client that sent it.
+    pub fn with_client(mut self: Box<Self>, parts: &Parts) -> Box<Self> {
+        let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
+        self.invocation = header("amz-sdk-invocation-id").filter(|id| (1..=128).contains(&id.len())).map(str::to_owned);
+        self.patience =
+            clients::patience(clients::text(self.user_agent.as_ref()), header("amz-sdk-request").unwrap_or_default());
+        self.expects_continue = header("expect").is_some();
+        self
+    }
+
+    pub fn agent(&self) -> &str {
+        &self.caller.key.agent
+    }
+
+    pub fn take_request(&mut self) -> Result<Box<Request<Identity>>, Refusal> {
+        self.request.take().ok_or(Refusal::CLOSING)
+    }
+
+    pub async fn hash_upload(&mut self) -> Result<(), Refusal> {
+        let mut request = self.take_request()?;
+        request.hash_upload().await?;
+        (self.call, self.request) = (request.call().clone(), Some(request));
+        Ok(())
+    }
+
+    /// A client that is still sending would see a reset in place of the refusal, so its body is read out first.
+    pub async fn drain(&mut self, refusal: Refusal) -> Refusal {
+        let is_sending = !self.expects_continue || self.arrived.elapsed() > CONTINUE_WAIT;
+        if let Some(upload) = self.request.take().and_then(|request| request.into_upload()).filter(|_| is_sending) {
+            drop(tokio::time::timeout(DRAIN_LIMIT, upload.hash_and_discard()).await);
+        }
+        refusal
+    }
+}

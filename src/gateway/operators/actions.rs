@@ -1,0 +1,109 @@
+//! What an operator can do about actions.
+
+use serde_json::json;
+
+use super::access::{Access, AccessError};
+use crate::action::review::{self, Consent, Declined, Reviewed};
+use crate::action::{self, Action, ActionId, Card, Event, Line, Note, State, Story, settle};
+use crate::rules::Verdict;
+use crate::store::{StoreError, Tx};
+use crate::users::operators::Role;
+use crate::wire::Params;
+
+/// One action, open or ended.
+#[derive(Debug)]
+pub struct Shown {
+    /// A request that could not be decoded has none.
+    pub card: Option<Card>,
+    pub history: Vec<Line>,
+}
+
+impl Access {
+    /// The cards of the open actions in `state`, oldest first. Call it where blocking is allowed.
+    pub fn cards(&self, state: State) -> Result<Vec<Card>, AccessError> {
+        let card = |action: Action| (action.state == state).then(|| self.card(&action));
+        Ok(self.shared.store.view(|view| action::live(view).filter_map(|it| it.map(card).transpose()).collect())?)
+    }
+
+    /// Unlike [`Self::show`], this does not read the log.
+    pub fn open_card(&self, id: ActionId) -> Result<Option<Card>, AccessError> {
+        Ok(self.shared.store.view(|view| action::find(view, id))?.map(|action| self.card(&action)))
+    }
+
+    /// Reads the log, so call it where blocking is allowed.
+    pub fn show(&self, id: ActionId) -> Result<Shown, AccessError> {
+        let open = self.shared.store.view(|view| action::find(view, id))?;
+        // An action may stay open for longer than its lines stay in the store.
+        let archived = || open.is_some().then(|| Story { case: None, lines: Vec::new() });
+        let story = Story::find(&self.log(), id)?
+            .or_else(archived)
+            .ok_or_else(|| AccessError::Missing(format!("action {id}")))?;
+        let card = open.map(|action| self.card(&action)).or_else(|| Card::recalled(id, &story));
+        Ok(Shown { card, history: story.lines })
+    }
+
+    pub async fn approve(&self, id: ActionId, consent: Consent) -> Result<Card, AccessError> {
+        let action = self.open(id).await?;
+        // The second operator at the glass may be any approver.
+        let seconds = action.approvals.iter().any(|approval| approval.emergency) && self.operator.may(Role::Approve);
+        self.require(if consent.emergency.is_some() && !seconds { Role::Emergency } else { Role::Approve })?;
+        let call = self.shared.unseal(&action)?;
+        let decision = self.shared.rules.get().decide(&action.case.question(&call));
+        let forbidden = (decision.verdict == Verdict::Deny).then(|| decision.reason.clone());
+        let shared = self.shared.clone();
+        self.review(&action, move |tx, operator| {
+            review::approve(tx, &shared.actions, id, operator, &consent, forbidden)
+        })
+        .await
+    }
+
+    pub async fn reject(&self, id: ActionId, reason: Option<String>) -> Result<Card, AccessError> {
+        self.require(Role::Approve)?;
+        self.review(&self.open(id).await?, move |tx, operator| review::reject(tx, id, operator, reason.as_deref()))
+            .await
+    }
+
+    /// Settles an UNKNOWN on the operator's word.
+    pub async fn resolve(&self, id: ActionId, succeeded: bool) -> Result<Card, AccessError> {
+        self.require(Role::Approve)?;
+        let resolve = move |tx: &mut Tx<'_>, by: &str| settle::reconcile(tx, id, succeeded, &Note::default().by(by));
+        self.review(&self.open(id).await?, resolve).await
+    }
+
+    /// An open action's parameters with their secrets. The log says who asked.
+    pub async fn reveal(&self, id: ActionId) -> Result<Params, AccessError> {
+        self.require(Role::Approve)?;
+        let call = self.shared.unseal(&self.open(id).await?)?;
+        self.transact(move |tx, operator| tx.log(&Event::new("revealed", json!({ "about": id })).by(operator))).await?;
+        Ok(call.params)
+    }
+
+    /// The action if it is open, and otherwise an error that says what became of it.
+    pub(super) async fn open(&self, id: ActionId) -> Result<Action, AccessError> {
+        if let Some(action) = self.shared.store.view(|view| action::find(view, id))? {
+            return Ok(action);
+        }
+        let access = self.clone();
+        let shown = tokio::task::spawn_blocking(move || access.show(id)).await.map_err(|_| StoreError::Closed)??;
+        let last = shown.history.last();
+        Err(AccessError::Declined(match last.and_then(|line| Some((line.state?, line.note.reason.clone()))) {
+            Some((State::Blocked, reason)) => Declined::Forbidden(reason.unwrap_or_default()),
+            Some((state, _)) => Declined::WrongState(id, state),
+            None => Declined::NotOpen(id),
+        }))
+    }
+
+    async fn review(
+        &self,
+        action: &Action,
+        work: impl FnOnce(&mut Tx<'_>, &str) -> Reviewed + Send + 'static,
+    ) -> Result<Card, AccessError> {
+        let reviewed = self.transact(work).await?.map(|action| self.card(&action));
+        self.shared.waiters.wake(&action.fingerprint);
+        Ok(reviewed?)
+    }
+
+    pub(super) fn card(&self, action: &Action) -> Card {
+        Card::of(action, self.shared.waiters.any(&action.fingerprint))
+    }
+}

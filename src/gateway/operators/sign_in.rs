@@ -1,0 +1,45 @@
+//! The operators' side of the gateway, before it is known who asks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::access::Access;
+use crate::gateway::shared::Shared;
+use crate::store::StoreError;
+use crate::users::operators::{self, Operator};
+
+#[derive(Clone)]
+pub struct Operators {
+    pub(super) shared: Arc<Shared>,
+}
+
+impl Operators {
+    pub(in crate::gateway) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared }
+    }
+
+    /// For a channel that has authenticated the operator in its own way.
+    pub fn access_for_name(&self, name: &str) -> Result<Option<Access>, StoreError> {
+        let operator = self.shared.store.view(operators::all)?.into_iter().find(|operator| operator.name == name);
+        Ok(operator.map(|operator| self.access(operator)))
+    }
+
+    pub fn access_for_token(&self, token: &str) -> Result<Option<Access>, StoreError> {
+        let operator = self.shared.store.view(|view| operators::with_token(view, token))?;
+        Ok(operator.map(|operator| self.access(operator)))
+    }
+
+    /// An access with no roles, which can only look.
+    pub fn observer(&self) -> Access {
+        self.access(Operator { name: String::new(), roles: BTreeSet::new() })
+    }
+
+    /// Resolves once a shutdown has begun.
+    pub fn closing(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.shared.closing()
+    }
+
+    fn access(&self, operator: Operator) -> Access {
+        Access { shared: self.shared.clone(), operator }
+    }
+}

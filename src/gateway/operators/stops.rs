@@ -1,0 +1,54 @@
+//! Stopping agents, and letting them go on.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::access::{Access, AccessError};
+use crate::action::stop::Stops;
+use crate::gateway::shared::Shared;
+use crate::gateway::upkeep::FOLLOW;
+use crate::users::Name;
+use crate::users::operators::Role;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Halted {
+    /// The holds and unused approvals that ended.
+    pub voided: usize,
+    /// The calls, of any agent, that were sent before the stop and that AWS has not answered yet.
+    pub unanswered: usize,
+}
+
+/// How long a stop waits for the calls that were released just before it.
+const STOP_WAIT: Duration = Duration::from_secs(2);
+
+impl Access {
+    pub fn stops(&self) -> Result<Stops, AccessError> {
+        Ok(self.shared.store.view(Stops::read)?)
+    }
+
+    /// Once this returns, nothing more is released for `agent`, or for anyone.
+    pub async fn stop(&self, agent: Option<Name>) -> Result<Halted, AccessError> {
+        self.require(Role::Stop)?;
+        let Shared { stopper, grants, waiters, store, gate, .. } = &*self.shared;
+        let voided = async {
+            stopper.stop(agent.as_deref(), &self.operator.name).await?;
+            Ok::<_, AccessError>(stopper.void(Some(&self.operator.name)).await?)
+        };
+        let voided = voided.await;
+        grants.forget();
+        agent.as_deref().map_or_else(|| waiters.wake_all(), |agent| waiters.wake_agent(agent));
+        let voided = voided?;
+        if store.is_shared() {
+            // Other replicas check the store before any change, and hear of the stop for their reads a moment later.
+            tokio::time::sleep(3 * FOLLOW).await;
+        }
+        Ok(Halted { voided, unanswered: gate.settle(STOP_WAIT).await })
+    }
+
+    /// Returns the stops that remain.
+    pub async fn resume(&self, agent: Option<Name>) -> Result<Stops, AccessError> {
+        self.require(Role::Stop)?;
+        Ok(self.shared.stopper.resume(agent.as_deref().map(str::to_owned), self.operator.name.clone()).await?)
+    }
+}

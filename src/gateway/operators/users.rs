@@ -1,0 +1,125 @@
+//! What an administrator can do about agents' keys and about operators.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::access::{Access, AccessError};
+use crate::action::review::Declined;
+use crate::clock::later;
+use crate::store::{StoreError, Tx};
+use crate::users::Name;
+use crate::users::keys::{self, Key};
+use crate::users::operators::{self, Operator, Role};
+use crate::vault;
+
+/// What an agent signs with.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentKey {
+    pub id: String,
+    pub secret: String,
+    /// For a short lease: the account that its calls go to, if the gateway could find out.
+    pub account: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lease {
+    /// The agent's permanent key, made if it has none.
+    Permanent,
+    /// A new permanent key. Every other key of the agent is revoked.
+    Rotated,
+    /// A new key that lapses unless it is renewed.
+    Short,
+}
+
+const ACCOUNT_WAIT: Duration = Duration::from_secs(20);
+const SHORT_LEASE: SignedDuration = SignedDuration::from_hours(1);
+
+impl Access {
+    /// The keys that work now.
+    pub fn keys(&self) -> Result<Vec<Key>, AccessError> {
+        let keys = self.shared.store.view(keys::all)?.into_iter();
+        Ok(keys.filter(|key| !key.has_expired(self.shared.clock.now())).map(Key::listed).collect())
+    }
+
+    pub async fn issue_key(&self, agent: Name, lease: Lease, task: Option<String>) -> Result<AgentKey, AccessError> {
+        let issue = self.change_keys(move |tx, operator| {
+            let mut own = keys::all(&tx.view())?.into_iter().filter(|key| key.agent == *agent);
+            let expires = match lease {
+                Lease::Permanent => match own.find(Key::is_permanent) {
+                    Some(key) if task.is_none() || task == key.task => return Ok(Some(key)),
+                    Some(key) => {
+                        let key = Key { task, ..key };
+                        return keys::issue(tx, &key, Some(operator)).map(|()| Some(key));
+                    }
+                    None => None,
+                },
+                Lease::Rotated if keys::revoke(tx, operator, |key| key.agent == *agent)?.is_empty() => return Ok(None),
+                Lease::Rotated => None,
+                Lease::Short => Some(later(tx.now(), SHORT_LEASE)),
+            };
+            let key = Key { task, ..Key::new(&agent, tx.now(), expires)? };
+            keys::issue(tx, &key, Some(operator)).map(|()| Some(key))
+        });
+        let key = issue.await?.ok_or_else(|| AccessError::Missing("agent of that name".into()))?;
+        let account = match lease {
+            Lease::Short => {
+                timeout(ACCOUNT_WAIT, self.shared.upstream.identity(&key.agent)).await.ok().and_then(Result::ok)
+            }
+            Lease::Permanent | Lease::Rotated => None,
+        };
+        let account = account.map(|identity| identity.account().to_owned());
+        Ok(AgentKey { secret: key.secret(&self.shared.vault), id: key.id, account })
+    }
+
+    pub async fn renew_key(&self, id: String) -> Result<(), AccessError> {
+        let renewed = self.change_keys(move |tx, _| keys::renew(tx, &id, SHORT_LEASE)).await?;
+        if renewed { Ok(()) } else { Err(AccessError::Missing("short-lived key with that id".into())) }
+    }
+
+    /// Returns the ids of the key and of its stand-ins.
+    pub async fn revoke_key(&self, id: String) -> Result<Vec<String>, AccessError> {
+        let revoked = self.change_keys(move |tx, operator| keys::revoke(tx, operator, |key| key.id == id)).await?;
+        if revoked.is_empty() { Err(AccessError::Missing("key with that id".into())) } else { Ok(revoked) }
+    }
+
+    pub fn operators(&self) -> Result<Vec<Operator>, AccessError> {
+        Ok(self.shared.store.view(operators::all)?)
+    }
+
+    /// Returns the new token. An operator of the same name is replaced.
+    pub async fn add_operator(&self, name: Name, roles: Vec<Role>) -> Result<String, AccessError> {
+        self.require_other(&name)?;
+        let token = hex::encode(vault::random::<32>().map_err(StoreError::from)?);
+        let operator = Operator { name: name.to_string(), roles: roles.into_iter().collect() };
+        self.transact(move |tx, by| operators::add(tx, &operator, &token, by).map(|()| token)).await
+    }
+
+    pub async fn remove_operator(&self, name: Name) -> Result<(), AccessError> {
+        self.require_other(&name)?;
+        let removed = self.transact(move |tx, by| operators::remove(tx, &name, by)).await?;
+        if removed { Ok(()) } else { Err(AccessError::Missing("operator of that name".into())) }
+    }
+
+    /// So that the last administrator cannot be locked out.
+    fn require_other(&self, name: &str) -> Result<(), AccessError> {
+        self.require(Role::Admin)?;
+        if name == self.operator.name {
+            return Err(Declined::Invalid("only another administrator can replace or remove you".into()).into());
+        }
+        Ok(())
+    }
+
+    async fn change_keys<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx<'_>, &str) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, AccessError> {
+        self.require(Role::Admin)?;
+        let changed = self.transact(work).await;
+        self.shared.callers.forget();
+        changed
+    }
+}

@@ -1,0 +1,86 @@
+//! The stop, as every call sees it, and the count of calls that are on their way to AWS.
+
+use std::pin::pin;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+use crate::action::stop::Stops;
+use crate::store::{StoreError, View};
+
+#[derive(Default)]
+pub struct Gate {
+    inner: RwLock<Inner>,
+    changed: Notify,
+}
+
+/// Held by a call from just before its release until AWS has answered.
+#[derive(Clone, Default)]
+pub struct Ticket(Arc<()>);
+
+pub struct Stopped;
+
+#[derive(Default)]
+struct Inner {
+    stored: Stops,
+    /// Those that the store does not have yet.
+    unrecorded: Stops,
+    ticket: Ticket,
+    /// The tickets from before each earlier [`Gate::settle`].
+    earlier: Vec<Weak<()>>,
+}
+
+impl Gate {
+    /// Runs `queue` unless the agent is stopped. What it hands to the store is ahead of any later stop's record.
+    pub fn pass<T>(&self, agent: &str, queue: impl FnOnce() -> T) -> Result<(Ticket, T), Stopped> {
+        let inner = self.inner.read();
+        let is_stopped = inner.stored.covers(agent) || inner.unrecorded.covers(agent);
+        if is_stopped { Err(Stopped) } else { Ok((inner.ticket.clone(), queue())) }
+    }
+
+    pub fn check(&self, agent: &str) -> Result<(), Stopped> {
+        self.pass(agent, || ()).map(drop)
+    }
+
+    /// Resolves once the agent is stopped.
+    pub async fn stopped(&self, agent: &str) -> Stopped {
+        loop {
+            let mut changed = pin!(self.changed.notified());
+            changed.as_mut().enable();
+            match self.check(agent) {
+                Ok(()) => changed.await,
+                Err(stopped) => return stopped,
+            }
+        }
+    }
+
+    /// Call it inside a transaction, so that it is ordered with the stops that are being stored.
+    pub fn adopt_stored(&self, view: &View<'_>) -> Result<(), StoreError> {
+        let stored = Stops::read(view)?;
+        self.inner.write().stored = stored;
+        self.changed.notify_waiters();
+        Ok(())
+    }
+
+    pub(super) fn set_unrecorded(&self, stops: Stops) {
+        self.inner.write().unrecorded = stops;
+        self.changed.notify_waiters();
+    }
+
+    /// Waits for the calls that have passed so far. Returns how many are still unanswered after `limit`.
+    pub async fn settle(&self, limit: Duration) -> usize {
+        let passed = {
+            let Inner { ticket, earlier, .. } = &mut *self.inner.write();
+            earlier.push(Arc::downgrade(&std::mem::take(ticket).0));
+            earlier.retain(|ticket| ticket.strong_count() > 0);
+            earlier.clone()
+        };
+        let (unanswered, started) = (|| passed.iter().map(Weak::strong_count).sum(), Instant::now());
+        while unanswered() > 0 && started.elapsed() < limit {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        unanswered()
+    }
+}

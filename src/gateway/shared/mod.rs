@@ -1,0 +1,20 @@
+//! What more than one part of the gateway works with.
+
+mod callers;
+mod gate;
+mod grants;
+mod lookups;
+mod requests;
+mod rules;
+mod state;
+mod stops;
+mod waiters;
+
+pub use callers::Caller;
+pub use gate::{Stopped, Ticket};
+pub use grants::GrantMatch;
+pub use lookups::UpstreamReader;
+pub use rules::ReloadError;
+pub use state::Shared;
+pub use stops::StopError;
+pub use waiters::Waiter;

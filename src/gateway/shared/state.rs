@@ -1,0 +1,84 @@
+//! The store, the way to AWS, and what is kept in memory in step with the store.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::callers::Callers;
+use super::gate::Gate;
+use super::grants::CompiledGrants;
+use super::requests::Requests;
+use super::rules::RulesInForce;
+use super::stops::Stopper;
+use super::waiters::Waiters;
+use crate::action::{self, Action, ActionId};
+use crate::clock::Clock;
+use crate::gateway::settings::Settings;
+use crate::rules::RuleSet;
+use crate::store::{Store, StoreError};
+use crate::upstream::Upstream;
+use crate::vault::Vault;
+use crate::wire::Call;
+
+pub struct Shared {
+    pub clock: Clock,
+    pub store: Store,
+    pub vault: Arc<Vault>,
+    pub upstream: Upstream,
+    pub actions: action::Settings,
+    pub rules: RulesInForce,
+    pub grants: CompiledGrants,
+    pub callers: Callers,
+    pub gate: Arc<Gate>,
+    pub stopper: Stopper,
+    pub waiters: Waiters,
+    pub requests: Requests,
+    /// The actions that this process is sending now.
+    pub out: Mutex<HashSet<ActionId>>,
+    pub closing: watch::Sender<bool>,
+}
+
+impl Shared {
+    pub fn new(
+        settings: &Settings,
+        rules: RuleSet,
+        store: Store,
+        vault: Vault,
+        upstream: Upstream,
+        clock: Clock,
+    ) -> anyhow::Result<Self> {
+        let (vault, gate) = (Arc::new(vault), Arc::<Gate>::default());
+        Ok(Self {
+            actions: action::Settings::new(settings.hold_expiry, &vault)?,
+            rules: RulesInForce::new(rules, settings.rules_path.clone(), store.clone()),
+            grants: CompiledGrants::new(store.clone()),
+            callers: Callers::new(store.clone(), vault.clone(), upstream.clone(), clock.clone()),
+            stopper: Stopper::new(store.clone(), gate.clone(), settings.state_folder.clone())?,
+            waiters: Waiters::default(),
+            requests: Requests::default(),
+            out: Mutex::default(),
+            closing: watch::Sender::new(false),
+            clock,
+            store,
+            vault,
+            upstream,
+            gate,
+        })
+    }
+
+    /// Resolves once a shutdown has begun.
+    pub fn closing(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut closing = self.closing.subscribe();
+        async move { drop(closing.wait_for(|closing| *closing).await) }
+    }
+
+    /// The call that `action` stands for, with its secrets.
+    pub fn unseal(&self, action: &Action) -> Result<Call, StoreError> {
+        let sealed = self.store.view(|view| action::secrets(view, action.id))?;
+        let params = sealed.map(|sealed| self.vault.open(&action.fingerprint, &sealed)).transpose()?;
+        let call = action.case.call().ok_or_else(|| StoreError::Damaged(format!("no {}", action.case.operation)))?;
+        Ok(Call { params: params.unwrap_or(call.params), ..call })
+    }
+}

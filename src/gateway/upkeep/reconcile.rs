@@ -1,0 +1,99 @@
+//! Probing an UNKNOWN until it settles.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use crate::action::{self, Action, ActionId, Note, State, settle};
+use crate::gateway::shared::{Shared, UpstreamReader};
+use crate::recipes::{self, Probe};
+use crate::store::StoreError;
+use crate::upstream::Identity;
+
+pub struct Reconciler {
+    shared: Arc<Shared>,
+    /// Keeps a crash with many calls in flight from becoming a burst of Describe calls.
+    turns: Semaphore,
+    under_way: Mutex<HashSet<ActionId>>,
+}
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// After this long, what a probe finds may be someone else's doing.
+const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(24);
+
+impl Reconciler {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, turns: Semaphore::new(8), under_way: Mutex::default() }
+    }
+
+    pub fn reconcile_all(self: &Arc<Self>) -> Result<(), StoreError> {
+        for id in self.shared.store.view(|view| action::select(view, |action| action.state == State::Unknown))? {
+            tokio::spawn(self.clone().reconcile(id));
+        }
+        Ok(())
+    }
+
+    /// Ends when the action is settled, or when only a person can settle it.
+    pub async fn reconcile(self: Arc<Self>, id: ActionId) {
+        if self.under_way.lock().insert(id) {
+            self.probe_with_backoff(id).await;
+            self.under_way.lock().remove(&id);
+        }
+    }
+
+    async fn probe_with_backoff(&self, id: ActionId) {
+        let mut pause = FIRST_PAUSE;
+        while let Some((fingerprint, probe)) = self.probe(id).await {
+            let (succeeded, evidence) = match probe {
+                Probe::Succeeded(evidence) => (true, evidence),
+                Probe::Failed(evidence) => (false, evidence),
+                Probe::Unknowable => return,
+                Probe::NotYet => {
+                    if tokio::time::timeout(pause, self.shared.closing()).await.is_ok() {
+                        return;
+                    }
+                    pause = LONGEST_PAUSE.min(pause * 2);
+                    continue;
+                }
+            };
+            let note = Note { evidence: Some(evidence), ..Note::default() };
+            drop(self.shared.store.transact(move |tx| settle::reconcile(tx, id, succeeded, &note)).await);
+            return self.shared.waiters.wake(&fingerprint);
+        }
+    }
+
+    /// The action's fingerprint, and what a probe found. `None` once there is nothing to probe.
+    async fn probe(&self, id: ActionId) -> Option<(String, Probe)> {
+        // Only those whose turn it is are in memory.
+        let (_turn, shared) = (self.turns.acquire().await, self.shared.clone());
+        let (action, call) = tokio::task::spawn_blocking(move || {
+            let action = shared.store.view(|view| action::find(view, id)).ok()?;
+            let action = action.filter(|action| action.state == State::Unknown && action.case.facts.is_some())?;
+            shared.unseal(&action).ok().map(|call| (action, call))
+        })
+        .await
+        .ok()??;
+        let now = self.shared.clock.now();
+        let sent = Some(action.flight.as_ref()?.sent).filter(|sent| now.duration_since(*sent) < GIVE_UP_AFTER)?;
+        let Some(identity) = self.identity_for(&action).await else { return Some((action.fingerprint, Probe::NotYet)) };
+        let reader = UpstreamReader::new(&self.shared.upstream, &identity, None);
+        let probe = recipes::probe(&reader, &call, &action.case.account, action.case.facts.as_ref()?, sent, now).await;
+        Some((action.fingerprint, probe))
+    }
+
+    /// The identity that sent it. If that key is gone, the agent's own will do within the same account.
+    async fn identity_for(&self, action: &Action) -> Option<Identity> {
+        let identity = match self.shared.callers.holder_of(&action.key).ok()? {
+            Some(caller) if !caller.key.has_expired(self.shared.clock.now()) => {
+                self.shared.callers.identity(&caller).await.ok()?
+            }
+            _ => self.shared.upstream.identity(&action.case.agent).await.ok()?,
+        };
+        Some(identity).filter(|identity| identity.account() == action.case.account)
+    }
+}

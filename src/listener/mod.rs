@@ -1,0 +1,8 @@
+//! Accepting connections, for agents and operators alike.
+
+mod accept;
+mod connection;
+mod stalls;
+
+pub use accept::listen;
+pub use connection::{Connection, Owner};
