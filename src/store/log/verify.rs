@@ -78,7 +78,9 @@ struct LinkFields<'a> {
     node: &'a str,
     seq: u64,
     prev: &'a str,
-    time: &'a str,
+    /// A line without one is malformed.
+    #[serde(rename = "time")]
+    _time: &'a str,
     event: Option<&'a str>,
     format: Option<u32>,
     next_key: Option<&'a str>,
@@ -163,7 +165,7 @@ impl Verifier {
         let number = self.lines;
         let broken = |fault| Broken { line: number, fault };
         let opening = opening_of_action(line);
-        let LinkFields { node, seq, prev, time, event, format, next_key, through } =
+        let LinkFields { node, seq, prev, event, format, next_key, through, .. } =
             serde_json::from_slice(opening.as_deref().unwrap_or(line))
                 .map_err(|error| broken(format!("it is not a log line: {error}")))?;
         let is_seal = event == Some("seal");
