@@ -1,13 +1,9 @@
 """A real PostgreSQL server on loopback."""
 
-import json
 import os
 import signal
 import uuid
 from pathlib import Path
-from typing import Any
-
-import zstandard
 
 from .processes import TOOLS, Command, Daemon, Env, Port, clean_env, run
 
@@ -44,7 +40,7 @@ class Postgres:
         self._sql(f"ALTER DATABASE {url.rpartition('/')[2]} ALLOW_CONNECTIONS true")
 
     def run(self, url: str, statement: str) -> str:
-        return _psql(url, statement, self._env)
+        return psql(url, statement, self._env)
 
     def written_bytes(self) -> bytes:
         """The write-ahead log, through which every row has passed."""
@@ -57,13 +53,6 @@ class Postgres:
         run([self._programs / "psql", "--command", statement], self._env)
 
 
-def stored_log(url: str, env: Env) -> list[dict[str, Any]]:
-    """Read from the table itself, so that no gateway has to be running."""
-    blocks = _psql(url, "SELECT encode(value, 'hex') FROM countersign_log ORDER BY key", env).split()
-    texts = (zstandard.decompress(bytes.fromhex(block)) for block in blocks)
-    return [json.loads(line) for text in texts for line in text.splitlines()]
-
-
-def _psql(url: str, statement: str, env: Env) -> str:
-    psql = (TOOLS / "bin" / "initdb").resolve().with_name("psql")
-    return run([psql, "--tuples-only", "--no-align", "--command", statement, url], env).stdout.strip()
+def psql(url: str, statement: str, env: Env) -> str:
+    program = (TOOLS / "bin" / "initdb").resolve().with_name("psql")
+    return run([program, "--tuples-only", "--no-align", "--command", statement, url], env).stdout.strip()

@@ -46,7 +46,7 @@ def writes(rig: Rig) -> Iterator[Row]:
 def sustained(rig: Rig) -> Iterator[Row]:
     """Permitted writes from an SDK, once the gateway remembers the invocation ids of `--records` others"""
     proxies = {proxy.name: proxy for proxy in rig.proxies(rig.stub(WRITE), "sqs", EVERYTHING)}
-    _fill(rig, proxies["Countersign"], WRITE)
+    rig.fill(proxies["Countersign"], WRITE)
     for row in _compare(rig, "proxy", proxies, WRITE, "Envoy"):
         yield row | {"peak MiB": _mebibytes(proxies[row["proxy"]], "VmHWM")}
 
@@ -175,7 +175,7 @@ def rules(rig: Rig) -> Iterator[Row]:
 def log(rig: Rig) -> Iterator[Row]:
     """A log that grows to `--records` reads"""
     gateway = rig.gateway(upstream := rig.stub(READ))
-    calls = _fill(rig, proxy := as_proxy(gateway), READ)
+    calls = rig.fill(proxy := as_proxy(gateway), READ)
     loads = rig.in_turns(
         {"new": partial(rig.load, as_proxy(rig.gateway(upstream)), READ), "long": partial(rig.load, proxy, READ)}
     )
@@ -233,14 +233,6 @@ def _compare(
             "CPU µs a call": f"{median(load.cpu_us for load in rounds):,.1f}",
             "p99 ms": f"{median(load.p99_ms for load in rounds):.1f}",
         }
-
-
-def _fill(rig: Rig, proxy: Proxy, workload: Workload) -> int:
-    """Makes at least `--records` calls, and returns how many."""
-    calls = 0
-    while calls < rig.records:
-        calls += rig.load(proxy, workload).calls
-    return calls
 
 
 def _relay(rig: Rig, workload: Workload) -> Relay:

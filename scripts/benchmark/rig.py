@@ -63,7 +63,7 @@ class Rig:
 
     def stub(self, workload: Workload, directives: str = "") -> int:
         """The port of an upstream that gives every call the workload's answer, unless nginx's `directives` differ."""
-        port, folder = self._port(), self._folder()
+        port, folder = self._port(), self.folder()
         (folder / "answer").write_bytes(workload.answer)
         inline = len(workload.answer) < INLINE_ANSWER
         reply = (
@@ -81,10 +81,12 @@ class Rig:
         self._nginx((), server, port, folder)
         return port
 
-    def gateway(self, upstream: int, rules: str | None = None) -> Gateway:
+    def gateway(self, upstream: int, rules: str | None = None, *flags: str, state: Path | None = None) -> Gateway:
         launcher = [*self._pinned(), self.binary]
         url = f"http://127.0.0.1:{upstream}"
-        gateway = Gateway(self._folder(), url, credentials=ROOT_KEYS, rules=rules, launcher=launcher)
+        gateway = Gateway(
+            self.folder(), url, *flags, credentials=ROOT_KEYS, rules=rules, launcher=launcher, state=state
+        )
         self.cleanup.callback(gateway.close)
         return gateway
 
@@ -102,7 +104,7 @@ class Rig:
                 proxy_buffer_size 64k; proxy_buffers 8 64k; client_body_buffer_size 256k;
             }}
         }}"""
-        yield peer("nginx", port, self._nginx(self._pinned(), server, port, self._folder()).process.pid)
+        yield peer("nginx", port, self._nginx(self._pinned(), server, port, self.folder()).process.pid)
 
     def load(self, proxy: Proxy, workload: Workload, connections: int = 64) -> Load:
         # New ones each time: wrk hangs up on its last calls, and a repeat of such a write is refused as already done.
@@ -110,7 +112,7 @@ class Rig:
         if (first := requests[0].send()).status != 200:
             raise RuntimeError(f"{proxy.name} answered {first}")
         requests = [request.plus(*workload.headers) for request in requests]
-        file = self._folder() / "requests"
+        file = self.folder() / "requests"
         file.write_bytes(b"".join(b"%d\n%s" % (len(each), each) for each in (r.head() + r.body for r in requests)))
         command: Command = [
             *("wrk", "--threads=1", f"--connections={connections}", f"--duration={self.seconds}", "--timeout=60"),
@@ -126,13 +128,20 @@ class Rig:
             calls, calls / seen["microseconds"] * 1e6, cpu / calls * 1e6, seen["median"] / 1e3, seen["p99"] / 1e3
         )
 
+    def fill(self, proxy: Proxy, workload: Workload) -> int:
+        """Makes at least `--records` calls, and returns how many."""
+        calls = 0
+        while calls < self.records:
+            calls += self.load(proxy, workload).calls
+        return calls
+
     def in_turns(self, work: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:
         """Each round runs all of them, so that a slow minute on the machine costs each the same."""
         rounds = [[each() for each in work.values()] for _ in range(self.rounds)]
         return {name: [results[at] for results in rounds] for at, name in enumerate(work)}
 
     def _envoy(self, upstream: int, service: str) -> Proxy:
-        port, config = self._port(), self._folder() / "envoy.yaml"
+        port, config = self._port(), self.folder() / "envoy.yaml"
         settings = {"port": port, "upstream": upstream, "service": service, "unsigned": json.dumps(service == "s3")}
         config.write_text(Template((HERE / "envoy.yaml").read_text()).substitute(settings))
         flags = ["--concurrency", "1", "--disable-hot-restart", "--log-level", "error"]
@@ -158,7 +167,7 @@ class Rig:
     def _pinned(self) -> Command:
         return ["taskset", "--cpu-list", str(self.proxy_core)]
 
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
 

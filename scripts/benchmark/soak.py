@@ -16,11 +16,13 @@ from pathlib import Path
 
 from harness import raw
 from harness.gateway import Gateway
+from harness.loads import QUEUE
 from harness.processes import Env, eventually, memory
 from harness.rules import EVERYTHING
 
 from .rig import Rig, as_proxy
-from .workloads import QUEUE, READS, WRITE
+from .shares import under_each_load
+from .workloads import READS, WRITE
 
 RULES = EVERYTHING + '@id("held") @hold permit (principal == Agent::"held", action in Action::"change", resource);'
 # The gateway forwards the trace id, so a call can name the fault that it is to meet.
@@ -36,11 +38,15 @@ SAMPLES = 6
 
 
 def soak(rig: Rig) -> Iterator[dict[str, str]]:
-    """Reads and writes for `--minutes`, with faults at both ends, rule reloads and a crash"""
+    """Reads and writes for `--minutes`, with faults at both ends, rule reloads and a crash; then the heaviest loads"""
+    if rig.minutes:
+        yield from _under_faults(rig)
+    yield from under_each_load(rig)
+
+
+def _under_faults(rig: Rig) -> Iterator[dict[str, str]]:
     arrivals = rig.scratch / "arrivals"
-    gateway = rig.gateway(rig.stub(WRITE, FAULTS.format(log=arrivals)), RULES)
-    gateway.flags += ["--hold-wait", "0s", "--hold-expiry", "10s"]
-    gateway.restart()
+    gateway = rig.gateway(rig.stub(WRITE, FAULTS.format(log=arrivals)), RULES, "--hold-wait=0s", "--hold-expiry=10s")
     proxy, stop, began = as_proxy(gateway), threading.Event(), time.monotonic()
     reads, writes, resident = 0, 0, []
     with ThreadPoolExecutor(2) as pool:
@@ -51,6 +57,9 @@ def soak(rig: Rig) -> Iterator[dict[str, str]]:
                     reads += rig.load(proxy, READS["json"]).calls
                     writes += rig.load(proxy, TRACED).calls
                     gateway.command("rules", "reload")
+                    # As a person would, since an agent with too many of these may make no more changes.
+                    if unknowns := [card["id"] for card in gateway.json("unknowns")[:-100]]:
+                        gateway.command("resolve", *unknowns, "succeeded")
                 resident.append(memory(proxy.pid, "VmRSS") / (1 << 20))
                 yield {
                     "after": f"{passed:.0f} s and {reads + writes:,} calls",
@@ -115,7 +124,7 @@ def _audit(gateway: Gateway, arrivals: Path, answered: set[str], reads: int, wri
                 released[line["params"]["MessageGroupId"]] += 1
                 unsettled.add(line["action"])
             else:
-                writes -= line["state"] == "SUCCEEDED"
+                writes -= line["state"] == "SUCCEEDED" and "operator" not in line
                 unsettled.discard(line["action"])
                 answered.discard(line["action"])
     gateway.command("log", "verify")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness import raw
+from harness.loads import QUEUE, log_events, send_message
 from harness.processes import Env
 
 # What every SDK adds. The gateway stores a change's invocation id, to know a retry by it.
@@ -38,7 +39,6 @@ INSTANCE = (
     b"<placement><availabilityZone>us-east-1a</availabilityZone></placement><vpcId>vpc-0123456789abcdef0</vpcId>"
     b"<tagSet><item><key>Name</key><value>web</value></item></tagSet></item></instancesSet></item>"
 )
-QUEUE = "https://sqs.us-east-1.amazonaws.com/000000000000/jobs"
 JSON = "application/x-amz-json-1.0"
 
 
@@ -49,16 +49,6 @@ def _describe_instances(env: Env, number: int) -> raw.Request:
 def _get_item(env: Env, number: int) -> raw.Request:
     body = json.dumps({"TableName": "orders", "Key": {"id": {"S": str(number)}}})
     return raw.json_rpc(env, "dynamodb", "DynamoDB_20120810.GetItem", body, "1.0")
-
-
-def _send_message(env: Env, number: int) -> raw.Request:
-    body = json.dumps({"QueueUrl": QUEUE, "MessageBody": f"job {number}"})
-    return raw.json_rpc(env, "sqs", "AmazonSQS.SendMessage", body, "1.0")
-
-
-def _filter_log_events(env: Env, number: int) -> raw.Request:
-    body = json.dumps({"logGroupName": "app", "startTime": number})
-    return raw.json_rpc(env, "logs", "Logs_20140328.FilterLogEvents", body)
 
 
 def _json(value: object) -> bytes:
@@ -108,8 +98,8 @@ READS = {
 }
 # The one answer also serves the gateway's own lookups of the queue.
 WRITE = Workload(
-    _send_message,
+    lambda env, number: send_message(env, f"job {number}"),
     JSON,
     _json({"MessageId": "1", "QueueUrl": QUEUE, "Attributes": {"QueueArn": "arn:aws:sqs:us-east-1:000000000000:jobs"}}),
 )
-LARGE_ANSWER = Workload(_filter_log_events, "application/x-amz-json-1.1", _log_events())
+LARGE_ANSWER = Workload(log_events, "application/x-amz-json-1.1", _log_events())
