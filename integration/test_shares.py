@@ -81,7 +81,7 @@ def test_many_calls_of_many_values(serve, relay, crowd):
     writers.send(wire(loads.number_lists(gateway.env(), number)) for number in range(12))
     others_are_served(gateway)
     eventually(lambda: len(writers.answers) == 12, 200)
-    done, refused = writers.saying(" 200 OK"), writers.saying(" 503 ", "share of the gateway's memory")
+    done, refused = writers.saying(" 200 "), writers.saying(" 503 ", "share of the gateway's memory")
     assert (done + refused, relay.count("BatchWriteItem")) == (12, done)
     assert done > 0
     assert peak(gateway) < 256 * MIB

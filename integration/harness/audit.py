@@ -21,7 +21,7 @@ def audited(gateway: Gateway) -> Iterator[Gateway]:
     flags = [str(flag) for flag in gateway.flags]
     if "--store" in flags:
         check_stories(_stored_log(flags[flags.index("--store") + 1], gateway.operator_env))
-    elif not gateway.store_is_gone:
+    else:
         check_stories(gateway.log())
 
 

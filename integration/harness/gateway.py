@@ -44,8 +44,6 @@ class Gateway:
             self.rules.write_text(rules)
             self.flags += ["--rules", self.rules]
         self._ports = {"--listen": Port(), "--console": Port()}
-        # For a test to set, once it has ruined or moved the store.
-        self.store_is_gone = False
         self._agents: dict[str, dict[str, str]] = {}
         self.start()
 

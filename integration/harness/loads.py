@@ -114,8 +114,8 @@ def part_sent(env: Env) -> bytes:
 
 
 def number_lists(env: Env, number: int, size: int = int(3.7 * MIB)) -> raw.Request:
-    """The most values that fit in so many bytes."""
-    numbers = ",".join(['{"N":"1"}'] * (size // 250))
+    """Nearly as many values as a request may have."""
+    numbers = ",".join(['{"N":"123"}'] * (size // 300))
     items = ",".join(
         f'{{"PutRequest":{{"Item":{{"id":{{"S":"{number}-{at}"}},"n":{{"L":[{numbers}]}}}}}}}}' for at in range(25)
     )
