@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use countersign::catalog;
-use countersign::identity::{AuthError, Claim, Content, Reading, Secret};
+use countersign::identity::{AuthError, Claim, RequestBody, Reading, Secret};
 use countersign::wire::sigv4::UNSIGNED_CHUNKS;
 use countersign::wire::{self, Decoded, Dialect, Outgoing};
 use http::request::Parts;
@@ -74,7 +74,7 @@ pub fn chunks(data: &[u8]) -> Option<()> {
     signer.authorize("KEY", &mut request).ok()?;
 
     let parts = parts("PUT", &request.path, request.headers)?;
-    let Content::Buffered(content) = verify(&Claim::parse(&parts).ok()?, body).ok()? else { return None };
+    let RequestBody::Buffered(content) = verify(&Claim::parse(&parts).ok()?, body).ok()? else { return None };
     assert_eq!(Ok(content.len()), length.trim().parse());
     Some(())
 }
@@ -103,7 +103,7 @@ fn decode(signing_name: &str, parts: &Parts, body: Bytes) -> Option<Decoded> {
     wire::decode(route, parts, "us-east-1", body).ok()
 }
 
-fn verify(claim: &Claim, body: Bytes) -> Result<Content, AuthError> {
+fn verify(claim: &Claim, body: Bytes) -> Result<RequestBody, AuthError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
     let verified = runtime.block_on(claim.verify(Full::new(body), &Secret::new(SECRET), Reading::buffer(1 << 20), NOW));
     verified.map(|(_, content)| content)

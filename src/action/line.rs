@@ -1,6 +1,7 @@
 //! What the log's lines say. `docs/log.md` gives the format.
 
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -70,6 +71,11 @@ pub struct Line {
     pub via: Vec<State>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    /// Named so that they are skipped. What `note` does not know is first built as a tree.
+    #[serde(default, skip_serializing, rename = "params")]
+    _params: IgnoredAny,
+    #[serde(default, skip_serializing, rename = "facts")]
+    _facts: IgnoredAny,
     #[serde(flatten)]
     pub note: Note,
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::ledger::{self, Detail, REPEAT_NOTICE_LIFETIME, REPEAT_NOTICES, RepeatNotice};
+use super::ledger::{self, Detail, RepeatNotice};
 use super::{Action, ActionId, Approval, Code, Event, Note, Settings, State};
 use crate::clock::later;
 use crate::store::{StoreError, Tx, View};
@@ -101,12 +101,7 @@ pub fn reject(tx: &mut Tx<'_>, id: ActionId, operator: &str, why: Option<&str>) 
     let notice = action.notice(Code::Denied, &reason);
     let state = if action.state == State::Authorized { State::Blocked } else { State::Rejected };
     ledger::end(tx, &mut action, state, &Note::because(reason).by(operator), &notice)?;
-    tx.keep(
-        &REPEAT_NOTICES,
-        &action.fingerprint,
-        RepeatNotice { notice, until_collected: false },
-        REPEAT_NOTICE_LIFETIME,
-    )?;
+    RepeatNotice { notice, until_collected: false }.keep(tx, &action.fingerprint)?;
     Ok(Ok(action))
 }
 

@@ -50,12 +50,7 @@ pub fn settle(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, outcome:
             let matters = action.case.classes.is_change() && !action.harmless_to_repeat;
             if matters && action.flight.as_ref().is_some_and(|flight| flight.abandoned) {
                 let notice = action.notice(Code::AlreadyDone, "it succeeded after its client had hung up");
-                tx.keep(
-                    &REPEAT_NOTICES,
-                    &action.fingerprint,
-                    RepeatNotice { notice, until_collected: true },
-                    REPEAT_NOTICE_LIFETIME,
-                )?;
+                RepeatNotice { notice, until_collected: true }.keep(tx, &action.fingerprint)?;
             }
             let note = Note { status: Some(status), reason: remark, once_only: matters, ..Note::default() };
             succeed(tx, &mut action, &note, "an earlier attempt succeeded").map(drop)
@@ -87,12 +82,7 @@ pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) ->
     if succeeded {
         let how = note.evidence.as_deref().unwrap_or("a person has confirmed that");
         let notice = succeed(tx, &mut action, note, &format!("its answer was lost, but it succeeded ({how})"))?;
-        tx.keep(
-            &REPEAT_NOTICES,
-            &action.fingerprint,
-            RepeatNotice { notice, until_collected: false },
-            REPEAT_NOTICE_LIFETIME,
-        )?;
+        RepeatNotice { notice, until_collected: false }.keep(tx, &action.fingerprint)?;
         // A probe saw a state, which a later change may undo. A message that was sent stays sent.
         if action.harmless_to_repeat || note.evidence.is_some() {
             let mut undoable =

@@ -9,13 +9,15 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeSeq;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::streamed;
 use crate::action::grant::Given;
 use crate::action::review::{Consent, Declined};
 use crate::action::stop::Stops;
-use crate::action::{ActionId, Card, State};
+use crate::action::{ActionId, Card, Line, State};
 use crate::gateway::{Access, AccessError, AgentKey, GrantRequest, Halted, Lease, Operators, Shown};
 use crate::listener::{Connection, Owner};
 use crate::rules::Offer;
@@ -122,18 +124,27 @@ impl PageQuery {
     }
 }
 
-async fn cards(access: Access, state: State) -> ApiResult<Vec<Card>> {
-    blocking(move || access.cards(state)).await.map(Json)
+async fn cards(access: Access, state: State) -> Response {
+    streamed::json(move |body| {
+        let mut serializer = serde_json::Serializer::new(body);
+        let mut list = serializer.serialize_seq(None)?;
+        access.each_card(state, |card| list.serialize_element(&card).map_err(StoreError::from))?;
+        Ok(list.end()?)
+    })
 }
 
-async fn show(access: Access, Path(id): Path<ActionId>) -> ApiResult<Value> {
+async fn show(access: Access, Path(id): Path<ActionId>) -> ApiResult<impl Serialize> {
+    #[derive(Serialize)]
+    struct WithHistory {
+        #[serde(flatten)]
+        card: Option<Card>,
+        #[serde(flatten)]
+        without_card: Option<Value>,
+        history: Vec<Line>,
+    }
     let Shown { card, history } = blocking(move || access.show(id)).await?;
-    let mut shown = match (card, history.last()) {
-        (Some(card), _) => json!(card),
-        (None, last) => json!({ "id": id, "state": last.and_then(|line| line.state) }),
-    };
-    shown.as_object_mut().map(|shown| shown.insert("history".into(), json!(history)));
-    Ok(Json(shown))
+    let without_card = card.is_none().then(|| json!({ "id": id, "state": history.last().and_then(|line| line.state) }));
+    Ok(Json(WithHistory { card, without_card, history }))
 }
 
 async fn approve(access: Access, Path(id): Path<ActionId>, Json(consent): Json<Consent>) -> ApiResult<Card> {

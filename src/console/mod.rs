@@ -13,8 +13,8 @@ mod search;
 pub mod sections;
 pub mod service;
 mod sessions;
-mod snapshot;
 mod state;
+mod streamed;
 mod web;
 
 #[cfg(test)]

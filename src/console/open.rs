@@ -53,9 +53,14 @@ impl Open {
     }
 
     fn start_at(&mut self, end: Cursor, access: &Access) -> Result<BTreeSet<ActionId>, AccessError> {
-        let cards = [access.cards(State::HeldForReview)?, access.cards(State::Unknown)?];
-        let before = std::mem::replace(self, Self { cursor: Some(end), ..Self::default() });
-        cards.into_iter().flatten().for_each(|card| self.add(card));
+        let mut open = Self { cursor: Some(end), ..Self::default() };
+        for state in [State::HeldForReview, State::Unknown] {
+            access.each_card(state, |card| {
+                open.add(card);
+                Ok(())
+            })?;
+        }
+        let before = std::mem::replace(self, open);
         Ok(before.holds.keys().chain(self.holds.keys()).copied().collect())
     }
 

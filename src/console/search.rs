@@ -24,7 +24,7 @@ pub struct Hits {
 /// An event, or the newest matching line of an action.
 pub struct Hit {
     pub line: Line,
-    /// What the action is aimed at, or the event's details.
+    /// The action's subjects, or the event's details.
     pub about: String,
 }
 

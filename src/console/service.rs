@@ -11,6 +11,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 
 use super::api::blocking;
+use super::streamed;
 use crate::evidence::Keeper;
 use crate::gateway::{Access, AccessError, Operators};
 use crate::users::operators::Role;
@@ -80,7 +81,7 @@ fn family(
 
 async fn snapshot(access: Access) -> Result<impl IntoResponse, AccessError> {
     access.require(Role::Admin)?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], super::snapshot::body(access.log())))
+    Ok(streamed::json(move |body| Ok(access.log().write_snapshot(body)?)))
 }
 
 async fn rotate_key(access: Access, Extension(keeper): Extension<Arc<Keeper>>) -> Result<Json<String>, AccessError> {

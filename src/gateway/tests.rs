@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
-use crate::action::State;
 use crate::action::review::Consent;
+use crate::action::{Card, State};
 use crate::clock::Clock;
 use crate::listener::listen;
 use crate::rules::RuleSet;
@@ -95,6 +95,15 @@ impl Running {
         self.gateway.operators.access_for_token("token").unwrap().unwrap()
     }
 
+    fn cards(&self, state: State) -> Vec<Card> {
+        let mut cards = Vec::new();
+        let listed = self.access().each_card(state, |card| {
+            cards.push(card);
+            Ok(())
+        });
+        listed.map(|()| cards).unwrap()
+    }
+
     /// The queue's name is also the SDK's invocation id, so asking twice is a retry.
     async fn call(&self, key: &AgentKey, operation: &str, queue: &str) -> StatusCode {
         use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
@@ -132,7 +141,7 @@ impl Running {
     /// A read, a permitted change and an approved one. Returns the queues whose calls got AWS's answer.
     async fn work(&self, key: &AgentKey) -> Vec<&'static str> {
         self.call(key, "PurgeQueue", "approved").await;
-        for card in self.access().cards(State::HeldForReview).unwrap_or_default() {
+        for card in self.cards(State::HeldForReview) {
             drop(self.access().approve(card.id, Consent { digest: card.digest, ..Consent::default() }).await);
         }
         let mut answered = Vec::new();
@@ -177,7 +186,7 @@ async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice
 
         second.work(&key).await;
         // A commit that failed may have landed. Its call was then not sent, and is UNKNOWN since nothing can tell that.
-        let unknowns = second.access().cards(State::Unknown).unwrap();
+        let unknowns = second.cards(State::Unknown);
         for queue in ["approved", "permitted"] {
             let is_unknown = unknowns.iter().any(|card| card.params.as_str().contains(&url(queue)));
             let times = effects.lock().get(&url(queue)).copied().unwrap_or(0);

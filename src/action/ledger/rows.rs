@@ -49,6 +49,12 @@ pub struct Opening {
     pub decision: Decision,
 }
 
+impl RepeatNotice {
+    pub fn keep(self, tx: &mut Tx<'_>, fingerprint: &str) -> Result<(), StoreError> {
+        tx.keep(&REPEAT_NOTICES, fingerprint, self, REPEAT_NOTICE_LIFETIME)
+    }
+}
+
 pub fn find(view: &View<'_>, id: ActionId) -> Result<Option<Action>, StoreError> {
     view.get(&ACTIONS, id.as_str())
 }

@@ -19,10 +19,14 @@ pub struct Shown {
 }
 
 impl Access {
-    /// The cards of the open actions in `state`, oldest first. Call it where blocking is allowed.
-    pub fn cards(&self, state: State) -> Result<Vec<Card>, AccessError> {
-        let card = |action: Action| (action.state == state).then(|| self.card(&action));
-        Ok(self.shared.store.view(|view| action::live(view).filter_map(|it| it.map(card).transpose()).collect())?)
+    /// Visits the cards of the open actions in `state`, oldest first. Call it where blocking is allowed.
+    pub fn each_card(
+        &self,
+        state: State,
+        mut visit: impl FnMut(Card) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let mut visit = |action: Action| if action.state == state { visit(self.card(&action)) } else { Ok(()) };
+        self.shared.store.view(|view| action::live(view).try_for_each(|action| visit(action?)))
     }
 
     /// Unlike [`Self::show`], this does not read the log.

@@ -12,7 +12,7 @@ use crate::wire::request::unsupported::undecodable;
 use crate::wire::{Decoded, Params, alias_of, unsupported};
 
 #[derive(Deserialize)]
-struct Case {
+struct Sample {
     id: String,
     signing_name: String,
     method: String,
@@ -24,7 +24,7 @@ struct Case {
 
 #[test]
 fn every_operation_is_recovered_or_is_refused_and_listed() {
-    let cases: Vec<Case> = corpus("operations/operations");
+    let cases: Vec<Sample> = corpus("operations/operations");
     let (mut faults, mut refused) = (Vec::new(), BTreeMap::new());
     for case in &cases {
         match case.sent().try_decode() {
@@ -54,7 +54,7 @@ fn every_operation_is_recovered_or_is_refused_and_listed() {
     );
 }
 
-impl Case {
+impl Sample {
     fn sent(&self) -> Sent {
         let sent = request(&self.signing_name, &format!("{} {}", self.method, self.uri)).body(unbase64(&self.body));
         self.headers.iter().fold(sent, |sent, (name, value)| sent.header(name, value))
