@@ -1,5 +1,6 @@
 """Whatever one agent does, it stays within its share, is told which, and leaves room for the others and for `stop`."""
 
+import base64
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +15,13 @@ from harness.loads import MIB, Crowd, open_files, send_message, wire
 from harness.marks import on_each_store
 from harness.processes import eventually, memory
 from harness.relay import answer
-from harness.rules import ASK_FIRST, EVERYTHING, READS
+from harness.rules import ASK_FIRST, EVERYTHING, READS, permit
 from harness.sdk import client, expect
 
 SMALL = ("--memory", "256MiB")
 FEW_FILES = ("prlimit", "--nofile=256:256", BINARY)
 HOLD_CHANGES = READS + ASK_FIRST
+PATIENT = ("user-agent", "aws-sdk-go-v2/1.41.0")
 
 
 @pytest.fixture
@@ -87,6 +89,60 @@ def test_many_calls_of_many_values(serve, relay, crowd):
     assert peak(gateway) < 256 * MIB
 
 
+def function_code(env, name, mebibytes):
+    body = json.dumps({"ZipFile": base64.b64encode(bytes(mebibytes * MIB)).decode()}).encode()
+    headers = (("content-type", "application/json"), PATIENT)
+    return raw.Request(env, "lambda", "PUT", f"/2015-03-31/functions/{name}/code", headers, body)
+
+
+@pytest.fixture
+def functions(relay):
+    """Each has a configuration too large for its lookup to be covered by a connection."""
+    variables = {f"QUEUE_{number}": f"arn:aws:sqs:us-east-1:000000000000:q{number}" for number in range(700)}
+    function = {
+        "FunctionArn": "arn:aws:lambda:us-east-1:000000000000:function:f",
+        "Environment": {"Variables": variables},
+    }
+    relay.on("GET /2015*", answer(200, json.dumps({"Configuration": function | {"FunctionName": "f"}})), inf)
+
+
+def test_large_calls_that_wait_for_a_person_leave_room_for_other_work(serve, relay, crowd, functions):
+    gateway = serve(HOLD_CHANGES + permit("sqs:ReceiveMessage"), wait=None)
+    env, waiting = gateway.env(), crowd(gateway)
+    waiting.send(wire(function_code(gateway.env(agent), "f", size)) for agent, size in [("agent", 14), ("agent", 13)])
+    eventually(lambda: len(gateway.holds()) == 2, 120, 0.5)
+    waiting.send([wire(function_code(gateway.env("other"), "f", 14))])
+    eventually(lambda: len(gateway.holds()) == 3 or waiting.answers, 120, 0.5)
+    relay.on("ReceiveMessage", answer(200, json.dumps({"Messages": [{"Body": "x" * 200_000}]})))
+    receive = raw.json_rpc(env, "sqs", "AmazonSQS.ReceiveMessage", json.dumps({"QueueUrl": loads.QUEUE}), "1.0")
+    assert (receive.signed().send().status, waiting.answers) == (200, [])
+
+
+def test_five_functions_are_uploaded_at_once(serve, relay, crowd, functions):
+    gateway, all_arrived = serve(EVERYTHING), threading.Event()
+    relay.on("PUT /2015*", lambda exchange: all_arrived.wait(200) and answer(200, "{}")(exchange), inf)
+    uploaders = crowd(gateway)
+    uploaders.send(wire(function_code(gateway.env(), f"f{number}", 6)) for number in range(5))
+    eventually(lambda: relay.count("PUT *") == 5 or uploaders.answers, 200)
+    all_arrived.set()
+    eventually(lambda: len(uploaders.answers) == 5)
+    assert uploaders.saying(" 200 ") == 5
+
+
+def test_whoever_has_only_a_keys_id_takes_no_share_of_connections_or_of_calls(serve, relay, crowd):
+    gateway = serve(EVERYTHING, *SMALL, launcher=FEW_FILES)
+    relay.on("SendMessage", answer(200, "{}"), inf)
+    request, strangers = send_message(gateway.env(), "x" * MIB).signed(), crowd(gateway)
+    with request.connect() as connection:
+        connection.sendall(request.head() + request.body)
+        assert raw.read_answer(connection, "POST").status == 200
+        strangers.send([loads.part_sent(gateway.env() | {"AWS_SECRET_ACCESS_KEY": "wrong"})[:2000]] * 100)
+        eventually(lambda: strangers.saying(" 503 "))
+        connection.sendall(request.head() + request.body)
+        assert raw.read_answer(connection, "POST").status == 200
+    assert send_message(gateway.env(), "small").signed().send().status == 200
+
+
 def test_large_holds_count_with_their_secrets(serve, relay):
     gateway = serve(HOLD_CHANGES)
 
@@ -129,7 +185,7 @@ def test_answers_that_nobody_reads(serve, relay, crowd):
 def test_one_held_call_on_every_connection(serve, relay, crowd):
     gateway = serve(HOLD_CHANGES, wait=None, launcher=FEW_FILES)
     repeaters = crowd(gateway)
-    held = send_message(gateway.env(), "hello").plus(("user-agent", "aws-sdk-go-v2/1.41.0"))
+    held = send_message(gateway.env(), "hello").plus(PATIENT)
     repeaters.send([wire(held)] * 600)
     eventually(lambda: len(repeaters.answers) >= 600 - 54)
     assert repeaters.saying(" 503 ", "share of connections to the gateway (at most 54)")
@@ -152,14 +208,17 @@ def test_silent_connections_give_way(serve, listener):
 
 def test_an_upstream_that_hangs(serve, relay, crowd):
     gateway = serve(EVERYTHING, launcher=FEW_FILES)
+    relay.on("SendMessage", answer(200, "{}"))
     relay.on("SendMessage", lambda _: ended.wait(280) and None, inf)
     ended, env, retriers = threading.Event(), gateway.env(), crowd(gateway)
     try:
+        first = send_message(env, "first").plus(("amz-sdk-invocation-id", "1")).signed()
+        assert first.send().status == 200
         retriers.repeat(20, lambda number: send_message(env, number), patience=1, seconds=5)
-        eventually(lambda: relay.count("SendMessage") == 30)
+        eventually(lambda: relay.count("SendMessage") == 31)
         assert send_message(env, "more").signed().send().says(503, "share of connections to AWS (at most 30)")
         others_are_served(gateway)
-        assert relay.count("SendMessage") == 30
+        assert (first.send().status, relay.count("SendMessage")) == (200, 31)
         # The calls that nobody waits for give up their connections, and their outcomes are not known.
         eventually(lambda: gateway.json("unknowns"), 60, 1)
         expect("OK", client(env, "sqs").list_queues)
@@ -181,6 +240,13 @@ def test_an_upstream_that_fails_every_call(serve, relay):
     gateway.command("resolve", *(card["id"] for card in gateway.json("unknowns")[:2]), "failed")
     assert send_message(env, "more").signed().send().status == 200
     assert (relay.count("SendMessage"), len(gateway.json("unknowns"))) == (1002, 998)
+
+
+def test_a_retry_that_succeeds_leaves_no_unknown_behind(serve, relay, bucket):
+    gateway = serve(EVERYTHING)
+    relay.on(f"PUT /{bucket}/*", answer(500), 2)
+    expect("OK", client(gateway.env(), "s3", attempts=3).put_object, Bucket=bucket, Key="k", Body=b"v")
+    assert (relay.count(f"PUT /{bucket}/*"), gateway.json("unknowns")) == (3, [])
 
 
 def test_throttled_calls_do_not_fill_the_store(serve, relay):

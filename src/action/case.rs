@@ -57,6 +57,9 @@ pub struct Action {
     pub expires: Option<Timestamp>,
     pub approvals: Vec<Approval>,
     pub earlier: Vec<Earlier>,
+    /// The same SDK call's earlier attempts with no known outcome, if it is harmless to repeat. Its success is theirs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) unknown_attempts: Vec<ActionId>,
     /// Repeats can find it by its fingerprint.
     pub(super) findable: bool,
     /// What its agent's usage includes for it.
@@ -197,6 +200,7 @@ impl Action {
             expires: None,
             approvals: Vec::new(),
             earlier: Vec::new(),
+            unknown_attempts: Vec::new(),
             findable: false,
             counted: Usage::default(),
             secret_bytes: 0,

@@ -53,7 +53,8 @@ pub fn settle(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, outcome:
                 RepeatNotice { notice, until_collected: true }.keep(tx, &action.fingerprint)?;
             }
             let note = Note { status: Some(status), reason: remark, once_only: matters, ..Note::default() };
-            succeed(tx, &mut action, &note, "an earlier attempt succeeded").map(drop)
+            succeed(tx, &mut action, &note, "an earlier attempt succeeded")?;
+            settle_attempts(tx, &action)
         }
         Settlement::Failed { status, reason } => {
             fail(tx, &mut action, &Note { status: Some(status), ..Note::because(reason) })
@@ -123,6 +124,18 @@ pub fn recover(
         match action.case.classes.is_change() {
             true => ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &note)?,
             false => fail(tx, &mut action, &note)?,
+        }
+    }
+    Ok(())
+}
+
+/// Whether or not they had an effect, the call's is there now, and nobody needs to look into them.
+fn settle_attempts(tx: &mut Tx<'_>, retry: &Action) -> Result<(), StoreError> {
+    for id in &retry.unknown_attempts {
+        let found = ledger::unless_bad(ledger::find(&tx.view(), *id))?;
+        if let Some(mut attempt) = found.filter(|attempt| attempt.state == State::Unknown) {
+            let note = Note { evidence: Some(format!("its retry, action {}, succeeded", retry.id)), ..Note::default() };
+            succeed(tx, &mut attempt, &note, "a later attempt succeeded")?;
         }
     }
     Ok(())

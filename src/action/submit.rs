@@ -27,6 +27,8 @@ pub struct Submission {
     pub harmless_to_repeat: bool,
     /// Every target was looked up just now.
     pub fresh: bool,
+    /// Without a connection to AWS it is not released.
+    pub has_connection: bool,
     /// The action that this request has been waiting on.
     pub joined: Option<ActionId>,
     /// The grants that would release it, or let it see secrets.
@@ -51,6 +53,8 @@ pub enum Next {
     },
     /// Submit again with fresh facts.
     Refresh,
+    /// Submit again with a connection.
+    Connect,
     /// Submit again with the body's hash.
     Hash,
     /// An SDK's retry of an action that has ended.
@@ -77,6 +81,7 @@ pub fn submit<S>(
     mut request: Box<Request<S>>,
 ) -> Result<Step<S>, StoreError> {
     let (mut action, authority) = match rule(tx, settings, &mut call, request.body())? {
+        Ruling::Send(..) if !call.has_connection => return Ok(Step::Keep(request, Next::Connect)),
         Ruling::Send(action, authority) => (*action, authority),
         Ruling::Keep(next) => return Ok(Step::Keep(request, next)),
     };
@@ -93,11 +98,12 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
     if let Some(next) = resume(tx, call)? {
         return Ok(Ruling::Keep(next));
     }
-    let (mut pending, mut unknown) = (None, None);
+    let (mut pending, mut unknown, mut attempts) = (None, None, Vec::new());
     for mut twin in ledger::with_fingerprint(&tx.view(), &call.fingerprint)? {
         match twin.state {
             State::Executing => return Ok(Ruling::Keep(in_flight(&twin))),
-            State::Unknown => unknown = Some(twin.id).filter(|_| !call.harmless_to_repeat),
+            State::Unknown if call.harmless_to_repeat => attempts.extend(twin.is_attempt_of(call).then_some(twin.id)),
+            State::Unknown => unknown = Some(twin.id),
             _ if !twin.has_expired(tx.now()) => pending = pending.or(Some(twin)),
             _ => ledger::expire(tx, &mut twin)?,
         }
@@ -114,6 +120,7 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
         hold_repeat(Arc::make_mut(decision), earlier);
     }
     let action = pending.unwrap_or_else(|| call.new_action(settings.ids.next(tx.now())));
+    let action = Action { unknown_attempts: attempts, ..action };
 
     if stop::applies(&tx.view(), &call.case.agent)? {
         return block(tx, action, call, Code::Stopped, stop::REASON.into());
@@ -344,6 +351,13 @@ fn hold_repeat(decision: &mut Decision, earlier: ActionId) {
 fn in_flight(action: &Action) -> Next {
     let notice = action.notice(Code::Unknown, "it was sent, and AWS has not answered yet");
     Next::Wait { notice, until: None, poll: false }
+}
+
+impl Action {
+    /// It was sent for the same SDK call.
+    fn is_attempt_of(&self, call: &Submission) -> bool {
+        call.invocation.is_some() && self.flight.as_ref().is_some_and(|flight| flight.invocation == call.invocation)
+    }
 }
 
 impl Submission {

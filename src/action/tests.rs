@@ -230,6 +230,7 @@ impl Real {
             secrets: None,
             harmless_to_repeat: false,
             fresh: true,
+            has_connection: true,
             joined: None,
             grants: Vec::new(),
             continues: None,

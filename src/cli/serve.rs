@@ -170,7 +170,7 @@ async fn serve(
         first_token: folder.operator_token()?,
         guard: options.guard,
         limits,
-        state_folder: folder.path().to_owned(),
+        folder: folder.clone(),
         assessor: Assessor::new(options.assessor, |name| std::env::var(name).ok())?,
     };
     ensure!(settings.hold_expiry.is_positive(), "--hold-expiry must be more than zero");

@@ -7,19 +7,22 @@ use serde_json::json;
 
 use crate::action::{Event, stop};
 use crate::clock::Clock;
-use crate::store::{Embedded, Folder, Log, Store};
+use crate::store::{Embedded, Folder, Log, Store, UnrecordedStop};
 
 /// A lost commit may have been a stop, or have used an approval or a grant, so all of that counts as having happened.
 pub async fn salvage(folder: &Folder) -> Result<()> {
     let file = folder.database();
     ensure!(file.exists(), "there is no {} to salvage", file.display());
-    let backend = Arc::new(Embedded::salvage(&file)?);
+    // The journal is gone before the stop can be committed, so the stop is first kept in the folder.
+    let kept = UnrecordedStop { operator: "salvage".into(), agent: None };
+    let backend = Arc::new(Embedded::salvage(&file, &|| Ok(folder.keep_stop(&kept)?))?);
     let store = Store::open(backend.clone(), folder.settled_signer(&Log::new(backend))?, Clock::default())?;
     let stopped = store.transact(|tx| {
         tx.log(&Event::new("salvaged", json!({})))?;
         stop::stop(tx, None, "salvage")
     });
     stopped.await?;
+    folder.forget_stop(&kept);
     store.close().await;
     Ok(())
 }

@@ -9,6 +9,7 @@ use crate::assessor::Assessor;
 use crate::prefixes::HostsFolder;
 use crate::shares::Limits;
 use crate::stacks::Guard;
+use crate::store::Folder;
 
 pub struct Settings {
     /// What `rules reload` reads. `None` is the built-in set.
@@ -27,5 +28,5 @@ pub struct Settings {
     pub assessor: Option<Assessor>,
     pub limits: Limits,
     /// Where a stop that the store cannot take is kept until it can.
-    pub state_folder: PathBuf,
+    pub folder: Folder,
 }

@@ -21,8 +21,8 @@ use crate::clock::Clock;
 use crate::listener::listen;
 use crate::rules::RuleSet;
 use crate::shares::Limits;
-use crate::store::Store;
 use crate::store::testing::{Disk, export, verify};
+use crate::store::{Folder, Store};
 use crate::upstream::{self, Keys, Upstream};
 use crate::vault::Vault;
 
@@ -68,7 +68,7 @@ impl Running {
         let folder = tempfile::tempdir().unwrap();
         let settings = Settings {
             limits: Limits::default(),
-            state_folder: folder.path().into(),
+            folder: Folder::at(folder.path().into()),
             guard: None,
             assessor: None,
             rules_path: None,

@@ -17,10 +17,10 @@ use tokio::sync::{Semaphore, watch};
 use tokio_rustls::TlsAcceptor;
 
 use super::connection::{Connection, Strangers};
-use super::stalls::Watched;
+use super::watched::Watched;
 
 /// Connections that count against nobody's share. With the limit on headers, this bounds their memory.
-const MAX_STRANGERS: usize = 2048;
+const MAX_STRANGERS: usize = 1024;
 const MAX_HEADERS: usize = 64 << 10;
 /// For the TLS handshake, for a request's headers, and between requests.
 const HEADER_WAIT: Duration = Duration::from_secs(30);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -29,13 +30,20 @@ struct Open {
     strangers: Arc<Strangers>,
     evicted: Arc<Notify>,
     owner: Mutex<Option<Box<dyn Owner>>>,
+    is_wide: AtomicBool,
 }
 
 impl Strangers {
     pub fn add(self: &Arc<Self>, number: u64) -> Connection {
         let evicted = Arc::new(Notify::new());
         self.0.lock().insert(number, evicted.clone());
-        Connection(Arc::new(Open { number, strangers: self.clone(), evicted, owner: Mutex::default() }))
+        Connection(Arc::new(Open {
+            number,
+            strangers: self.clone(),
+            evicted,
+            owner: Mutex::default(),
+            is_wide: false.into(),
+        }))
     }
 
     pub fn len(&self) -> usize {
@@ -56,6 +64,15 @@ impl Connection {
     pub fn give_to(&self, owner: impl Owner + 'static) {
         self.0.strangers.0.lock().remove(&self.0.number);
         *self.0.owner.lock() = Some(Box::new(owner));
+    }
+
+    /// Lets it read in large blocks, into a buffer that it then keeps. The caller has found the memory for that.
+    pub fn widen(&self) {
+        self.0.is_wide.store(true, Relaxed);
+    }
+
+    pub(super) fn is_wide(&self) -> bool {
+        self.0.is_wide.load(Relaxed)
     }
 
     pub(super) fn is_stopped(&self) -> bool {

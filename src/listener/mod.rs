@@ -2,7 +2,7 @@
 
 mod accept;
 mod connection;
-mod stalls;
+mod watched;
 
 pub use accept::listen;
 pub use connection::{Connection, Owner};

@@ -2,10 +2,12 @@
 
 mod aside;
 mod limits;
+mod memory;
 mod pool;
 mod share;
 
 pub use aside::may_step_aside;
 pub use limits::{DEFAULT_MEMORY, LEAST_MEMORY, Limits};
+pub use memory::{Memory, SMALL, STREAM_BUFFERS};
 pub use pool::{OverShare, Reservation};
-pub use share::{BRIEFLY, Memory, STREAM_BUFFERS, Share, Shares};
+pub use share::{BRIEFLY, Share, Shares};

@@ -1,5 +1,5 @@
 //! An amount that agents divide among themselves. Each may hold as much as it leaves free, so one agent alone gets
-//! half, two get a third each, and there is always room for the next.
+//! half, two get a third each, and there is room for the next.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ pub struct Reservation {
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("this agent is using its whole share of {0}")]
+#[error("this agent has no room left in its share of {0}")]
 pub struct OverShare(Arc<str>);
 
 impl Pool {
@@ -93,15 +93,15 @@ impl Reservation {
     }
 
     pub fn shrink_to(&mut self, amount: usize) {
-        let Account { pool, used, has_overrun, .. } = &*self.account;
+        let Account { pool, most, used, has_overrun, .. } = &*self.account;
         let less = self.amount.saturating_sub(amount);
         if less == 0 {
             return;
         }
         let mut free = pool.free.lock();
         (*free, self.amount) = (*free + less, amount);
-        used.fetch_sub(less, Relaxed);
-        if amount == 0 && std::mem::take(&mut self.overruns) {
+        let is_within_share = used.fetch_sub(less, Relaxed) - less <= (*free).min(*most);
+        if (amount == 0 || is_within_share) && std::mem::take(&mut self.overruns) {
             has_overrun.store(false, Relaxed);
         }
         drop(free);
@@ -130,14 +130,17 @@ impl Reservation {
     fn try_grow(&mut self, amount: usize, may_overrun: bool) -> bool {
         let Account { pool, most, used, has_overrun, .. } = &*self.account;
         // A call that is larger than any share is let in alone, and counts for this much.
-        let more = amount.min((pool.size / 8 * 3).max(1)).saturating_sub(self.amount);
+        let more = amount.min((pool.size / 8 * 3).max(1)).min(*most).saturating_sub(self.amount);
         if more == 0 {
             return true;
         }
         let mut free = pool.free.lock();
         let Some(left) = free.checked_sub(more) else { return false };
         if used.load(Relaxed) + more > left.min(*most) {
-            if !may_overrun || left < pool.size / 16 || !self.overruns && has_overrun.swap(true, Relaxed) {
+            if !may_overrun
+                || left < (pool.size / 16).max(more / 2)
+                || !self.overruns && has_overrun.swap(true, Relaxed)
+            {
                 return false;
             }
             self.overruns = true;
@@ -179,7 +182,7 @@ mod tests {
         let [mut first, mut second] = [(); 2].map(|()| account.try_reserve(400).unwrap());
         first.grow_to(600, Duration::ZERO).await.unwrap();
         let refused = second.grow_to(600, Duration::ZERO).await.unwrap_err();
-        assert_eq!(refused.to_string(), "this agent is using its whole share of things");
+        assert_eq!(refused.to_string(), "this agent has no room left in its share of things");
         let (grown, ()) = tokio::join!(second.grow_to(600, Duration::from_secs(60)), async { drop(first) });
         assert_eq!((grown, account.used()), (Ok(()), 600));
     }

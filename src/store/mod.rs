@@ -18,7 +18,8 @@ pub use backend::embedded::Embedded;
 pub use backend::postgres::Postgres;
 pub use backend::rows::Backend;
 pub use error::StoreError;
-pub use folder::files::{Addresses, Folder};
+pub use folder::files::{Addresses, Folder, FolderError};
+pub use folder::stops::UnrecordedStop;
 pub use handle::Store;
 pub use log::blocks::{Cursor, Page};
 #[cfg(test)]

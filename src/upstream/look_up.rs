@@ -11,7 +11,7 @@ use super::error::BodyError;
 use super::session::Signing;
 use super::{Identity, LookUpError, Upstream};
 use crate::catalog::{self, Op};
-use crate::shares::{BRIEFLY, Memory, Share};
+use crate::shares::{BRIEFLY, Memory, SMALL, Share};
 use crate::wire::{self, Params};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
@@ -32,7 +32,7 @@ impl Upstream {
         }
         let signing = self.signing(identity).await.map_err(LookUpError::failed)?;
         let Some(share) = share else { return self.call(&signing, op, region, &params).await };
-        let (_connection, mut memory) = (share.connect_upstream(BRIEFLY).await?, share.memory(0).await?);
+        let (_connection, mut memory) = (share.connect_upstream().await?, share.memory_for_answer());
         self.call_within(Some(&mut memory), &signing, op, region, &params).await
     }
 
@@ -58,8 +58,8 @@ impl Upstream {
         if let Some(home) = bucket_home(&response, region) {
             response = self.fetch(memory.as_deref_mut(), signing, op, &home, params).await?;
         }
-        if let Some(memory) = memory {
-            memory.grow(wire::memory_to_decode(response.body()), BRIEFLY).await?;
+        if let Some(memory) = memory.filter(|_| response.body().len() > SMALL) {
+            memory.grow_to(response.body().len() + wire::memory_to_decode(response.body()), BRIEFLY).await?;
             memory.step_aside_if_large().await;
         }
         let protocol =

@@ -90,11 +90,10 @@ impl UpstreamBody {
                 return Err(BodyError::TooLarge(limit));
             }
             if needed > room {
-                let more = needed.max(2 * room).min(limit) - room;
+                room = needed.max(2 * room).min(limit);
                 if let Some((memory, wait)) = &mut memory {
-                    memory.grow(more, *wait).await?;
+                    memory.grow_to(room, *wait).await?;
                 }
-                room += more;
             }
             Ok(room)
         };

@@ -28,6 +28,20 @@ impl Value {
         self.as_array()?.get(index)
     }
 
+    /// About how much memory it holds beyond its own size.
+    pub fn heap_bytes(&self) -> usize {
+        /// An allocation's rounding.
+        const SPARE: usize = 16;
+        let entry =
+            |(key, value): (&String, &Self)| size_of::<(String, Self)>() + key.len() + SPARE + value.heap_bytes();
+        match self {
+            Self::String(text) => text.len() + SPARE,
+            Self::Array(items) => items.iter().map(|item| size_of::<Self>() + item.heap_bytes()).sum(),
+            Self::Object(map) => map.iter().map(entry).sum(),
+            _ => 0,
+        }
+    }
+
     pub fn take(&mut self) -> Self {
         std::mem::take(self)
     }

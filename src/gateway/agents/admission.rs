@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use http::HeaderValue;
 use http::header::EXPECT;
 use http::request::Parts;
 use http_body::Body;
@@ -15,7 +16,7 @@ use super::refusal::{Known, Refusal};
 use crate::gateway::shared::{Caller, Shared};
 use crate::identity::{AuthError, Authenticated, Claim, Reading, RequestBody, Upload};
 use crate::listener::{Connection, Owner};
-use crate::shares::{BRIEFLY, Limits, Memory, Reservation, STREAM_BUFFERS, Share, Shares};
+use crate::shares::{Limits, Memory, Reservation, SMALL, STREAM_BUFFERS, Share, Shares};
 use crate::wire::{self, Decoded, Route};
 
 pub struct Admission {
@@ -28,6 +29,8 @@ pub struct Admitted {
     pub caller: Arc<Caller>,
     pub share: Arc<Share>,
     pub memory: Memory,
+    /// The bytes of the request itself that stay in memory.
+    pub received: usize,
     pub decoded: Decoded,
     pub upload: Option<Upload>,
 }
@@ -41,10 +44,10 @@ struct Agent {
 
 /// A stopped agent's body is read up to this size, so that the log can say what was refused.
 const SMALL_BODY: usize = 64 << 10;
-/// A call's text is also in its case, its row and its line, and on their way to the disk.
-const COPIES: usize = 4;
+/// Longer than for a body that is not read yet, since its client has done the work of sending it.
+const PARSE_WAIT: Duration = Duration::from_secs(20);
 const GZIP: [u8; 2] = [0x1f, 0x8b];
-/// A connection keeps the buffer that a large body made it grow, so an agent with more than this keeps no such one.
+/// A connection keeps the buffer that a large request made it grow, so an agent with more than this keeps no such one.
 const FEW_CONNECTIONS: usize = 64;
 /// botocore sends its body after waiting one second for `100 Continue`.
 pub const CONTINUE_WAIT: Duration = Duration::from_millis(800);
@@ -72,15 +75,14 @@ impl Admission {
             _ => Reading::stream(),
         };
         let (share, bytes) = (self.shares.of(agent), bytes_to_read(&claim, reading, &body));
-        let is_large = bytes > SMALL_BODY;
-        known.is_last_on_connection = is_large && share.connections() > FEW_CONNECTIONS;
+        let head: usize =
+            parts.headers.values().map(HeaderValue::len).sum::<usize>() + parts.uri.query().map_or(0, str::len);
+        let (is_large, is_verified) = (bytes > SMALL_BODY, connection.belongs_to(agent));
+        known.is_last_on_connection = head + bytes > SMALL && share.connections() > FEW_CONNECTIONS;
 
-        let room = async {
-            self.adopt(connection, agent, &share)?;
-            self.unless_stopped(agent, is_large, async { Ok(share.memory(bytes).await?) }).await
-        };
-        let mut memory = match room.await {
-            Ok(memory) => memory,
+        let room = self.unless_stopped(agent, is_large, async { Ok(share.memory_to_read(bytes, is_verified).await?) });
+        let read = match room.await {
+            Ok(read) => read,
             Err(refusal) => {
                 known.is_last_on_connection = true;
                 if !parts.headers.contains_key(EXPECT) || arrived.elapsed() > CONTINUE_WAIT {
@@ -89,18 +91,27 @@ impl Admission {
                 return Err(refusal);
             }
         };
+        if bytes > SMALL {
+            connection.widen();
+            read.step_aside_if_large().await;
+        }
         let verifying = async { Ok(claim.verify(body, &caller.secret, reading, self.shared.clock.now()).await?) };
-        let (authenticated, body) = self.unless_stopped(agent, is_large, verifying).await?;
+        let verified = self.unless_stopped(agent, is_large, verifying).await;
+        let adopted = verified.and_then(|verified| self.adopt(connection, agent, &share).map(|()| verified));
+        // A connection that counts against nobody is not kept.
+        let (authenticated, body) = adopted.inspect_err(|_| known.is_last_on_connection |= !is_verified)?;
         known.caller = Some(caller.clone());
 
         let (route, (body, mut upload)) = (route?, split(body));
+        let (mut memory, _unverified) = if is_verified { (read, None) } else { (share.memory_for_call(), Some(read)) };
+        let received = 2 * head + if upload.is_some() { bytes } else { body.len() };
         if body.starts_with(&GZIP) {
             // Only inflating it tells how large it is.
-            memory.grow(route.body_limit(), BRIEFLY).await?;
+            memory.grow_to(received + route.body_limit(), PARSE_WAIT).await?;
             memory.step_aside_if_large().await;
         }
-        let needed = wire::memory_to_decode_request(&route, &body) + COPIES * body.len();
-        memory.grow(needed, BRIEFLY).await?;
+        // Its text is written once more for its fingerprint, and once for its case.
+        memory.grow_to(received + wire::memory_to_decode_request(&route, &body) + body.len(), PARSE_WAIT).await?;
         memory.step_aside_if_large().await;
         let decoded = decode(authenticated, route, parts, claim.region(), body)?;
         known.op = Some(decoded.call.op);
@@ -109,7 +120,7 @@ impl Admission {
             let (shared, caller) = (self.shared.clone(), caller.clone());
             upload.end_only_if(move || still_admits(&shared, &caller));
         }
-        Ok(Admitted { caller, share, memory, decoded, upload })
+        Ok(Admitted { caller, share, memory, received, decoded, upload })
     }
 
     fn caller(&self, claim: &Claim<'_>) -> Result<Arc<Caller>, Refusal> {

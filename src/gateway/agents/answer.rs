@@ -9,7 +9,7 @@ use http::{HeaderName, HeaderValue, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 
 use crate::action::ActionId;
-use crate::shares::{Memory, Reservation, STREAM_BUFFERS};
+use crate::shares::{Memory, Reservation};
 use crate::upstream::UpstreamBody;
 
 pub type Answer = Response<AnswerBody>;
@@ -17,7 +17,7 @@ pub type Answer = Response<AnswerBody>;
 pub enum AnswerBody {
     Whole(Bytes),
     /// With what it takes of its agent's share until it ends.
-    Stream(Box<(UpstreamBody, Vec<Reservation>)>),
+    Stream(Box<(UpstreamBody, Reservation, Option<Memory>)>),
 }
 
 const ACTION: HeaderName = HeaderName::from_static("x-countersign-action");
@@ -42,12 +42,12 @@ pub fn bare(status: StatusCode) -> Answer {
     answer
 }
 
-/// It counts against its agent's memory until the client has taken it. The rest of the call's memory is given back.
+/// It counts against its agent's memory until the client has taken it.
 pub fn counted(answer: Answer, memory: Memory) -> Answer {
     answer.map(|body| match body {
         AnswerBody::Whole(bytes) => AnswerBody::Whole(memory.keep_for(bytes)),
         AnswerBody::Stream(mut stream) => {
-            stream.1.push(memory.keep(STREAM_BUFFERS));
+            stream.2 = Some(memory);
             AnswerBody::Stream(stream)
         }
     })

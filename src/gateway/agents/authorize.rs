@@ -15,7 +15,7 @@ use crate::action::{self, ActionId, Authority, Code, Next, Notice, Released, Sen
 use crate::gateway::shared::{Shared, Ticket, Waiter};
 use crate::identity::AuthError;
 use crate::recipes::{self, Freshness};
-use crate::shares::{BRIEFLY, Reservation};
+use crate::shares::Reservation;
 use crate::upstream::Identity;
 use crate::users::keys;
 use crate::vault::Hasher;
@@ -65,15 +65,15 @@ impl Authorizer {
         let mut joined = None;
         loop {
             judge.assess(proposal, &mut judged).await?;
-            // Taken first, so that a call which has to wait for one has used up no approval, and is not yet EXECUTING.
-            let connection = proposal.share.connect_upstream(BRIEFLY).await?;
             // Nothing executes without a live request.
-            if sender.is_closed() && (judged.fresh || proposal.arrived.elapsed() > POLL) {
+            if judged.fresh && sender.is_closed() {
                 return Err(Refusal::HungUp);
             }
             let (unscreen, grants) = (judged.case.decision.unscreen, judged.grants.clone());
-            let next = match self.submit(judge, proposal, judged, joined).await? {
+            let (step, connection) = self.submit_with_connection(judge, proposal, judged, joined, sender).await?;
+            let next = match step {
                 (ticket, Step::Send(released, sending)) => {
+                    let connection = connection.ok_or(Refusal::CLOSING)?;
                     let unscreen = unscreen
                         || grants.iter().any(|it| it.unscreens && sending.authority == Authority::Grant(it.id));
                     return Ok(Authorized::Released {
@@ -99,10 +99,35 @@ impl Authorizer {
                     Box::pin(self.wait(proposal, &mut waiter, sender, notice, until, poll)).await?;
                 }
                 Next::Hash => Box::pin(proposal.hash_upload()).await?,
-                Next::Refresh => {}
+                Next::Refresh | Next::Connect => {}
             }
             judged = Box::pin(judge.judge(proposal, Freshness::Fresh)).await?;
         }
+    }
+
+    /// Only a call that is to be sent waits for a connection to AWS, and it has used nothing up by then. So a retry
+    /// learns what became of its first attempt however busy its agent is.
+    async fn submit_with_connection(
+        &self,
+        judge: &Judge,
+        proposal: &mut Proposal,
+        judged: Judged,
+        joined: Option<ActionId>,
+        sender: &mut AnswerSender,
+    ) -> Result<((Ticket, Step<Identity>), Option<Reservation>), Refusal> {
+        let mut connection = proposal.share.try_connect_upstream();
+        if connection.is_none() {
+            match Box::pin(self.submit(judge, proposal, judged.clone(), joined, false)).await? {
+                (_, Step::Keep(request, Next::Connect)) => proposal.request = Some(request),
+                step => return Ok((step, None)),
+            }
+            connection = tokio::select! {
+                biased;
+                () = sender.closed() => return Err(Refusal::HungUp),
+                connection = proposal.share.connect_upstream() => Some(connection?),
+            };
+        }
+        Ok((self.submit(judge, proposal, judged, joined, true).await?, connection))
     }
 
     /// One store transaction, in which the key and the rules must still be the ones that the call was judged with.
@@ -112,6 +137,7 @@ impl Authorizer {
         proposal: &mut Proposal,
         judged: Judged,
         joined: Option<ActionId>,
+        has_connection: bool,
     ) -> Result<(Ticket, Step<Identity>), Refusal> {
         let secrets = judge.seal(proposal, &judged)?;
         let (Judged { case, rules, fresh, grants, .. }, mut request) = (judged, proposal.take_request()?);
@@ -126,6 +152,7 @@ impl Authorizer {
             continues: recipes::continues(&proposal.call).map(|claim| self.opening_key(proposal, &claim)),
             case,
             fresh,
+            has_connection,
             joined,
             grants: grants.iter().map(|grant| grant.id).collect(),
         };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Response, Uri};
+use http::{HeaderMap, HeaderValue, Response, Uri};
 use serde::Deserialize;
 
 use crate::catalog::{self, Op, Path, Protocol};
@@ -42,10 +42,14 @@ static CLIENTS: LazyLock<Clients> =
 
 /// How long it can be kept waiting. `attempts` is the SDK's `amz-sdk-request` header, such as `attempt=2; max=3`. `None` is no limit.
 pub fn patience(user_agent: &str, attempts: &str) -> Option<Duration> {
-    let count = |name| attempts.split(';').find_map(|part| part.trim().strip_prefix(name)?.parse::<u32>().ok());
-    let is_last_attempt = count("attempt=").zip(count("max=")).is_some_and(|(attempt, max)| attempt >= max);
+    let is_last_attempt =
+        count(attempts, "attempt=").zip(count(attempts, "max=")).is_some_and(|(attempt, max)| attempt >= max);
     let client = named(user_agent)?;
     client.seconds.filter(|_| is_last_attempt || !client.across_retries).map(Duration::from_secs)
+}
+
+pub fn is_retry(headers: &HeaderMap) -> bool {
+    count(text(headers.get("amz-sdk-request")), "attempt=").is_some_and(|attempt| attempt > 1)
 }
 
 /// Puts the gateway's address into each URL in a successful answer that this client would send its next call to.
@@ -99,6 +103,10 @@ impl Address<'_> {
     fn origin(self) -> String {
         format!("{}://{}", if self.is_tls { "https" } else { "http" }, self.host)
     }
+}
+
+fn count(attempts: &str, name: &str) -> Option<u32> {
+    attempts.split(';').find_map(|part| part.trim().strip_prefix(name)?.parse().ok())
 }
 
 fn named(user_agent: &str) -> Option<&'static Habits> {

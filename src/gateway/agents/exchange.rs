@@ -10,7 +10,7 @@ use http_body::Body;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use crate::action::Released;
-use crate::shares::{BRIEFLY, Reservation, STREAM_BUFFERS};
+use crate::shares::{BRIEFLY, Reservation, SMALL, STREAM_BUFFERS};
 use crate::upstream::{Identity, SendError, Upstream, UpstreamBody};
 use crate::wire::{self, Outcome};
 
@@ -45,7 +45,7 @@ pub async fn exchange(
 }
 
 async fn receive(
-    Proposal { call, protocol, classes, memory, .. }: &mut Proposal,
+    Proposal { call, protocol, classes, answer_memory: memory, .. }: &mut Proposal,
     response: Response<UpstreamBody>,
     connection: Reservation,
 ) -> Result<Received, String> {
@@ -53,18 +53,23 @@ async fn receive(
     let wait = if classes.is_change() { MAX_WAIT } else { BRIEFLY };
     if response.status().is_success() && wire::streams_answer(call.op) {
         let length = response.body().size_hint().exact().and_then(|length| length.try_into().ok());
-        memory.grow(length.unwrap_or(usize::MAX).min(STREAM_BUFFERS), wait).await.map_err(|over| over.to_string())?;
+        memory
+            .grow_to(length.unwrap_or(usize::MAX).min(STREAM_BUFFERS), wait)
+            .await
+            .map_err(|over| over.to_string())?;
         return Ok(Received::Streaming(response, connection));
     }
     let (head, body) = response.into_parts();
     let body = tokio::time::timeout(MAX_WAIT, pin!(body.whole(MAX_ANSWER, Some((memory, wait))))).await;
     let body = body.map_err(|_| "the answer did not end in time")?.map_err(|error| error.to_string())?;
     drop(connection);
-    // Screening makes a copy, and decodes the answers that are known to hold secrets.
-    let is_decoded = classes.is_change() || !call.op.model.screened.is_empty();
-    let needed = body.len() + if is_decoded { wire::memory_to_decode(&body) } else { 0 };
-    memory.grow(needed, wait).await.map_err(|over| over.to_string())?;
-    memory.step_aside_if_large().await;
+    if body.len() > SMALL {
+        // Screening makes a copy, and decodes the answers that are known to hold secrets.
+        let is_decoded = classes.is_change() || !call.op.model.screened.is_empty();
+        let needed = 2 * body.len() + if is_decoded { wire::memory_to_decode(&body) } else { 0 };
+        memory.grow_to(needed, wait).await.map_err(|over| over.to_string())?;
+        memory.step_aside_if_large().await;
+    }
     Ok(match wire::outcome(call.op, *protocol, head.status, &head.headers, &body) {
         Outcome::Refused(error) if error.is_about_credentials() => {
             let why = format!("AWS does not accept the gateway's own credentials ({})", error.code);

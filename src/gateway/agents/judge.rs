@@ -33,6 +33,7 @@ pub struct Judge {
     is_tls: bool,
 }
 
+#[derive(Clone)]
 pub struct Judged {
     pub case: Arc<Case>,
     /// The case masks some of the parameters.

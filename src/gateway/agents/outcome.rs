@@ -123,7 +123,7 @@ impl Recorder {
 
 async fn connection_needed(share: &Share) {
     tokio::time::sleep(ABANDONED_WAIT).await;
-    while share.connect_upstream(Duration::ZERO).await.is_ok() {
+    while share.try_connect_upstream().is_some() {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }

@@ -26,7 +26,7 @@ use crate::gateway::upkeep::Reconciler;
 use crate::listener::Connection;
 use crate::recipes::Freshness;
 use crate::screen::Screen;
-use crate::shares::{BRIEFLY, may_step_aside};
+use crate::shares::may_step_aside;
 
 pub struct Agents {
     shared: Arc<Shared>,
@@ -83,11 +83,12 @@ impl Agents {
         self.shared.gate.check(&admitted.caller.key.agent)?;
         let identity = self.shared.callers.identity(&admitted.caller).await?;
         let restored = self.judge.restore(&mut admitted, &identity, parts).await?;
-        let proposal = Proposal::new(admitted, identity, restored, parts);
+        let mut proposal = Proposal::new(admitted, identity, restored, parts);
         take_turns().await;
 
         // Gather facts, and ask the rules.
         let judged = self.judge.judge(&proposal, Freshness::Recent).await?;
+        proposal.fit_memory(&judged.case);
         if judged.case.is_plain_read() && judged.grants.is_empty() {
             return self.read(proposal, &judged).await;
         }
@@ -101,7 +102,7 @@ impl Agents {
     /// A plain read. Its record is committed while AWS works and the answer is screened, and the agent waits for it.
     async fn read(&self, mut proposal: Box<Proposal>, Judged { case, .. }: &Judged) -> Result<Answer, Refusal> {
         let Shared { gate, store, actions, clock, upstream, .. } = &*self.shared;
-        let (connection, request) = (proposal.share.connect_upstream(BRIEFLY).await?, proposal.take_request()?);
+        let (connection, request) = (proposal.share.connect_upstream().await?, proposal.take_request()?);
         let (_ticket, release) =
             gate.pass(&case.agent, || action::release_read(store, (&actions.ids, clock.now()), case, request))?;
         let action::ReleasedRead { released, read, recorded } = release?.ok_or(Refusal::CLOSING)?;
@@ -110,7 +111,7 @@ impl Agents {
         self.recorder.record_if_failed(read, case, &received).await?;
         let answer = self.responder.answer(id, &proposal, case.decision.unscreen, received).await;
         recorded.await?;
-        answer.map(|answer| answer::counted(answer, proposal.memory))
+        answer.map(|answer| answer::counted(answer, proposal.answer_memory))
     }
 
     /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.
@@ -129,10 +130,10 @@ impl Agents {
                 // Screen, and record the outcome.
                 self.recorder.conclude(&self.authorizer, &self.responder, &proposal, release, received).await
             }
-            Ok(Authorized::Replay(notice)) => self.responder.replay(notice, &mut proposal.memory).await,
+            Ok(Authorized::Replay(notice)) => self.responder.replay(notice, &mut proposal.answer_memory).await,
             Err(refusal) => Err(Box::pin(proposal.drain(refusal)).await),
         };
-        drop(sender.send(answer.map(|answer| answer::counted(answer, proposal.memory))));
+        drop(sender.send(answer.map(|answer| answer::counted(answer, proposal.answer_memory))));
     }
 }
 

@@ -9,11 +9,12 @@ use http::{HeaderValue, header};
 use super::admission::{Admitted, CONTINUE_WAIT, DRAIN_LIMIT};
 use super::clients;
 use super::refusal::Refusal;
-use crate::action::Request;
+use crate::action::{Case, Request};
 use crate::catalog::{Classes, Protocol};
 use crate::gateway::shared::Caller;
 use crate::shares::{Memory, Share};
 use crate::upstream::Identity;
+use crate::value::Value;
 use crate::wire::{Call, Dialect};
 
 pub struct Proposal {
@@ -26,6 +27,8 @@ pub struct Proposal {
     /// What would be sent. It is away while the store decides, and gone once it is released.
     pub request: Option<Box<Request<Identity>>>,
     pub memory: Memory,
+    received: usize,
+    pub answer_memory: Memory,
     /// Set if it holds secrets that the agent sent as markers. AWS's errors are then rewritten in this dialect.
     pub restored: Option<Dialect>,
     /// The address that the agent called, where an answer has to name one.
@@ -40,13 +43,17 @@ pub struct Proposal {
     expects_continue: bool,
 }
 
+/// The case, its row and its line, and those on their way to the disk.
+const RECORD_COPIES: usize = 4;
+
 impl Proposal {
     pub fn new(admitted: Admitted, identity: Identity, restored: Option<Dialect>, parts: &Parts) -> Box<Self> {
-        let Admitted { caller, share, memory, decoded, upload } = admitted;
+        let Admitted { caller, share, memory, received, decoded, upload } = admitted;
         let (classes, protocol) = (decoded.call.op.classes(&decoded.call.params), decoded.protocol);
         let request = Request::new(decoded, upload, identity.clone());
         Box::new(Self {
             caller,
+            answer_memory: share.memory_for_answer(),
             share,
             identity,
             call: request.call().clone(),
@@ -54,6 +61,7 @@ impl Proposal {
             protocol,
             request: Some(request),
             memory,
+            received,
             restored,
             host: parts.headers.get(header::HOST).cloned(),
             user_agent: parts.headers.get(header::USER_AGENT).cloned(),
@@ -77,6 +85,14 @@ impl Proposal {
 
     pub fn agent(&self) -> &str {
         &self.caller.key.agent
+    }
+
+    /// Once it is judged, a large call counts for what it keeps, and no longer for what parsing it might take.
+    pub fn fit_memory(&mut self, case: &Case) {
+        if self.memory.bytes() > 0 {
+            let values: usize = self.call.params.values().map(Value::heap_bytes).sum();
+            self.memory.shrink_to(self.received + values + RECORD_COPIES * case.params.as_str().len());
+        }
     }
 
     pub fn take_request(&mut self) -> Result<Box<Request<Identity>>, Refusal> {

@@ -7,6 +7,7 @@ use http::StatusCode;
 use http::request::Parts;
 
 use super::answer::{self, Answer};
+use super::clients;
 use crate::action::{self, ActionId, Code, Notice, stop};
 use crate::catalog::Op;
 use crate::gateway::shared::{Caller, Shared, Stopped};
@@ -82,7 +83,11 @@ pub async fn answer(shared: &Shared, refusal: Refusal, parts: &Parts, known: &Kn
         Refusal::Signature(error) | Refusal::Upload(_, error) => {
             (error.code(signing_name, dialect.protocol()), notice.reason)
         }
-        _ => in_words(&notice, known.op.map_or("the request", Op::id)),
+        // Only the store knows what became of a retry's earlier attempts.
+        _ => {
+            let may_be_retry = !matches!(refusal, Refusal::Recorded(_)) && clients::is_retry(&parts.headers);
+            in_words(&notice, known.op.map_or("the request", Op::id), may_be_retry)
+        }
     };
     answer::own(dialect.error(status, code, &message, notice.action.as_str()), notice.action)
 }
@@ -95,7 +100,11 @@ async fn record(shared: &Shared, names: (&str, &str), reason: &str) -> Option<Ac
 }
 
 /// A 403 with a code of our own stops every SDK at once and shows the message. A 503 is retried.
-fn in_words(Notice { code, action, reason }: &Notice, operation: &str) -> ((StatusCode, &'static str), String) {
+fn in_words(
+    Notice { code, action, reason }: &Notice,
+    operation: &str,
+    may_be_retry: bool,
+) -> ((StatusCode, &'static str), String) {
     let (name, what, next) = match code {
         Code::Held => (
             "CountersignHeld",
@@ -119,7 +128,15 @@ fn in_words(Notice { code, action, reason }: &Notice, operation: &str) -> ((Stat
             ("CountersignStopped", "is stopped", "This request was not sent. Stop your work and tell your user.")
         }
         Code::Refused => ("CountersignRefused", "is refused", "Nothing was sent. Correct the request."),
-        Code::Unavailable => ("CountersignUnavailable", "was not carried out", "Nothing was changed. Try again."),
+        Code::Unavailable => (
+            "CountersignUnavailable",
+            "was not carried out",
+            if may_be_retry {
+                "This attempt changed nothing, but an earlier one may have: check with a read before you try again."
+            } else {
+                "Nothing was changed. Try again."
+            },
+        ),
     };
     let status = if *code == Code::Unavailable { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::FORBIDDEN };
     ((status, name), format!("{operation} (action {action}) {what}: {}. {next}", reason.trim_end_matches('.')))

@@ -34,7 +34,7 @@ impl Responder {
     /// For an SDK's retry: the answer to its first attempt if that is still kept, and otherwise `notice`.
     pub async fn replay(&self, notice: Notice, memory: &mut Memory) -> Result<Answer, Refusal> {
         let Some(first) = self.replies.get(notice.action) else { return Err(Refusal::Recorded(notice)) };
-        memory.grow(first.body().len(), BRIEFLY).await?;
+        memory.grow_to(first.body().len(), BRIEFLY).await?;
         Ok(first.map(AnswerBody::Whole))
     }
 
@@ -64,7 +64,7 @@ impl Responder {
                 Ok(answer.map(AnswerBody::Whole))
             }
             Received::Streaming(answer, connection) => {
-                Ok(relayed(answer, id).map(|body| AnswerBody::Stream(Box::new((body, vec![connection])))))
+                Ok(relayed(answer, id).map(|body| AnswerBody::Stream(Box::new((body, connection, None)))))
             }
             Received::Unsent(Refusal::Signature(error)) => Err(Refusal::Upload(id, error)),
             Received::Unsent(refusal) => {

@@ -55,7 +55,7 @@ impl Shared {
             rules: RulesInForce::new(rules, settings.rules_path.clone(), store.clone()),
             grants: CompiledGrants::new(store.clone()),
             callers: Callers::new(store.clone(), vault.clone(), upstream.clone(), clock.clone()),
-            stopper: Stopper::new(store.clone(), gate.clone(), settings.state_folder.clone())?,
+            stopper: Stopper::new(store.clone(), gate.clone(), settings.folder.clone())?,
             waiters: Waiters::default(),
             requests: Requests::default(),
             out: Mutex::default(),

@@ -1,31 +1,21 @@
 //! Getting a stop into force at once, and into the store whenever that can be written.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::gate::Gate;
 use crate::action::stop::{self, Stops};
-use crate::store::{Store, StoreError};
+use crate::store::{Folder, FolderError, Store, StoreError, UnrecordedStop};
 
 pub struct Stopper {
     store: Store,
     gate: Arc<Gate>,
-    folder: PathBuf,
-    unrecorded: Mutex<BTreeSet<Stop>>,
+    folder: Folder,
+    unrecorded: Mutex<BTreeSet<UnrecordedStop>>,
     /// So that a `resume` is not overtaken by the record of an earlier stop.
     recording: tokio::sync::Mutex<()>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Stop {
-    operator: String,
-    /// `None` is everyone.
-    agent: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,31 +23,26 @@ pub enum StopError {
     #[error("the stop is in force at this gateway, also after a restart, and will be recorded when it can be: {0}")]
     Unrecorded(StoreError),
     #[error("the stop is in force, but a restart would lift it: {0}; and in the state folder: {1}")]
-    Unkept(StoreError, io::Error),
+    Unkept(StoreError, FolderError),
 }
-
-/// A stop that is not recorded is an empty file, `stop+OPERATOR+AGENT`, which takes no block of a full disk.
-const PREFIX: &str = "stop+";
 
 impl Stopper {
     /// Puts in force the stops that an earlier run could not record.
-    pub fn new(store: Store, gate: Arc<Gate>, folder: PathBuf) -> io::Result<Self> {
-        let names = fs::read_dir(&folder)?.map(|file| Ok(file?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    pub fn new(store: Store, gate: Arc<Gate>, folder: Folder) -> Result<Self, FolderError> {
+        let kept = folder.unrecorded_stops()?;
         let stopper = Self { store, gate, folder, unrecorded: Mutex::default(), recording: <_>::default() };
-        stopper.change(|stops| stops.extend(names.iter().filter_map(|name| Stop::named(name.to_str()?))));
+        stopper.change(|stops| stops.extend(kept));
         Ok(stopper)
     }
 
     /// It is in force before this first waits, whatever it returns.
     pub async fn stop(&self, agent: Option<&str>, operator: &str) -> Result<(), StopError> {
-        let stop = Stop { operator: operator.into(), agent: agent.map(str::to_owned) };
+        let stop = UnrecordedStop { operator: operator.into(), agent: agent.map(str::to_owned) };
         self.change(|stops| stops.insert(stop.clone()));
         let _alone = self.recording.lock().await;
-        self.record_all().await.map_err(|error| {
-            match File::create(self.folder.join(stop.name())).and_then(|_| self.sync()) {
-                Ok(()) => StopError::Unrecorded(error),
-                Err(unkept) => StopError::Unkept(error, unkept),
-            }
+        self.record_all().await.map_err(|error| match self.folder.keep_stop(&stop) {
+            Ok(()) => StopError::Unrecorded(error),
+            Err(unkept) => StopError::Unkept(error, unkept),
         })
     }
 
@@ -95,38 +80,22 @@ impl Stopper {
     async fn record_all(&self) -> Result<(), StoreError> {
         let unrecorded = self.unrecorded.lock().clone();
         for stop in unrecorded {
-            let (gate, Stop { operator, agent }) = (self.gate.clone(), stop.clone());
+            let (gate, UnrecordedStop { operator, agent }) = (self.gate.clone(), stop.clone());
             let record = self.store.transact(move |tx| {
                 stop::stop(tx, agent.as_deref(), &operator)?;
                 gate.adopt_stored(&tx.view())
             });
             record.await?;
-            // A file that stays stops the agent once more, at the next start.
-            drop(fs::remove_file(self.folder.join(stop.name())).and_then(|()| self.sync()));
+            self.folder.forget_stop(&stop);
             self.change(|stops| stops.remove(&stop));
         }
         Ok(())
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut BTreeSet<Stop>) -> T) {
+    fn change<T>(&self, change: impl FnOnce(&mut BTreeSet<UnrecordedStop>) -> T) {
         let (mut unrecorded, mut stops) = (self.unrecorded.lock(), Stops::default());
         change(&mut unrecorded);
         unrecorded.iter().for_each(|stop| stops.add(stop.agent.as_deref()));
         self.gate.set_unrecorded(stops);
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        File::open(&self.folder)?.sync_all()
-    }
-}
-
-impl Stop {
-    fn name(&self) -> String {
-        format!("{PREFIX}{}+{}", self.operator, self.agent.as_deref().unwrap_or_default())
-    }
-
-    fn named(name: &str) -> Option<Self> {
-        let (operator, agent) = name.strip_prefix(PREFIX)?.split_once('+')?;
-        Some(Self { operator: operator.into(), agent: Some(agent.to_owned()).filter(|agent| !agent.is_empty()) })
     }
 }

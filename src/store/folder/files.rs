@@ -174,7 +174,11 @@ impl Folder {
 
     pub(super) fn rename(&self, from: &str, to: &str) -> Result<(), FolderError> {
         let renamed = fs::rename(self.0.join(from), self.0.join(to));
-        renamed.and_then(|()| fs::File::open(&self.0)?.sync_all()).map_err(self.at_fault(to))
+        renamed.and_then(|()| self.sync()).map_err(self.at_fault(to))
+    }
+
+    pub(super) fn sync(&self) -> io::Result<()> {
+        fs::File::open(&self.0)?.sync_all()
     }
 
     pub(super) fn at_fault(&self, name: &str) -> impl FnOnce(io::Error) -> FolderError {

@@ -43,12 +43,12 @@ impl Embedded {
         Self::open_with(path, IfDamaged::Refuse)
     }
 
-    /// Opens a store of format 2 with as much of its damaged journal as can be read.
-    pub fn salvage(path: &Path) -> Result<Self, StoreError> {
-        Self::open_with(path, IfDamaged::Salvage)
+    /// Opens a store of format 2 with as much of its damaged journal as can be read. `before` runs before the rest is lost.
+    pub fn salvage(path: &Path, before: &dyn Fn() -> Result<(), StoreError>) -> Result<Self, StoreError> {
+        Self::open_with(path, IfDamaged::Salvage(before))
     }
 
-    fn open_with(path: &Path, if_damaged: IfDamaged) -> Result<Self, StoreError> {
+    fn open_with(path: &Path, if_damaged: IfDamaged<'_>) -> Result<Self, StoreError> {
         let open = || OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
         let file = DatabaseFile::open(|| open().map(FileBackend::new))?;
         old_journal::absorb(&file, &path.with_file_name(old_journal::NAME), if_damaged)?;

@@ -15,11 +15,12 @@ use super::tables::{self, KeyedTables};
 use crate::store::backend::rows::{Rows, Scan, Space};
 use crate::store::error::StoreError;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum IfDamaged {
+#[derive(Clone, Copy)]
+pub enum IfDamaged<'a> {
     Refuse,
     /// Keep the commits before the damage. A journal that is sound, or not needed, is an error.
-    Salvage,
+    /// After running this.
+    Salvage(&'a dyn Fn() -> Result<(), StoreError>),
 }
 
 pub const NAME: &str = "store.journal";
@@ -30,20 +31,21 @@ const PAGE: usize = 4096;
 const HEAD: usize = 16 + 4 + 4;
 
 /// Moves the journal's commits into the keyed tables, and removes it.
-pub fn absorb(file: &DatabaseFile, path: &Path, if_damaged: IfDamaged) -> Result<(), StoreError> {
+pub fn absorb(file: &DatabaseFile, path: &Path, if_damaged: IfDamaged<'_>) -> Result<(), StoreError> {
     let at_fault = |error| StoreError::failed(format_args!("{NAME}: {error}"));
     let nothing_to_salvage = || StoreError::Failed(format!("there is no damaged {NAME} to salvage"));
     let epoch = tables::open(&file.read()?, EPOCH)?.map(|table| table.get_owned(())).transpose();
     match epoch.map_err(StoreError::failed)?.flatten().map(|epoch| epoch.value()) {
-        None if if_damaged == IfDamaged::Salvage => return Err(nothing_to_salvage()),
+        None if matches!(if_damaged, IfDamaged::Salvage(_)) => return Err(nothing_to_salvage()),
         None => {}
         Some(oldest) => {
             let journal = if_present(std::fs::read(path)).map_err(at_fault)?;
             let mut rows = Committed::new(KeyedTables::read(file)?);
             match (replay(&journal, oldest, &mut rows)?, if_damaged) {
                 (Some(fault), IfDamaged::Refuse) => return Err(refusal(fault)),
-                (None, IfDamaged::Salvage) => return Err(nothing_to_salvage()),
-                _ => {}
+                (None, IfDamaged::Salvage(_)) => return Err(nothing_to_salvage()),
+                (Some(_), IfDamaged::Salvage(before)) => before()?,
+                (None, IfDamaged::Refuse) => {}
             }
             file.commit(|tx| {
                 tx.delete_table(EPOCH)?;

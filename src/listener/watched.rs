@@ -1,4 +1,4 @@
-//! Ends a connection whose client does not take its answer, which would stay in memory for ever.
+//! Bounds what a connection keeps in memory: its read buffer, and an answer that its client does not take.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -18,6 +18,8 @@ pub struct Watched<S> {
     stall: Option<(Instant, Pin<Box<Sleep>>)>,
 }
 
+/// hyper doubles its buffer whenever a read fills it, up to 400 KiB. This keeps it at 16 KiB.
+const NARROW_READ: usize = (16 << 10) - 1;
 const MAX_STALL: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -49,7 +51,14 @@ impl<S: Unpin> Watched<S> {
 
 impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        if buffer.remaining() <= NARROW_READ || self.connection.is_wide() {
+            return Pin::new(&mut self.stream).poll_read(cx, buffer);
+        }
+        let mut narrow = ReadBuf::new(buffer.initialize_unfilled_to(NARROW_READ));
+        ready!(Pin::new(&mut self.stream).poll_read(cx, &mut narrow))?;
+        let read = narrow.filled().len();
+        buffer.advance(read);
+        Poll::Ready(Ok(()))
     }
 }
 
