@@ -103,7 +103,7 @@ def functions(relay):
         "FunctionArn": "arn:aws:lambda:us-east-1:000000000000:function:f",
         "Environment": {"Variables": variables},
     }
-    relay.on("GET /2015*", answer(200, json.dumps({"Configuration": function | {"FunctionName": "f"}})), inf)
+    relay.on("GET /2015*", answer(200, json.dumps(function | {"FunctionName": "f"})), inf)
 
 
 def test_large_calls_that_wait_for_a_person_leave_room_for_other_work(serve, relay, crowd, functions):
@@ -122,7 +122,7 @@ def test_five_functions_are_uploaded_at_once(serve, relay, crowd, functions):
     gateway, all_arrived = serve(EVERYTHING), threading.Event()
     relay.on("PUT /2015*", lambda exchange: all_arrived.wait(200) and answer(200, "{}")(exchange), inf)
     uploaders = crowd(gateway)
-    uploaders.send(wire(function_code(gateway.env(), f"f{number}", 6)) for number in range(5))
+    uploaders.send(wire(function_code(gateway.env(), "f", size)) for size in range(4, 9))
     eventually(lambda: relay.count("PUT *") == 5 or uploaders.answers, 200)
     all_arrived.set()
     eventually(lambda: len(uploaders.answers) == 5)

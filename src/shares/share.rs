@@ -29,6 +29,8 @@ pub struct Share {
     connection_memory: Arc<Account>,
     connections: Arc<Account>,
     upstream: Arc<Account>,
+    /// Apart, so that calls which hang do not keep a retry from being judged, and so from being known as one.
+    lookups: Arc<Account>,
     /// How many of its large calls may compute at once.
     turns: Arc<Semaphore>,
     /// How many of its refused bodies may be read out at once.
@@ -74,6 +76,7 @@ impl Shares {
             connection_memory: memory(4),
             connections: counted(&self.connections, MOST_CONNECTIONS, "connections to the gateway"),
             upstream: counted(&self.upstream, MOST_UPSTREAM, "connections to AWS"),
+            lookups: counted(&self.upstream, MOST_UPSTREAM, "connections for lookups"),
             turns: Arc::new(Semaphore::new((cores / 2).clamp(1, 8))),
             drains: Semaphore::new(DRAINS),
         })
@@ -95,6 +98,10 @@ impl Share {
 
     pub async fn connect_upstream(&self) -> Result<Reservation, OverShare> {
         self.upstream.reserve(1, BRIEFLY).await
+    }
+
+    pub async fn connect_for_lookup(&self) -> Result<Reservation, OverShare> {
+        self.lookups.reserve(1, BRIEFLY).await
     }
 
     /// Room for a body that is about to be read. `is_verified` says that its connection has carried a valid signature.

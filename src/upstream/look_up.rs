@@ -32,7 +32,7 @@ impl Upstream {
         }
         let signing = self.signing(identity).await.map_err(LookUpError::failed)?;
         let Some(share) = share else { return self.call(&signing, op, region, &params).await };
-        let (_connection, mut memory) = (share.connect_upstream().await?, share.memory_for_answer());
+        let (_connection, mut memory) = (share.connect_for_lookup().await?, share.memory_for_answer());
         self.call_within(Some(&mut memory), &signing, op, region, &params).await
     }
 
