@@ -104,6 +104,7 @@ def functions(relay):
         "Environment": {"Variables": variables},
     }
     relay.on("GET /2015*", answer(200, json.dumps(function | {"FunctionName": "f"})), inf)
+    relay.on("GET /2017*", answer(200, "{}"), inf)
 
 
 def test_large_calls_that_wait_for_a_person_leave_room_for_other_work(serve, relay, crowd, functions):
@@ -164,9 +165,7 @@ def test_large_holds_count_with_their_secrets(serve, relay):
 def test_answers_that_nobody_reads(serve, relay, crowd):
     gateway = serve(None, *SMALL)
     relay.on("FilterLogEvents", answer(200, json.dumps({"events": [{"message": "x" * 10_000_000}]})), inf)
-    others_are_served(gateway)
-    pid, idlers = gateway.daemon.process.pid, crowd(gateway)
-    files = open_files(pid)
+    idlers = crowd(gateway)
     idlers.send((wire(loads.log_events(gateway.env(), number)) for number in range(40)), reads=False)
 
     def refused():
@@ -175,11 +174,12 @@ def test_answers_that_nobody_reads(serve, relay, crowd):
     eventually(lambda: len(refused()) >= 20, 120, 0.5)
     others_are_served(gateway)
     assert peak(gateway) < 256 * MIB
+    assert loads.log_events(gateway.env(), 0).signed().send().says(503, "see --memory")
+    files = open_files(gateway.daemon.process.pid)
     gateway.command("stop", "--agent", "agent")
-    gateway.command("stop", "--agent", "agent")
+    eventually(lambda: open_files(gateway.daemon.process.pid) <= files - 3, 20)
     gateway.command("resume")
     eventually(lambda: loads.log_events(gateway.env(), 0).signed().send().status == 200)
-    assert open_files(pid) < files + 80
 
 
 def test_one_held_call_on_every_connection(serve, relay, crowd):

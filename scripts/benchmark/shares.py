@@ -130,9 +130,11 @@ def unread_answers(trial: Trial) -> str:
     with trial.read_meanwhile(gateway) as crowd:
         crowd.send((wire(loads.log_events(gateway.env(), number)) for number in range(100)), reads=False)
         eventually(lambda: gateway.metrics()['countersign_requests_total{result="unavailable"}'] > 50, every=0.5)
+        time.sleep(2)
+        before = open_files(gateway.daemon.process.pid)
         gateway.command("stop", "--agent", "agent")
-        time.sleep(3)
-        return f"{memory(gateway.daemon.process.pid, 'VmRSS') / MIB:.0f} MiB 3 s after `stop`"
+        time.sleep(2)
+        return f"`stop` ends the {before - open_files(gateway.daemon.process.pid)} that were waiting within 2 s"
 
 
 def repeats(trial: Trial) -> str:

@@ -15,7 +15,7 @@ use clap::Args;
 use futures_util::FutureExt;
 use jiff::SignedDuration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tower_service::Service;
@@ -48,6 +48,8 @@ pub struct Serve {
 const AGENTS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4570);
 const OPERATORS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4571);
 
+/// A connection that finds the backlog full is tried again only a second later, whoever's it is.
+const BACKLOG: u32 = 16_384;
 const LEAST_FILES: usize = 128;
 /// A `log` command may have the store open for a moment, or be repairing it after a crash.
 const STORE_WAIT: Duration = Duration::from_secs(20);
@@ -125,8 +127,8 @@ async fn serve(
 
     let source = options.certificate(folder)?;
     let tls = source.as_ref().map(|source| tls::acceptor(source, clock.now())).transpose()?;
-    let agents = bind(options.listen.unwrap_or(AGENTS), tls.is_some()).await?;
-    let operators = bind(options.console.unwrap_or(OPERATORS), tls.is_some()).await?;
+    let agents = bind(options.listen.unwrap_or(AGENTS), tls.is_some())?;
+    let operators = bind(options.console.unwrap_or(OPERATORS), tls.is_some())?;
     let absolute = |paths: &[&Option<PathBuf>]| -> Vec<PathBuf> {
         paths.iter().filter_map(|path| std::path::absolute(path.as_ref()?).ok()).collect()
     };
@@ -243,9 +245,15 @@ async fn open_store(folder: &Folder, url: Option<&str>) -> Result<Arc<dyn Backen
     }
 }
 
-async fn bind(address: SocketAddr, is_tls: bool) -> Result<TcpListener> {
+fn bind(address: SocketAddr, is_tls: bool) -> Result<TcpListener> {
     ensure!(is_tls || address.ip().is_loopback(), "listening on {address}, beyond loopback, requires TLS: add --tls");
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+    let listening = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listening().with_context(|| format!("cannot listen on {address}"))
 }
 
 fn host_of(url: &str) -> Result<String> {
