@@ -69,6 +69,22 @@ def test_a_protected_queue_by_any_url(agent, relay, direct, queue, name):
     assert relay.changes() == []
 
 
+def test_protection_is_matched_in_any_case(agent, relay, direct, queue):
+    direct("sqs").tag_queue(QueueUrl=queue, Tags={"Countersign": "Protect"})
+    expect("CountersignDenied", agent("sqs").delete_queue, QueueUrl=queue)
+    expect("CountersignDenied", agent("sqs").untag_queue, QueueUrl=queue, TagKeys=["Countersign"])
+    assert relay.changes() == []
+
+
+@pytest.mark.parametrize(("value", "production"), [("PROD", True), ("non-prod", False)])
+def test_a_card_says_whether_it_is_production(gateway, direct, queue, name, value, production):
+    direct("sqs").tag_queue(QueueUrl=queue, Tags={"Stage": value})
+    expect("CountersignHeld", client(gateway.env(), "sqs").delete_queue, QueueUrl=queue)
+    hold = gateway.hold()
+    assert (hold["production"], hold["confirm"]) == (production, name if production else None)
+    assert f"production  {'YES' if production else 'no'}" in gateway.command("show", hold["id"]).stdout
+
+
 @on_both
 def test_the_objects_of_a_protected_bucket(agent, relay, direct, bucket):
     direct("s3").put_bucket_tagging(Bucket=bucket, Tagging={"TagSet": [PROTECT]})

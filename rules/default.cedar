@@ -12,10 +12,7 @@ permit (principal, action in Action::"change", resource);
 
 @id("confirm-destroying-production") @hold("This destroys something in production") @confirm
 permit (principal, action in Action::"destroy", resource)
-when {
-    (resource.hasTag("env") && ["prod", "production", "Prod", "Production"].contains(resource.getTag("env"))) ||
-    (resource.hasTag("Env") && ["prod", "production", "Prod", "Production"].contains(resource.getTag("Env")))
-};
+when { resource.production };
 
 // An estimate that failed or is partial is over any limit. No grant releases this.
 @id("fifty-dollars-a-month") @hold("This may cost more than $50 a month")

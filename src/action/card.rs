@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
 use crate::catalog::{self, Class, Classes};
-use crate::facts::{self, Change, EXISTS, Estimate, FEW_TARGETS, Fact, Role, Target};
+use crate::facts::{self, Change, EXISTS, Estimate, FEW_TARGETS, Fact, Mark, Role, Target};
 use crate::findings::Finding;
 use crate::recipes::{self, Difference};
 use crate::rules::judgment::Judgment;
@@ -34,6 +34,9 @@ pub struct Card {
     pub params: ParamsText,
     pub payload: Option<Payload>,
     pub targets: Vec<ShownTarget>,
+    /// Whether it acts on something in production. `None` where that is not known.
+    #[serde(default)]
+    pub production: Option<bool>,
     /// Current against requested values, removals first.
     pub differences: Vec<Difference>,
     /// Why it was held or denied.
@@ -66,6 +69,8 @@ pub struct ShownTarget {
     pub role: Role,
     /// `exists`, `does not exist`, `lookup failed`, `unchecked` or `not looked up`.
     pub status: String,
+    #[serde(default)]
+    pub production: Option<bool>,
     /// Empty where `tags_of` is set.
     pub tags: Arc<BTreeMap<String, String>>,
     /// In a long list, the position of an earlier target that has the same tags.
@@ -112,6 +117,7 @@ impl Card {
             params: case.params.clone(),
             payload: case.payload.clone(),
             targets: case.targets().iter().zip(facts::tags_of(case.targets())).map(ShownTarget::of).collect(),
+            production: case.facts.as_ref().and_then(|facts| facts.acts_on(Mark::Production)),
             differences: differences(case).unwrap_or_default(),
             reason: decision.reason.clone(),
             rules: decision.rules.clone(),
@@ -150,6 +156,7 @@ impl ShownTarget {
             arn: target.arn.clone(),
             role: target.role,
             status: status.into(),
+            production: target.has(Mark::Production),
             tags: if tags_of.is_some() { Arc::default() } else { resource.tags },
             tags_of,
             state: resource.state,

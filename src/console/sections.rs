@@ -50,6 +50,7 @@ pub fn sections(card: &Card) -> Vec<Section> {
     let sections = [
         section("operation", Context, [format!("{} ({})", card.operation, classes.join(", "))]),
         section("where", Context, [format!("account {}, {}, as {}", card.account, card.region, card.principal)]),
+        production(card),
         section("why", Context, [card.reason.clone()]),
         section("rules", Context, [card.rules.join(", ")]),
         section("findings", Warning, card.findings.iter().map(|found| format!("{}: {}", found.name, found.detail))),
@@ -66,6 +67,15 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("digest", Context, [card.digest.clone()]),
     ];
     sections.into_iter().filter(|section| !section.rows.is_empty()).collect()
+}
+
+fn production(card: &Card) -> Section {
+    let (tone, answer) = match card.production {
+        Some(true) => (Tone::Warning, "YES, it acts on something in production"),
+        Some(false) => (Tone::Context, "no"),
+        None => (Tone::Context, "not known"),
+    };
+    section("production", tone, [answer.to_owned()])
 }
 
 fn parameters(card: &Card) -> Vec<Row> {
@@ -121,7 +131,8 @@ fn difference(difference: &Difference) -> String {
 
 fn target(target: &ShownTarget, all: &[ShownTarget]) -> Vec<Row> {
     let role = if target.role == Role::Source { ", only read" } else { "" };
-    let title = format!("{} {} ({}{role})", target.kind, target.name, target.status);
+    let production = if target.production == Some(true) { ", in production" } else { "" };
+    let title = format!("{} {} ({}{production}{role})", target.kind, target.name, target.status);
     let tags = target.tags.iter().map(|(key, value)| (format!("tag {key}"), literal(&value.as_str().into())));
     let same = target.tags_of.and_then(|at| all.get(at)).map(|it| ("tags".into(), format!("as on {}", it.name)));
     let facts = [("ARN".into(), target.arn.clone())].into_iter().chain(tags).chain(same);

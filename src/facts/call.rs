@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::estimate::Estimate;
 use super::inspection::Inspection;
+use super::mark::Mark;
 use super::shared_tags;
-use super::target::Target;
+use super::target::{Role, Target};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
@@ -35,6 +36,17 @@ pub enum TagChange {
     Keys(BTreeSet<String>),
     /// Any key may change.
     All,
+}
+
+impl Facts {
+    /// Whether anything that the call acts on has the mark, or `None` if there is no telling.
+    pub fn acts_on(&self, mark: Mark) -> Option<bool> {
+        let each = || self.targets.iter().filter(|target| target.role == Role::Subject).map(|target| target.has(mark));
+        if each().any(|has| has == Some(true)) {
+            return Some(true);
+        }
+        (!self.guessed && each().all(|has| has.is_some())).then_some(false)
+    }
 }
 
 impl TagChange {

@@ -5,6 +5,7 @@ mod call;
 mod compare;
 mod estimate;
 mod inspection;
+mod mark;
 mod shared_tags;
 mod target;
 #[cfg(test)]
@@ -14,5 +15,6 @@ pub use call::{Facts, TagChange};
 pub use compare::Comparison;
 pub use estimate::Estimate;
 pub use inspection::{Change, Effect, Inspection, Unlisted};
+pub use mark::Mark;
 pub use shared_tags::{FEW_TARGETS, tags_of};
 pub use target::{EXISTS, Fact, Resource, Role, Target, UNREAD};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::mark::Mark;
 use crate::value::Value;
 use crate::wire::Params;
 
@@ -69,6 +70,14 @@ impl Target {
     pub fn title(&self) -> String {
         format!("{} {}", self.kind, self.name)
     }
+
+    /// `None` where its tags are not known. A guess can show that it has the mark, and never that it lacks it.
+    pub fn has(&self, mark: Mark) -> Option<bool> {
+        if self.fact.resource().is_some_and(|resource| resource.has(mark)) {
+            return Some(true);
+        }
+        matches!(self.fact, Fact::Found(_) | Fact::Absent).then_some(false)
+    }
 }
 
 impl Fact {
@@ -89,6 +98,10 @@ impl Fact {
 }
 
 impl Resource {
+    pub fn has(&self, mark: Mark) -> bool {
+        self.tags.iter().any(|(key, value)| mark.is_set_by(key, value))
+    }
+
     /// Only a field that both have can tell them apart.
     pub fn is_other_than(&self, other: &Self) -> bool {
         self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))

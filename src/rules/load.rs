@@ -18,7 +18,7 @@ use super::rule_set::RuleSet;
 const PROTECTION_RULE: &str = r#"
     @id("countersign=protect")
     forbid (principal, action in Action::"change", resource)
-    when { resource.hasTag("countersign") && resource.getTag("countersign") == "protect" };
+    when { resource.protected };
 "#;
 
 pub(super) const DEFAULT_RULES: &str = include_str!("../../rules/default.cedar");

@@ -174,8 +174,14 @@ impl<'a> CedarRequest<'a> {
             let attributes = [("name", text(call_context.question.agent)), ("since", call_context.since.clone())];
             entities.push(Entity::new_with_tags(agent.clone(), attributes.map(named), [], []).ok()?);
             let since = durations(view.since.iter().map(|(rule, millis)| (*rule, *millis)));
-            let attributes =
-                [("type", text(view.kind)), ("name", text(view.name)), ("arn", text(view.arn)), ("since", since)];
+            let attributes = [
+                ("type", text(view.kind)),
+                ("name", text(view.name)),
+                ("arn", text(view.arn)),
+                ("since", since),
+                ("protected", RestrictedExpression::new_bool(view.protected)),
+                ("production", RestrictedExpression::new_bool(view.production)),
+            ];
             let tags = view.tags.iter().map(|(key, value)| named((key, text(value))));
             entities.push(Entity::new_with_tags(resource.clone(), attributes.map(named), [], tags).ok()?);
             context = call_context.context.clone()?;

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use super::param_checks;
 use crate::catalog::Class;
-use crate::facts::{Fact, TagChange};
+use crate::facts::{Fact, Facts, Mark, TagChange};
 use crate::findings::{Finding, Risk, quoted};
 use crate::rules::language::inputs::Input;
 use crate::rules::question::{Completeness, Question};
 use crate::stacks;
+use crate::value::Value;
+use crate::wire::Params;
 
 /// A card lists this many findings of one kind, and counts the rest.
 pub const MAX_OF_A_KIND: usize = 10;
@@ -28,7 +30,7 @@ pub fn of(question: &Question, enforced: &BTreeSet<Input>, completeness: Complet
     let unknown = |path: &String| format!("{} is newer than the gateway's catalog", quoted(path));
     findings.extend(call.unknown.iter().map(|path| Finding::new(Risk::UnknownMember, unknown(path))));
     if let Some(facts) = question.facts {
-        findings.extend(rule_tags(&facts.tag_change, enforced).map(|it| Finding::new(Risk::ChangesRuleTag, it)));
+        findings.extend(rule_tags(facts, &call.params, enforced).map(|it| Finding::new(Risk::ChangesRuleTag, it)));
     }
     match question.inspection() {
         Some(inspection) => findings.extend(inspection.findings.iter().cloned()),
@@ -47,16 +49,18 @@ pub fn unchecked_target(question: &Question) -> Finding {
     Finding::new(Risk::UncheckedTarget, detail)
 }
 
-fn rule_tags(change: &TagChange, enforced: &BTreeSet<Input>) -> Option<String> {
+fn rule_tags(facts: &Facts, params: &Params, enforced: &BTreeSet<Input>) -> Option<String> {
     // IAM ignores case in the tag keys of users and roles, so `ENV` can replace `env`.
     let is_read = |key: &&String| {
         let reads = |input: &Input| match input {
             Input::Tag(read) => read.as_ref().is_none_or(|read| read.to_lowercase() == key.to_lowercase()),
+            Input::Mark(Mark::Protected) => Mark::Protected.reads(key),
+            Input::Mark(Mark::Production) => may_change_production(key, facts, params),
             _ => false,
         };
         enforced.range(Input::Tag(None)..).any(reads)
     };
-    match change {
+    match &facts.tag_change {
         TagChange::None => None,
         TagChange::All => Some("it may change any tag, those that rules read included".to_owned()),
         TagChange::Keys(keys) => {
@@ -64,6 +68,21 @@ fn rule_tags(change: &TagChange, enforced: &BTreeSet<Input>) -> Option<String> {
             (!keys.is_empty()).then(|| format!("it changes a tag that rules read: {}", keys.join(", ")))
         }
     }
+}
+
+/// Nearly every configuration sets `Environment`, so only a move into or out of production is worth a question.
+fn may_change_production(key: &str, facts: &Facts, params: &Params) -> bool {
+    fn would_set(key: &str, value: &Value) -> bool {
+        match value {
+            Value::String(text) => Mark::Production.is_set_by(key, text),
+            Value::Array(items) => items.iter().any(|item| would_set(key, item)),
+            Value::Object(members) => members.values().any(|member| would_set(key, member)),
+            _ => false,
+        }
+    }
+    Mark::Production.reads(key)
+        && (facts.targets.iter().any(|target| target.has(Mark::Production) != Some(false))
+            || params.values().any(|value| would_set(key, value)))
 }
 
 fn shortened(mut findings: Vec<Finding>) -> Vec<Finding> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{history_keys, resource_types};
-use crate::facts::{Fact, Target};
+use crate::facts::{Fact, Mark, Target};
 use crate::rules::language::condition::Gap;
 use crate::rules::language::inputs::Input;
 use crate::rules::question::Question;
@@ -17,12 +17,16 @@ pub struct TargetView<'a> {
     pub name: &'a str,
     pub arn: &'a str,
     pub tags: BTreeMap<&'a str, &'a str>,
+    pub protected: bool,
+    pub production: bool,
     /// Milliseconds, by `@remember` rule.
     pub since: BTreeMap<&'a str, i64>,
     kind_gap: Option<Gap>,
     name_gap: Option<Gap>,
     arn_gap: Option<Gap>,
     tags_gap: Option<Gap>,
+    protected_gap: Option<Gap>,
+    production_gap: Option<Gap>,
     since_gap: Option<Gap>,
 }
 
@@ -30,7 +34,16 @@ impl<'a> TargetView<'a> {
     /// A target of which nothing is known, not even whether there is one.
     pub fn unknown(gap: Gap) -> Self {
         let gap = Some(gap);
-        Self { kind_gap: gap, name_gap: gap, arn_gap: gap, tags_gap: gap, since_gap: gap, ..Self::default() }
+        Self {
+            kind_gap: gap,
+            name_gap: gap,
+            arn_gap: gap,
+            tags_gap: gap,
+            protected_gap: gap,
+            production_gap: gap,
+            since_gap: gap,
+            ..Self::default()
+        }
     }
 
     pub fn of(target: &'a Target, inputs: &'a BTreeSet<Input>, question: &Question) -> Self {
@@ -48,6 +61,8 @@ impl<'a> TargetView<'a> {
             name_gap,
             arn_gap: if target.arn.is_empty() { gap.or(Some(Gap::Unchecked)) } else { name_gap },
             tags_gap: gap,
+            protected_gap: gap,
+            production_gap: gap,
             since_gap: gap.max(question.history.is_none().then_some(Gap::Unread)),
             ..Self::default()
         };
@@ -55,6 +70,8 @@ impl<'a> TargetView<'a> {
         let any_tag = inputs.contains(&Input::Tag(None));
         let is_read = |key: &String| any_tag || inputs.contains(&Input::Tag(Some(key.clone())));
         view.tags = tags.filter(|(key, _)| is_read(key)).map(|(key, value)| (key.as_str(), value.as_str())).collect();
+        let has = |mark| inputs.contains(&Input::Mark(mark)) && resource.is_some_and(|resource| resource.has(mark));
+        (view.protected, view.production) = (has(Mark::Protected), has(Mark::Production));
         let shown = |input: Input, value: &'a str| if inputs.contains(&input) { value } else { "" };
         view.kind = shown(Input::Kind, &target.kind);
         view.name = shown(Input::Name, &target.name);
@@ -73,6 +90,8 @@ impl<'a> TargetView<'a> {
             name_gap: self.name_gap.filter(|_| self.name.is_empty()),
             arn_gap: self.arn_gap.filter(|_| self.arn.is_empty()),
             tags_gap: self.tags_gap.filter(|_| self.tags.is_empty()),
+            protected_gap: self.protected_gap.filter(|_| !self.protected),
+            production_gap: self.production_gap.filter(|_| !self.production),
             ..self.clone()
         };
         (believed != *self).then_some(believed)
@@ -84,6 +103,8 @@ impl<'a> TargetView<'a> {
             Input::Name => self.name_gap,
             Input::Arn => self.arn_gap,
             Input::Tag(_) => self.tags_gap,
+            Input::Mark(Mark::Protected) => self.protected_gap,
+            Input::Mark(Mark::Production) => self.production_gap,
             Input::TargetHistory(_) => self.since_gap,
             _ => None,
         }

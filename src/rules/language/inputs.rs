@@ -6,6 +6,7 @@ use cedar_policy::pst::{BinaryOp, Expr, Literal, Var};
 
 use super::action_name::ActionName;
 use super::error::Fault;
+use crate::facts::Mark;
 use crate::findings::Risk;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +30,8 @@ pub enum Input {
     Arn,
     /// `None` where the key is computed, and so could be any.
     Tag(Option<String>),
+    /// `resource.protected` or `resource.production`.
+    Mark(Mark),
     TargetHistory(String),
 }
 
@@ -38,7 +41,7 @@ impl Input {
     }
 
     pub fn is_about_target(&self) -> bool {
-        matches!(self, Self::Kind | Self::Name | Self::Arn | Self::Tag(_) | Self::TargetHistory(_))
+        matches!(self, Self::Kind | Self::Name | Self::Arn | Self::Tag(_) | Self::Mark(_) | Self::TargetHistory(_))
     }
 
     pub fn param_path(&self) -> Option<&[String]> {
@@ -143,8 +146,14 @@ fn attribute(variable: &Var, names: &[&str], param: fn(Vec<String>) -> Input) ->
         (Var::Resource, ["type"]) => Input::Kind,
         (Var::Resource, ["name"]) => Input::Name,
         (Var::Resource, ["arn"]) => Input::Arn,
+        (Var::Resource, ["protected"]) => Input::Mark(Mark::Protected),
+        (Var::Resource, ["production"]) => Input::Mark(Mark::Production),
         (Var::Resource, ["since", rule]) => Input::TargetHistory((*rule).to_owned()),
-        (Var::Resource, _) => return unknown("`resource` has `arn`, `type`, `name`, tags and `since[\"rule id\"]`"),
+        (Var::Resource, _) => {
+            return unknown(
+                "`resource` has `arn`, `type`, `name`, `production`, `protected`, tags and `since[\"rule id\"]`",
+            );
+        }
         (Var::Action, _) => return unknown("`action` has no attributes"),
     })
 }

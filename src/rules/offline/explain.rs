@@ -128,6 +128,9 @@ fn test_phrase(tree: &Expr, holds: bool) -> Option<String> {
     let (op, left, right) = match tree {
         Expr::BinaryOp { op, left, right } => (op, left.as_ref(), right.as_ref()),
         Expr::Like { expr, pattern } => return Some(format!("{} {is} like \"{}\"", value(expr)?, glob(pattern))),
+        Expr::GetAttr { attr, .. } if matches!(inputs::chain(tree), Some((Var::Resource, _))) => {
+            return Some(format!("the target {is} {}", attr.replace("production", "in production")));
+        }
         Expr::GetAttr { .. } => return Some(format!("{} is {holds}", value(tree)?)),
         _ => return None,
     };
