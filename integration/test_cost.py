@@ -6,18 +6,25 @@ from functools import partial
 
 import pytest
 
+from harness.marks import on_each_store
 from harness.processes import ROOT
 from harness.relay import Reply, answer
 from harness.rules import EVERYTHING
-from harness.sdk import client, expect
+from harness.sdk import attempt, client, expect
 
 DEFAULT = (ROOT / "rules" / "default.cedar").read_text()
-PRICES = {"Storage": ("GB-Mo", "0.0800000000"), "NAT Gateway": ("Hrs", "0.0450000000")}
+PRICES = {
+    "Storage": ("GB-Mo", "0.0800000000"),
+    "NAT Gateway": ("Hrs", "0.0450000000"),
+    "t3.nano": ("Hrs", "0.0052000000"),
+    "m5.24xlarge": ("Hrs", "4.6080000000"),
+}
+CAP = "fifty-dollars-a-month"
 
 
 def price_list(exchange):
     filters = {one["Field"]: one["Value"] for one in json.loads(exchange.arrival.body)["Filters"]}
-    unit, usd = PRICES[filters["productFamily"]]
+    unit, usd = PRICES[filters.get("instanceType") or filters["productFamily"]]
     dimension = {"unit": unit, "beginRange": "0", "endRange": "Inf", "pricePerUnit": {"USD": usd}}
     product = {
         "product": {"sku": "SKU", "attributes": filters},
@@ -47,6 +54,7 @@ def test_the_cap_holds_what_a_broad_permit_would_let_through(serve, relay):
     "fault",
     [
         answer(400, '{"__type":"AccessDeniedException"}'),
+        answer(400, '{"__type":"ThrottlingException"}'),
         answer(200, '{"PriceList":[]}'),
         answer(200, '{"PriceList":["{"]}'),
     ],
@@ -103,3 +111,110 @@ def test_a_template_costs_the_sum_of_its_resources(serve, relay, name):
 def test_no_price_is_asked_for_unless_a_rule_or_a_card_needs_it(serve, relay):
     expect("OK", client(serve(EVERYTHING).env(), "ec2").create_volume, **volume(1))
     assert relay.count("GetProducts") == 0
+
+
+def table(name, writes):
+    return {
+        "TableName": name,
+        "KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}],
+        "AttributeDefinitions": [{"AttributeName": "id", "AttributeType": "S"}],
+        "ProvisionedThroughput": {"ReadCapacityUnits": 1, "WriteCapacityUnits": writes},
+    }
+
+
+@pytest.fixture
+def granted(serve, relay, name):
+    """A gateway with the built-in rules, whose agent has the widest grant."""
+    relay.on("GetProducts", price_list, math.inf)
+    gateway = serve()
+    expect("CountersignHeld", client(gateway.env(), "sqs").create_queue, QueueName=name)
+    gateway.grant(gateway.hold(), "--scope", "build")
+    return gateway
+
+
+def assert_capped(gateway, call, **arguments):
+    action = expect("CountersignHeld", call, **arguments).action
+    assert CAP in gateway.json("show", action)["rules"]
+    return action
+
+
+def test_no_grant_releases_what_is_dear_or_has_no_price(granted, relay, name):
+    dynamodb, kinesis, control = (client(granted.env(), it) for it in ["dynamodb", "kinesis", "cloudcontrol"])
+    assert_capped(granted, client(granted.env(), "shield").create_subscription)
+    assert_capped(granted, client(granted.env(), "kendra").create_index, Name=name, RoleArn="role")
+    assert_capped(granted, dynamodb.create_table, **table(name, 40_000))
+    assert_capped(granted, kinesis.create_stream, StreamName=name, ShardCount=500)
+    for kind, properties in [("AWS::Kinesis::Stream", {"ShardCount": 500}), ("AWS::Kendra::Index", {})]:
+        body = json.dumps({"Resources": {"It": {"Type": kind, "Properties": properties}}})
+        assert_capped(granted, client(granted.env(), "cloudformation").create_stack, StackName=name, TemplateBody=body)
+        assert_capped(granted, control.create_resource, TypeName=kind, DesiredState=json.dumps(properties))
+    assert relay.changes() == []
+    expect("OK", dynamodb.create_table, **table(name, 5))
+    capacity = table(name, 40_000)["ProvisionedThroughput"]
+    assert_capped(granted, dynamodb.update_table, TableName=name, ProvisionedThroughput=capacity)
+    assert relay.changes() == ["CreateTable"]
+
+
+def test_a_start_or_a_resize_costs_what_it_would_leave_running(serve, relay, direct):
+    relay.on("GetProducts", price_list, math.inf)
+    gateway = serve(DEFAULT + EVERYTHING)
+    ec2, launch = client(gateway.env(), "ec2"), partial(direct("ec2").run_instances, MinCount=1, MaxCount=1)
+    small, large = (
+        launch(ImageId="ami-1", InstanceType=it)["Instances"][0]["InstanceId"] for it in ["t3.nano", "m5.24xlarge"]
+    )
+    disk = direct("ec2").create_volume(**volume(1))["VolumeId"]
+    direct("ec2").stop_instances(InstanceIds=[small, large])
+    assert_capped(gateway, ec2.start_instances, InstanceIds=[small, large])
+    assert_capped(gateway, ec2.modify_instance_attribute, InstanceId=small, InstanceType={"Value": "m5.24xlarge"})
+    assert_capped(gateway, ec2.modify_volume, VolumeId=disk, Size=1000)
+    expect("OK", ec2.start_instances, InstanceIds=[small])
+    expect("OK", ec2.modify_volume, VolumeId=disk, Size=2)
+    assert relay.changes() == ["StartInstances", "ModifyVolume"]
+
+
+@on_each_store
+def test_the_cap_bounds_the_sum_under_a_grant(granted, relay, name, background):
+    create = client(granted.env(), "ec2").create_volume
+    calls = [background(attempt, create, **volume(200 + number)) for number in range(8)]
+    assert sorted(call.result().code for call in calls) == ["CountersignHeld"] * 5 + ["OK"] * 3
+    granted.restart()
+    create = client(granted.env(), "ec2").create_volume
+    held = assert_capped(granted, create, **volume(100))
+    assert "over the cap" in granted.command("show", held).stdout
+    expect("OK", client(granted.env(), "sqs").create_queue, QueueName=name)
+    assert relay.count("CreateVolume") == 3
+    granted.grant(granted.json("show", held))
+    expect("OK", create, **volume(100))
+    assert relay.count("CreateVolume") == 4
+
+
+@pytest.mark.parametrize(("status", "code"), [(503, "RequestLimitExceeded"), (400, "InvalidParameterValue")])
+def test_a_call_that_had_no_effect_costs_its_grant_nothing(granted, relay, status, code):
+    error = f"<Response><Errors><Error><Code>{code}</Code><Message>no</Message></Error></Errors></Response>"
+    relay.on("CreateVolume", answer(status, error))
+    create = client(granted.env(), "ec2").create_volume
+    expect(code, create, **volume(600))
+    expect("OK", create, **volume(601))
+    assert_capped(granted, create, **volume(602))
+
+
+def test_a_grant_pays_only_for_what_an_update_changes(granted, relay, direct, name):
+    dear = {"Type": "AWS::DynamoDB::Table", "Properties": table(name, 80)}
+    stacks = client(granted.env(), "cloudformation")
+    expect("OK", stacks.create_stack, StackName=name, TemplateBody=json.dumps({"Resources": {"Table": dear}}))
+    direct("cloudformation").get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig={"Delay": 1})
+    body = json.dumps({"Resources": {"Table": dear, "Queue": {"Type": "AWS::SQS::Queue"}}})
+    expect("OK", stacks.update_stack, StackName=name, TemplateBody=body)
+    assert [grant["spent_cents"] for grant in granted.json("grants", "list")] == [3796 + 10]
+
+
+@pytest.mark.parametrize("code", ["ThrottlingException", "AccessDeniedException"])
+def test_a_person_can_release_what_the_price_list_never_prices(granted, relay, code):
+    relay.heal()
+    relay.on("GetProducts", answer(400, json.dumps({"__type": code})), math.inf)
+    create = client(granted.env(), "ec2").create_volume
+    card = granted.json("show", assert_capped(granted, create, **volume(1)))
+    assert (card["cost"]["gaps"], relay.changes()) == ([f"volume: the Price List failed: {code}"], [])
+    granted.approve(card)
+    expect("OK", create, **volume(1))
+    assert relay.changes() == ["CreateVolume"]

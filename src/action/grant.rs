@@ -1,12 +1,17 @@
 //! Standing permission, given by a person, for a counted number of like calls.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::ledger::unless_bad;
-use super::{ActionId, Event};
+use super::{ActionId, Case, Event};
+use crate::facts::{Estimate, Facts, money};
+use crate::rules::{Question, RuleSet, Verdict};
 use crate::store::{Lapsing, StoreError, Tx, View};
+use crate::wire::Call;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Given {
@@ -16,10 +21,30 @@ pub struct Given {
     /// The Cedar permit that calls are matched against.
     pub permit: String,
     pub remaining: u64,
+    /// The estimates of what it has released, in US cents a month.
+    #[serde(default)]
+    pub spent_cents: u64,
     pub expires: Timestamp,
     /// The action on whose card it was given.
     pub from: ActionId,
     pub given_by: String,
+}
+
+/// What it takes to ask the rules about a costly call again, as if it cost all that a grant has released.
+pub struct CostCap {
+    rules: Arc<RuleSet>,
+    call: Call,
+}
+
+/// Whether one of the grants that match a call can release it.
+pub(super) enum Usable {
+    Yes(ActionId),
+    No,
+    /// Not with what it has released already. These rules would stop one call of that total.
+    OverCap {
+        rules: Vec<String>,
+        reason: String,
+    },
 }
 
 /// By `agent/id`.
@@ -45,19 +70,75 @@ pub fn revoke(tx: &mut Tx<'_>, operator: &str, which: impl Fn(&Given) -> bool) -
     Ok(revoked.len())
 }
 
-pub(super) fn first_usable(view: &View<'_>, agent: &str, ids: &[ActionId]) -> Result<Option<ActionId>, StoreError> {
+pub(super) fn first_usable(
+    view: &View<'_>,
+    case: &Case,
+    ids: &[ActionId],
+    cap: Option<&CostCap>,
+) -> Result<Usable, StoreError> {
+    let mut usable = Usable::No;
     for id in ids {
-        if unless_bad(view.recall(&GRANTS, &key(agent, *id)))?.is_some_and(|grant| grant.remaining > 0) {
-            return Ok(Some(*id));
-        }
+        let grant = unless_bad(view.recall(&GRANTS, &key(&case.agent, *id)))?;
+        let Some(grant) = grant.filter(|grant| grant.remaining > 0) else { continue };
+        let total = grant.spent_cents.saturating_add(cents(case));
+        let Some(rules) = cap.and_then(|cap| cap.rules_against(case, total)) else { return Ok(Usable::Yes(*id)) };
+        let reason =
+            format!("With this call, grant {id} would have released {} a month, which is over the cap", money(total));
+        usable = Usable::OverCap { rules, reason };
     }
-    Ok(None)
+    Ok(usable)
 }
 
-/// Takes a call from a grant, or gives one back.
-pub(super) fn charge(tx: &mut Tx<'_>, agent: &str, id: ActionId, calls: i64) -> Result<(), StoreError> {
-    let Some(grant) = unless_bad(tx.view().recall(&GRANTS, &key(agent, id)))? else { return Ok(()) };
-    save(tx, Given { remaining: grant.remaining.saturating_add_signed(calls), ..grant })
+/// Takes the call and its cost from a grant.
+pub(super) fn charge(tx: &mut Tx<'_>, case: &Case, id: ActionId) -> Result<(), StoreError> {
+    update(tx, case, id, |grant| {
+        grant.remaining = grant.remaining.saturating_sub(1);
+        grant.spent_cents = grant.spent_cents.saturating_add(cents(case));
+    })
+}
+
+/// Gives both back, for a call that had no effect.
+pub(super) fn refund(tx: &mut Tx<'_>, case: &Case, id: ActionId) -> Result<(), StoreError> {
+    update(tx, case, id, |grant| {
+        grant.remaining = grant.remaining.saturating_add(1);
+        grant.spent_cents = grant.spent_cents.saturating_sub(cents(case));
+    })
+}
+
+/// A call that AWS refused still counts as one, and costs nothing.
+pub(super) fn refund_cost(tx: &mut Tx<'_>, case: &Case, id: ActionId) -> Result<(), StoreError> {
+    match cents(case) {
+        0 => Ok(()),
+        cents => update(tx, case, id, |grant| grant.spent_cents = grant.spent_cents.saturating_sub(cents)),
+    }
+}
+
+impl CostCap {
+    /// `None` for a call that would cost a grant nothing.
+    pub fn of(case: &Case, rules: &Arc<RuleSet>, call: &Call) -> Option<Box<Self>> {
+        (case.decision.grantable && cents(case) > 0)
+            .then(|| Box::new(Self { rules: rules.clone(), call: call.clone() }))
+    }
+
+    /// The cap is whatever the rules say of `context.cost`, so a grant may add up to what it could release at once.
+    fn rules_against(&self, case: &Case, total: u64) -> Option<Vec<String>> {
+        let cost = Some(Estimate { lines: vec![(String::new(), total)], ..Estimate::default() });
+        let facts = Facts { cost, ..case.facts.clone()? };
+        let decision = self.rules.decide(&Question { facts: Some(&facts), ..case.question(&self.call) });
+        (decision.verdict != Verdict::Permit && !decision.grantable).then(|| decision.rules.clone())
+    }
+}
+
+/// A call that a rule permits uses a grant only to see secrets, so its cost is not the grant's.
+fn cents(case: &Case) -> u64 {
+    let estimate = case.facts.as_ref().and_then(|facts| facts.cost.as_ref());
+    estimate.filter(|_| case.decision.verdict != Verdict::Permit).map_or(0, Estimate::added_cents)
+}
+
+fn update(tx: &mut Tx<'_>, case: &Case, id: ActionId, change: impl FnOnce(&mut Given)) -> Result<(), StoreError> {
+    let Some(mut grant) = unless_bad(tx.view().recall(&GRANTS, &key(&case.agent, id)))? else { return Ok(()) };
+    change(&mut grant);
+    save(tx, grant)
 }
 
 fn save(tx: &mut Tx<'_>, grant: Given) -> Result<(), StoreError> {

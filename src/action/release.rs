@@ -65,7 +65,7 @@ pub fn release<S>(
         Authority::Approval => note.digest = Some(action.digest.clone()),
         Authority::Opening(opening) => note.continues = Some(opening),
         Authority::Grant(grant) => {
-            grant::charge(tx, &action.case.agent, grant, -1)?;
+            grant::charge(tx, &action.case, grant)?;
             note.grant = Some(grant);
         }
     }

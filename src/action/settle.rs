@@ -61,6 +61,9 @@ pub fn settle(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, outcome:
             succeed(tx, &mut action, &note, "an earlier attempt succeeded").map(drop)
         }
         Settlement::Failed { status, reason } => {
+            if let Some(grant) = action.flight.as_ref().and_then(|flight| flight.grant) {
+                grant::refund_cost(tx, &action.case, grant)?;
+            }
             fail(tx, &mut action, &Note { status: Some(status), ..Note::because(reason) })
         }
         Settlement::NoEffect(reason) => give_back(tx, settings, action, reason),
@@ -160,7 +163,7 @@ fn give_back(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, reason: S
     forget_attempt(tx, &action)?;
     budget::refund(tx, &action)?;
     if let Some(grant) = action.flight.take().and_then(|flight| flight.grant) {
-        grant::charge(tx, &action.case.agent, grant, 1)?;
+        grant::refund(tx, &action.case, grant)?;
     }
     // An approval keeps the time it had. Attempts do not stretch it.
     let approved = action.approvals.last().filter(|_| action.is_approved());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::grant::{CostCap, Usable};
 use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, REPEAT_NOTICES, SECRETS};
 use super::release::{Authority, Released, Sending, release};
 use super::request::{BodyState, Request};
@@ -31,6 +32,7 @@ pub struct Submission {
     pub joined: Option<ActionId>,
     /// The grants that would release it, or let it see secrets.
     pub grants: Vec<ActionId>,
+    pub cap: Option<Box<CostCap>>,
     /// The key of the opening that it claims to continue.
     pub continues: Option<String>,
 }
@@ -163,12 +165,22 @@ fn resume(tx: &mut Tx<'_>, call: &Submission) -> Result<Option<Next>, StoreError
 }
 
 /// What authorizes the call with no further word from a person.
-fn standing_authority(view: &View<'_>, call: &Submission) -> Result<Option<Authority>, StoreError> {
-    let decision = &call.case.decision;
-    if decision.awaits_facts {
+fn standing_authority(view: &View<'_>, call: &mut Submission) -> Result<Option<Authority>, StoreError> {
+    if call.case.decision.awaits_facts {
         return Ok(None);
     }
-    let grant = grant::first_usable(view, &call.case.agent, &call.grants)?.map(Authority::Grant);
+    let grant = match grant::first_usable(view, &call.case, &call.grants, call.cap.as_deref())? {
+        Usable::Yes(id) => Some(Authority::Grant(id)),
+        Usable::No => None,
+        Usable::OverCap { rules, reason } => {
+            // It stays open to a grant: giving another is how a person allows more.
+            let decision = Arc::make_mut(&mut Arc::make_mut(&mut call.case).decision);
+            decision.rules.extend(rules.into_iter().filter(|rule| !decision.rules.contains(rule)).collect::<Vec<_>>());
+            decision.reason = reason;
+            None
+        }
+    };
+    let decision = &call.case.decision;
     if decision.verdict == Verdict::Permit {
         return Ok(grant.or(Some(Authority::Rule)));
     }

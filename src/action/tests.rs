@@ -232,6 +232,7 @@ impl Real {
             fresh: true,
             joined: None,
             grants: Vec::new(),
+            cap: None,
             continues: None,
         }
     }

@@ -12,6 +12,7 @@ use super::common::{say, say_json};
 use super::review;
 use crate::action::ActionId;
 use crate::action::grant::Given;
+use crate::facts::money;
 use crate::gateway::GrantRequest;
 use crate::rules::Offer;
 use crate::text::{counted, visible};
@@ -102,9 +103,10 @@ fn describe(offer: &Offer) -> String {
     format!("{BOLD}{}{BOLD:#}: {}\n{}", offer.scope, visible(&offer.title), indented(&offer.text))
 }
 
-fn show(Given { id, agent, title, permit, remaining, expires, given_by, .. }: &Given) -> String {
+fn show(Given { id, agent, title, permit, remaining, spent_cents, expires, given_by, .. }: &Given) -> String {
     let terms = format!("for {agent}, {} until {}, by {given_by}", counted(remaining, "call"), local(*expires));
-    format!("{BOLD}Grant {id}{BOLD:#} {terms}: {}\n{}", visible(title), indented(permit))
+    let spent = if *spent_cents > 0 { format!(", {} a month released", money(*spent_cents)) } else { String::new() };
+    format!("{BOLD}Grant {id}{BOLD:#} {terms}{spent}: {}\n{}", visible(title), indented(permit))
 }
 
 fn indented(permit: &str) -> String {

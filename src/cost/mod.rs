@@ -1,136 +1,95 @@
 //! A monthly estimate of what a call would start paying for, at on-demand list prices.
 
+mod billable;
+mod pricer;
 mod prices;
 mod recipe;
+mod setting;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use self::prices::Query;
-use self::recipe::{PriceRecipes, PricedItem, RECIPES, Term};
-use crate::catalog;
-use crate::facts::Estimate;
-use crate::recipes::{self, Reader};
+use futures_util::FutureExt;
+
+use self::billable::BILLABLE;
+use self::pricer::Pricer;
+use self::recipe::RECIPES;
+use crate::catalog::Op;
+use crate::clock::Clock;
+use crate::facts::{Estimate, Inspection};
+use crate::recipes::{ReadError, Reader};
 use crate::stacks::ResultingStack;
-use crate::value::json;
 use crate::wire::{Call, Params};
 
 pub use prices::Prices;
 
-/// The figure that AWS's own calculator uses.
-const HOURS_A_MONTH: f64 = 730.0;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
-const MAX_LINES: usize = 500;
 
-/// Whether the call itself may start a charge that estimates cover.
+/// Whether the call itself may start or enlarge a standing charge.
 pub fn is_costly(call: &Call) -> bool {
-    let name = call.op.id();
-    RECIPES.as_ref().is_none_or(|all| all.charges(name).next().is_some() || all.is_unpriced(name, &call.params))
+    let (name, params) = (call.op.id(), &call.params);
+    call.op.model.classes.is_change()
+        && RECIPES.as_ref().zip(BILLABLE.as_ref()).is_none_or(|(recipes, billable)| {
+            let by_name = match recipes.covers(name) {
+                true => {
+                    recipes.charges(name).any(|it| it.may_apply(params)) || recipes.of_existing(name, params).is_some()
+                }
+                false => billable.by_name(name),
+            };
+            by_name || billable.settings_in(name, params).next().is_some()
+        })
+}
+
+/// For a call from a record or an example that has no estimate: the one that it would get, if that takes no lookup.
+pub fn without_lookups(call: &Call) -> Option<Estimate> {
+    struct Offline;
+    impl Reader for Offline {
+        async fn read(&self, _: Op, _: &str, _: Params) -> Result<Params, ReadError> {
+            std::future::pending().await
+        }
+    }
+    let (recipes, billable) = RECIPES.as_ref().zip(BILLABLE.as_ref())?;
+    let (prices, mut estimate) = (Prices::new(Clock::default()), Estimate::default());
+    let pricer = Pricer { prices: &prices, reader: &Offline, recipes, billable, region: &call.region };
+    pricer.add(&mut estimate, "", call.op.id(), &call.params).now_or_never()?;
+    estimate.gaps.is_empty().then_some(estimate)
 }
 
 impl Prices {
-    /// Of the stack that the call would leave, if there is one, and else of the call. `None` if nothing is costly.
+    /// Of the call, and of the stack that it would leave. `None` if nothing is costly.
     pub async fn estimate(
         &self,
         reader: &impl Reader,
         call: &Call,
-        stack: Option<&ResultingStack>,
+        stack: Option<(&ResultingStack, &Inspection)>,
     ) -> Option<Estimate> {
-        let Some(recipes) = RECIPES.as_ref() else { return Some(Estimate::failed("the recipes are broken")) };
+        let Some((recipes, billable)) = RECIPES.as_ref().zip(BILLABLE.as_ref()) else {
+            return Some(Estimate::failed("the recipes are broken"));
+        };
         let mut estimate = Estimate::default();
-        let pricer = Pricer { prices: self, reader, recipes, region: &call.region };
+        let pricer = Pricer { prices: self, reader, recipes, billable, region: &call.region };
         let work = async {
-            pricer.add(&mut estimate, "", call.op.id(), &call.params).await;
-            for (path, resource) in stack.into_iter().flat_map(|stack| &stack.resources) {
+            if is_costly(call) {
+                pricer.add(&mut estimate, "", call.op.id(), &call.params).await;
+            }
+            let Some((stack, inspection)) = stack else { return };
+            let changed: BTreeSet<_> = inspection.changes.iter().map(|change| &change.resource).collect();
+            for (path, resource) in &stack.resources {
+                let before = estimate.cents();
                 pricer.add(&mut estimate, &format!("{path}: "), &resource.kind, &resource.properties).await;
+                if !changed.contains(path) {
+                    estimate.unchanged = estimate.unchanged.saturating_add(estimate.cents() - before);
+                }
             }
         };
         if tokio::time::timeout(TIME_LIMIT, work).await.is_err() {
             estimate.gaps.push(format!("the estimate took over {TIME_LIMIT:?}"));
         }
-        if stack.is_some_and(|stack| stack.incomplete) {
+        if stack.is_some_and(|(stack, _)| stack.incomplete) {
             estimate.gaps.push("not all that it deploys could be inspected".into());
         }
         (is_costly(call) || estimate != Estimate::default()).then_some(estimate)
-    }
-}
-
-struct Pricer<'a, R> {
-    prices: &'a Prices,
-    reader: &'a R,
-    recipes: &'static PriceRecipes,
-    region: &'a str,
-}
-
-impl<R: Reader> Pricer<'_, R> {
-    /// `name` is an operation or a CloudFormation type.
-    async fn add(&self, estimate: &mut Estimate, label: &str, name: &str, params: &Params) {
-        if self.recipes.is_unpriced(name, params) {
-            estimate.gaps.push(format!("{label}{name} can be costly, and has no estimate"));
-        }
-        for charge in self.recipes.charges(name) {
-            let what = format!("{label}{}", charge.what);
-            let unseen = charge.unpriced.iter().filter(|member| params.contains_key(member));
-            estimate.gaps.extend(unseen.map(|member| format!("{what}: {member} has no estimate")));
-            let Some(parts) = charge.parts(params) else {
-                estimate.gaps.push(format!("{what}: not known until it is deployed"));
-                continue;
-            };
-            for part in parts {
-                if estimate.lines.len() + estimate.gaps.len() > MAX_LINES {
-                    estimate.gaps.truncate(MAX_LINES);
-                    return estimate.gaps.push("there is too much to price".into());
-                }
-                match self.dollars(charge, [part, params]).await {
-                    Ok(0.0) => {}
-                    // Rounding first keeps a product such as 0.08 × 625 from going over by a float's last digit.
-                    Ok(dollars) => estimate.lines.push((what.clone(), ((dollars * 1e6).round() / 1e4).ceil() as u64)),
-                    Err(why) => estimate.gaps.push(format!("{what}: {why}")),
-                }
-            }
-        }
-    }
-
-    async fn dollars(&self, charge: &'static PricedItem, scopes: [&Params; 2]) -> Result<f64, String> {
-        for member in &charge.when {
-            if !member.is.contains(&member.value(scopes)?.to_lowercase()) {
-                return Ok(0.0);
-            }
-        }
-        let mut units = if self.recipes.hourly.contains(&charge.unit) { HOURS_A_MONTH } else { 1.0 };
-        for term in &charge.times {
-            let amount = self.value(term, scopes).await?.parse().ok().filter(|it: &f64| (0.0..1e12).contains(it));
-            let free = if let Term::Member(member) = term { member.free } else { 0.0 };
-            units *= (amount.ok_or("an amount is not a number")? - free).max(0.0);
-        }
-        if units == 0.0 {
-            return Ok(0.0);
-        }
-        let endpoint = catalog::partition(self.region).and_then(|it| self.recipes.regions.get(&it.name));
-        let endpoint = endpoint.ok_or("this partition has no Price List in US dollars")?;
-        let mut query = Query { endpoint, service: &charge.service, filters: Default::default(), unit: &charge.unit };
-        query.filters.insert("regionCode", self.region.to_owned());
-        for (attribute, term) in &charge.filters {
-            query.filters.insert(attribute, self.value(term, scopes).await?);
-        }
-        Ok(units * self.prices.get(self.reader, query).await?)
-    }
-
-    async fn value(&self, term: &Term, scopes: [&Params; 2]) -> Result<String, String> {
-        let member = match term {
-            Term::Constant(text) => return Ok(text.clone()),
-            Term::Member(member) => member,
-        };
-        let value = member.value(scopes)?;
-        if let Some(names) = &member.names {
-            let named = self.recipes.names.get(names).and_then(|names| names.get(&value.to_lowercase()));
-            return named.cloned().ok_or_else(|| member.problem("of a kind that has no estimate"));
-        }
-        let Some(read) = member.read.as_ref().and_then(|read| self.recipes.reads.get(read)) else { return Ok(value) };
-        let answer = recipes::ask(self.reader, &read.call, self.region, json!({ &read.list: [value] })).await;
-        let answer = answer.map_err(|error| format!("{} failed: {}", read.call, error.code()))?;
-        let found = read.found.values_in(&answer).first().and_then(|found| found.as_str()).map(str::to_owned);
-        found.ok_or_else(|| member.problem("not found"))
     }
 }

@@ -1,10 +1,8 @@
 use parking_lot::Mutex;
 
 use super::*;
-use crate::catalog::Op;
-use crate::clock::Clock;
-use crate::recipes::ReadError;
-use crate::value::Value;
+use crate::catalog;
+use crate::value::{Value, json};
 
 /// Has one product, whose prices are given by unit, and notes the filters that it is asked with.
 #[derive(Default)]
@@ -20,6 +18,12 @@ impl Reader for PriceList {
         let product = json!({ "terms": { "OnDemand": { "offer": { "priceDimensions": dimensions } } } });
         let answer = match op.id() {
             "ec2:DescribeImages" => json!({ "Images": [{ "UsageOperation": "RunInstances:0002" }] }),
+            "ec2:DescribeInstances" => {
+                json!({ "Reservations": [{ "Instances": [{ "InstanceType": "p5.48xlarge" }] }] })
+            }
+            "ec2:DescribeVolumes" => json!({ "Volumes": [{ "Size": 1, "VolumeType": "st1" }] }),
+            "ecs:DescribeServices" => json!({ "services": [{ "desiredCount": 1, "taskDefinition": "t" }] }),
+            "ecs:DescribeTaskDefinition" => json!({ "taskDefinition": { "cpu": "1024", "memory": "2048" } }),
             _ => json!({ "PriceList": [product.to_string()] }),
         };
         self.asked.lock().extend(params.get("Filters").map(Value::to_string));
@@ -43,12 +47,105 @@ async fn estimate(list: &PriceList, operation: &str, params: Value) -> Option<Es
 }
 
 #[test]
-fn the_recipes_parse_and_name_real_operations() {
-    let recipes: PriceRecipes = toml::from_str(recipe::FILE).unwrap();
-    let names =
-        recipes.charge.iter().flat_map(|charge| &charge.of).chain(&recipes.unpriced).chain(recipes.resizes.keys());
-    for name in names.filter(|name| !name.starts_with("AWS::")) {
-        assert!(catalog::operation(name).is_some(), "{name}");
+fn the_files_parse_and_name_real_operations_and_members() {
+    let recipes: recipe::PriceRecipes = toml::from_str(recipe::FILE).unwrap();
+    let billable: billable::Billable = toml::from_str(billable::FILE).unwrap();
+    let is_call = |name: &&String| name.contains(':') && !name.starts_with("AWS::");
+    let op = |name: &str| catalog::operation(name).unwrap_or_else(|| panic!("{name}"));
+    for name in recipes.charge.iter().flat_map(|charge| &charge.of).filter(is_call) {
+        assert!(op(name).model.classes.is_change(), "{name}");
+    }
+    let mut wrong = Vec::new();
+    let resizes = recipes.existing.iter().map(|(name, existing)| (name, &existing.with));
+    for (name, settings) in billable.with.iter().chain(resizes).filter(|(name, _)| is_call(name)) {
+        // A `*` that stands for a structure's members cannot be followed in the model.
+        let paths = settings.iter().map(|setting| &setting.path).filter(|path| !path.to_string().contains("*.*"));
+        let is_missing = |path: &&catalog::Path| path.member(op(name).service, op(name).input()).is_none();
+        wrong.extend(paths.filter(is_missing).map(|path| format!("{name} {path}")));
+    }
+    for existing in recipes.existing.values() {
+        assert!(recipes.charge.iter().any(|charge| charge.of.contains(&existing.priced_as)));
+        assert!(existing.reads.iter().all(|read| !op(&recipes.reads[read].call).model.classes.is_change()));
+    }
+    for (name, patterns) in billable.only.iter().filter(|(name, _)| !name.starts_with("AWS::")) {
+        let service = catalog::service(name).unwrap_or_else(|| panic!("{name}"));
+        let is_idle = |it: &&String| !service.operations.iter().any(|op| billable::matches(it, &op.name));
+        wrong.extend(patterns.iter().filter(is_idle).map(|pattern| format!("{name}:{pattern}")));
+    }
+    assert_eq!(wrong, [""; 0]);
+}
+
+#[tokio::test]
+async fn what_has_one_rate_needs_no_price_list() {
+    let capacity = json!({ "ReadCapacityUnits": 100, "WriteCapacityUnits": 100 });
+    let update = json!([{ "Create": { "ProvisionedThroughput": capacity } }]);
+    for (operation, params, cents) in [
+        ("shield:CreateSubscription", json!({}), 300_000),
+        ("dynamodb:CreateTable", json!({ "ProvisionedThroughput": capacity }), 4745 + 949),
+        ("dynamodb:UpdateTable", json!({ "GlobalSecondaryIndexUpdates": update }), 4745 + 949),
+        ("kinesis:CreateStream", json!({ "ShardCount": 500 }), 547_500),
+        ("kinesis:CreateStream", json!({}), 2920),
+        ("kinesis:UpdateShardCount", json!({ "TargetShardCount": 2 }), 2190),
+        ("ec2:CreateVpcEndpoint", json!({ "VpcEndpointType": "Interface", "SubnetIds": ["a", "b"] }), 1460),
+        ("efs:UpdateFileSystem", json!({ "ProvisionedThroughputInMibps": 10.5 }), 6300),
+    ] {
+        let (list, call) = (PriceList::default(), Call { region: "us-east-1".into(), ..call(operation, params) });
+        let found = Prices::new(Clock::default()).estimate(&list, &call, None).await.unwrap();
+        assert_eq!((found.cents(), found.gaps, list.asked.lock().len()), (cents, Vec::new(), 0), "{operation}");
+    }
+    assert_eq!(estimate(&list(), "kms:CreateKey", json!({})).await.unwrap().cents(), 150);
+}
+
+#[tokio::test]
+async fn a_start_or_resize_costs_what_the_resource_would_afterwards() {
+    for (operation, params, cents, filter) in [
+        ("ec2:StartInstances", json!({ "InstanceIds": ["i-1"] }), 730, "p5.48xlarge"),
+        ("ec2:ModifyInstanceAttribute", json!({ "InstanceId": "i-1", "InstanceType": { "Value": "x" } }), 730, "\"x\""),
+        ("ec2:ModifyVolume", json!({ "VolumeId": "vol-1", "Size": 100 }), 800, "st1"),
+        ("ecs:UpdateService", json!({ "service": "s", "desiredCount": 10 }), 29551 + 6490, ""),
+    ] {
+        let list = list();
+        let call = Call { region: "us-east-1".into(), ..call(operation, params) };
+        let found = Prices::new(Clock::default()).estimate(&list, &call, None).await.unwrap();
+        assert_eq!((found.cents(), found.gaps), (cents, Vec::new()), "{operation}");
+        assert!(list.asked.lock().concat().contains(filter), "{operation}");
+    }
+}
+
+#[test]
+fn a_recorded_call_has_an_estimate_only_if_that_takes_no_lookup() {
+    assert_eq!(without_lookups(&call("secretsmanager:CreateSecret", json!({}))).unwrap().cents(), 60);
+    assert_eq!(without_lookups(&call("ec2:CreateNatGateway", json!({}))), None);
+    assert_eq!(without_lookups(&call("kendra:CreateIndex", json!({}))), None);
+}
+
+#[test]
+fn ordinary_work_is_not_costly() {
+    for (operation, params) in [
+        ("dynamodb:CreateTable", json!({ "BillingMode": "PAY_PER_REQUEST" })),
+        ("ec2:CreateVpcEndpoint", json!({})),
+        ("ec2:ModifyInstanceAttribute", json!({ "Attribute": "disableApiTermination", "Value": "true" })),
+        ("kinesis:IncreaseStreamRetentionPeriod", json!({ "RetentionPeriodHours": 24 })),
+        ("apigateway:CreateStage", json!({ "cacheClusterEnabled": false })),
+        ("rds:ModifyDBInstance", json!({ "DeletionProtection": true })),
+    ] {
+        assert!(!is_costly(&call(operation, params)), "{operation}");
+    }
+    let free = "ec2:CreateVpc ec2:CancelCapacityReservation ecs:CreateCluster iam:CreateRole lambda:CreateFunction \
+        redshift:DeleteCluster redshift:CreateClusterSubnetGroup kendra:TagResource kendra:ListIndices s3:PutObject";
+    for operation in free.split(' ') {
+        assert!(!is_costly(&call(operation, json!({}))), "{operation}");
+    }
+}
+
+#[test]
+fn a_type_is_billable_unless_it_was_reviewed() {
+    let billable = BILLABLE.as_ref().unwrap();
+    for kind in ["AWS::Kendra::Index", "AWS::EC2::Host", "AWS::New::Thing", "MongoDB::Atlas::Cluster", "odd"] {
+        assert!(billable.by_name(kind), "{kind}");
+    }
+    for kind in ["AWS::CDK::Metadata", "AWS::Lambda::Function", "AWS::EC2::Subnet", "AWS::DocDB::DBSubnetGroup"] {
+        assert!(!billable.by_name(kind), "{kind}");
     }
 }
 
@@ -89,7 +186,16 @@ async fn whatever_is_left_out_makes_the_estimate_over_every_limit() {
             json!({ "Engine": "oracle-ee", "DBInstanceClass": "db.t3.small", "AllocatedStorage": 1 }),
         ),
         ("rds:ModifyDBInstance", json!({ "DBInstanceClass": "db.r5.24xlarge" })),
-        ("eks:CreateCluster", json!({})),
+        ("ec2:StartInstances", json!({ "InstanceIds": ["i-1", "i-2"] })),
+        ("dynamodb:CreateTable", json!({ "ProvisionedThroughput": "\u{fffd}" })),
+        ("dynamodb:CreateTable", json!({ "GlobalSecondaryIndexes": ["\u{fffd}"] })),
+        ("apigateway:CreateStage", json!({ "cacheClusterEnabled": true })),
+        ("application-autoscaling:RegisterScalableTarget", json!({ "MinCapacity": 40000 })),
+        ("eks:CreateNodegroup", json!({})),
+        ("kendra:CreateIndex", json!({})),
+        ("redshift:ResizeCluster", json!({})),
+        ("route53domains:RegisterDomain", json!({})),
+        ("sagemaker:StartNotebookInstance", json!({})),
     ] {
         assert_eq!(estimate(&list(), operation, params.clone()).await.unwrap().dollars(), i64::MAX, "{params}");
     }

@@ -9,6 +9,9 @@ pub struct Estimate {
     pub lines: Vec<(String, u64)>,
     /// What could not be priced, and why.
     pub gaps: Vec<String>,
+    /// The cents in `lines` for a stack's resources that the call leaves as they are.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unchanged: u64,
 }
 
 impl Estimate {
@@ -45,8 +48,17 @@ impl Estimate {
     pub fn cents(&self) -> u64 {
         self.lines.iter().fold(0, |sum, (_, cents)| cents.saturating_add(sum))
     }
+
+    /// For what the call makes, starts or changes.
+    pub fn added_cents(&self) -> u64 {
+        self.cents().saturating_sub(self.unchanged)
+    }
 }
 
-fn money(cents: u64) -> String {
+fn is_zero(cents: &u64) -> bool {
+    *cents == 0
+}
+
+pub fn money(cents: u64) -> String {
     format!("${}.{:02}", cents / 100, cents % 100)
 }

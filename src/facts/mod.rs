@@ -13,7 +13,7 @@ mod tests;
 
 pub use call::{Facts, TagChange};
 pub use compare::Comparison;
-pub use estimate::Estimate;
+pub use estimate::{Estimate, money};
 pub use inspection::{Change, Effect, Inspection, Unlisted};
 pub use mark::Mark;
 pub use shared_tags::{FEW_TARGETS, tags_of};

@@ -30,7 +30,8 @@ fn a_reference_to_no_tags_is_an_error_and_not_a_target_without_them() {
 #[test]
 fn another_total_is_a_change_and_other_wording_is_not() {
     let costing = |cents, gap: Option<&str>| {
-        let cost = Estimate { lines: vec![("volume".into(), cents)], gaps: gap.into_iter().map(Into::into).collect() };
+        let gaps = gap.into_iter().map(Into::into).collect();
+        let cost = Estimate { lines: vec![("volume".into(), cents)], gaps, unchanged: 0 };
         Facts { cost: Some(cost), ..Facts::default() }
     };
     let changed = |how: &str| Comparison::Changed(format!("its estimated cost has changed from {how}"));

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Classes;
+use crate::cost;
 use crate::facts::{Estimate, Facts, Inspection};
 use crate::wire::Call;
 
@@ -35,6 +36,15 @@ pub enum Needs {
 impl<'a> Question<'a> {
     pub(super) fn inspection(&self) -> Option<&'a Inspection> {
         self.facts?.inspection.as_ref()
+    }
+
+    /// `None` for a costly call that has no estimate.
+    pub(super) fn dollars(&self) -> Option<i64> {
+        match self.estimate() {
+            Some(estimate) => Some(estimate.dollars()),
+            None if cost::is_costly(self.call) => cost::without_lookups(self.call).as_ref().map(Estimate::dollars),
+            None => Some(0),
+        }
     }
 
     pub(super) fn estimate(&self) -> Option<&'a Estimate> {

@@ -124,6 +124,7 @@ impl Authorizer {
             secrets,
             harmless_to_repeat: proposal.call.op.model.harmless_to_repeat || !case.classes.is_change(),
             continues: recipes::continues(&proposal.call).map(|claim| self.opening_key(proposal, &claim)),
+            cap: action::grant::CostCap::of(&case, &rules, &proposal.call),
             case,
             fresh,
             joined,

@@ -57,7 +57,7 @@ impl Investigator {
         let inspector = Inspector { reader, gatherer: &self.gatherer, scope, guard: self.guard.as_ref() };
         // Boxed, so that other calls do not carry these large futures around.
         let stack = Box::pin(inspector.inspect(call, facts, freshness)).await;
-        facts.cost = Box::pin(self.prices.estimate(reader, call, stack.as_ref())).await;
+        facts.cost = Box::pin(self.prices.estimate(reader, call, stack.as_ref().zip(facts.inspection.as_ref()))).await;
         facts.inspection.as_ref().map_or(*classes, |inspection| stacks::classes(inspection, *classes))
     }
 }

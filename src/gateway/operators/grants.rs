@@ -54,6 +54,7 @@ impl Access {
             title: offer.title,
             permit: offer.text,
             remaining: count.into(),
+            spent_cents: 0,
             expires: later(now, lifetime),
             from: id,
             given_by: self.operator.name.clone(),

@@ -11,14 +11,14 @@ use cedar_policy::{
 use super::history_keys;
 use super::target_view::TargetView;
 use crate::catalog::{Class, Op};
-use crate::facts::{Effect, Estimate, Unlisted};
+use crate::facts::{Effect, Unlisted};
 use crate::findings::Finding;
 use crate::rules::language::condition::{Gap, Test, Truth};
 use crate::rules::language::inputs::{self, Input};
 use crate::rules::language::params::{ParamPaths, Unreadable, record};
 use crate::rules::language::rule::Rule;
 use crate::rules::question::{Completeness, Question};
-use crate::{cost, stacks};
+use crate::stacks;
 
 static TYPES: LazyLock<Option<[EntityTypeName; 3]>> =
     LazyLock::new(|| Some(["Agent".parse().ok()?, "Action".parse().ok()?, "Resource".parse().ok()?]));
@@ -34,6 +34,7 @@ pub struct CallContext<'a> {
     context: Option<Context>,
     since: RestrictedExpression,
     unreadable: Vec<Unreadable>,
+    has_cost: bool,
     /// Of the tests that read nothing of a target.
     answers: Truths,
 }
@@ -65,25 +66,27 @@ impl<'a> CallContext<'a> {
             let types = question.inspection().into_iter().flat_map(|inspection| inspection.types(*is_wanted));
             ((*name).to_owned(), RestrictedExpression::new_set(types.map(text)))
         });
+        let dollars = if inputs.contains(&Input::Cost) { question.dollars() } else { None };
         let context = Context::from_pairs(effects.chain([
             ("account".to_owned(), text(question.account)),
             ("region".to_owned(), text(&question.call.region)),
             ("findings".to_owned(), RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))),
-            ("cost".to_owned(), RestrictedExpression::new_long(question.estimate().map_or(0, Estimate::dollars))),
+            ("cost".to_owned(), RestrictedExpression::new_long(dollars.unwrap_or(0))),
             ("params".to_owned(), params),
         ]));
         let since = inputs.iter().filter_map(|input| {
             let Input::AgentHistory(rule) = input else { return None };
             Some((rule.as_str(), question.history?.millis_since(&history_keys::agent_key(rule, question))?))
         });
-        Self { question, context: context.ok(), since: durations(since), unreadable, answers: Truths::default() }
+        let (since, has_cost) = (durations(since), dollars.is_some());
+        Self { question, context: context.ok(), since, unreadable, has_cost, answers: Truths::default() }
     }
 
     fn doubt(&self, input: &Input) -> Option<Truth> {
         let call = self.question.call;
         let lacks_inspection = || self.question.inspection().is_none() && stacks::inspects(call.op);
         let (path, only_presence) = match input {
-            Input::Cost if self.question.estimate().is_none() && (cost::is_costly(call) || lacks_inspection()) => {
+            Input::Cost if !self.has_cost || self.question.estimate().is_none() && lacks_inspection() => {
                 return Some(Truth::Unknown(Gap::Unread));
             }
             Input::Effects if lacks_inspection() => return Some(Truth::Unknown(Gap::Unread)),

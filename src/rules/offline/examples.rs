@@ -159,7 +159,7 @@ impl Example {
         }
         facts.inspection = stacks::inspects(call.op).then(Default::default);
         facts.cost =
-            self.cost.map(|it| Estimate { lines: vec![(String::new(), u64::from(it) * 100)], gaps: Vec::new() });
+            self.cost.map(|it| Estimate { lines: vec![(String::new(), u64::from(it) * 100)], ..Estimate::default() });
         Ok(facts)
     }
 
