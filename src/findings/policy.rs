@@ -3,27 +3,14 @@
 //! Only `Allow` statements are read. A `Deny` that takes the access back does not clear a finding.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::conditions::{Conditions, Pin};
 use super::document::{Object, PolicyNode};
 use super::finding::{Finding, Risk, quoted};
-use crate::catalog::is_account_id;
-
-static TERMS: LazyLock<Option<Terms>> =
-    LazyLock::new(|| toml::from_str(include_str!("../../catalog/findings/policies.toml")).ok());
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-struct Terms {
-    admin_actions: Vec<String>,
-    admin_actions_on_any_role: Vec<String>,
-    pinning_operators: Vec<String>,
-    account_keys: Vec<String>,
-    group_keys: Vec<String>,
-}
+use super::terms::{TERMS, Terms};
+use super::values::{account_of, glob, has_wildcard};
 
 /// The risks in a policy's JSON text, for a caller in `account`. What cannot be read is `unreadable-policy`.
 pub fn policy_findings(text: &str, account: &str) -> Vec<Finding> {
@@ -70,15 +57,7 @@ struct Statement<'a> {
     terms: &'a Terms,
 }
 
-/// How far a statement's conditions narrow who the caller can be, from the least.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Pin<'a> {
-    Anyone,
-    Outside(&'a str),
-    ThisAccount,
-}
-
-impl<'a> Statement<'a> {
+impl Statement<'_> {
     /// `None` where the statement is malformed.
     fn findings(&self) -> Option<Vec<Finding>> {
         match self.fields.get("effect")?.texts()?.as_slice() {
@@ -86,7 +65,9 @@ impl<'a> Statement<'a> {
             [effect] if effect.eq_ignore_ascii_case("allow") => {}
             _ => return None,
         }
-        let everyone = match self.pin() {
+        let conditions = Conditions::of(self.fields, self.terms);
+        let pin = conditions.pin(self.account);
+        let everyone = match pin {
             Pin::Anyone => Some(public()),
             Pin::Outside(who) => Some(external(who)),
             Pin::ThisAccount => None,
@@ -103,8 +84,15 @@ impl<'a> Statement<'a> {
             return None;
         }
         // A service acts for whichever account the conditions name.
-        let service = everyone.clone().filter(|finding| finding.is(Risk::ExternalTrust) && self.names_other_account());
+        let service = everyone
+            .clone()
+            .filter(|finding| finding.is(Risk::ExternalTrust) && conditions.name_other_account(self.account));
         let finding = |kind: &str, name: &str| match kind {
+            "federated" if pin == Pin::Anyone && conditions.admit_anyone_from(name) => {
+                let detail = format!("it gives access to anyone who can get a token from {}", quoted(name));
+                Some(Finding::new(Risk::PublicAccess, detail))
+            }
+            "federated" => Some(external(name)),
             _ if account_of(name).is_none() && has_wildcard(name) => everyone.clone(),
             "aws" => principal_finding(name, self.account),
             "service" => service.clone(),
@@ -115,35 +103,6 @@ impl<'a> Statement<'a> {
             names.iter().filter_map(|name| finding(kind, name)).for_each(|found| found.add_to(&mut findings));
         }
         Some(findings)
-    }
-
-    /// Every condition must hold, so the narrowest counts. Any of its values may match, so the widest counts.
-    fn pin(&self) -> Pin<'a> {
-        let pin = |(key, values): (&String, Vec<&'a str>)| {
-            let by_account = self.terms.account_keys.contains(key);
-            let of_value = |value: &'a str| match account_of(value) {
-                Some(account) if by_account && account == self.account => Pin::ThisAccount,
-                Some(_) if by_account => Pin::Outside(value),
-                _ if has_wildcard(value) || value.contains("${") => Pin::Anyone,
-                _ if by_account || self.terms.group_keys.contains(key) => Pin::Outside(value),
-                _ => Pin::Anyone,
-            };
-            values.into_iter().map(of_value).min().unwrap_or(Pin::Anyone)
-        };
-        self.conditions().map(pin).max().unwrap_or(Pin::Anyone)
-    }
-
-    fn names_other_account(&self) -> bool {
-        self.conditions().flat_map(|(_, values)| values).filter_map(account_of).any(|account| account != self.account)
-    }
-
-    /// The keys and values of the conditions that a request cannot pass by leaving the key out.
-    fn conditions(&self) -> impl Iterator<Item = (&'a String, Vec<&'a str>)> {
-        let operators = self.fields.get("condition").and_then(PolicyNode::object).into_iter().flatten();
-        let pins =
-            |name: &str| self.terms.pinning_operators.iter().any(|it| it == name.trim_start_matches("foranyvalue:"));
-        let keys = operators.filter(move |(name, _)| pins(name)).filter_map(|(_, keys)| keys.object()).flatten();
-        keys.filter_map(|(key, values)| Some((key, values.texts()?)))
     }
 
     fn admin(&self) -> Option<Option<Finding>> {
@@ -179,32 +138,4 @@ fn public() -> Finding {
 
 fn external(who: &str) -> Finding {
     Finding::new(Risk::ExternalTrust, format!("it gives access to {}, beyond this account", quoted(who)))
-}
-
-/// The account that an id or ARN certainly belongs to.
-fn account_of(text: &str) -> Option<&str> {
-    // Not `Arn::parse`: this may be a pattern, or lack its resource.
-    let account = if text.starts_with("arn:") { text.split(':').nth(4)? } else { text };
-    // With StringLike, a wildcard earlier in an ARN can swallow colons, and so the real account.
-    let shifted = text.starts_with("arn:") && text.split(':').take(4).any(|part| part.contains('*'));
-    (is_account_id(account) && !shifted).then_some(account)
-}
-
-fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?'])
-}
-
-/// IAM's matching: `*` is any run, `?` any one character, and case is ignored. `name` is short and ASCII.
-fn glob(pattern: &str, name: &str) -> bool {
-    // Bit n is set where the pattern so far can match the first n bytes.
-    let mut reached: u128 = 1;
-    for wanted in pattern.trim().bytes() {
-        let fits = |(_, byte): &(usize, u8)| wanted == b'?' || wanted.eq_ignore_ascii_case(byte);
-        reached = match wanted {
-            _ if reached == 0 => return false,
-            b'*' => u128::MAX << reached.trailing_zeros(),
-            _ => (reached & name.bytes().enumerate().filter(fits).fold(0, |bits, (at, _)| bits | 1 << at)) << 1,
-        };
-    }
-    reached >> name.len() & 1 == 1
 }

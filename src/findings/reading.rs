@@ -1,11 +1,10 @@
 //! The ways of reading a value that the checks in `catalog/findings/checks.toml` and `catalog/stacks.toml` name.
 
-use std::net::IpAddr;
-
 use serde::Deserialize;
 
 use super::finding::{Finding, Risk, quoted};
 use super::policy;
+use super::values::is_narrow;
 use crate::catalog::Pattern;
 
 /// How a value is read for risks.
@@ -51,20 +50,5 @@ impl Reading {
             }
             Self::RoleArn => Vec::new(),
         }
-    }
-}
-
-/// Private, or no wider than one organization's addresses. Two halves of the internet are not narrow.
-fn is_narrow(range: &str) -> bool {
-    let Some((address, bits)) = range.split_once('/') else { return range.parse::<IpAddr>().is_ok() };
-    match (address.parse(), bits.parse::<u8>()) {
-        (Ok(IpAddr::V4(address)), Ok(bits)) => match address.octets() {
-            [10, ..] => bits >= 8,
-            [100, 64..128, ..] => bits >= 10,
-            [172, 16..32, ..] => bits >= 12,
-            _ => bits >= 16,
-        },
-        (Ok(IpAddr::V6(address)), Ok(bits)) => bits >= if address.is_unique_local() { 7 } else { 32 },
-        _ => false,
     }
 }

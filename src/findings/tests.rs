@@ -55,6 +55,80 @@ fn who_a_policy_lets_in() {
 }
 
 #[test]
+fn only_a_condition_that_really_narrows_makes_a_policy_less_than_public() {
+    let paths = json!({"aws:PrincipalOrgPaths": "o-123/r-1/ou-2/*"});
+    for (condition, expected) in [
+        (json!({"IpAddress": {"aws:SourceIp": ["203.0.113.0/24", "2001:db8::/48"]}}), "external-trust"),
+        (json!({"IpAddress": {"aws:SourceIp": ["0.0.0.0/1", "128.0.0.0/1"]}}), "public-access"),
+        (json!({"NotIpAddress": {"aws:SourceIp": "203.0.113.0/24"}}), "public-access"),
+        (json!({"IpAddressIfExists": {"aws:SourceIp": "203.0.113.0/24"}}), "public-access"),
+        (json!({"IpAddress": {"aws:VpcSourceIp": "10.0.0.0/24"}}), "public-access"),
+        (json!({"ForAnyValue:StringLike": paths}), "external-trust"),
+        (json!({"ForAllValues:StringLike": paths}), "public-access"),
+        (json!({"ForAllValues:StringLike": paths, "Null": {"aws:PrincipalOrgPaths": false}}), "external-trust"),
+        (json!({"ForAllValues:StringLike": paths, "Null": {"aws:PrincipalOrgPaths": true}}), "public-access"),
+        (json!({"StringEqualsIfExists": {"aws:SourceAccount": ACCOUNT}, "Null": {"aws:SourceAccount": "false"}}), ""),
+        (json!({"Null": {"aws:PrincipalOrgID": "false"}}), "public-access"),
+        (json!({"StringLike": {"aws:PrincipalOrgID": "o-*"}}), "public-access"),
+        (json!({"StringEquals": {"aws:PrincipalOrgID": "${aws:ResourceOrgID}"}}), "external-trust"),
+        (json!({"StringEquals": {"aws:PrincipalOrgID": "${aws:PrincipalOrgID}"}}), "public-access"),
+        (json!({"StringEquals": {"aws:PrincipalAccount": "${aws:ResourceAccount}"}}), ""),
+        (json!({"StringEquals": {"aws:PrincipalAccount": "anonymous"}}), "public-access"),
+        (json!({"StringLike": {"aws:userid": "AROAEXAMPLE:*"}}), "external-trust"),
+        (json!({"StringLike": {"aws:userid": "AROA*"}}), "public-access"),
+        (json!({"StringLike": {"aws:SourceVpce": "vpce-*"}}), "public-access"),
+        (json!({"ArnLike": {"aws:SourceArn": "arn:aws:sns:*:111122223333:*"}}), ""),
+        (json!({"ArnLike": {"aws:SourceArn": "arn:aws:s3:*:*:bucket"}}), "external-trust"),
+        (json!({"ArnLike": {"aws:SourceArn": "arn:aws:s3:::bucket-*"}}), "public-access"),
+        (json!({"ArnNotLike": {"aws:PrincipalArn": OWN}}), "public-access"),
+        (json!({"Bool": {"aws:SecureTransport": true}, "StringEquals": {"sts:ExternalId": "x"}}), "public-access"),
+    ] {
+        assert_eq!(names(&allow(json!({"Principal": "*", "Condition": condition}))), expected, "{condition}");
+    }
+}
+
+#[test]
+fn a_provider_that_anybody_can_use_is_public_unless_a_tenant_is_named() {
+    const GITHUB: &str = "token.actions.githubusercontent.com";
+    const COGNITO: &str = "cognito-identity.amazonaws.com";
+    let finding = |provider: &str, condition: Value| {
+        names(&allow(json!({"Principal": {"Federated": provider}, "Condition": condition})))
+    };
+    for (issuer, operator, claim, values, is_public) in [
+        (GITHUB, "StringEquals", "aud", "sts.amazonaws.com", true),
+        (GITHUB, "StringEquals", "sub", "repo:Acme/app:ref:refs/heads/main", false),
+        (GITHUB, "StringLike", "sub", "repo:acme/*", false),
+        (GITHUB, "StringEquals", "repository_owner_id", "42", false),
+        (GITHUB, "StringLike", "sub", "*", true),
+        (GITHUB, "StringLike", "sub", "repo:acme*", true),
+        (GITHUB, "StringLike", "sub", "repo:*/app:*", true),
+        (GITHUB, "StringLike", "sub", "repo:acme/app:* repo:*", true),
+        (GITHUB, "StringNotEquals", "sub", "repo:acme/app:pull_request", true),
+        (GITHUB, "StringLikeIfExists", "sub", "repo:acme/app:*", true),
+        (GITHUB, "StringEquals", "ref", "refs/heads/main", true),
+        ("gitlab.com", "StringEquals", "aud", "https://gitlab.com", true),
+        ("gitlab.com", "StringLike", "sub", "project_path:acme/*", false),
+        ("app.terraform.io", "StringLike", "sub", "organization:*:project:p:*", true),
+        (COGNITO, "ForAnyValue:StringLike", "amr", "authenticated", true),
+        (COGNITO, "StringEquals", "aud", "us-east-1:1234", false),
+        ("oidc.eks.us-east-1.amazonaws.com/id/1", "StringEquals", "aud", "sts.amazonaws.com", false),
+    ] {
+        let condition = json!({ operator: { &format!("{issuer}:{claim}"): Vec::from_iter(values.split(' ')) } });
+        // The last two are how a template's own provider looks before it exists.
+        let arn = |name| format!("arn:aws:iam::{ACCOUNT}:oidc-provider/{name}");
+        for provider in [issuer.to_owned(), arn(issuer), arn("‹Provider›"), "*Provider»".to_owned()] {
+            let expected = if is_public { "public-access" } else { "external-trust" };
+            assert_eq!(finding(&provider, condition.clone()), expected, "{provider} {condition}");
+        }
+    }
+    let guests = json!({ &format!("{COGNITO}:aud"): "us-east-1:1234", &format!("{COGNITO}:amr"): "unauthenticated" });
+    assert_eq!(finding(COGNITO, json!({ "StringLike": guests })), "public-access");
+    assert_eq!(finding(GITHUB, json!({"StringEquals": {"gitlab.com:sub": "project_path:a/b"}})), "public-access");
+    assert_eq!(finding("accounts.google.com", json!({})), "public-access");
+    assert_eq!(finding("arn:aws:iam::111122223333:saml-provider/okta", json!({})), "external-trust");
+}
+
+#[test]
 fn what_makes_an_administrator() {
     for (statement, is_admin) in [
         (json!({"Action": "*", "Resource": "*"}), true),
