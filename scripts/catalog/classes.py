@@ -2,7 +2,7 @@
 
 import paths
 import sources
-from overlay import CLASSES, CONVENTIONS, convention, require_known
+from overlay import CLASSES, CONVENTIONS, EXPOSURE, convention, require_known
 from services import signing_name
 from shapes import present
 from sources import Json
@@ -17,9 +17,11 @@ ADDS_DEPTH = 4
 SCREENED = {"screening", "base64", "md5Of"}
 
 
-def review(model: Json, overlay: Json) -> None:
+def review(service: str, model: Json, overlay: Json) -> None:
     """Sets each operation's `review`. The members must have been marked."""
     _check(model, overlay)
+    exposure = {class_: services.get(service, []) for class_, services in EXPOSURE.items()}
+    _check(model, {"classes": exposure})
     labels = sources.access_levels(overlay.get("iam_prefix", signing_name(model)))
     unreviewed = paths.holders(model, {"unreviewed"})
     screened = paths.holders(model, SCREENED)
@@ -27,6 +29,8 @@ def review(model: Json, overlay: Json) -> None:
         output = operation.get("output", {}).get("shape")
         classes = {class_ for class_, names in overlay.get("classes", {}).items() if name in names}
         classes = classes or _by_convention(name, operation, labels.get(name.lower()), overlay)
+        classes |= {class_ for class_, names in exposure.items() if name in names}
+        classes -= {"read"} if name in exposure["read-data"] else set()
         reads = classes <= READS
         if reads and (output in unreviewed or _streams_events(model, output)):
             classes.add("read-secret")

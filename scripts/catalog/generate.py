@@ -59,7 +59,7 @@ def generate(name: str, model: Json, rules: Json, reviewed: Json) -> tuple[Json,
         members.accept_query(model, reviewed["query_names"])
     members.mark_requests(model, reviewed.get("request", {}))
     unreviewed = members.mark_answers(model, reviewed.get("answer", {}))
-    classes.review(model, reviewed)
+    classes.review(name, model, reviewed)
     endpoints.bind(model, rules)
     return services.convert(name, model) | {"endpoint_rules": endpoints.rule_set(rules)}, unreviewed
 

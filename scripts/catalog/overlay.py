@@ -1,4 +1,4 @@
-"""Reads catalog/conventions.toml and catalog/overlays. docs/catalog.md describes both."""
+"""Reads catalog/conventions.toml, exposure.toml and overlays. docs/catalog.md describes them."""
 
 import hashlib
 import re
@@ -10,6 +10,8 @@ from sources import ROOT, Json
 
 CONVENTIONS_FILE = ROOT / "catalog/conventions.toml"
 CONVENTIONS = tomllib.loads(CONVENTIONS_FILE.read_text())
+EXPOSURE_FILE = ROOT / "catalog/exposure.toml"
+EXPOSURE = tomllib.loads(EXPOSURE_FILE.read_text())
 OVERLAYS = ROOT / "catalog/overlays"
 
 CLASSES = ("read", "read-data", "read-secret", "write", "destroy", "permissions", "execute", "credentials")
@@ -59,5 +61,5 @@ def convention(pattern: str) -> re.Pattern[str]:
 
 def digest() -> str:
     """Covers everything reviewed. A test in src/catalog computes it too, and so finds a stale catalog."""
-    files = [CONVENTIONS_FILE, *sorted(OVERLAYS.iterdir(), key=lambda path: path.name)]
+    files = [CONVENTIONS_FILE, EXPOSURE_FILE, *sorted(OVERLAYS.iterdir(), key=lambda path: path.name)]
     return hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in files)).hexdigest()[:12]

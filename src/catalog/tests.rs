@@ -56,7 +56,7 @@ fn the_catalog_was_generated_from_these_overlays() {
     let overlays = std::fs::read_dir(format!("{CATALOG}/overlays")).unwrap();
     let mut files: Vec<_> = overlays.map(|entry| entry.unwrap().path()).collect();
     files.sort();
-    files.insert(0, format!("{CATALOG}/conventions.toml").into());
+    files.splice(..0, ["conventions", "exposure"].map(|name| format!("{CATALOG}/{name}.toml").into()));
     let mut digest = Sha256::new();
     for file in files {
         digest.update(file.file_name().unwrap().as_encoded_bytes());
@@ -70,6 +70,26 @@ fn every_output_that_looks_like_a_credential_has_been_reviewed() {
     let index: Value =
         serde_json::from_slice(&std::fs::read(format!("{CATALOG}/generated/index.json")).unwrap()).unwrap();
     assert_eq!(index["unreviewed"], json!([]), "list each under [answer] in the service's overlay");
+}
+
+#[test]
+fn what_hands_out_data_or_exposes_a_resource_has_that_class() {
+    type ByService = std::collections::BTreeMap<String, Vec<String>>;
+    let file = std::fs::read_to_string(format!("{CATALOG}/exposure.toml")).unwrap();
+    let listed: std::collections::BTreeMap<String, ByService> = toml::from_str(&file).unwrap();
+    for (class, services) in &listed {
+        for id in services.iter().flat_map(|(service, names)| names.iter().map(move |it| format!("{service}:{it}"))) {
+            assert!(classes_of(&id, &json!({})).split(' ').any(|has| has == class), "{id}");
+        }
+    }
+    for (id, expected) in [
+        ("cognito-idp:ListUsers", "read-data"),
+        ("codecommit:GetDifferences", "read-data"),
+        ("ds:ShareDirectory", "write permissions"),
+        ("quicksight:DeleteUser", "destroy permissions"),
+    ] {
+        assert_eq!(classes_of(id, &json!({})), expected, "{id}");
+    }
 }
 
 #[test]
