@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from harness.marks import on_each_store
-from harness.resources import messages
+from harness.resources import make_table, messages
 from harness.rules import ASK_FIRST, forbid
 from harness.sdk import attempt, client, expect
 
@@ -85,3 +85,27 @@ def test_a_stop_voids_it(granted, relay):
     gateway.command("resume")
     expect("CountersignHeld", send, MessageBody="after")
     assert relay.changes() == []
+
+
+@pytest.mark.parametrize("scope", ["operation", "build"])
+def test_it_changes_production_only_where_its_card_named_it(gateway, direct, queue, name, scope):
+    other = direct("sqs").create_queue(QueueName=f"{name}-other", tags={"environment": "prod"})["QueueUrl"]
+    direct("sqs").tag_queue(QueueUrl=queue, Tags={"Stage": "PROD"})
+    send = client(gateway.env(), "sqs").send_message
+    expect("CountersignHeld", send, QueueUrl=queue, MessageBody="first")
+    gateway.grant(gateway.hold(), "--scope", scope)
+    expect("OK", send, QueueUrl=queue, MessageBody="second")
+    expect("CountersignHeld", send, QueueUrl=other, MessageBody="third")
+    assert (messages(direct, queue), messages(direct, other)) == (1, 0)
+
+
+@pytest.mark.parametrize("flags", [[], ["--scope", "operation"]], ids=["default", "operation"])
+def test_it_destroys_only_the_table_that_its_card_named(gateway, relay, direct, name, flags):
+    make_table(direct, name)
+    make_table(direct, f"{name}-other")
+    delete = client(gateway.env(), "dynamodb").delete_table
+    expect("CountersignHeld", delete, TableName=name)
+    gateway.grant(gateway.hold(), *flags)
+    expect("OK", delete, TableName=name)
+    expect("CountersignHeld", delete, TableName=f"{name}-other")
+    assert relay.changes() == ["DeleteTable"]

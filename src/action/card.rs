@@ -76,6 +76,9 @@ pub struct ShownTarget {
     /// In a long list, the position of an earlier target that has the same tags.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tags_of: Option<usize>,
+    /// An object's own, beside its bucket's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub own_tags: BTreeMap<String, String>,
     pub state: Params,
 }
 
@@ -157,6 +160,7 @@ impl ShownTarget {
             role: target.role,
             status: status.into(),
             production: target.has(Mark::Production),
+            own_tags: resource.own_tags().map(|(key, value)| (key.clone(), value.clone())).collect(),
             tags: if tags_of.is_some() { Arc::default() } else { resource.tags },
             tags_of,
             state: resource.state,
@@ -225,7 +229,12 @@ fn differences(case: &Case) -> Option<Vec<Difference>> {
 }
 
 fn cautions(case: &Case) -> Vec<String> {
-    let mut cautions = failed_lookups(case.targets());
+    let mut cautions = Vec::new();
+    if case.decision.leaves_protection_unchecked() {
+        let verb = if case.classes.contains(Class::Destroy) { "destroy" } else { "change" };
+        cautions.push(format!("Protection could not be checked: this may {verb} something that is protected."));
+    }
+    cautions.extend(failed_lookups(case.targets()));
     if !case.decision.unchecked.is_empty() {
         cautions.push(format!("These forbids could not be checked: {}.", case.decision.unchecked.join(", ")));
     }
@@ -245,7 +254,9 @@ fn cautions(case: &Case) -> Vec<String> {
 fn failed_lookups(targets: &[Target]) -> Vec<String> {
     let mut failed = IndexMap::new();
     for (at, target) in targets.iter().enumerate() {
-        if let Fact::Failed(why) = &target.fact {
+        let why =
+            if let Fact::Failed(why) = &target.fact { Some(why.as_str()) } else { target.why_own_tags_are_unread() };
+        if let Some(why) = why {
             failed.entry((why, (targets.len() <= FEW_TARGETS).then_some(at))).or_insert((target, 0)).1 += 1;
         }
     }

@@ -163,7 +163,9 @@ impl Case {
 
     /// Some target's lookup failed.
     pub fn lacks_facts(&self) -> bool {
-        self.targets().iter().any(|target| matches!(target.fact, Fact::Failed(_)))
+        self.targets()
+            .iter()
+            .any(|target| matches!(target.fact, Fact::Failed(_)) || target.why_own_tags_are_unread().is_some())
     }
 }
 

@@ -48,13 +48,13 @@ pub fn sections(card: &Card) -> Vec<Section> {
     let classes: Vec<&str> = card.classes.iter().map(|class| class.name()).collect();
     let needed = (card.approvers > 1).then(|| format!("{} are needed", card.approvers));
     let sections = [
+        section("caution", Warning, card.cautions.iter().cloned()),
         section("operation", Context, [format!("{} ({})", card.operation, classes.join(", "))]),
         section("where", Context, [format!("account {}, {}, as {}", card.account, card.region, card.principal)]),
         production(card),
         section("why", Context, [card.reason.clone()]),
         section("rules", Context, [card.rules.join(", ")]),
         section("findings", Warning, card.findings.iter().map(|found| format!("{}: {}", found.name, found.detail))),
-        section("caution", Warning, card.cautions.iter().cloned()),
         section("resources", Detail, card.changes.iter().map(ToString::to_string)),
         section("cost", Detail, card.cost.iter().flat_map(|cost| cost.rows())),
         section("assessor", Detail, card.assessment.iter().flat_map(|judgment| judgment.rows())),
@@ -134,8 +134,9 @@ fn target(target: &ShownTarget, all: &[ShownTarget]) -> Vec<Row> {
     let production = if target.production == Some(true) { ", in production" } else { "" };
     let title = format!("{} {} ({}{production}{role})", target.kind, target.name, target.status);
     let tags = target.tags.iter().map(|(key, value)| (format!("tag {key}"), literal(&value.as_str().into())));
+    let own = target.own_tags.iter().map(|(key, value)| (format!("own tag {key}"), literal(&value.as_str().into())));
     let same = target.tags_of.and_then(|at| all.get(at)).map(|it| ("tags".into(), format!("as on {}", it.name)));
-    let facts = [("ARN".into(), target.arn.clone())].into_iter().chain(tags).chain(same);
+    let facts = [("ARN".into(), target.arn.clone())].into_iter().chain(tags).chain(same).chain(own);
     let facts = facts.map(|(key, value)| Row { key, value, ..Row::default() }).chain(assignments(&target.state));
     std::iter::once(title.into()).chain(facts.map(|row| Row { nested: true, ..row })).collect()
 }

@@ -84,6 +84,7 @@ fn compare_resources(title: &str, other_arn: bool, now: &Resource, then: &Resour
     let tags = now.tags.keys().chain(then.tags.keys()).filter(|key| now.tags.get(*key) != then.tags.get(*key));
     let mut changed: BTreeSet<_> = tags.map(|key| format!("tag {key}")).collect();
     changed.extend(differing(&now.state, &then.state).chain(differing(&now.identity, &then.identity)).cloned());
+    changed.extend((!now.own_tags().eq(then.own_tags())).then(|| "its own tags".to_owned()));
     if changed.is_empty() {
         return Comparison::Same;
     }

@@ -1,5 +1,6 @@
 //! What a resource's tags say of it, however people spell them.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -32,6 +33,16 @@ impl Mark {
             Self::Production => {
                 PRODUCTION.is_key(key) && PRODUCTION.is_value(value)
                     || PRODUCTION.is_flag(key) && is_among(value.trim(), &PRODUCTION.yes)
+            }
+        }
+    }
+
+    /// Adds tags from a second source. Where the two differ, neither can take a mark away from the other.
+    pub fn merge(tags: &mut BTreeMap<String, String>, more: BTreeMap<String, String>) {
+        for (key, value) in more {
+            let is_marked = |old: &String| [Self::Protected, Self::Production].iter().any(|it| it.is_set_by(&key, old));
+            if !tags.get(&key).is_some_and(is_marked) {
+                tags.insert(key, value);
             }
         }
     }

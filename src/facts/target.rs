@@ -58,12 +58,24 @@ pub struct Resource {
     /// Shared, since each of a bucket's objects carries the bucket's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: Arc<BTreeMap<String, String>>,
+    /// Read only for a part that can have them, and that the call changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_tags: Option<OwnTags>,
     /// What tells this resource from another made later under the same name.
     #[serde(default, skip_serializing_if = "Params::is_empty")]
     pub identity: Params,
     /// What an approver would weigh, attachments too. It holds no secret.
     #[serde(default, skip_serializing_if = "Params::is_empty")]
     pub state: Params,
+}
+
+/// The tags of an object itself. Whoever writes an object chooses them, so they can deny or hold, and never permit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OwnTags {
+    Read(BTreeMap<String, String>),
+    /// The lookup failed, for this reason.
+    Unread(String),
 }
 
 impl Target {
@@ -76,7 +88,16 @@ impl Target {
         if self.fact.resource().is_some_and(|resource| resource.has(mark)) {
             return Some(true);
         }
-        matches!(self.fact, Fact::Found(_) | Fact::Absent).then_some(false)
+        matches!(self.fact, Fact::Found(_) | Fact::Absent)
+            .then_some(false)
+            .filter(|_| self.why_own_tags_are_unread().is_none())
+    }
+
+    pub fn why_own_tags_are_unread(&self) -> Option<&str> {
+        match &self.fact.resource()?.own_tags {
+            Some(OwnTags::Unread(why)) => Some(why),
+            _ => None,
+        }
     }
 }
 
@@ -99,7 +120,21 @@ impl Fact {
 
 impl Resource {
     pub fn has(&self, mark: Mark) -> bool {
-        self.tags.iter().any(|(key, value)| mark.is_set_by(key, value))
+        self.tags.iter().chain(self.own_tags()).any(|(key, value)| mark.is_set_by(key, value))
+    }
+
+    pub fn own_tags(&self) -> impl Iterator<Item = (&String, &String)> {
+        let read = if let Some(OwnTags::Read(tags)) = &self.own_tags { Some(tags) } else { None };
+        read.into_iter().flatten()
+    }
+
+    /// The tags that a call to retag it would change, if they are known.
+    pub fn editable_tags(&self) -> Option<&BTreeMap<String, String>> {
+        match &self.own_tags {
+            None => Some(&self.tags),
+            Some(OwnTags::Read(tags)) => Some(tags),
+            Some(OwnTags::Unread(_)) => None,
+        }
     }
 
     /// Only a field that both have can tell them apart.

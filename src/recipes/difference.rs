@@ -64,7 +64,8 @@ fn tag_differences(effect: &TagEffect, params: &Params, targets: &[&Target]) -> 
     let of = |target: &str, (field, current, requested): (_, Option<String>, Option<String>)| {
         difference(target, (field, current.map(Value::from), requested.map(Value::from)))
     };
-    let tagged = targets.iter().filter_map(|target| Some((target.name.as_str(), &*target.fact.resource()?.tags)));
+    let tagged =
+        targets.iter().filter_map(|target| Some((target.name.as_str(), target.fact.resource()?.editable_tags()?)));
     if targets.len() <= FEW_TARGETS {
         return tagged.flat_map(|(name, tags)| edits(tags).into_iter().map(move |edit| of(name, edit))).collect();
     }

@@ -11,6 +11,7 @@ mod lookup;
 mod naming;
 mod probe;
 mod reader;
+mod stores;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -22,6 +23,7 @@ pub use lookup::gather::{Freshness, Gatherer, Scope};
 pub use naming::references::targets;
 pub use probe::{Probe, probe};
 pub use reader::{ReadError, Reader, ask};
+pub use stores::may_destroy_store;
 pub use upload::{continues, opened, opens};
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use super::language::rule::PROTECTION;
 use crate::catalog::Classes;
 use crate::findings::Finding;
 
@@ -119,6 +120,11 @@ impl Decision {
             remember_released: Vec::new(),
             remember_succeeded: Vec::new(),
         }
+    }
+
+    /// A target may be protected, and waiting for a lookup is not how this call will find out.
+    pub fn leaves_protection_unchecked(&self) -> bool {
+        !self.awaits_facts && self.unchecked.iter().any(|rule| rule == PROTECTION)
     }
 
     /// Permitted, with no budget to charge and nothing to remember.

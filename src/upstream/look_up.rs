@@ -10,7 +10,7 @@ use http::Response;
 use super::error::BodyError;
 use super::session::Signing;
 use super::{Identity, LookUpError, Upstream};
-use crate::catalog::{self, Op};
+use crate::catalog::{self, Op, Protocol};
 use crate::shares::{BRIEFLY, Memory, Share};
 use crate::wire::{self, Params};
 
@@ -62,9 +62,8 @@ impl Upstream {
             memory.grow(wire::memory_to_decode(response.body()), BRIEFLY).await?;
             memory.step_aside_if_large().await;
         }
-        let protocol =
-            op.service.protocols.first().ok_or_else(|| LookUpError::failed("the service has no protocol"))?;
-        let mut results = wire::decode_answer(op, *protocol, response.status(), response.headers(), response.body())?;
+        let mut results =
+            wire::decode_answer(op, protocol(op)?, response.status(), response.headers(), response.body())?;
         // A lookup's answer is read whole, so a body that an agent would get as a stream is one more blob.
         let streamed = op.output().iter().filter(|member| member.streaming);
         results.extend(streamed.map(|member| (member.name.clone(), BASE64_STANDARD.encode(response.body()).into())));
@@ -79,7 +78,7 @@ impl Upstream {
         region: &str,
         params: &Params,
     ) -> Result<Response<Bytes>, LookUpError> {
-        let outgoing = wire::encode(op, params).map_err(LookUpError::failed)?;
+        let outgoing = wire::encode_in(op, protocol(op)?, params).map_err(LookUpError::failed)?;
         let prepared =
             self.assemble(signing.clone(), op, region, params, outgoing, None).map_err(LookUpError::failed)?;
         let exchange = async {
@@ -94,6 +93,12 @@ impl Upstream {
         let late = |_| LookUpError::Failed(format!("{} had no answer within {TIME_LIMIT:?}", op.id()));
         tokio::time::timeout(TIME_LIMIT, exchange).await.map_err(late)?
     }
+}
+
+/// A service that has added CBOR still takes its earlier protocol, and some servers that stand in for AWS take only that.
+fn protocol(op: Op) -> Result<Protocol, LookUpError> {
+    let earlier = op.service.protocols.iter().min_by_key(|protocol| matches!(protocol, Protocol::Cbor));
+    earlier.copied().ok_or_else(|| LookUpError::failed("the service has no protocol"))
 }
 
 /// The region that S3 says a bucket is in, when it was asked in another of the same partition.

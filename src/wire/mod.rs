@@ -26,7 +26,7 @@ pub use masked::{Masked, ParamsText};
 pub use members::names::streams_answer;
 pub use memory::{memory_to_decode, memory_to_decode_request};
 pub use request::decode::{Decoded, decode};
-pub use request::encode::{amend, encode};
+pub use request::encode::{amend, encode, encode_in};
 pub use request::index::alias_of;
 pub use request::route::{Route, route};
 pub use request::unsupported::unsupported;

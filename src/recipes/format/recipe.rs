@@ -10,6 +10,7 @@ use super::param_test::ParamTest;
 use super::resource_type::{Read, ResourceType, TargetSpec};
 use super::tags::TagEffect;
 use super::template::FieldTest;
+use crate::catalog::Path;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -73,6 +74,19 @@ pub struct Calls {
     /// The members, of the request or else its answer, that identify the upload which this call opens.
     pub opens: Vec<String>,
     pub continues: Vec<String>,
+    /// Where the call picks versions of its targets, each of which has tags of its own.
+    pub versions: Option<Versions>,
+    /// The call writes a part with no tags of its own, unless it has this member.
+    pub untagged_unless: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Versions {
+    /// The other paths start from each structure here.
+    pub each: Option<Path>,
+    pub name: Path,
+    pub id: Path,
 }
 
 /// How to tell afterwards that a call took effect on its first target, and on those of the same type that follow.

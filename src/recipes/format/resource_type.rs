@@ -37,8 +37,23 @@ pub struct ResourceType {
     pub unsure: bool,
     /// The state in which a deleted resource is still listed.
     pub gone: FieldTest,
+    /// For a store of data, the operations of its own service that can end it. A grant releases that only by name.
+    pub destroyed_by: Vec<String>,
     /// The first read finds the resource, and the others add to it.
     pub reads: Vec<Read>,
+    /// For a part that has tags beside those of its whole. They are read before it is changed.
+    pub own_tags: Option<OwnTagReads>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OwnTagReads {
+    /// It may use `{version}`.
+    pub read: Read,
+    /// Lists the parts of the whole in the byte order of their names, from `{after}` or with the prefix `{name}`.
+    pub list: Read,
+    /// The member of a listing that is false on its last page.
+    pub truncated: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -78,7 +93,8 @@ impl ResourceType {
             self.arn_forms =
                 self.arn.splitn(4, ':').nth(3).map(NameForm::of_template).transpose()?.map(|form| vec![form]);
         }
-        self.reads.iter_mut().try_for_each(|read| read.link(service))
+        let own = self.own_tags.iter_mut().flat_map(|own| [&mut own.read, &mut own.list]);
+        self.reads.iter_mut().chain(own).try_for_each(|read| read.link(service))
     }
 
     pub fn service(&self) -> &str {

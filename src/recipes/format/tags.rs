@@ -66,6 +66,7 @@ impl TagEffect {
 
     /// `None` where the keys depend on tags that have not been read.
     fn keys(&self, params: &Params, named: &[(Relation, &Target)]) -> Option<BTreeSet<String>> {
+        let tags_of = |target| tags_of(target, self.verb);
         let now =
             |wanted| named.iter().filter(move |(relation, _)| *relation == wanted).map(|(_, target)| tags_of(target));
         let (changed, after) = match self.verb {
@@ -147,9 +148,10 @@ fn replacing(before: &Tags, after: Edits) -> Edits {
     edits
 }
 
-fn tags_of(target: &Target) -> Option<&Tags> {
+fn tags_of(target: &Target, verb: Verb) -> Option<&Tags> {
     match &target.fact {
-        Fact::Found(resource) => Some(&resource.tags),
+        Fact::Found(resource) if verb == Verb::Copy => Some(&resource.tags),
+        Fact::Found(resource) => resource.editable_tags(),
         Fact::Absent => Some(&NO_TAGS),
         Fact::NotRead | Fact::Failed(_) | Fact::Unchecked(_) => None,
     }

@@ -4,13 +4,16 @@ use std::collections::{HashMap, HashSet};
 
 use futures_util::future::{BoxFuture, join_all};
 
+use super::bursts::Bursts;
 use super::reads::{Depth, Item, LookupResult, LookupRunner, PATIENCE, mark_unread};
 use super::recent::{Key, Recent};
+use super::{own_tags, unchecked};
+use crate::catalog::Class;
 use crate::clock::Clock;
 use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, Resource, Role, Target};
-use crate::recipes::format::recipe::Calls;
+use crate::recipes::format::recipe::{Calls, ProbeSpec};
 use crate::recipes::format::relation::Relation;
-use crate::recipes::format::resource_type::ResourceType;
+use crate::recipes::format::resource_type::{ResourceType, TargetSpec};
 use crate::recipes::naming::name::{Place, ResourceName};
 use crate::recipes::naming::pick::MAX_NAMED;
 use crate::recipes::naming::references::{Reference, TOO_MANY, UNCHECKED, assemble, references};
@@ -21,6 +24,7 @@ use crate::wire::Call;
 /// Gathers facts, and remembers some of them for a few seconds.
 pub struct Gatherer {
     recent: Recent,
+    bursts: Bursts,
 }
 
 /// Whose eyes the facts are read with.
@@ -44,18 +48,19 @@ const MAX_HOPS: usize = 8;
 
 impl Gatherer {
     pub fn new(clock: Clock) -> Self {
-        Self { recent: Recent::new(clock) }
+        Self { recent: Recent::new(clock.clone()), bursts: Bursts::new(clock) }
     }
 
     /// Never fails: a lookup that does becomes [`Fact::Failed`].
     pub async fn gather(&self, reader: &impl Reader, scope: Scope<'_>, call: &Call, freshness: Freshness) -> Facts {
         let targeting = Targeting::of(call.op);
         let follows_links = |calls: &&Calls| calls.also_if.as_ref().is_none_or(|guard| guard.holds(&call.params));
+        let classes = call.op.classes(&call.params);
         let search = Search {
             lookups: LookupRunner::new(reader, PATIENCE),
             home: Place::new(&call.region, scope.account),
             recent: (freshness == Freshness::Recent).then_some((&self.recent, scope.principal)),
-            changes: call.op.classes(&call.params).is_change(),
+            changes: classes.is_change(),
             links: targeting.calls.filter(follows_links).map_or(&[], |calls| &calls.also),
             abroad: targeting.calls.is_some_and(|calls| calls.abroad),
         };
@@ -63,14 +68,27 @@ impl Gatherer {
         let (mut targets, others): (Vec<_>, Vec<_>) = search.resolve(&references, 0).await.into_iter().unzip();
         let mut others: Vec<_> = others.into_iter().flatten().collect();
         others.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
-        if others.is_empty() {
-            return assemble(targeting, call, &references, targets);
+        if !others.is_empty() {
+            let identify =
+                |target: &Target| (target.title(), target.arn.clone(), matches!(target.fact, Fact::Failed(_)));
+            let mut listed: HashSet<_> =
+                targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
+            targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
         }
-        let identify = |target: &Target| (target.title(), target.arn.clone(), matches!(target.fact, Fact::Failed(_)));
-        let mut listed: HashSet<_> =
-            targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
-        targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
-        assemble(targeting, call, &references, targets)
+        if let Some(part) = references.iter().find(|reference| search.changes && own_tags::is_wanted(reference)) {
+            let may_share = freshness == Freshness::Recent && leaves_untagged(targeting, call);
+            let whole = part.named.within.as_deref().filter(|_| may_share);
+            let burst = whole.and_then(|whole| self.bursts.join(scope.principal, whole));
+            // Boxed, like the next, so that other calls do not carry this future around.
+            Box::pin(own_tags::add(reader, targeting.calls, &call.params, &references, &mut targets, burst.as_deref()))
+                .await;
+        }
+        let mut facts = assemble(targeting, call, &references, targets);
+        if search.changes && facts.targets.iter().any(unchecked::is_wanted) {
+            let thorough = freshness == Freshness::Fresh || classes.contains(Class::Destroy);
+            Box::pin(unchecked::add_tags(&search.lookups, call, &search.home, &mut facts.targets, thorough)).await;
+        }
+        facts
     }
 
     /// To be called once a change has been sent, whatever came of it.
@@ -85,7 +103,22 @@ impl Gatherer {
         if !(targeting.is_reviewed() && only_parts) {
             self.recent.clear();
         }
+        let is_on_own_tags = |(relation, spec): &(Relation, TargetSpec)| {
+            *relation == Relation::On && spec.fixed_kind(&call.op.service.name).is_some_and(|it| it.own_tags.is_some())
+        };
+        let deletes = targeting.calls.is_some_and(|calls| matches!(calls.probe, Some(ProbeSpec::Gone)));
+        // Deleting a version may uncover an earlier one.
+        let picks_versions = || !own_tags::versions(targeting.calls, &call.params).is_empty();
+        let adds_no_tags = leaves_untagged(targeting, call) || deletes && !picks_versions();
+        if !adds_no_tags && targeting.specs.iter().any(is_on_own_tags) {
+            self.bursts.clear();
+        }
     }
+}
+
+fn leaves_untagged(targeting: &Targeting, call: &Call) -> bool {
+    let member = targeting.calls.and_then(|calls| calls.untagged_unless.as_ref());
+    member.is_some_and(|member| !call.params.contains_key(member))
 }
 
 /// The targets as they are now, in full detail and without following links.

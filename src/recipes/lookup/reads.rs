@@ -87,6 +87,16 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
         self.ask_until(read, region, params, |_| false).await
     }
 
+    /// The first page, as it came.
+    pub async fn ask_once(&self, read: &Read, region: &str, params: Params) -> Result<Params, ReadError> {
+        let op = read.op.ok_or_else(|| ReadError::Unanswered("the recipe names no operation".into()))?;
+        self.send(op, region, params).await
+    }
+
+    pub fn has_time(&self) -> bool {
+        Instant::now() < self.deadline
+    }
+
     async fn ask_until(
         &self,
         read: &Read,
@@ -103,11 +113,7 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
                 Ok(page) => page,
                 Err(error) if is_among(&error, &read.absent) => return Ok(None),
                 Err(error) if is_among(&error, &read.empty) => Params::new(),
-                Err(error) => {
-                    {
-                        return Err(clipped(&format!("{} failed: {error}", op.id()), MAX_REASON).into_owned());
-                    };
-                }
+                Err(error) => return Err(clipped(&format!("{} failed: {error}", op.id()), MAX_REASON).into_owned()),
             };
             let next = next_page(op, &page);
             match &read.item {
@@ -214,7 +220,7 @@ fn absent(named: &ResourceName) -> LookupResult {
     }
 }
 
-fn is_among(error: &ReadError, codes: &[String]) -> bool {
+pub fn is_among(error: &ReadError, codes: &[String]) -> bool {
     let ReadError::Aws(error) = error else { return false };
     codes.iter().any(|code| *code == error.code || code.parse() == Ok(error.status))
 }

@@ -1,6 +1,6 @@
 //! Which resources a call names. Nothing here does I/O.
 
-mod guess;
+pub mod guess;
 pub mod members;
 pub mod name;
 pub mod pick;

@@ -68,6 +68,11 @@ fn names_in(value: &Value) -> Vec<&str> {
     }
 }
 
+/// Whether a recipe knows the type of this ARN.
+pub fn has_recipe(arn: &str) -> bool {
+    kind_of("", arn).id != COMMON.any_arn
+}
+
 /// The type of an ARN, or of an id in the service `home`. A type called `other` takes what the rest do not.
 fn kind_of(home: &str, given: &str) -> &'static ResourceType {
     let arn = Arn::parse(given);

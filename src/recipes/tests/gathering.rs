@@ -44,9 +44,9 @@ async fn remembered_tags_last_five_seconds_for_one_identity_until_the_whole_chan
     let (aws, clock) = (Aws::with(json!({})), Clock::default());
     let gatherer = Gatherer::new(clock.clone());
     let looks = async |scope, call: &Call| {
-        let before = aws.count();
+        let before = aws.count_of("GetBucketTagging");
         gatherer.gather(&aws, scope, call, Recent).await;
-        aws.count() - before
+        aws.count_of("GetBucketTagging") - before
     };
     assert_eq!([looks(SCOPE, &put(1)).await, looks(SCOPE, &put(2)).await], [1, 0]);
     assert_eq!(looks(Scope { principal: "other", ..SCOPE }, &put(1)).await, 1);

@@ -3,6 +3,7 @@
 mod changes;
 mod gathering;
 mod names;
+mod own_tags;
 mod probes;
 mod recipes;
 mod sizes;
@@ -40,6 +41,10 @@ impl Aws {
 
     fn count(&self) -> usize {
         self.asked.lock().len()
+    }
+
+    fn count_of(&self, operation: &str) -> usize {
+        self.asked.lock().iter().filter(|(asked, ..)| asked == operation).count()
     }
 
     async fn gather(&self, call: &Call, freshness: Freshness) -> Facts {

@@ -249,12 +249,11 @@ fn a_reviewed_operation_that_is_named_for_tags_says_which_it_changes() {
     let is_about_tags = |op: Op| {
         let has_tags = op.input().iter().any(|member| !matches!(op.service.shape(member.shape), Shape::String));
         let name = &op.model.name;
-        // The tags of objects and images are not facts.
+        // The tags of images are not facts.
         has_tags
             && op.model.classes.is_change()
             && name.to_lowercase().contains("tag")
             && !name.contains("Stage")
-            && !name.contains("Object")
             && !name.contains("ImageTag")
     };
     assert_none(
@@ -276,4 +275,33 @@ fn the_register_tells_reviewed_from_guessed_and_missing() {
         let found = coverage(catalog::operation(id).unwrap());
         assert_eq!([found.targets, found.facts, found.probe], expected, "{id}");
     }
+}
+
+#[test]
+fn what_destroys_a_store_is_an_operation_of_its_service() {
+    let kinds = recipes().flat_map(|(_, recipe)| recipe.types.values());
+    let ids = kinds.flat_map(|kind| kind.destroyed_by.iter().map(|name| format!("{}:{name}", kind.service())));
+    assert_none(ids.filter(|id| catalog::operation(id).is_none()));
+}
+
+#[test]
+fn the_reads_of_own_tags_fit_the_model() {
+    let own = recipes().flat_map(|(_, recipe)| recipe.types.values()).filter_map(|kind| kind.own_tags.as_ref());
+    assert_none(own.flat_map(|own| [&own.read, &own.list]).flat_map(|read| read_faults(read, None)));
+}
+
+/// Or a protected version could be deleted on the strength of the current one's tags.
+#[test]
+fn a_change_that_takes_an_objects_version_says_where() {
+    assert_none(entries().filter_map(|(op, calls)| {
+        let has_own_tags =
+            |spec: &TargetSpec| spec.fixed_kind(&op.service.name).is_some_and(|it| it.own_tags.is_some());
+        let taken = leaves(op.service, op.input()).into_iter().find(|leaf| leaf.member.name == "VersionId");
+        let taken = taken.filter(|_| op.possible_classes().is_change() && calls.on.iter().any(has_own_tags))?;
+        let said = calls.versions.as_ref().map(|versions| match &versions.each {
+            Some(each) => format!("{each}.{}", versions.id),
+            None => versions.id.to_string(),
+        });
+        (said != Some(taken.path)).then(|| op.id().to_owned())
+    }));
 }

@@ -46,6 +46,7 @@ pub fn decide(enforced: &BTreeSet<Input>, slice: &Slice, question: &Question, co
     if decision.verdict == Verdict::Deny {
         return Decided { decision, unread: None };
     }
+    super::unchecked_protection::tighten(&mut decision, question);
     on_release::add(&mut decision, &evaluations, question);
     let unread = tally.unread(&decision.findings).map(|rule| rule.id.clone());
     let masked = masked && (decision.verdict == Verdict::Permit || slice.inputs.contains(&Input::Findings));

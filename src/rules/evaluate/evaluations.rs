@@ -102,7 +102,7 @@ impl Matcher<'_, '_> {
         let applies =
             |rule: &Rule| rule.restricts() && believed.as_ref().is_some_and(|it| it.truth(rule) == Truth::Yes);
         let for_target = |rule: &Rule| match request.truth(rule) {
-            Truth::Unknown(Gap::Unchecked | Gap::Failed) if applies(rule) => Truth::Yes,
+            Truth::No | Truth::Unknown(Gap::Unchecked | Gap::Failed) if applies(rule) => Truth::Yes,
             // Before there was a gateway, nothing was tagged for its protection.
             Truth::Unknown(Gap::Unread) if completeness == Completeness::Partial && rule.id == PROTECTION => Truth::No,
             truth => truth,

@@ -14,3 +14,4 @@ mod resource_types;
 pub mod risks;
 pub mod slice;
 pub mod target_view;
+mod unchecked_protection;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{history_keys, resource_types};
-use crate::facts::{Fact, Mark, Target};
+use crate::facts::{Fact, Mark, Resource, Target};
 use crate::rules::language::condition::Gap;
 use crate::rules::language::inputs::Input;
 use crate::rules::question::Question;
@@ -17,6 +17,8 @@ pub struct TargetView<'a> {
     pub name: &'a str,
     pub arn: &'a str,
     pub tags: BTreeMap<&'a str, &'a str>,
+    /// They count only in [`Self::believed`].
+    own_tags: BTreeMap<&'a str, &'a str>,
     pub protected: bool,
     pub production: bool,
     /// Milliseconds, by `@remember` rule.
@@ -70,6 +72,8 @@ impl<'a> TargetView<'a> {
         let any_tag = inputs.contains(&Input::Tag(None));
         let is_read = |key: &String| any_tag || inputs.contains(&Input::Tag(Some(key.clone())));
         view.tags = tags.filter(|(key, _)| is_read(key)).map(|(key, value)| (key.as_str(), value.as_str())).collect();
+        let own = resource.into_iter().flat_map(Resource::own_tags).filter(|(key, _)| is_read(key));
+        view.own_tags = own.map(|(key, value)| (key.as_str(), value.as_str())).collect();
         let has = |mark| inputs.contains(&Input::Mark(mark)) && resource.is_some_and(|resource| resource.has(mark));
         (view.protected, view.production) = (has(Mark::Protected), has(Mark::Production));
         let shown = |input: Input, value: &'a str| if inputs.contains(&input) { value } else { "" };
@@ -92,6 +96,7 @@ impl<'a> TargetView<'a> {
             tags_gap: self.tags_gap.filter(|_| self.tags.is_empty()),
             protected_gap: self.protected_gap.filter(|_| !self.protected),
             production_gap: self.production_gap.filter(|_| !self.production),
+            tags: self.tags.iter().chain(&self.own_tags).map(|(key, value)| (*key, *value)).collect(),
             ..self.clone()
         };
         (believed != *self).then_some(believed)

@@ -1,5 +1,6 @@
 //! A grant's permits, and the calls that they cover.
 
+use super::limits;
 use crate::catalog::{Class, Classes};
 use crate::rules::decision::{Decision, Verdict};
 use crate::rules::evaluate::evaluations::{self, Evaluation};
@@ -22,16 +23,23 @@ impl Grant {
         Self::load(text, Loader::strict())
     }
 
-    /// Whether it releases a call that the rules decided so. It beats nothing but `@otherwise` holds.
+    /// Whether it releases a call that the rules decided so. It beats nothing but `@otherwise` holds, and stays
+    /// within [`limits`] whatever its text says.
     pub fn covers(&self, question: &Question, decision: &Decision) -> bool {
+        let is_narrow_enough = |evaluation: &Evaluation, permit: &Rule| {
+            limits::names_its_resources(permit)
+                || !evaluation.target.is_some_and(|target| limits::must_be_named(question, target))
+        };
         decision.verdict == Verdict::Hold
             && decision.grantable
-            && self.matches(question, |evaluation| decision.held.contains(evaluation.class), |_| true)
+            && self.matches(question, |evaluation| decision.held.contains(evaluation.class), is_narrow_enough)
     }
 
     /// Whether the answer keeps its secrets. That is reading them, which `rules` must leave open to a grant.
     pub fn unscreens(&self, rules: &RuleSet, question: &Question) -> bool {
-        self.matches(question, |evaluation| !evaluation.is_source, |rule| rule.unscreen) && {
+        let slice = self.permits.slice(question.agent, question.call, question.classes);
+        let may_unscreen = question.classes.iter().flat_map(|class| slice.rules(class)).any(|rule| rule.unscreen);
+        may_unscreen && self.matches(question, |evaluation| !evaluation.is_source, |_, rule| rule.unscreen) && {
             let decision = rules.decide(&Question { classes: question.classes.with(Class::ReadSecret), ..*question });
             decision.verdict == Verdict::Permit || decision.grantable
         }
@@ -66,16 +74,17 @@ impl Grant {
         &self,
         question: &Question,
         evaluation_counts: impl Fn(&Evaluation) -> bool,
-        counts: fn(&Rule) -> bool,
+        counts: impl Fn(&Evaluation, &Rule) -> bool,
     ) -> bool {
         let slice = self.permits.slice(question.agent, question.call, question.classes);
-        if !question.classes.iter().flat_map(|class| slice.rules(class)).any(|rule| counts(rule)) {
+        if question.classes.iter().all(|class| slice.rules(class).is_empty()) {
             return false;
         }
         let evaluations = evaluations::of(&slice, question, &[], Completeness::Clear);
         let mut evaluations = evaluations.iter().filter(|evaluation| evaluation_counts(evaluation)).peekable();
         evaluations.peek().is_some()
-            && evaluations
-                .all(|evaluation| evaluation.matches.iter().any(|(rule, truth)| *truth == Truth::Yes && counts(rule)))
+            && evaluations.all(|evaluation| {
+                evaluation.matches.iter().any(|(rule, truth)| *truth == Truth::Yes && counts(evaluation, rule))
+            })
     }
 }

@@ -3,6 +3,7 @@
 //! Its count, its expiry and its revocation are the store's business.
 
 mod compiled;
+mod limits;
 mod offer;
 #[cfg(test)]
 mod tests;

@@ -1,10 +1,12 @@
 //! The grants that a card offers for a held call.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 use super::compiled::Grant;
+use super::limits;
 use super::text::{self, Allowance, GrantText, Reach};
 use crate::catalog::Class;
 use crate::facts::{Role, Target};
@@ -16,6 +18,9 @@ use crate::rules::question::Question;
 /// Default counts: enough for the job, and less for what cannot be undone.
 const FEW: u32 = 50;
 const MANY: u32 = 1000;
+
+const BUCKET: &str = "s3:bucket";
+const OBJECT: &str = "s3:object";
 
 /// All that Terraform writes in an item of its lock table.
 const LOCK_ATTRIBUTES: [&str; 3] = ["LockID", "Info", "Digest"];
@@ -50,7 +55,9 @@ pub fn offers(question: &Question, decision: &Decision) -> Vec<Offer> {
 
     // Reading secrets, running code or changing permissions on anything at all has to be asked for.
     let is_routine = decision.held.iter().all(|class| class <= Class::Destroy && class != Class::ReadSecret);
-    let routine: &[&str] = if is_routine { &["folder", "bucket", "operation"] } else { &[] };
+    // A wider grant would destroy no second database, so it would only look wider.
+    let is_one_store = offers.subjects().next().is_some_and(|first| limits::destroys_store(question, first));
+    let routine: &[&str] = if is_routine && !is_one_store { &["folder", "bucket", "operation"] } else { &[] };
     let mut made = offers.made;
     let position = |scope: &&str| made.iter().position(|offer| offer.scope == *scope);
     if let Some(likeliest) = ["terraform-state"].iter().chain(routine).find_map(position) {
@@ -149,19 +156,19 @@ impl<'a> Offers<'a> {
     fn classes(&mut self) {
         let op = self.question.call.op;
         let anything = |actions: &[&str]| Allowance::new(actions.iter().copied(), Reach::Anything);
-        self.offer("operation", format!("{} on anything", op.id()), FEW, vec![self.same_operation(Reach::Anything)]);
+        self.offer_wide("operation", &format!("{} on anything", op.id()), FEW, self.same_operation(Reach::Anything));
 
         let service = &op.service.name;
         let in_service = format!("when {{ action in Action::{} }}", text::literal(&format!("{service}:*")));
         let title = format!("Any ordinary write in {service}, but no deletes, permissions or code");
-        self.offer("service", title, MANY, vec![anything(&["write"]).with(in_service)]);
+        self.offer_wide("service", &title, MANY, anything(&["write"]).with(in_service));
         let title = "Any ordinary write, but no deletes, permissions or code";
-        self.offer("writes", title.to_owned(), MANY, vec![anything(&["write"])]);
+        self.offer_wide("writes", title, MANY, anything(&["write"]));
 
         // Terraform reads back the secrets that it wrote, and sees a marker as a change.
         let build = anything(&["read", "read-secret", "write", "permissions", "execute"]);
         let title = "Build anything: write, change permissions, plant code and read secrets, but no deletes";
-        self.offer("build", title.to_owned(), MANY, vec![Allowance { unscreen: true, ..build }]);
+        self.offer_wide("build", title, MANY, Allowance { unscreen: true, ..build });
     }
 
     /// With a payload or template that makes it something more, such as user data or a delete, it is another matter.
@@ -171,6 +178,28 @@ impl<'a> Offers<'a> {
         let more: Vec<_> = more.map(|class| format!("Action::{}", text::literal(class.name()))).collect();
         let clause = (!more.is_empty()).then(|| format!("unless {{ action in [{}] }}", more.join(", ")));
         Allowance { clause, ..Allowance::new([self.question.call.op.id()], reach) }
+    }
+
+    /// Repeats `wide` for the resources on the card that a grant has to name.
+    fn offer_wide(&mut self, scope: &str, title: &str, count: u32, wide: Allowance) {
+        let (mut by_kind, mut buckets) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        for target in self.subjects().filter(|target| limits::must_be_named(self.question, target)) {
+            if target.kind != OBJECT {
+                by_kind.entry(target.kind.as_str()).or_default().push(target.name.clone());
+            }
+            if target.kind == OBJECT || target.kind == BUCKET && !limits::destroys_store(self.question, target) {
+                buckets.extend(target.name.split('/').next());
+            }
+        }
+        let objects = buckets.into_iter().map(|bucket| (OBJECT, Reach::NamePrefix(format!("{bucket}/"))));
+        let named = by_kind.into_iter().map(|(kind, names)| (kind, Reach::Names(names))).chain(objects);
+        let named = named.map(|(kind, names)| {
+            let region = self.question.call.region.clone();
+            Allowance { reach: Reach::Only { kind: kind.to_owned(), region, names: Box::new(names) }, ..wide.clone() }
+        });
+        let allowances = [wide.clone()].into_iter().chain(named).collect();
+        let stores = if self.question.classes.contains(Class::Destroy) { " and stores of data" } else { "" };
+        self.offer(scope, format!("{title} (of production{stores}, only what this card names)"), count, allowances);
     }
 
     /// Adds the offer if it covers the call.
@@ -197,6 +226,6 @@ impl<'a> Offers<'a> {
 
     /// The first S3 object acted on, as `bucket/key`.
     fn object(&self) -> Option<&'a str> {
-        self.subjects().find(|target| target.kind == "s3:object").map(|target| target.name.as_str())
+        self.subjects().find(|target| target.kind == OBJECT).map(|target| target.name.as_str())
     }
 }

@@ -204,3 +204,69 @@ fn a_grant_for_thousands_of_targets_covers_just_those() {
     let grant = grant(&many(3000), Some("targets"));
     assert_eq!([3000, 1, 3001].map(|count| covers(&grant, &many(count))), [true, true, false]);
 }
+
+/// As version 0.1.0 wrote the scope `operation`.
+fn stored(operation: &str) -> Grant {
+    let text = format!(
+        r#"@id("grant-1") permit (principal == Agent::"builder", action in [Action::"{operation}"], resource)
+        when {{ context.account == "{ACCOUNT}" && context.region == "us-east-1" }};"#
+    );
+    Grant::compile(&text).unwrap()
+}
+
+#[test]
+fn a_grant_changes_production_only_where_its_card_named_it() {
+    let live = || tagged(&[("Stage", "PROD")]);
+    let item = |table, fact| ask("dynamodb:PutItem", &[Write], json!({})).on("dynamodb:table", table, fact);
+    for scope in ["operation", "service", "writes", "build"] {
+        let named = grant(&item("a", live()), Some(scope));
+        assert!(covers(&named, &item("a", live())) && covers(&named, &item("b", tagged(&[]))), "{scope}");
+        let namesake = ask("sqs:SendMessage", &[Write], json!({})).on("sqs:queue", "a", live());
+        let mut elsewhere = item("a", live());
+        elsewhere.call.region = "eu-west-1".into();
+        for other in [item("b", live()), namesake, elsewhere] {
+            assert!(!covers(&named, &other), "{scope}");
+        }
+    }
+    let old = stored("dynamodb:PutItem");
+    assert!(covers(&old, &item("a", tagged(&[]))) && !covers(&old, &item("a", live())));
+
+    let upload = |name| ask("s3:PutObject", &[Write], json!({})).on("s3:object", name, live());
+    let uploads = grant(&upload("b/site/a"), Some("operation"));
+    assert!(covers(&uploads, &upload("b/other")) && !covers(&uploads, &upload("b2/site/a")));
+    assert!(covers(&grant(&upload("b/site/a"), None), &upload("b/site/b")));
+}
+
+#[test]
+fn a_grant_destroys_only_the_stores_that_its_card_named() {
+    for (operation, kind) in [
+        ("rds:DeleteDBInstance", "rds:instance"),
+        ("rds:DeleteDBCluster", "rds:cluster"),
+        ("dynamodb:DeleteTable", "dynamodb:table"),
+        ("s3:DeleteBucket", "s3:bucket"),
+        ("ec2:DeleteVolume", "ec2:volume"),
+        ("ec2:TerminateInstances", "ec2:volume"),
+        ("kms:ScheduleKeyDeletion", "kms:key"),
+        ("cloudformation:DeleteStack", "dynamodb:table"),
+    ] {
+        let destroy = |name| {
+            let mut asked = ask(operation, &[Destroy], json!({}));
+            asked.facts.as_mut().unwrap().inspection = Some(Default::default());
+            asked.on(kind, name, tagged(&[]))
+        };
+        assert_eq!(offered(&destroy("a"))[0].scope, "targets");
+        let wide = grant(&destroy("a"), Some("operation"));
+        assert!(covers(&wide, &destroy("a")) && !covers(&wide, &destroy("b")), "{operation}");
+        assert!(!covers(&stored(operation), &destroy("b")), "{operation}");
+    }
+    let item = |table| ask("dynamodb:DeleteItem", &[Destroy], json!({})).on("dynamodb:table", table, tagged(&[]));
+    assert!(covers(&grant(&item("a"), None), &item("b")));
+}
+
+#[test]
+fn no_grant_destroys_what_may_be_protected_even_where_a_rule_accepts_that() {
+    let accepting =
+        r#"@id("ask") @hold("Ask") @otherwise @accept("unchecked-target") permit (principal, action, resource);"#;
+    let decision = terminate([Fact::Unchecked(None)]).decide(&rules(&[accepting]));
+    assert_eq!((decision.grantable, decision.confirm.as_deref()), (false, Some("i-1")));
+}

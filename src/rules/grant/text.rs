@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::limits;
+
 /// Displays as the text for `Grant::compile`.
 #[derive(Clone, Debug)]
 pub struct GrantText<'a> {
@@ -30,6 +32,12 @@ pub enum Reach {
     /// Exactly the targets with these names.
     Names(Vec<String>),
     NamePrefix(String),
+    /// Of those, only the targets of one type in one region, since names repeat across both.
+    Only {
+        kind: String,
+        region: String,
+        names: Box<Self>,
+    },
 }
 
 impl Allowance {
@@ -44,6 +52,9 @@ impl Allowance {
 
 impl fmt::Display for GrantText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.allowances.iter().any(|allowance| matches!(allowance.reach, Reach::Anything)) {
+            f.write_str(limits::NOTICE)?;
+        }
         for (allowance, number) in self.allowances.iter().zip(1..) {
             let Allowance { actions, reach, unscreen, clause } = allowance;
             let actions: Vec<_> = actions.iter().map(|action| format!("Action::{}", literal(action))).collect();
@@ -55,18 +66,27 @@ impl fmt::Display for GrantText<'_> {
             if let Some(region) = self.region {
                 write!(f, " && context.region == {}", literal(region))?;
             }
-            write!(f, " }}")?;
-            match reach {
-                Reach::Anything => {}
-                Reach::Names(names) => write!(f, "\nwhen {{ {}.contains(resource.name) }}", set(names))?,
-                Reach::NamePrefix(prefix) => write!(f, "\nwhen {{ resource.name like {} }}", starts_with(prefix))?,
-            }
+            write!(f, " }}{reach}")?;
             if let Some(clause) = clause {
                 write!(f, "\n{clause}")?;
             }
             writeln!(f, ";")?;
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for Reach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Anything => Ok(()),
+            Self::Names(names) => write!(f, "\nwhen {{ {}.contains(resource.name) }}", set(names)),
+            Self::NamePrefix(prefix) => write!(f, "\nwhen {{ resource.name like {} }}", starts_with(prefix)),
+            Self::Only { kind, region, names } => {
+                let (kind, region) = (literal(kind), literal(region));
+                write!(f, "\nwhen {{ resource.type == {kind} && context.region == {region} }}{names}")
+            }
+        }
     }
 }
 

@@ -236,7 +236,7 @@ fn a_hold_says_who_must_approve_and_what_they_type() {
     let decision = terminate([tagged(&[])]).decide(&rules);
     assert_eq!((decision.confirm.as_deref(), decision.approvers), (None, 1));
     let decision = terminate([Fact::Unchecked(None)]).decide(&rules);
-    assert_eq!((decision.confirm.as_deref(), decision.approvers), (None, 2));
+    assert_eq!((decision.confirm.as_deref(), decision.approvers), (Some("i-1"), 2));
 }
 
 #[test]

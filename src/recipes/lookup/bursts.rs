@@ -1,0 +1,114 @@
+//! Spares a long run of uploads one lookup each: a listing shows at once that many names are new.
+//!
+//! Such an upload leaves its object without tags, so the run does not outdate what is known here.
+
+use std::collections::{BTreeSet, HashSet};
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use crate::clock::Clock;
+
+/// This many uploads to a bucket make a burst, if none comes more than `MAX_PAUSE` after the last.
+const UPLOADS: u32 = 16;
+const MAX_PAUSE: SignedDuration = SignedDuration::from_secs(2);
+/// Counted from before the first lookup began.
+const MAX_AGE: SignedDuration = SignedDuration::from_secs(1);
+const MAX_NOTED: usize = 256;
+const CAPACITY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(63);
+
+pub struct Bursts {
+    clock: Clock,
+    /// By principal and bucket.
+    runs: Mutex<LruCache<(String, String), Run>>,
+}
+
+struct Run {
+    uploads: u32,
+    last: Timestamp,
+    burst: Option<(Timestamp, Arc<Burst>)>,
+}
+
+/// What the uploads of one second share.
+#[derive(Default)]
+pub struct Burst {
+    pages: [OnceCell<Option<Page>>; 2],
+    untagged: Mutex<HashSet<String>>,
+}
+
+/// Every name from one point up to the last of them, or to the end.
+pub struct Page {
+    pub after: String,
+    pub names: BTreeSet<String>,
+    pub is_last: bool,
+}
+
+impl Bursts {
+    pub fn new(clock: Clock) -> Self {
+        Self { clock, runs: Mutex::new(LruCache::new(CAPACITY)) }
+    }
+
+    /// Counts an upload, and gives the burst that it is part of.
+    pub fn join(&self, principal: &str, whole: &str) -> Option<Arc<Burst>> {
+        let mut runs = self.runs.lock();
+        let now = self.clock.now();
+        let is_within = |then, limit| (SignedDuration::ZERO..limit).contains(&now.duration_since(then));
+        let start = || Run { uploads: 0, last: now, burst: None };
+        let run = runs.get_or_insert_mut((principal.to_owned(), whole.to_owned()), start);
+        run.uploads = if is_within(run.last, MAX_PAUSE) { run.uploads.saturating_add(1) } else { 1 };
+        run.last = now;
+        run.burst.take_if(|(began, _)| !is_within(*began, MAX_AGE));
+        (run.uploads > UPLOADS).then(|| run.burst.get_or_insert_with(|| (now, Arc::default())).1.clone())
+    }
+
+    /// For when a call may have tagged something.
+    pub fn clear(&self) {
+        self.runs.lock().clear();
+    }
+}
+
+impl Burst {
+    /// `list` gives the page that starts after a name. The first page starts at the folder, since uploads overtake one
+    /// another. The second is for a folder too full for that.
+    pub async fn shows_untagged<F: Future<Output = Option<Page>>>(
+        &self,
+        name: &str,
+        list: impl Fn(String) -> F,
+    ) -> bool {
+        if self.untagged.lock().contains(name) {
+            return true;
+        }
+        let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
+        let stem = name.char_indices().next_back().and_then(|(at, _)| name.get(..at)).unwrap_or_default();
+        for (page, after) in self.pages.iter().zip([folder, stem]) {
+            match page.get_or_init(|| list(after.to_owned())).await {
+                Some(page) if page.spans(name) => return page.lacks(name),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        false
+    }
+
+    pub fn note_untagged(&self, name: &str) {
+        let mut untagged = self.untagged.lock();
+        if untagged.len() < MAX_NOTED {
+            untagged.insert(name.to_owned());
+        }
+    }
+}
+
+impl Page {
+    /// XML may not carry a control character, or space at either end, so such a name could be there in another form.
+    pub fn lacks(&self, name: &str) -> bool {
+        self.spans(name) && !self.names.contains(name) && name.trim() == name && !name.contains(char::is_control)
+    }
+
+    fn spans(&self, name: &str) -> bool {
+        *self.after < *name && (self.is_last || self.names.last().is_some_and(|last| *name <= **last))
+    }
+}

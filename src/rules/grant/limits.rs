@@ -1,0 +1,33 @@
+//! What a grant releases only by name, however wide its permits are.
+
+use crate::catalog::Class;
+use crate::facts::{Mark, Role, Target};
+use crate::recipes;
+use crate::rules::language::inputs::Input;
+use crate::rules::language::rule::Rule;
+use crate::rules::question::Question;
+
+/// Heads the text of a grant that has a permit for any resource.
+pub const NOTICE: &str = "\
+// Only a permit that names the resource releases a change to something in production, or the
+// destruction of a database, table, bucket, volume, file system, stream or key.
+";
+
+pub fn must_be_named(question: &Question, target: &Target) -> bool {
+    let is_changed = question.classes.is_change() && target.role == Role::Subject;
+    is_changed && (target.has(Mark::Production) == Some(true) || destroys_store(question, target))
+}
+
+pub fn destroys_store(question: &Question, target: &Target) -> bool {
+    question.classes.contains(Class::Destroy) && recipes::may_destroy_store(question.call.op, &target.kind)
+}
+
+/// Every version has written a test of a name only from the card, and only to narrow the permit. The lock table of a
+/// Terraform state is named by the parameter.
+pub fn names_its_resources(permit: &Rule) -> bool {
+    permit.inputs.iter().any(|input| match input {
+        Input::Name => true,
+        Input::Param(path) => path == &["TableName"],
+        _ => false,
+    })
+}
