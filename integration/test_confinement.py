@@ -129,7 +129,13 @@ def test_it_cannot_type_into_the_terminal(gateway):
 
 
 @pytest.fixture
-def metadata():
+def statuses():
+    """By method, what the stand-in below answers in place of its usual status."""
+    return {}
+
+
+@pytest.fixture
+def metadata(statuses):
     """A loopback stand-in for the instance and container endpoints, with the paths it was asked for."""
     asked = []
 
@@ -137,7 +143,7 @@ def metadata():
         def do_GET(self):
             asked.append(self.path)
             tokens = self.headers["x-aws-ec2-metadata-token"], self.headers["authorization"]
-            self.send_response(200 if self.command == "PUT" or REAL in tokens else 401)
+            self.send_response(statuses.get(self.command, 200 if self.command == "PUT" or REAL in tokens else 401))
             self.end_headers()
             self.wfile.write(REAL.encode())
 
@@ -148,6 +154,37 @@ def metadata():
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield f"http://127.0.0.1:{server.server_port}", asked
         server.shutdown()
+
+
+@pytest.mark.parametrize("disabled", ["true", "false"])
+@pytest.mark.parametrize("variable", ["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_CONTAINER_CREDENTIALS_FULL_URI"])
+def test_it_does_not_start_within_reach_of_a_role(shell, metadata, variable, disabled):
+    url, asked = metadata
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nowhere = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        # With this always named, the usual addresses are never asked.
+        named = {"AWS_EC2_METADATA_SERVICE_ENDPOINT": nowhere, "AWS_EC2_METADATA_DISABLED": disabled}
+        refused = shell("echo ran", **named | {variable: url})
+        assert (refused.returncode, refused.stdout, "--allow-credential-endpoints" in refused.stderr) == (1, "", True)
+        assert set(asked) <= {"/latest/api/token", "/latest/meta-data/iam/security-credentials/"}
+        assert shell("echo ran", "--allow-credential-endpoints", **named | {variable: url}).stdout == "ran\n"
+        assert shell("echo ran", **named | {variable: nowhere}).stdout == "ran\n"
+
+
+@pytest.mark.parametrize(
+    ("answers", "starts"),
+    [
+        ({"GET": 404}, True),
+        ({"PUT": 403}, True),
+        ({"PUT": 403, "GET": 200}, False),
+        ({"PUT": 429}, False),
+        ({"GET": 503}, False),
+    ],
+)
+def test_it_starts_only_if_the_instance_is_known_to_give_no_role(shell, metadata, statuses, answers, starts):
+    statuses.update(answers)
+    assert (shell("echo ran", AWS_EC2_METADATA_SERVICE_ENDPOINT=metadata[0]).stdout == "ran\n") == starts
 
 
 def test_doctor_names_each_route_and_no_secret(tmp_path, metadata):

@@ -1,6 +1,7 @@
 //! Pointing an agent at the gateway: `countersign env` and `countersign run`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use clap::Args;
 use super::client::Client;
 use super::common::{block_on, say, say_json};
 use super::confine::{self, Launch};
-use super::endpoints;
+use super::{endpoints, metadata};
 use crate::console::api::KeyRequest;
 use crate::gateway::{AgentKey, Lease};
 use crate::prefixes::HostsFolder;
@@ -36,6 +37,12 @@ pub struct Run {
     /// Only set the environment. The command can then read your credentials, and approve its own calls
     #[arg(long)]
     unconfined: bool,
+    /// Start even though the command could get a real role from the instance or container endpoint
+    #[arg(long)]
+    allow_credential_endpoints: bool,
+    /// Let the command change a start-up file, a folder on the PATH, or Git's hooks or config. May be repeated
+    #[arg(long, value_name = "PATH")]
+    writable: Vec<PathBuf>,
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -79,6 +86,9 @@ impl Env {
 impl Run {
     pub fn run(self, client: Client) -> Result<ExitCode> {
         let addresses = client.addresses()?;
+        if !(self.unconfined || self.allow_credential_endpoints) {
+            block_on(refuse_near_credentials())?;
+        }
         let system_hosts = std::fs::read(confine::HOSTS).ok().filter(|_| !self.unconfined);
         let named = self.agent.named_endpoint(&addresses, system_hosts.is_some())?;
         let (key, variables) = block_on(self.agent.enrol(&client, &addresses, named, Lease::Short))?;
@@ -100,12 +110,31 @@ impl Run {
             read_only: addresses.read_only,
             readable: addresses.ca_bundle.into_iter().collect(),
             hosts: hosts.as_ref().map(|file| file.path().to_owned()),
+            writable: self.writable,
             unconfined: self.unconfined,
         });
         // If the gateway is down, the key lapses by itself.
         drop(block_on(client.delete::<Vec<String>>(&path)));
         ended
     }
+}
+
+/// The command shares this network, and without privileges no address on it can be closed to one process.
+async fn refuse_near_credentials() -> Result<()> {
+    let open = metadata::within_reach().await;
+    ensure!(
+        open.is_empty(),
+        "the command could get a real role from {}, and so go around the gateway.\n\
+         Run it on a host or in a container that has no role, or block that address for this user with a firewall.\n\
+         --allow-credential-endpoints starts it anyway, confined in every other way.",
+        open.join(" and ")
+    );
+    if metadata::is_disabled() && metadata::seems_to_be_ec2() {
+        eprintln!(
+            "countersign: this is EC2, and its role was not looked for: unset AWS_EC2_METADATA_DISABLED to check"
+        );
+    }
+    Ok(())
 }
 
 fn keep_renewing(client: Client, path: String) -> Result<()> {

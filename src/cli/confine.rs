@@ -1,11 +1,15 @@
 //! Running an agent's command cut off from real credentials and from the gateway's own files and process.
 
+#[cfg(target_os = "linux")]
+mod git;
 mod job;
 mod launch;
 #[cfg(target_os = "linux")]
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod seccomp;
+#[cfg(target_os = "linux")]
+mod startup;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -21,9 +25,9 @@ pub use launch::{ENTER, HOSTS, Launch};
 /// Runs the command to its end. It takes the signals, so other threads must come from [`spawn_without_signals`].
 pub fn run(launch: Launch) -> Result<ExitCode> {
     let program = std::env::current_exe().context("cannot find this program's own file")?;
-    let (mut command, _inherited) = match launch.unconfined {
+    let (mut command, _sandbox) = match launch.unconfined {
         true => (Command::new(&program), None),
-        false => confined(&launch, &program).map(|(command, filter)| (command, Some(filter))).context(
+        false => confined(&launch, &program).map(|(command, sandbox)| (command, Some(sandbox))).context(
             "cannot confine the command (--unconfined runs it anyway, able to read your credentials and approve its own calls)",
         )?,
     };

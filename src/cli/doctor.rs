@@ -1,25 +1,18 @@
 //! `countersign doctor`: the ways to AWS, other than the gateway, that a process started here could take.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::Result;
-use bytes::Bytes;
 use http::Request;
-use http::request::Builder;
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
 
-use super::routes;
+use super::metadata;
+use super::routes::{self, variable};
 
 /// What `countersign env` sets, which is no route while the key is an agent's.
 const AGENTS_OWN: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
-const TIME_LIMIT: Duration = Duration::from_secs(2);
 const SIZE_LIMIT: usize = 1 << 20;
 /// Deep enough for `~/.aws/sso/cache/*.json`.
 const FOLDER_DEPTH: u8 = 3;
@@ -29,9 +22,10 @@ pub async fn run() -> Result<ExitCode> {
     let mut found = variables();
     routes::files().iter().for_each(|path| search(path, FOLDER_DEPTH, &mut found));
     found.extend(container().await);
-    let instance_is_off = variable("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let instance_is_off = metadata::is_disabled();
     if !instance_is_off {
-        found.extend(instance().await);
+        let has_role = |base| format!("the instance metadata service at {base:?} may give a role's credentials");
+        found.extend(metadata::instances().await.into_iter().map(has_role));
     }
     found.sort();
     found.dedup();
@@ -71,44 +65,12 @@ fn search(path: &Path, depth: u8, found: &mut Vec<String>) {
 
 /// The endpoint of ECS tasks and EKS pods.
 async fn container() -> Option<String> {
-    let relative = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI").map(|path| format!("http://169.254.170.2{path}"));
-    let url = relative.or_else(|| variable("AWS_CONTAINER_CREDENTIALS_FULL_URI"))?;
+    let url = metadata::container_url()?;
     let token = variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE").and_then(|path| fs::read_to_string(path).ok());
     let token = token.or_else(|| variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"));
     let request = token.iter().fold(Request::get(url), |request, token| request.header("authorization", token.trim()));
     // The URL's path is itself a secret. One that is silent now may answer later, so it counts either way.
-    let state =
-        if fetch(request).await.is_some() { "gives credentials" } else { "is named, and gave nothing just now" };
+    let gives = metadata::fetch(request).await.is_some_and(|(status, body)| status.is_success() && !body.is_empty());
+    let state = if gives { "gives credentials" } else { "is named, and gave nothing just now" };
     Some(format!("the container credential endpoint in AWS_CONTAINER_CREDENTIALS_*_URI {state}"))
-}
-
-/// Asks only whether the instance has a role, and not for its credentials.
-async fn instance() -> Option<String> {
-    let is_ipv6 =
-        variable("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE").is_some_and(|mode| mode.eq_ignore_ascii_case("ipv6"));
-    let usual = if is_ipv6 { "http://[fd00:ec2::254]" } else { "http://169.254.169.254" };
-    let endpoint = variable("AWS_EC2_METADATA_SERVICE_ENDPOINT").unwrap_or_else(|| usual.to_owned());
-    let base = endpoint.trim_end_matches('/');
-
-    let token = Request::put(format!("{base}/latest/api/token")).header("x-aws-ec2-metadata-token-ttl-seconds", 10);
-    // Without a token, the first version of the service may still answer.
-    let token = fetch(token.header("content-length", 0)).await;
-    let roles = Request::get(format!("{base}/latest/meta-data/iam/security-credentials/"));
-    let roles = token.iter().fold(roles, |request, token| request.header("x-aws-ec2-metadata-token", &token[..]));
-    fetch(roles).await.map(|_| format!("the instance metadata service at {base:?} has a role's credentials"))
-}
-
-/// The body of a successful answer, unless it is empty.
-async fn fetch(request: Builder) -> Option<Bytes> {
-    let client: Client<HttpConnector, Empty<Bytes>> = Client::builder(TokioExecutor::new()).build_http();
-    let exchange = async {
-        let response = client.request(request.body(Empty::new()).ok()?).await.ok()?;
-        let body = response.status().is_success().then(|| Limited::new(response.into_body(), SIZE_LIMIT))?;
-        Some(body.collect().await.ok()?.to_bytes()).filter(|body| !body.is_empty())
-    };
-    tokio::time::timeout(TIME_LIMIT, exchange).await.ok()?
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -13,6 +13,7 @@ mod endpoints;
 mod grant;
 mod iam;
 mod log;
+mod metadata;
 mod replay;
 mod report;
 mod review;

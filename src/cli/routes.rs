@@ -1,5 +1,6 @@
 //! The ways around the gateway that `routes.toml` lists, as this process's environment has them.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -17,6 +18,17 @@ struct Routes {
     files: Vec<String>,
     markers: Vec<String>,
     sockets: Vec<String>,
+    run_later: RunLater,
+}
+
+/// Templates of paths, for [`expand`].
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RunLater {
+    pub files: Vec<String>,
+    pub folders: Vec<String>,
+    pub if_present: Vec<String>,
+    pub files_with: BTreeMap<String, String>,
 }
 
 #[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
@@ -53,6 +65,14 @@ pub fn sockets() -> Vec<PathBuf> {
     ROUTES.sockets.iter().filter_map(|template| expand(template)).collect()
 }
 
+pub fn run_later() -> &'static RunLater {
+    &ROUTES.run_later
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 pub fn variable_names() -> impl Iterator<Item = String> {
     env::vars_os().filter_map(|(name, _)| name.into_string().ok())
 }
@@ -62,7 +82,7 @@ fn is_listed(list: &[String], name: &str) -> bool {
 }
 
 /// `None` where the template starts with a variable that is not set.
-fn expand(template: &str) -> Option<PathBuf> {
+pub fn expand(template: &str) -> Option<PathBuf> {
     let template = template.replace("$UID", &rustix::process::getuid().as_raw().to_string());
     let Some(template) = template.strip_prefix('$') else { return Some(template.into()) };
     let mut parts = template.split('/');

@@ -17,6 +17,8 @@ pub struct Launch {
     pub read_only: Vec<PathBuf>,
     /// Files inside hidden folders that it can read.
     pub readable: Vec<PathBuf>,
+    /// What it may change, of what the operator runs later.
+    pub writable: Vec<PathBuf>,
     /// The file that it sees as [`HOSTS`], with whatever is added to it later.
     pub hosts: Option<PathBuf>,
     /// Only set the environment.
