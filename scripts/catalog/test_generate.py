@@ -2,6 +2,7 @@
 
 import pytest
 
+import batches
 import overlay
 import sources
 from generate import generate
@@ -55,3 +56,7 @@ def test_a_read_needs_its_name_and_its_label_to_agree():
     assert operations["ListQueues"]["classes"] == ["read"]
     assert operations["GetSomethingNew"]["classes"] == ["write"], "named as a read, with no label"
     assert operations["ReceiveMessage"]["classes"] == ["write"], "labelled as a read, not named as one"
+
+
+def test_the_batch_forms_are_those_of_the_generated_models():
+    assert batches.FILE.read_text() == batches.text(), "run scripts/catalog/batches.py"

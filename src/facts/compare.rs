@@ -92,9 +92,11 @@ fn compare_resources(title: &str, other_arn: bool, now: &Resource, then: &Resour
 }
 
 fn compare_inspections(now: &Inspection, then: &Inspection) -> Comparison {
+    let same_changes = now.changes.len() == then.changes.len()
+        && now.changes.iter().zip(&then.changes).all(|(now, then)| now.is_still(then));
     if now.templates != then.templates {
         Comparison::Changed("a template's content has changed".into())
-    } else if now.changes != then.changes || now.unlisted != then.unlisted {
+    } else if !same_changes || now.unlisted != then.unlisted {
         Comparison::Changed("it would now change other resources, or in other ways".into())
     } else {
         Comparison::Same

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::findings::Finding;
+use crate::wire::Params;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +42,81 @@ pub struct Change {
     /// The names of the properties that differ.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<String>,
+    #[serde(default, skip_serializing_if = "Particulars::is_empty")]
+    pub particulars: Particulars,
+}
+
+/// What decides which calls AWS makes for a change, and on what. The default says that nothing is known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Particulars {
+    /// The name or id of the resource as it is now.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub physical_id: String,
+    /// The type and identifier of each existing resource that it is attached to, or taken off.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attached: Vec<(String, String)>,
+    /// A policy keeps the present resource when the stack lets go of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub retained: bool,
+    /// For [`Effect::ChangeOrReplace`], whether it is replaced, where its type's schema tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edits: Option<BTreeMap<String, PropertyEdit>>,
+    #[serde(skip)]
+    pub values: PropertyValues,
+}
+
+/// What becomes of a property that a resource has, before or after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PropertyEdit {
+    Kept,
+    /// It is set, or gets another value or more items.
+    Gains,
+    /// It is removed, or loses items.
+    Loses,
+    GainsAndLoses,
+    Unknown,
+}
+
+/// The properties that give a call's parameters, as far as they are known. They may come from a template's parameters,
+/// so they are never recorded, shown or compared. The template's hash stands for them.
+#[derive(Clone, Default)]
+pub struct PropertyValues(pub Option<Params>);
+
+impl PartialEq for PropertyValues {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for PropertyValues {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl Particulars {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Change {
+    /// With nothing known but what kind of change it is.
+    pub fn new(effect: Effect, resource: &str, kind: &str) -> Self {
+        let (resource, kind) = (resource.to_owned(), kind.to_owned());
+        Self { effect, resource, kind, properties: Vec::new(), particulars: Particulars::default() }
+    }
+
+    /// Whether it is still the change that was approved. Earlier versions recorded no particulars.
+    pub(super) fn is_still(&self, other: &Self) -> bool {
+        (self.effect, &self.resource, &self.kind, &self.properties)
+            == (other.effect, &other.resource, &other.kind, &other.properties)
+            && (other.particulars.is_empty() || self.particulars == other.particulars)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,6 +13,8 @@ use crate::wire::Params;
 pub const EXISTS: &str = "exists";
 /// The field of a resource's state that lists the reads of details that failed.
 pub const UNREAD: &str = "unread";
+/// The name of a target where there is no telling which resource the call means.
+pub const UNTRACED: &str = "(not traced)";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {

@@ -19,12 +19,11 @@ mod upload;
 pub use conditions::conditions;
 pub use coverage::{Coverage, Review, coverage};
 pub use difference::{Difference, compares, differences};
+pub use format::embedded::reads_cloudformation_type;
+pub use format::param_test::ParamTest;
 pub use lookup::gather::{Freshness, Gatherer, Scope};
 pub use naming::references::targets;
 pub use probe::{Probe, probe};
 pub use reader::{ReadError, Reader, ask};
 pub use stores::may_destroy_store;
 pub use upload::{continues, opened, opens};
-
-#[cfg(test)]
-pub use format::embedded::reads_cloudformation_type;

@@ -1,12 +1,13 @@
 //! Permit, hold or deny: Cedar rules over one call and its facts. No I/O but reading the owner's files.
 //!
 //! `load` turns text into a [`RuleSet`], by way of `language`. That answers a [`Question`] with a [`Decision`], by way
-//! of `evaluate`.
+//! of `evaluate`. `implied` works out which other calls a call has the effect of.
 
 mod charges;
 mod decision;
 mod evaluate;
 mod grant;
+mod implied;
 pub mod judgment;
 mod language;
 mod load;

@@ -51,7 +51,7 @@ impl RuleSet {
 
     /// Whether the facts need a cost estimate.
     pub fn reads_cost(&self, agent: &str, call: &Call, classes: Classes) -> bool {
-        self.slice(agent, call, classes).inputs.contains(&Input::Cost)
+        self.slice(agent, call, classes).all_inputs().contains(&Input::Cost)
     }
 
     /// The keys whose last times belong in [`Question::history`]. Ask once the facts are gathered.
@@ -59,7 +59,7 @@ impl RuleSet {
         if !self.reads_history {
             return Vec::new();
         }
-        history_keys::keys(&self.slice(question.agent, question.call, question.classes).inputs, question)
+        history_keys::keys(self.slice(question.agent, question.call, question.classes).all_inputs(), question)
     }
 
     pub fn decide(&self, question: &Question) -> Arc<Decision> {

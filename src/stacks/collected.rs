@@ -7,10 +7,12 @@ use super::resolve::{Resources, TemplateResource, is_unknown, own_resource};
 use super::risks;
 use super::source::StackResource;
 use super::types::TYPES;
-use crate::facts::{Change, Effect, Inspection};
+use crate::facts::{Change, Inspection};
 use crate::findings::{Finding, Risk};
 use crate::value::Value;
 
+/// The most resources outside the stack that one call may attach things to.
+pub const MAX_REACHED: usize = 200;
 const MAX_DETAIL: usize = 2048;
 /// The longest ARN.
 const MAX_NAME: usize = 2048;
@@ -55,7 +57,8 @@ impl Collected {
         self.resources.push((path.to_owned(), resource.clone()));
     }
 
-    pub fn change(&mut self, effect: Effect, path: &str, kind: &str, versions: [Option<&TemplateResource>; 2]) {
+    pub fn change(&mut self, change: Change, versions: [Option<&TemplateResource>; 2]) {
+        let Change { resource: path, kind, .. } = &change;
         let mut properties = BTreeSet::new();
         if let [Some(TemplateResource { properties: old, .. }), Some(TemplateResource { properties: new, .. })] =
             versions
@@ -67,11 +70,11 @@ impl Collected {
             self.gap(path, "what a resource of this type does is up to code that the gateway cannot see");
         }
         self.guessed |= !TYPES.is_reviewed(kind);
-        let (resource, kind, properties) = (path.to_owned(), kind.to_owned(), Vec::from_iter(properties));
-        self.inspection.changes.push(Change { effect, resource, kind, properties });
+        self.inspection.changes.push(Change { properties: Vec::from_iter(properties), ..change });
     }
 
-    /// Notes the existing resources that `resource` changes by being attached to them.
+    /// Notes the existing resources that `resource` changes by being attached to them, for the call and for the last
+    /// change.
     pub fn reach(
         &mut self,
         path: &str,
@@ -96,6 +99,13 @@ impl Collected {
                     }
                     None => Some((kind.clone(), name)),
                 };
+                let last = self.inspection.changes.last_mut().map(|change| &mut change.particulars.attached);
+                if let Some((attached, existing)) = last.zip(existing.as_ref())
+                    && attached.len() < MAX_REACHED
+                    && !attached.contains(existing)
+                {
+                    attached.push(existing.clone());
+                }
                 self.reached.extend(existing);
             }
         }

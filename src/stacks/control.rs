@@ -1,17 +1,17 @@
 //! A Cloud Control call, inspected as a stack of one resource.
 
 use super::json::text;
-use super::parse;
 use super::resolve::{Resources, TemplateResource};
 use super::types::NESTED;
 use super::walk::{Desired, Walk, nested_request};
-use crate::facts::Effect;
+use super::{parse, particulars};
+use crate::facts::{Change, Effect};
 use crate::recipes::Reader;
 use crate::value::{Value, json};
 use crate::wire::Params;
 
 /// It stands where a template has a logical id.
-const NAME: &str = "Resource";
+pub const NAME: &str = "Resource";
 
 impl<R: Reader> Walk<'_, R> {
     pub async fn resource(&mut self, effect: Effect, request: &Value) {
@@ -30,7 +30,9 @@ impl<R: Reader> Walk<'_, R> {
                 ..TemplateResource::default()
             })
         });
-        self.report.change(effect, NAME, kind, [old.as_ref(), new.as_ref()]);
+        let versions = [old.as_ref(), new.as_ref()];
+        let change = particulars::of(Change::new(effect, NAME, kind), text(request, "Identifier"), versions, true);
+        self.report.change(change, versions);
         for version in old.iter().chain(&new) {
             self.report.reach(NAME, version, &Resources::new(), &Default::default());
         }
@@ -57,7 +59,7 @@ impl<R: Reader> Walk<'_, R> {
     }
 }
 
-fn properties(json: &str) -> Result<Params, String> {
+pub fn properties(json: &str) -> Result<Params, String> {
     parse::json(json)?.as_object().cloned().ok_or_else(|| "they are not a map".into())
 }
 

@@ -7,11 +7,15 @@
 mod collected;
 mod control;
 mod guard;
+mod handlers;
 mod json;
+mod outline;
 mod parse;
+mod particulars;
 mod predict;
 mod resolve;
 mod risks;
+mod schemas;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -24,7 +28,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 
-use self::collected::Collected;
+use self::collected::{Collected, MAX_REACHED};
 use self::json::text;
 use self::source::StackReader;
 use self::types::TYPES;
@@ -36,12 +40,13 @@ use crate::value::Value;
 use crate::wire::{Call, Params};
 
 pub use guard::Guard;
+pub use handlers::{HandlerCall, calls_of, handler_calls, is_reviewed, reads_of, types_that_call};
 pub use json::text_of;
+pub use outline::outline;
 pub use resolve::{TemplateResource, is_unknown};
+pub use schemas::Handler;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-/// The most resources outside the stack that one call may attach things to.
-const MAX_REACHED: usize = 200;
 const LOOKUPS_AT_ONCE: usize = 8;
 
 /// One inspection's means.
@@ -62,6 +67,18 @@ pub struct ResultingStack {
 
 pub fn inspects(op: Op) -> bool {
     StackCall::of(op).is_some()
+}
+
+/// The handlers of resource types that the operation can have AWS run.
+pub fn handlers(op: Op) -> &'static [Handler] {
+    match (StackCall::of(op), op.id()) {
+        (_, "cloudcontrol:GetResource") => &[Handler::Read],
+        (_, "cloudcontrol:ListResources") => &[Handler::List],
+        (None | Some(StackCall::Preview), _) => &[],
+        (Some(StackCall::Create | StackCall::Resource(Effect::Add)), _) => &[Handler::Create],
+        (Some(StackCall::Delete | StackCall::Resource(Effect::Delete)), _) => &[Handler::Delete],
+        _ => &[Handler::Create, Handler::Update, Handler::Delete],
+    }
 }
 
 /// The call's own `classes`, with those that its changes would have as calls of their own.

@@ -410,3 +410,25 @@ async fn a_group_is_found_by_its_name() {
     let request = json!({ "TemplateBody": around("AWS::EC2::SecurityGroupIngress", "{GroupName: web}") });
     assert_eq!(inspect(&aws, "cloudformation:CreateStack", request).await.targets[0].name, "sg-0000000a");
 }
+
+#[test]
+fn every_types_calls_are_in_the_catalog() {
+    use super::schemas::SCHEMAS;
+
+    assert!(SCHEMAS.len() > 1800);
+    for (kind, schema) in SCHEMAS.iter() {
+        let ids: Vec<_> = Handler::ALL.iter().flat_map(|handler| schema.operations(*handler).all()).collect();
+        let ops: Vec<_> =
+            ids.iter().map(|id| catalog::operation(id).unwrap_or_else(|| panic!("{kind}: {id}"))).collect();
+        for id in schema.when.keys() {
+            assert!(ids.contains(id), "{kind}: {id}");
+        }
+        for name in schema.parameters.keys() {
+            assert!(ops.iter().flat_map(|op| op.input()).any(|member| member.name == *name), "{kind}: {name}");
+        }
+        if crate::recipes::reads_cloudformation_type(kind) {
+            let has_main = |handler| !schema.operations(handler).main.is_empty();
+            assert!(has_main(Handler::Create) && has_main(Handler::Delete), "{kind}");
+        }
+    }
+}

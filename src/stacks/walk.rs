@@ -6,12 +6,12 @@ use sha2::{Digest, Sha256};
 use super::collected::Collected;
 use super::guard::Guard;
 use super::json::{list, text, text_of};
-use super::parse;
 use super::predict::{self, Predicted};
 use super::resolve::{self, Resources, TemplateResource, UNKNOWN};
 use super::source::{ChangeSet, Deployed, StackReader};
 use super::types::{NESTED, TYPES};
-use crate::facts::{Effect, Unlisted};
+use super::{parse, particulars};
+use crate::facts::{Change, Effect, Unlisted};
 use crate::recipes::Reader;
 use crate::value::{Value, json};
 use crate::wire::Params;
@@ -124,7 +124,13 @@ impl<R: Reader> Walk<'_, R> {
             let kind = new.map(|new| &new.kind).or(member.map(|member| &member.kind));
             let kind = kind.map_or(text(&listed, "ResourceType"), String::as_str);
             if !self.preview {
-                self.report.change(effect, &inner, kind, [old, new]);
+                let physical_id = member.map_or(text(&listed, "PhysicalResourceId"), |member| &member.physical_id);
+                let (change, is_foreseen) = (Change::new(effect, &inner, kind), is_sure && listed.is_null());
+                let mut change = particulars::of(change, physical_id, [old, new], is_foreseen);
+                if list(&listed, "Scope").contains(&"Tags".into()) {
+                    particulars::note_retagging(&mut change);
+                }
+                self.report.change(change, [old, new]);
                 old.inspect(|old| self.report.reach(&inner, old, &before, &members));
                 new.inspect(|new| self.report.reach(&inner, new, &after, &members));
             }

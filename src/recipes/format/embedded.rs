@@ -52,7 +52,6 @@ fn or_empty<T: Default>(file: &str, parsed: Result<T, String>) -> T {
 }
 
 /// Whether a recipe reads the type that CloudFormation calls `name`.
-#[cfg(test)]
 pub fn reads_cloudformation_type(name: &str) -> bool {
     COMMON.cloudformation.contains_key(name)
 }

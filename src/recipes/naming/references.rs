@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::name::{Place, ResourceName};
 use super::pick::MAX_NAMED;
 use super::targeting::Targeting;
-use crate::facts::{Fact, Facts, Role, TagChange, Target};
+use crate::facts::{Fact, Facts, Role, TagChange, Target, UNTRACED};
 use crate::recipes::format::embedded::UNKNOWN;
 use crate::recipes::format::relation::Relation;
 use crate::wire::Call;
@@ -80,7 +80,7 @@ impl Reference {
 
         let name = match &named.within {
             // It may be a statement, with data in it.
-            _ if named.kind.alias && !named.understood => "(not traced)".into(),
+            _ if named.kind.alias && !named.understood => UNTRACED.into(),
             Some(whole) if named.kind.whole_is_named() => format!("{whole}/{}", named.name),
             _ => named.name.clone(),
         };

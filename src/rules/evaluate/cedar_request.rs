@@ -82,6 +82,14 @@ impl<'a> CallContext<'a> {
         Self { question, context: context.ok(), since, unreadable, has_cost, answers: Truths::default() }
     }
 
+    /// For an implied call, of which these members are not known.
+    pub fn lacking(mut self, members: &[&str], gap: Gap) -> Self {
+        let unreadable =
+            |name: &&str| Unreadable { path: vec![(*name).to_owned()], truth: Truth::Unknown(gap), is_there: false };
+        self.unreadable.splice(..0, members.iter().map(unreadable));
+        self
+    }
+
     fn doubt(&self, input: &Input) -> Option<Truth> {
         let call = self.question.call;
         let lacks_inspection = || self.question.inspection().is_none() && stacks::inspects(call.op);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::evaluations::{self, Evaluation};
 use super::slice::Slice;
-use super::{on_release, risks};
+use super::{indirect, on_release, risks};
 use crate::catalog::{Class, Classes};
 use crate::facts::Fact;
 use crate::findings::{Finding, Risk, quoted};
@@ -26,11 +26,17 @@ pub struct Decided {
 /// `enforced` is everything that a rule in force reads.
 pub fn decide(enforced: &BTreeSet<Input>, slice: &Slice, question: &Question, completeness: Completeness) -> Decided {
     let (mut findings, masked) = risks::of(question, enforced, completeness);
-    let mut evaluations = evaluations::of(slice, question, &findings, completeness);
+    let implied = slice.reach.as_ref().map(|reach| reach.calls(question, completeness)).unwrap_or_default();
+    let evaluate = |findings: &[Finding]| {
+        let mut evaluations = evaluations::of(slice, question, findings, completeness);
+        evaluations.extend(indirect::of(&implied, question, findings, completeness));
+        evaluations
+    };
+    let mut evaluations = evaluate(&findings);
     let mut tally = Tally::of(&evaluations, None);
-    if tally.gaps.contains(&Gap::Unchecked) && slice.inputs.contains(&Input::Findings) {
+    if tally.gaps.contains(&Gap::Unchecked) && slice.all_inputs().contains(&Input::Findings) {
         findings.push(risks::unchecked_target(question));
-        evaluations = evaluations::of(slice, question, &findings, completeness);
+        evaluations = evaluate(&findings);
         tally = Tally::of(&evaluations, None);
     }
     let mut decision = tally.decision(question, findings.clone());
@@ -59,6 +65,8 @@ struct Tally<'a> {
     forbids: RuleMatches<'a>,
     holds: RuleMatches<'a>,
     otherwise: RuleMatches<'a>,
+    /// Forbids that may apply through an effect. No rule can accept that doubt, so it is a person's to settle.
+    suspected: RuleMatches<'a>,
     permits: BTreeSet<&'a str>,
     /// The first evaluation that no rule could allow.
     unpermitted: Option<&'a Evaluation<'a>>,
@@ -92,12 +100,33 @@ impl<'a> Tally<'a> {
         for evaluation in evaluations {
             let counts = |rule: &Rule| rule.after.is_none() && (!rule.shadow || shadow == Some(&rule.id));
             let matches = evaluation.matches.iter().filter(|(rule, _)| counts(rule));
-            tally.add(
-                evaluation,
-                &matches.map(|(rule, truth)| RuleMatch { rule, truth: *truth, evaluation }).collect::<Vec<_>>(),
-            );
+            let matches = matches.map(|(rule, truth)| RuleMatch { rule, truth: *truth, evaluation });
+            match evaluation.through {
+                None => tally.add(evaluation, &matches.collect::<Vec<_>>()),
+                Some(_) => matches.for_each(|matched| tally.tighten(matched)),
+            }
         }
         tally
+    }
+
+    /// A match through an effect allows nothing and accepts nothing. These come after the call's own evaluations.
+    fn tighten(&mut self, matched: RuleMatch<'a>) {
+        let RuleMatch { rule, truth, .. } = matched;
+        match (rule.kind, truth) {
+            (RuleKind::Forbid, Truth::Unknown(gap)) => {
+                self.unchecked.insert(&rule.id);
+                self.awaits_facts |= gap != Gap::Unchecked;
+                matched.add_to(&mut self.suspected);
+            }
+            (RuleKind::Forbid, _) => matched.add_to(&mut self.forbids),
+            (RuleKind::Hold, _) => matched.add_to(&mut self.holds),
+            (RuleKind::Otherwise, _) if self.held != Classes::default() => matched.add_to(&mut self.otherwise),
+            _ => return,
+        }
+        if let Truth::Unknown(gap @ (Gap::Failed | Gap::Unread)) = truth {
+            self.gaps.insert(gap);
+            self.unread.extend((gap == Gap::Unread).then_some((rule.id.as_str(), rule)));
+        }
     }
 
     fn add(&mut self, evaluation: &'a Evaluation<'a>, matches: &[RuleMatch<'a>]) {
@@ -187,6 +216,11 @@ impl<'a> Tally<'a> {
         } else if self.doubtful && !failed {
             why.push("A rule might permit it, but its targets cannot be checked.".to_owned());
         }
+        // Where the changes cannot be listed, every forbid is in doubt, and a finding says so already.
+        let is_telling = |matched: &&RuleMatch| matched.evaluation.through.is_some_and(|call| !call.is_speculative);
+        let has_reason = !why.is_empty();
+        let suspected = self.suspected.values().filter(|matched| !has_reason || is_telling(matched));
+        why.extend(suspected.map(RuleMatch::reason).take(MAX_REASONS));
         let only_otherwise = why.is_empty() && self.holds.is_empty();
         // A hold that only might apply explains little beside the finding that says so.
         let explains = |matched: &&RuleMatch| why.is_empty() || !matches!(matched.truth, Truth::Unknown(_));
@@ -228,6 +262,13 @@ impl<'a> RuleMatch<'a> {
     }
 
     fn reason(&self) -> String {
+        match self.evaluation.through {
+            Some(call) => format!("{} {}", self.own_reason(), call.sentence()),
+            None => self.own_reason(),
+        }
+    }
+
+    fn own_reason(&self) -> String {
         let Rule { id, message, kind, .. } = self.rule;
         match (kind, self.truth) {
             (_, Truth::Error) => format!("The rule `{id}` could not be evaluated for this call, so it applies."),

@@ -12,6 +12,7 @@ use super::target_view::TargetView;
 use crate::catalog::{Class, Classes};
 use crate::facts::{Role, Target};
 use crate::findings::Finding;
+use crate::rules::implied::ImpliedCall;
 use crate::rules::language::condition::{Gap, Truth};
 use crate::rules::language::inputs::Input;
 use crate::rules::language::rule::{PROTECTION, Rule};
@@ -24,6 +25,8 @@ pub struct Evaluation<'a> {
     /// The call is a change that only reads this target.
     pub is_source: bool,
     pub matches: Matches,
+    /// It is of a call that this one has the effect of, and can only make the verdict stricter.
+    pub through: Option<&'a ImpliedCall<'a>>,
 }
 
 pub fn of<'a>(
@@ -47,7 +50,7 @@ pub fn of<'a>(
                 Some(key) => memo.get_or(key, || matcher.matches(class, &view)),
                 None => matcher.matches(class, &view),
             };
-            Evaluation { class, target, is_source, matches }
+            Evaluation { class, target, is_source, matches, through: None }
         };
         evaluations.extend(classes.iter().map(evaluation));
     };

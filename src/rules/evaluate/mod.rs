@@ -1,15 +1,17 @@
 //! From a question to a decision.
 //!
 //! [`slice`] picks the rules that can matter. A call becomes [`evaluations`], one for each class and target, and
-//! [`combine`] takes the strictest.
+//! [`combine`] takes the strictest. Rules that [`reach`] it through its effects add [`indirect`] evaluations.
 
 pub mod cedar_request;
 pub mod combine;
 pub mod evaluations;
 pub mod history_keys;
+mod indirect;
 mod memo;
 mod on_release;
 pub mod param_checks;
+pub mod reach;
 mod resource_types;
 pub mod risks;
 pub mod slice;

@@ -46,18 +46,22 @@ fn budget(rule: &Rule, evaluations: &[&Evaluation], question: &Question) -> Opti
     // A launch is one call, however many images and subnets it refers to.
     let by_subject = evaluations.iter().any(|evaluation| !evaluation.is_source);
     let counted = || evaluations.iter().filter(|evaluation| evaluation.is_source != by_subject);
-    let targets: HashSet<_> = counted().filter_map(|evaluation| evaluation.target).map(std::ptr::from_ref).collect();
+    let own = counted().filter(|evaluation| evaluation.through.is_none());
+    let targets: HashSet<_> = own.filter_map(|evaluation| evaluation.target).map(std::ptr::from_ref).collect();
+    // Each item of a batch counts as the call that it stands for would. A rule that names both counts them once.
+    let implied = || counted().filter_map(|evaluation| Some((evaluation.through?, evaluation.target)));
+    let items: HashSet<_> = implied().map(|(call, target)| (call.item, target.map(|target| &target.name))).collect();
+    let items = implied().map(|(call, _)| call.stands_for).fold(items.len(), usize::max);
+    let through = implied().next().filter(|_| items > targets.len()).map(|(call, _)| call.sentence());
+    let message = Some(rule.message.trim_end_matches('.')).filter(|it| !it.is_empty()).map(|it| format!("{it}."));
     Some(Budget {
         rule: rule.id.clone(),
         limit,
         window,
-        count: targets.len().max(1) as u64,
+        count: targets.len().max(items).max(1) as u64,
         verdict: if rule.kind == RuleKind::Forbid { Verdict::Deny } else { Verdict::Hold },
         shadow: rule.shadow,
-        message: match rule.message.trim_end_matches('.') {
-            "" => String::new(),
-            message => format!("{message}."),
-        },
+        message: Vec::from_iter(message.into_iter().chain(through)).join(" "),
         confirm: counted().next().filter(|_| rule.confirm).map(|evaluation| name(evaluation, question)),
         approvers: rule.approvers,
     })

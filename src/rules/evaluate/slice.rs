@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 
 use super::cedar_request::CedarRequest;
 use super::memo::Memo;
+use super::reach::Reach;
 use super::resource_types;
 use crate::catalog::{Class, Classes, Op};
 use crate::rules::decision::Decision;
@@ -23,8 +24,12 @@ const MAX_SLICES: usize = 8192;
 pub struct Slice {
     rules: Vec<(Class, Vec<Arc<Rule>>)>,
     pub inputs: BTreeSet<Input>,
+    /// Where rules reach the call through its effects.
+    all_inputs: Option<BTreeSet<Input>>,
     pub wanted: ParamPaths,
     pub needs: Needs,
+    /// The rules that may apply through the call's effects, if there are any.
+    pub reach: Option<Reach>,
     /// Present where every such call gets the same decision.
     pub constant: Option<OnceLock<Arc<Decision>>>,
     /// Shared by the rule set's slices.
@@ -67,15 +72,30 @@ impl Slice {
         self.rules.iter().find(|(found, _)| *found == class).map_or(&[], |(_, rules)| rules)
     }
 
+    /// What the rules read, of the call itself or of those that it implies.
+    pub fn all_inputs(&self) -> &BTreeSet<Input> {
+        self.all_inputs.as_ref().unwrap_or(&self.inputs)
+    }
+
     fn new(all: &[Arc<Rule>], agent: &str, op: Op, classes: Classes, memo: Arc<Memo>) -> Self {
         let is_change = classes.is_change();
         let with_sources = if is_change { classes.with(Class::Read).with(Class::ReadData) } else { classes };
         let rules: Vec<_> = with_sources.iter().map(|class| (class, relevant(all, agent, op, class))).collect();
         let each = || rules.iter().flat_map(|(_, rules)| rules);
         let inputs: BTreeSet<_> = each().flat_map(|rule| rule.inputs.iter().cloned()).collect();
-        let needs = each().map(|rule| needs(rule, op)).max().unwrap_or(Needs::Nothing);
-        let constant = !is_change && needs == Needs::Nothing && each().all(|rule| is_constant(rule));
-        Self { wanted: ParamPaths::of(&inputs), inputs, needs, constant: constant.then(OnceLock::new), rules, memo }
+        let is_permitted = rules
+            .iter()
+            .filter(|(class, _)| classes.contains(*class))
+            .all(|(class, rules)| rules.iter().any(|rule| always_permits(rule, &CedarRequest::of_action(op, *class))));
+        let reach = Reach::of(all, agent, op, is_permitted);
+        let reaching = reach.iter().flat_map(|reach| &reach.rules);
+        let needs = each().chain(reaching).map(|rule| needs(rule, op)).max().unwrap_or(Needs::Nothing);
+        let constant = !is_change && reach.is_none() && needs == Needs::Nothing && each().all(|rule| is_constant(rule));
+        let (wanted, constant) = (ParamPaths::of(&inputs), constant.then(OnceLock::new));
+        let all_inputs = reach
+            .as_ref()
+            .map(|reach| reach.rules.iter().flat_map(|rule| &rule.inputs).chain(&inputs).cloned().collect());
+        Self { wanted, all_inputs, inputs, needs, reach, constant, rules, memo }
     }
 }
 
@@ -87,9 +107,7 @@ fn relevant(all: &[Arc<Rule>], agent: &str, op: Op, class: Class) -> Vec<Arc<Rul
         .map(Arc::clone)
         .collect();
     // Beside a permit that always matches, a weaker rule is not worth a lookup, and must not hold a call if one fails.
-    let always_permits = |rule: &Rule| {
-        rule.kind == RuleKind::Permit && !rule.shadow && is_constant(rule) && request.truth(rule) == Truth::Yes
-    };
+    let always_permits = |rule: &Rule| always_permits(rule, &request);
     if rules.iter().any(|rule| always_permits(rule)) {
         rules.retain(|rule| match rule.kind {
             RuleKind::Permit => always_permits(rule) || rule.unscreen || (class.is_change() && !rule.accept.is_empty()),
@@ -98,6 +116,10 @@ fn relevant(all: &[Arc<Rule>], agent: &str, op: Op, class: Class) -> Vec<Arc<Rul
         });
     }
     rules
+}
+
+fn always_permits(rule: &Rule, request: &CedarRequest) -> bool {
+    rule.kind == RuleKind::Permit && !rule.shadow && is_constant(rule) && request.truth(rule) == Truth::Yes
 }
 
 fn is_constant(rule: &Rule) -> bool {

@@ -48,6 +48,12 @@ impl<'a> TargetView<'a> {
         }
     }
 
+    /// A resource that is yet to be made, under a name that is not known.
+    pub fn unnamed(gap: Gap) -> Self {
+        let gap = Some(gap);
+        Self { kind_gap: gap, name_gap: gap, arn_gap: gap, ..Self::default() }
+    }
+
     pub fn of(target: &'a Target, inputs: &'a BTreeSet<Input>, question: &Question) -> Self {
         let (resource, gap) = match &target.fact {
             Fact::Found(resource) => (Some(resource), None),

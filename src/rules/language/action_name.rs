@@ -49,6 +49,15 @@ impl ActionName {
         }
     }
 
+    /// Whether it is the operation with this id, or its service.
+    pub fn names(&self, id: &str) -> bool {
+        match self {
+            Self::Class(_) | Self::Change => false,
+            Self::Service(service) => id.split_once(':').is_some_and(|(own, _)| own == service),
+            Self::Operation(named) => named == id,
+        }
+    }
+
     pub fn selects(&self, op: Op, class: Class) -> bool {
         match self {
             Self::Class(named) => *named == class,

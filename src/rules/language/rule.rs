@@ -92,6 +92,21 @@ impl Rule {
             && (self.actions.is_empty() || self.actions.iter().any(|named| named.selects(op, class)))
     }
 
+    /// The operations and services that it names, in its scope or in a test.
+    pub fn named_calls(&self) -> impl Iterator<Item = &ActionName> {
+        let tested = self.inputs.iter().filter_map(|input| match input {
+            Input::Action(named) => Some(named),
+            _ => None,
+        });
+        let is_call = |named: &&ActionName| matches!(named, ActionName::Operation(_) | ActionName::Service(_));
+        self.actions.iter().chain(tested).filter(is_call)
+    }
+
+    /// Whether it applies to calls that have the effect of those that it names. What lets a call through does not.
+    pub fn follows_effects(&self) -> bool {
+        (self.restricts() || self.kind == RuleKind::Otherwise) && self.named_calls().next().is_some()
+    }
+
     /// It can only make a verdict stricter, so doubt counts as a match.
     pub fn restricts(&self) -> bool {
         matches!(self.kind, RuleKind::Forbid | RuleKind::Hold)

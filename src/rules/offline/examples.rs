@@ -8,15 +8,15 @@ use std::{fmt, fs};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::facts::{Estimate, Fact, Facts, Resource};
+use crate::facts::{Change, Effect, Estimate, Fact, Facts, Inspection, Resource};
 use crate::rules::decision::{Decision, Verdict};
 use crate::rules::evaluate::history_keys;
 use crate::rules::language::error::LoadError;
 use crate::rules::language::inputs::Input;
 use crate::rules::language::{params, rule};
-use crate::rules::load;
 use crate::rules::question::{History, Question};
 use crate::rules::rule_set::RuleSet;
+use crate::rules::{implied, load};
 use crate::wire::{Call, Params};
 use crate::{catalog, clock, recipes, stacks};
 
@@ -90,6 +90,13 @@ struct Example {
     used: BTreeMap<String, u64>,
     /// Dollars a month.
     cost: Option<u32>,
+    /// Types of resource, for a stack call.
+    #[serde(default)]
+    adds: Vec<String>,
+    #[serde(default)]
+    changes: Vec<String>,
+    #[serde(default)]
+    deletes: Vec<String>,
     expect: Verdict,
     rule: Option<String>,
     findings: Option<BTreeSet<String>>,
@@ -131,6 +138,7 @@ impl Example {
         let account = self.account.as_deref().unwrap_or("111122223333");
         let facts = self.facts(&call, account)?;
         let (agent, classes) = (self.agent.as_deref().unwrap_or("agent"), op.classes(&call.params));
+        let classes = facts.inspection.as_ref().map_or(classes, |inspection| stacks::classes(inspection, classes));
         let question = Question { agent, account, call: &call, classes, facts: Some(&facts), history: None };
         let history = self.history(&question)?;
         let decision = rules.decide(&Question { history: Some(&history), ..question });
@@ -145,6 +153,13 @@ impl Example {
     /// The targets are those that the gateway would find. The example stands in for looking them up.
     fn facts(&self, call: &Call, account: &str) -> Result<Facts, String> {
         let mut facts = recipes::targets(call, account);
+        facts.inspection = self.inspection(call, account)?;
+        // A stack's members are its targets too.
+        for change in facts.inspection.iter().flat_map(|inspection| &inspection.changes) {
+            let members = implied::resources_of(change, &call.region, account);
+            let new: Vec<_> = members.into_iter().filter(|member| !facts.targets.contains(member)).collect();
+            facts.targets.extend(new);
+        }
         let names: Vec<_> = facts.targets.iter().map(|target| &target.name).collect();
         if let Some(name) = self.tags_of.keys().find(|name| !names.contains(name)) {
             return Err(format!("{name:?} is not among the call's targets, {names:?}"));
@@ -157,10 +172,30 @@ impl Example {
                 Lookup::Failed => Fact::Failed("the example says so".to_owned()),
             };
         }
-        facts.inspection = stacks::inspects(call.op).then(Default::default);
         facts.cost =
             self.cost.map(|it| Estimate { lines: vec![(String::new(), u64::from(it) * 100)], ..Estimate::default() });
         Ok(facts)
+    }
+
+    /// What the call alone shows of a stack's changes, and those that the example lists as `TYPE` or `TYPE NAME`.
+    fn inspection(&self, call: &Call, account: &str) -> Result<Option<Inspection>, String> {
+        let listed = [(Effect::Add, &self.adds), (Effect::Change, &self.changes), (Effect::Delete, &self.deletes)];
+        if !stacks::inspects(call.op) {
+            let is_plain = listed.iter().all(|(_, members)| members.is_empty());
+            return if is_plain { Ok(None) } else { Err(format!("{} changes no stack's resources", self.call)) };
+        }
+        let mut changes = stacks::outline(call, account)?;
+        for (effect, members) in listed {
+            for member in members {
+                let (kind, name) = member.split_once(' ').unwrap_or((member, "example"));
+                let mut change = Change::new(effect, name, kind);
+                if effect != Effect::Add {
+                    name.clone_into(&mut change.particulars.physical_id);
+                }
+                changes.push(change);
+            }
+        }
+        Ok(Some(Inspection { changes, ..Inspection::default() }))
     }
 
     fn history(&self, question: &Question) -> Result<History, String> {

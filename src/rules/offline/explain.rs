@@ -1,13 +1,21 @@
 //! The rules in plain English, for whoever signs them off. A test with no plain wording is quoted as it is.
 
+use std::collections::BTreeSet;
+
 use cedar_policy::pst::{BinaryOp, Expr, Literal, PatternElem, UnaryOp, Var};
 
 use crate::catalog::Class;
+use crate::rules::evaluate::reach;
+use crate::rules::implied;
 use crate::rules::language::action_name::ActionName;
 use crate::rules::language::condition::Condition;
 use crate::rules::language::inputs;
 use crate::rules::language::rule::{RememberOn, Rule, RuleKind};
 use crate::rules::rule_set::RuleSet;
+use crate::stacks;
+
+/// A whole service has too many types of resource to list.
+const MAX_TYPES: usize = 4;
 
 const ALWAYS: &str = "\
 Whatever these rules say:
@@ -53,7 +61,28 @@ fn sentences(rule: &Rule) -> Vec<String> {
         rule.unscreen.then(|| "Secrets in the answer reach the agent.".to_owned()),
         rule.shadow.then(|| "It is a shadow rule: recorded, and with no effect.".to_owned()),
     ];
-    [format!("{verb} {what} by {who}{when}.")].into_iter().chain(notes.into_iter().flatten()).collect()
+    [format!("{verb} {what} by {who}{when}.")]
+        .into_iter()
+        .chain(notes.into_iter().flatten())
+        .chain(effects(rule))
+        .collect()
+}
+
+/// The other calls that the rule applies to, through the effect of one that it names.
+fn effects(rule: &Rule) -> Vec<String> {
+    let named: BTreeSet<_> = rule.named_calls().filter(|_| rule.follows_effects()).collect();
+    let sentence = |named: &ActionName| {
+        let routes = implied::routes()
+            .filter(|(via, route)| route.does.iter().any(|id| named.names(id) && reach::reaches(rule, via, route, id)));
+        let mut calls = Vec::from_iter(routes.map(|(via, _)| via.to_owned()).collect::<BTreeSet<_>>());
+        let types = stacks::types_that_call(|id| named.names(id));
+        let (first, more) = types.split_at(types.len().min(MAX_TYPES));
+        let more = (!more.is_empty()).then(|| format!("{} more types", more.len()));
+        let types = list(first.iter().map(|kind| (*kind).to_owned()).chain(more).collect());
+        calls.extend((!types.is_empty()).then(|| format!("stack and Cloud Control calls on {types}")));
+        (!calls.is_empty()).then(|| format!("Through the effect {}, it also applies to {}.", named.name(), list(calls)))
+    };
+    named.into_iter().filter_map(sentence).collect()
 }
 
 fn action(named: &ActionName) -> String {

@@ -297,7 +297,7 @@ fn a_list_of_changes_that_may_be_short_proves_only_what_is_on_it() {
     let keep = r#"@id("keep") forbid (principal, action, resource) when { context.deletes.contains("Trail") };"#;
     let decide = |kind: &str, unlisted| {
         let mut asked = ask("cloudformation:UpdateStack", &[Class::Write], json!({}));
-        let change = Change { effect: Effect::Delete, resource: "R".into(), kind: kind.into(), properties: Vec::new() };
+        let change = Change::new(Effect::Delete, "R", kind);
         let inspection = Inspection { changes: vec![change], unlisted, ..Inspection::default() };
         asked.facts.as_mut().unwrap().inspection = Some(inspection);
         let decision = asked.decide(&rules(&[ALL, keep]));

@@ -1,6 +1,7 @@
 //! Helpers for the tests of the rules. The shipped rule sets have their own examples in `rules/`.
 
 mod deciding;
+mod effects;
 mod history;
 mod loading;
 mod logic;
