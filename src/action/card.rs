@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
 use crate::catalog::{self, Class, Classes};
-use crate::facts::{self, Change, EXISTS, Estimate, FEW_TARGETS, Fact, Role, Target};
+use crate::facts::{self, Change, EXISTS, Estimate, FEW_TARGETS, Fact, Mark, Role, Target};
 use crate::findings::Finding;
 use crate::recipes::{self, Difference};
 use crate::rules::judgment::Judgment;
@@ -34,6 +34,9 @@ pub struct Card {
     pub params: ParamsText,
     pub payload: Option<Payload>,
     pub targets: Vec<ShownTarget>,
+    /// Whether it acts on something in production. `None` where that is not known.
+    #[serde(default)]
+    pub production: Option<bool>,
     /// Current against requested values, removals first.
     pub differences: Vec<Difference>,
     /// Why it was held or denied.
@@ -66,11 +69,16 @@ pub struct ShownTarget {
     pub role: Role,
     /// `exists`, `does not exist`, `lookup failed`, `unchecked` or `not looked up`.
     pub status: String,
+    #[serde(default)]
+    pub production: Option<bool>,
     /// Empty where `tags_of` is set.
     pub tags: Arc<BTreeMap<String, String>>,
     /// In a long list, the position of an earlier target that has the same tags.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tags_of: Option<usize>,
+    /// An object's own, beside its bucket's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub own_tags: BTreeMap<String, String>,
     pub state: Params,
 }
 
@@ -112,6 +120,7 @@ impl Card {
             params: case.params.clone(),
             payload: case.payload.clone(),
             targets: case.targets().iter().zip(facts::tags_of(case.targets())).map(ShownTarget::of).collect(),
+            production: case.facts.as_ref().and_then(|facts| facts.acts_on(Mark::Production)),
             differences: differences(case).unwrap_or_default(),
             reason: decision.reason.clone(),
             rules: decision.rules.clone(),
@@ -150,6 +159,8 @@ impl ShownTarget {
             arn: target.arn.clone(),
             role: target.role,
             status: status.into(),
+            production: target.has(Mark::Production),
+            own_tags: resource.own_tags().map(|(key, value)| (key.clone(), value.clone())).collect(),
             tags: if tags_of.is_some() { Arc::default() } else { resource.tags },
             tags_of,
             state: resource.state,
@@ -218,7 +229,12 @@ fn differences(case: &Case) -> Option<Vec<Difference>> {
 }
 
 fn cautions(case: &Case) -> Vec<String> {
-    let mut cautions = failed_lookups(case.targets());
+    let mut cautions = Vec::new();
+    if case.decision.leaves_protection_unchecked() {
+        let verb = if case.classes.contains(Class::Destroy) { "destroy" } else { "change" };
+        cautions.push(format!("Protection could not be checked: this may {verb} something that is protected."));
+    }
+    cautions.extend(failed_lookups(case.targets()));
     if !case.decision.unchecked.is_empty() {
         cautions.push(format!("These forbids could not be checked: {}.", case.decision.unchecked.join(", ")));
     }
@@ -238,7 +254,9 @@ fn cautions(case: &Case) -> Vec<String> {
 fn failed_lookups(targets: &[Target]) -> Vec<String> {
     let mut failed = IndexMap::new();
     for (at, target) in targets.iter().enumerate() {
-        if let Fact::Failed(why) = &target.fact {
+        let why =
+            if let Fact::Failed(why) = &target.fact { Some(why.as_str()) } else { target.why_own_tags_are_unread() };
+        if let Some(why) = why {
             failed.entry((why, (targets.len() <= FEW_TARGETS).then_some(at))).or_insert((target, 0)).1 += 1;
         }
     }

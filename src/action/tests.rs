@@ -233,6 +233,7 @@ impl Real {
             has_connection: true,
             joined: None,
             grants: Vec::new(),
+            cap: None,
             continues: None,
         }
     }

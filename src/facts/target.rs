@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::mark::Mark;
 use crate::value::Value;
 use crate::wire::Params;
 
@@ -12,6 +13,8 @@ use crate::wire::Params;
 pub const EXISTS: &str = "exists";
 /// The field of a resource's state that lists the reads of details that failed.
 pub const UNREAD: &str = "unread";
+/// The name of a target where there is no telling which resource the call means.
+pub const UNTRACED: &str = "(not traced)";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
@@ -57,6 +60,9 @@ pub struct Resource {
     /// Shared, since each of a bucket's objects carries the bucket's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: Arc<BTreeMap<String, String>>,
+    /// Read only for a part that can have them, and that the call changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_tags: Option<OwnTags>,
     /// What tells this resource from another made later under the same name.
     #[serde(default, skip_serializing_if = "Params::is_empty")]
     pub identity: Params,
@@ -65,9 +71,35 @@ pub struct Resource {
     pub state: Params,
 }
 
+/// The tags of an object itself. Whoever writes an object chooses them, so they can deny or hold, and never permit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OwnTags {
+    Read(BTreeMap<String, String>),
+    /// The lookup failed, for this reason.
+    Unread(String),
+}
+
 impl Target {
     pub fn title(&self) -> String {
         format!("{} {}", self.kind, self.name)
+    }
+
+    /// `None` where its tags are not known. A guess can show that it has the mark, and never that it lacks it.
+    pub fn has(&self, mark: Mark) -> Option<bool> {
+        if self.fact.resource().is_some_and(|resource| resource.has(mark)) {
+            return Some(true);
+        }
+        matches!(self.fact, Fact::Found(_) | Fact::Absent)
+            .then_some(false)
+            .filter(|_| self.why_own_tags_are_unread().is_none())
+    }
+
+    pub fn why_own_tags_are_unread(&self) -> Option<&str> {
+        match &self.fact.resource()?.own_tags {
+            Some(OwnTags::Unread(why)) => Some(why),
+            _ => None,
+        }
     }
 }
 
@@ -89,6 +121,24 @@ impl Fact {
 }
 
 impl Resource {
+    pub fn has(&self, mark: Mark) -> bool {
+        self.tags.iter().chain(self.own_tags()).any(|(key, value)| mark.is_set_by(key, value))
+    }
+
+    pub fn own_tags(&self) -> impl Iterator<Item = (&String, &String)> {
+        let read = if let Some(OwnTags::Read(tags)) = &self.own_tags { Some(tags) } else { None };
+        read.into_iter().flatten()
+    }
+
+    /// The tags that a call to retag it would change, if they are known.
+    pub fn editable_tags(&self) -> Option<&BTreeMap<String, String>> {
+        match &self.own_tags {
+            None => Some(&self.tags),
+            Some(OwnTags::Read(tags)) => Some(tags),
+            Some(OwnTags::Unread(_)) => None,
+        }
+    }
+
     /// Only a field that both have can tell them apart.
     pub fn is_other_than(&self, other: &Self) -> bool {
         self.identity.iter().any(|(label, value)| other.identity.get(label).is_some_and(|other| other != value))
