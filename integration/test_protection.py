@@ -1,11 +1,12 @@
 """Rules see what a call is aimed at, from the gateway's own lookups."""
 
 import math
+import re
 
 import pytest
 
 from harness.marks import on_both, on_localstack
-from harness.relay import answer
+from harness.relay import Reply, answer
 from harness.resources import ALLOW_ALL, PROTECT, make_function, make_instances, make_role, make_table
 from harness.rules import ASK_FIRST, EVERYTHING, READS, forbid, permit, tagged
 from harness.sdk import attempt, client, expect
@@ -176,11 +177,26 @@ def test_a_read_costs_no_lookup(serve, relay, queue):
     assert relay.count("*Queue*") == 1
 
 
-def test_a_thousand_targets_take_a_few_lookups(agent, relay, direct, name):
-    ids = make_instances(direct, name, 1000)
-    expect("OK", agent("ec2").terminate_instances, InstanceIds=ids)
+def test_a_thousand_targets_take_a_few_lookups(agent, relay):
+    """An emulator can take longer to describe so many than the gateway waits, so the relay answers."""
+
+    def describe(exchange):
+        numbers = re.findall(r"(?:i|vol)-([0-9a-f]{17})", exchange.arrival.body.decode())
+        disk = "<item><ebs><volumeId>vol-{0}</volumeId><deleteOnTermination>true</deleteOnTermination></ebs></item>"
+        instance = f"<item><instanceId>i-{{0}}</instanceId><blockDeviceMapping>{disk}</blockDeviceMapping></item>"
+        instances = f"<instancesSet>{''.join(map(instance.format, numbers))}</instancesSet>"
+        volumes = "".join(map("<item><volumeId>vol-{}</volumeId></item>".format, numbers))
+        found = {
+            "DescribeInstances": f"<reservationSet><item>{instances}</item></reservationSet>",
+            "DescribeVolumes": f"<volumeSet>{volumes}</volumeSet>",
+        }
+        return Reply(200, f"<Response>{found[exchange.arrival.call]}</Response>".encode())
+
+    relay.on("Describe*", describe, math.inf)
+    relay.on("TerminateInstances", answer(200, "<TerminateInstancesResponse/>"))
+    expect("OK", agent("ec2").terminate_instances, InstanceIds=[f"i-{number:017x}" for number in range(1000)])
     assert relay.changes() == ["TerminateInstances"]
-    assert relay.count("Describe*") <= 20
+    assert (relay.count("DescribeInstances"), relay.count("DescribeVolumes")) == (5, 5)
 
 
 def test_syncing_a_thousand_files_does_not_take_a_thousand_lookups(serve, relay, bucket):

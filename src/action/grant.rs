@@ -33,7 +33,7 @@ pub struct Given {
 /// What it takes to ask the rules about a costly call again, as if it cost all that a grant has released.
 pub struct CostCap {
     rules: Arc<RuleSet>,
-    call: Call,
+    call: Arc<Call>,
 }
 
 /// Whether one of the grants that match a call can release it.
@@ -115,7 +115,7 @@ pub(super) fn refund_cost(tx: &mut Tx<'_>, case: &Case, id: ActionId) -> Result<
 
 impl CostCap {
     /// `None` for a call that would cost a grant nothing.
-    pub fn of(case: &Case, rules: &Arc<RuleSet>, call: &Call) -> Option<Box<Self>> {
+    pub fn of(case: &Case, rules: &Arc<RuleSet>, call: &Arc<Call>) -> Option<Box<Self>> {
         (case.decision.grantable && cents(case) > 0)
             .then(|| Box::new(Self { rules: rules.clone(), call: call.clone() }))
     }

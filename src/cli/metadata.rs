@@ -6,14 +6,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::request::Builder;
 use http::{Request, StatusCode, Uri};
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
+use http_body_util::{BodyExt, Limited};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::routes::variable;
+use crate::http_client::{Connector, Route};
+use crate::tls::Trust;
 
 const USUAL: [&str; 2] = ["http://169.254.169.254", "http://[fd00:ec2::254]"];
 const CONTAINER_HOST: &str = "http://169.254.170.2";
@@ -60,9 +59,9 @@ pub async fn instances() -> Vec<String> {
 
 /// The status and body of an answer.
 pub async fn fetch(request: Builder) -> Option<(StatusCode, Bytes)> {
-    let client: Client<HttpConnector, Empty<Bytes>> = Client::builder(TokioExecutor::new()).build_http();
+    let client = Connector::new(&Trust::default(), Route::Direct).ok()?;
     let exchange = async {
-        let (head, body) = client.request(request.body(Empty::new()).ok()?).await.ok()?.into_parts();
+        let (head, body) = client.send(request.body(Bytes::new()).ok()?).await.ok()?.into_parts();
         Some((head.status, Limited::new(body, SIZE_LIMIT).collect().await.ok()?.to_bytes()))
     };
     timeout(TIME_LIMIT, exchange).await.ok()?
