@@ -75,6 +75,8 @@ fn trees_below(top: &Path) -> Vec<PathBuf> {
 /// Other folders of hooks, and the files that are included. Reading the configuration runs none of its commands.
 fn configured(tree: &Path) -> Vec<(PathBuf, Absent)> {
     let mut git = Command::new("git");
+    // Not `current_dir`: with `.` on the PATH, that would run a `git` which the tree holds.
+    git.arg("-C").arg(tree);
     git.args([
         "config",
         "--null",
@@ -83,7 +85,7 @@ fn configured(tree: &Path) -> Vec<(PathBuf, Absent)> {
         "--get-regexp",
         r"^(core\.hookspath|include.*\.path)$",
     ]);
-    let Ok(output) = git.current_dir(tree).stdin(Stdio::null()).output() else { return Vec::new() };
+    let Ok(output) = git.stdin(Stdio::null()).output() else { return Vec::new() };
     let top = tree.ancestors().find(|it| it.join(".git").exists()).unwrap_or(tree);
     let text = String::from_utf8_lossy(&output.stdout);
     let (mut fields, mut files) = (text.split('\0'), Vec::new());
