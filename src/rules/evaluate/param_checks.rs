@@ -41,6 +41,8 @@ pub struct Check {
     except: Vec<String>,
     when: Option<(String, String)>,
     unless: Option<(String, String)>,
+    #[serde(default)]
+    narrowed_by: Vec<Path>,
 }
 
 /// The findings, and whether a value that a check reads is masked.
@@ -57,7 +59,11 @@ pub fn run(call: &Call, account: &str, completeness: Completeness) -> (Vec<Findi
     for check in listed.filter(|check| check.applies(&call.params)) {
         for path in &check.paths {
             let secret = path.member(service, call.op.input()).is_some_and(|member| member.secret);
-            path.values(&call.params).into_iter().for_each(|value| search.read(&check.read, value, secret));
+            for value in path.values(&call.params) {
+                let narrower =
+                    || check.narrowed_by.iter().find_map(|path| path.first(&call.params).filter(|it| **it != ""));
+                search.read(&check.read, if *value == "*" { narrower().unwrap_or(value) } else { value }, secret);
+            }
         }
     }
     (search.findings, search.masked)
