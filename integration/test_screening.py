@@ -13,6 +13,7 @@ from harness.resources import launch, make_function
 from harness.rules import EVERYTHING, READS, permit
 from harness.sdk import client, expect
 
+MARKER = "countersign-screened-"
 PASSWORD = "correct-horse-battery-staple"
 # The pair that AWS's documentation uses as its example.
 KEY_ID, SECRET_KEY = "AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"
@@ -165,7 +166,10 @@ def test_a_dynamodb_attribute_with_a_telling_name_is_screened(serve, direct, nam
         TableName=name, AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}], **schema
     )
     secrets = {"password": {"S": 'hun"ter\\'}, "StripeApiKey": {"S": "x"}, "refresh_token": {"S": "password=hunter2"}}
-    secrets |= {key: {"S": "x"} for key in ("idToken", "secret-key", "secret_value", "contraseña_password")}
+    secrets |= {
+        key: {"S": "x"}
+        for key in ("token", "private_key", "pwd", "idToken", "secret-key", "secret_value", "contraseña_password")
+    }
     ordinary = {
         "id": {"S": "password"},
         "next_token": {"S": "x"},
@@ -181,6 +185,72 @@ def test_a_dynamodb_attribute_with_a_telling_name_is_screened(serve, direct, nam
     (seen,) = client(serve().env(), "dynamodb").scan(TableName=name)["Items"]
     assert {key: seen[key] for key in ordinary} == ordinary
     for attributes in (seen, seen["nested"]["M"]):
-        assert all(attributes[key]["S"].startswith("countersign-screened-") for key in secrets)
+        assert all(attributes[key]["S"].startswith(MARKER) for key in secrets)
     unscreened = serve('@id("all") @unscreen permit (principal, action, resource);')
     assert client(unscreened.env(), "dynamodb").scan(TableName=name)["Items"] == [item]
+
+
+@on_both
+def test_metadata_tags_and_subscriptions_are_screened(gateway, relay, direct, bucket, name):
+    direct("s3").put_object(Bucket=bucket, Key="k", Body=b"x", Metadata={"api-key": PASSWORD, "owner": "ann"})
+    s3, sns = client(gateway.env(), "s3"), client(gateway.env(), "sns")
+    for read in (s3.head_object, s3.get_object):
+        seen = read(Bucket=bucket, Key="k")
+        assert (PASSWORD in str(seen), seen["Metadata"]["owner"]) == (False, "ann")
+
+    topic = direct("sns").create_topic(Name=name, Tags=[{"Key": "db_password", "Value": PASSWORD}])["TopicArn"]
+    assert sns.list_tags_for_resource(ResourceArn=topic)["Tags"][0]["Value"].startswith(MARKER)
+    relay.on("POST /in*", answer(200))
+    direct("sns").subscribe(TopicArn=topic, Protocol="http", Endpoint=f"{relay.url}/in?apiKey={PASSWORD}")
+    (subscription,) = sns.list_subscriptions_by_topic(TopicArn=topic)["Subscriptions"]
+    assert subscription["Endpoint"].startswith(f"{relay.url}/in?apiKey={MARKER}")
+
+
+def test_a_tag_that_is_screened_is_on_no_card_and_in_no_log(gateway, direct, queue):
+    direct("sqs").tag_queue(QueueUrl=queue, Tags={"db_password": PASSWORD, "team": "blue"})
+    expect("CountersignHeld", client(gateway.env(), "sqs").tag_queue, QueueUrl=queue, Tags={"api_key": SECRET_KEY})
+    shown = str([gateway.approve(), gateway.log()])
+    assert ("blue" in shown, PASSWORD in shown, SECRET_KEY in shown) == (True, False, False)
+    client(gateway.env(), "sqs").tag_queue(QueueUrl=queue, Tags={"api_key": SECRET_KEY})
+    assert direct("sqs").list_queue_tags(QueueUrl=queue)["Tags"]["api_key"] == SECRET_KEY
+
+
+def test_a_template_keeps_its_code_and_loses_its_secrets(gateway, direct, name):
+    code = 'def handle(event, context):\n    password = event.get("pw")\n'
+    metadata = {"Code": code, "Environment": [{"Name": "DB_PASSWORD", "Value": PASSWORD}]}
+    template = {
+        "Parameters": {"ApiToken": {"Type": "String", "Default": PASSWORD}},
+        "Resources": {"Topic": {"Type": "AWS::SNS::Topic", "Metadata": metadata}},
+    }
+    direct("cloudformation").create_stack(StackName=name, TemplateBody=json.dumps(template))
+    seen = client(gateway.env(), "cloudformation").get_template(StackName=name)["TemplateBody"]
+    assert (PASSWORD in str(seen), seen["Resources"]["Topic"]["Metadata"]["Code"]) == (False, code)
+
+
+@on_localstack
+def test_a_screened_message_has_the_digests_that_sqs_gives_it(serve, direct, queue):
+    attributes = {
+        "api_key": {"DataType": "String", "StringValue": PASSWORD},
+        "private_key": {"DataType": "Binary", "BinaryValue": PASSWORD.encode()},
+        "attempt": {"DataType": "Number", "StringValue": "1"},
+    }
+    send = direct("sqs").send_message
+    send(QueueUrl=queue, MessageBody=f"password={PASSWORD}", MessageAttributes=attributes)
+    sqs = client(serve(EVERYTHING).env(), "sqs")
+    (seen,) = sqs.receive_message(QueueUrl=queue, MessageAttributeNames=["All"])["Messages"]
+    assert PASSWORD not in str(seen)
+    sent = send(QueueUrl=queue, MessageBody=seen["Body"], MessageAttributes=seen["MessageAttributes"])
+    assert (seen["MD5OfBody"], seen["MD5OfMessageAttributes"]) == (
+        sent["MD5OfMessageBody"],
+        sent["MD5OfMessageAttributes"],
+    )
+
+
+def test_an_agent_reads_back_what_it_wrote_but_not_what_was_restored(serve, direct, name):
+    make_function(direct, name, DB_PASSWORD=PASSWORD)
+    gateway = serve(EVERYTHING)
+    aws_lambda = client(gateway.env(), "lambda")
+    written = variables(aws_lambda, name) | {"API_KEY": SECRET_KEY}
+    aws_lambda.update_function_configuration(FunctionName=name, Environment={"Variables": written})
+    assert variables(aws_lambda, name) == written
+    assert variables(client(gateway.env("other"), "lambda"), name)["API_KEY"].startswith(MARKER)

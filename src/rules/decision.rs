@@ -50,6 +50,9 @@ pub struct Decision {
     /// The answer goes to the agent with its secrets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unscreen: bool,
+    /// It is a read of settings that is held because its client needs their secrets. Only a grant that unscreens covers it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reads_back: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shadow: Vec<Shadowed>,
     /// To be counted and charged when the call is released.
@@ -101,6 +104,17 @@ impl Verdict {
 }
 
 impl Decision {
+    /// For a read of these classes that was judged as a `read-secret` on its client's word that it keeps state. Any
+    /// agent can say that, so it takes a person, even where the rules would permit a `read-secret`.
+    pub fn hold_read_back(&mut self, classes: Classes) {
+        if self.verdict == Verdict::Permit {
+            (self.verdict, self.grantable, self.rules) = (Verdict::Hold, true, Vec::new());
+        }
+        if self.verdict == Verdict::Hold {
+            (self.held, self.reads_back) = (classes, true);
+        }
+    }
+
     /// A verdict with nothing attached.
     pub fn new(verdict: Verdict) -> Self {
         Self {
@@ -115,6 +129,7 @@ impl Decision {
             grantable: false,
             held: Classes::default(),
             unscreen: false,
+            reads_back: false,
             shadow: Vec::new(),
             budgets: Vec::new(),
             remember_released: Vec::new(),

@@ -1,15 +1,22 @@
-//! Applies the patterns to a body without parsing all of it: only a string that holds a hint is read and rewritten.
+//! Screens a body without decoding it. Only a string that holds a hint is read and rewritten, and the structure is
+//! walked only if such a string could be the name of another.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use http::StatusCode;
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 use minicbor::data::Token;
 
 use super::error::ScreenError;
-use super::marker::Markers;
-use super::patterns::{Patterns, splice};
+use super::marker::{Markers, is_marker};
+use super::names::MAX_NAME;
+use super::pairs::{Model, Pair, Pairs};
+use super::patterns::Patterns;
+use super::text::splice;
+use super::walk::{self, Place};
 use crate::catalog::{Location, Member, Op, Protocol, Shape};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,22 +28,23 @@ pub(super) enum Syntax {
     Plain,
 }
 
+type Edit = (Range<usize>, Vec<u8>);
+
 /// `body` with markers in place of secrets, or `None` if it has none.
 pub(super) fn screen(
-    syntax: impl FnOnce() -> Syntax,
+    op: Op,
+    syntax: Syntax,
     body: &[u8],
     patterns: &Patterns,
     markers: &Markers,
 ) -> Result<Option<Vec<u8>>, ScreenError> {
-    let mut hints = patterns.hints(body);
+    let mut hints = patterns.hints_in(body, syntax != Syntax::Cbor);
     if hints.is_empty() {
         return Ok(None);
     }
-    let syntax = syntax();
-    let malformed = || ScreenError("it is not well formed".to_owned());
     let mut cbor = Cbor { decoder: minicbor::Decoder::new(body), key: None, array_items: 0 };
     let mut edits = Vec::new();
-    let mut done = 0;
+    let (mut done, mut has_names, mut last_clean) = (0, false, None);
     while let Some(at) = hints.next_from(done) {
         let (span, name) = match syntax {
             Syntax::Json => json_string(body, at),
@@ -46,25 +54,79 @@ pub(super) fn screen(
         }
         .ok_or_else(malformed)?;
         done = span.end.max(at + 1);
-        if syntax == Syntax::Json
-            && let Some(value) = patterns.attribute.group_after(body, span.start)
-        {
-            let (name, secret) = body.get(span).zip(body.get(value.clone())).ok_or_else(malformed)?;
-            let marker = markers.make(&[], &[&String::from_utf8_lossy(name)], secret);
-            done = value.end;
-            edits.push((value, syntax.write(marker.into()).ok_or_else(malformed)?));
-            continue;
-        }
-        if !span.contains(&at) || name.is_some_and(|name| patterns.names.kept.matches(name)) {
+        // Each item of a table repeats the names of its attributes.
+        if !span.contains(&at) || last_clean.is_some() && last_clean == body.get(span.clone()) {
             continue;
         }
         let text = body.get(span.clone()).and_then(|raw| syntax.read(raw)).ok_or_else(malformed)?;
+        has_names = has_names || could_be_name(&text, patterns);
+        if name.is_some_and(|name| patterns.names.kept.matches(name)) || markers.is_shown(&text) {
+            continue;
+        }
         let field = String::from_utf8_lossy(name.unwrap_or_default());
-        if let Some(screened) = patterns.replace(&text, |secret| markers.make(&[], &[&field], secret)) {
-            edits.push((span, syntax.write(screened).ok_or_else(malformed)?));
+        match patterns.replace(&text, |secret| markers.hide(&[], &[&field], b"", secret)) {
+            Some(screened) => edits.push((span, syntax.write(screened).ok_or_else(malformed)?)),
+            None => last_clean = body.get(span),
         }
     }
+    if has_names {
+        // A value that is replaced whole comes first, and so is the one that stays.
+        edits = named(op, syntax, body, patterns, markers)?.into_iter().chain(edits).collect();
+        edits.sort_by_key(|(span, _)| span.start);
+        edits.dedup_by(|next, kept| next.0.start < kept.0.end);
+    }
     Ok(splice(body, edits))
+}
+
+/// A log line is not a name, and walking the structure for each answer that has one would be slow.
+fn could_be_name(text: &[u8], patterns: &Patterns) -> bool {
+    let is_phrase = || memchr_iter(b' ', text).nth(MAX_SPACES_IN_A_NAME).is_some();
+    text.len() <= MAX_NAME && !is_phrase() && patterns.is_name(text)
+}
+
+const MAX_SPACES_IN_A_NAME: usize = 5;
+
+/// Replaces the values that have a telling name.
+fn named(
+    op: Op,
+    syntax: Syntax,
+    body: &[u8],
+    patterns: &Patterns,
+    markers: &Markers,
+) -> Result<Vec<Edit>, ScreenError> {
+    let payload = op.output().iter().find(|member| member.location == Location::Payload);
+    let model = match payload.map(|member| op.service.shape(member.shape)) {
+        _ if syntax == Syntax::Xml => Model::AllKeys,
+        Some(Shape::Structure(structure)) => Model::Members(op.service, &structure.members),
+        _ => Model::Members(op.service, op.output()),
+    };
+    let mut pairs = Pairs::new(&patterns.names, &patterns.values, model);
+    match syntax {
+        Syntax::Json => walk::json::walk(body, &mut pairs, drop),
+        Syntax::Xml => walk::xml::walk(body, &patterns.names, &mut pairs),
+        Syntax::Cbor => walk::cbor::walk(body, &mut pairs),
+        Syntax::Plain => None,
+    };
+    let mut edits = Vec::new();
+    // An SDK would not take a marker for a number.
+    for Pair { name, place: Place { span, .. }, is_binary, .. } in
+        pairs.finish().into_iter().filter(|it| !it.place.is_bare)
+    {
+        let span = if syntax == Syntax::Json { span.start.saturating_sub(1)..span.end + 1 } else { span };
+        let secret = body.get(span.clone()).and_then(|raw| syntax.read(raw)).ok_or_else(malformed)?;
+        if markers.is_shown(&secret) || is_binary && STANDARD.decode(&secret).is_ok_and(|bytes| is_marker(&bytes)) {
+            continue;
+        }
+        if let Some(marker) = markers.hide(&[], &[&String::from_utf8_lossy(name)], name, &secret) {
+            let marker = if is_binary { STANDARD.encode(marker) } else { marker };
+            edits.push((span, syntax.write(marker.into()).ok_or_else(malformed)?));
+        }
+    }
+    Ok(edits)
+}
+
+fn malformed() -> ScreenError {
+    ScreenError("it is not well formed".to_owned())
 }
 
 impl Syntax {

@@ -2,18 +2,26 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use md5::{Digest, Md5};
 
 use super::marker::Markers;
+use super::names::Telling;
 use super::patterns::Patterns;
 use crate::catalog::{Member, Op, Screening, Service, Shape};
 use crate::value::Value;
 use crate::wire::Params;
 
+/// Which values of those members get a marker.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    Secrets,
+    /// Gives every marker that this version, or one that showed less, can have given out.
+    All,
+}
+
 /// Returns whether anything was replaced.
-pub(super) fn screen(op: Op, results: &mut Params, patterns: &Patterns, markers: &Markers) -> bool {
-    let mut walk =
-        Walk { service: op.service, patterns, markers, resource: Vec::new(), labels: Vec::new(), changed: false };
+pub(super) fn screen(op: Op, results: &mut Params, patterns: &Patterns, markers: &Markers, extent: Extent) -> bool {
+    let (resource, labels) = (Vec::new(), Vec::new());
+    let mut walk = Walk { service: op.service, patterns, markers, extent, resource, labels, changed: false };
     walk.structure(results, op.output());
     walk.changed
 }
@@ -27,6 +35,7 @@ struct Walk<'a> {
     service: &'static Service,
     patterns: &'a Patterns,
     markers: &'a Markers<'a>,
+    extent: Extent,
     /// What the enclosing structures say the resource is. Whichever operation reads it, this is the same.
     resource: Vec<String>,
     /// The enclosing map keys and item names.
@@ -41,9 +50,7 @@ impl Walk<'_> {
         self.resource.extend(naming.filter_map(|member| Some(fields.get(&member.name)?.as_str()?.to_owned())));
         self.labels.extend(label(fields, self.patterns).map(str::to_owned));
         for member in members {
-            if let Some(digested) = &member.md5_of {
-                self.digested(fields, digested, &member.name);
-            } else if let Some(value) = fields.get_mut(&member.name) {
+            if let Some(value) = fields.get_mut(&member.name) {
                 self.value(value, member, &member.name, None);
             }
         }
@@ -69,8 +76,8 @@ impl Walk<'_> {
             (Value::String(text), _) => {
                 let base64 = member.base64 || matches!(shape, Shape::Blob);
                 let screened = if screening.is_some_and(|screening| self.is_secret(screening, text)) {
-                    let marker = self.marker(name, text.as_bytes());
-                    Some(if base64 { STANDARD.encode(marker) } else { marker })
+                    self.whole(name, text.as_bytes())
+                        .map(|marker| if base64 { STANDARD.encode(marker) } else { marker })
                 } else if member.base64 {
                     STANDARD
                         .decode(&text)
@@ -94,34 +101,45 @@ impl Walk<'_> {
         if text.bytes().all(|byte| byte == b'*') {
             return false;
         }
-        let (names, label) = (&self.patterns.names, self.labels.last().map_or("", String::as_str));
-        let named_secret =
-            || names.secret.matches(label) && !names.reference.matches(label) && !text.starts_with("arn:");
+        let Patterns { names, values, .. } = self.patterns;
+        let (label, text) = (self.labels.last().map_or(&[][..], String::as_bytes), text.as_bytes());
         let by_name = match screening {
+            _ if self.extent == Extent::All => true,
             Screening::Secret => true,
-            Screening::Setting => !names.ordinary.matches(label) || named_secret(),
-            Screening::Output => named_secret(),
-        };
-        by_name || !self.patterns.secrets(text.as_bytes()).is_empty()
-    }
-
-    /// Applies the patterns to a member here, while its digest can be made to match.
-    fn digested(&mut self, fields: &mut Params, name: &str, digest: &str) {
-        if let Some(screened) = fields.get(name).and_then(|text| self.scanned(name, text.as_str()?.as_bytes())) {
-            if let Some(digest) = fields.get_mut(digest) {
-                *digest = hex::encode(Md5::digest(&screened)).into();
+            Screening::Setting if !names.ordinary.matches(label) => values.may_be_secret(names.tell(label), text),
+            Screening::Setting | Screening::Output => {
+                names.has_secret_word(label) && values.may_be_secret(names.tell(label).max(Telling::Perhaps), text)
             }
-            fields.insert(name.to_owned(), String::from_utf8_lossy(&screened).into());
-            self.changed = true;
+        };
+        let is_foreign = |span| !text.get(span).is_some_and(|it| self.markers.is_own(&self.resource, b"", it));
+        if by_name {
+            return true;
         }
+        let found = self.patterns.secrets(text);
+        if !found.is_empty() && !found.iter().cloned().any(is_foreign) {
+            self.markers.show(text);
+            return false;
+        }
+        !found.is_empty()
     }
 
-    fn scanned(&self, name: &str, text: &[u8]) -> Option<Vec<u8>> {
-        self.patterns.replace(text, |secret| self.marker(name, secret))
+    fn whole(&self, member: &str, secret: &[u8]) -> Option<String> {
+        if self.patterns.names.fleeting.matches(member) {
+            return Some(self.markers.make(&self.resource, &self.field(member), secret));
+        }
+        let name = self.labels.last().map_or(member, String::as_str);
+        let marker = self.markers.hide(&self.resource, &self.field(member), name.as_bytes(), secret);
+        if marker.is_none() {
+            self.markers.show(secret);
+        }
+        marker
     }
 
-    fn marker(&self, name: &str, secret: &[u8]) -> String {
-        let field: Vec<&str> = self.labels.iter().map(String::as_str).chain([name]).collect();
-        self.markers.make(&self.resource, &field, secret)
+    fn scanned(&self, member: &str, text: &[u8]) -> Option<Vec<u8>> {
+        self.patterns.replace(text, |secret| self.markers.hide(&self.resource, &self.field(member), b"", secret))
+    }
+
+    fn field<'a>(&'a self, member: &'a str) -> Vec<&'a str> {
+        self.labels.iter().map(String::as_str).chain([member]).collect()
     }
 }

@@ -1,17 +1,28 @@
 //! Keeps secrets out of answers, and puts them back when an agent returns what it was given.
 //!
-//! An answer passes two screens. `members` replaces the values that the catalog's overlays name, and `body` replaces
-//! what `patterns` finds in any other text. `restore` undoes the first for a read-modify-write.
+//! An answer passes two screens. `members` replaces the values that the catalog's overlays name. `body` and `headers`
+//! replace the values that `pairs` finds a telling name for, and what `text` finds within any other. `restore` undoes
+//! the first for a read-modify-write, and `request` applies the second to what is logged.
 
 mod answer;
+mod assignments;
 mod body;
+mod digests;
 mod error;
+mod headers;
 mod marker;
 mod members;
+mod names;
+mod pairs;
 mod patterns;
+mod request;
 mod restore;
 #[cfg(test)]
 mod tests;
+mod text;
+mod walk;
+mod written;
 
-pub use answer::{Screen, delivers_secrets};
+pub use answer::{Screen, Screened, delivers_secrets};
 pub use restore::{RestoreError, WITHHELD};
+pub use written::Viewer;

@@ -1,42 +1,38 @@
-//! Finds well-known kinds of secret in text, as `catalog/patterns.toml` describes them.
+//! `catalog/patterns.toml`, compiled, and the quick search for the places in a text where a secret may be.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 use regex_automata::util::syntax;
 use regex_automata::{Input, meta};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use super::assignments::Code;
 use super::error::ScreenError;
 use super::marker;
+use super::names::{Form, MAX_NAME, Names, Telling, Values, compile};
 
 pub(super) struct Patterns {
     pub names: Names,
-    pub attribute: Name,
-    /// Together they match every hint.
-    passes: Vec<meta::Regex>,
-    /// One that matches them all. It is slow for each byte, but the others are slow to start.
-    short_pass: [meta::Regex; 1],
+    pub values: Values,
+    pub code: Code,
+    /// By the kind of file.
+    pub files: BTreeMap<String, Form>,
+    format_hints: meta::Regex,
+    name_hints: meta::Regex,
+    /// Matches both kinds of hint. It is slow for each byte, but the others are slow to start.
+    any_hint: meta::Regex,
     finders: Vec<Regex>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Names {
-    pub kept: Name,
-    pub label: Name,
-    pub ordinary: Name,
-    pub secret: Name,
-    pub reference: Name,
-}
-
-pub(super) struct Name(Regex);
-
 /// The places in one text where a secret may be. The text may still be escaped as JSON or XML.
 pub(super) struct Hints<'a> {
+    patterns: &'a Patterns,
     text: &'a [u8],
-    /// The passes that have more to give, each with its next place.
-    ahead: Vec<(usize, &'a meta::Regex)>,
+    format: Option<usize>,
+    name: Option<Range<usize>>,
+    has_words: bool,
 }
 
 const SHORT: usize = 256;
@@ -44,11 +40,8 @@ const SHORT: usize = 256;
 impl Patterns {
     pub fn load() -> Result<Self, ScreenError> {
         let invalid = |error: &dyn std::fmt::Display| ScreenError(format!("catalog/patterns.toml: {error}"));
-        let file: File =
+        let File { names, values, code, files, patterns } =
             toml::from_str(include_str!("../../catalog/patterns.toml")).map_err(|error| invalid(&error))?;
-        // The vector search takes about 64 prefixes, and a word in every mix of cases is 16 of them.
-        let hints = file.patterns.iter().flat_map(|pattern| &pattern.hints).map(String::as_str);
-        let (caseless, exact): (Vec<_>, Vec<_>) = hints.clone().partition(|hint| hint.contains("(?i"));
         let pass = |hint: &str, is_for_long: bool| {
             meta::Regex::builder()
                 .configure(meta::Config::new().utf8_empty(false).auto_prefilter(is_for_long))
@@ -59,61 +52,87 @@ impl Patterns {
         let finder = |pattern: &Pattern| {
             compile(&pattern.find).map_err(|error| invalid(&format_args!("{}: {error}", pattern.name)))
         };
-        let exact = exact.join("|");
+        let formats = Vec::from_iter(patterns.iter().flat_map(|pattern| &pattern.hints).map(String::as_str)).join("|");
         Ok(Self {
-            passes: caseless.into_iter().chain([&*exact]).map(|hint| pass(hint, true)).collect::<Result<_, _>>()?,
-            short_pass: [pass(&hints.collect::<Vec<_>>().join("|"), false)?],
-            finders: file.patterns.iter().map(finder).collect::<Result<_, _>>()?,
-            names: file.names,
-            attribute: file.attribute,
+            format_hints: pass(&formats, true)?,
+            name_hints: pass(&names.hint, true)?,
+            any_hint: pass(&format!("{formats}|{}", names.hint), false)?,
+            finders: patterns.iter().map(finder).collect::<Result<_, _>>()?,
+            names,
+            values,
+            code,
+            files,
         })
     }
 
     pub fn hints<'a>(&'a self, text: &'a [u8]) -> Hints<'a> {
-        let passes = if text.len() < SHORT { self.short_pass.as_slice() } else { &self.passes };
-        Hints { text, ahead: passes.iter().filter_map(|pass| Some((search(pass, text, 0)?, pass))).collect() }
+        self.hints_in(text, true)
     }
 
-    /// `text` with each secret replaced, or `None` if it has none.
-    pub fn replace(&self, text: &[u8], mut with: impl FnMut(&[u8]) -> String) -> Option<Vec<u8>> {
-        let secrets = self.secrets(text);
-        let edits = secrets.into_iter().filter_map(|span| Some((span.clone(), with(text.get(span)?).into_bytes())));
-        splice(text, edits.collect())
-    }
-
-    /// In order, with overlapping ones joined.
-    pub fn secrets(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let mut spans = Vec::new();
-        if self.hints(text).is_empty() {
-            return spans;
+    /// Without `has_words`, as in CBOR, nothing shows where a name ends, so every hint of one counts.
+    pub fn hints_in<'a>(&'a self, text: &'a [u8], has_words: bool) -> Hints<'a> {
+        let mut hints = Hints { patterns: self, text, format: None, name: None, has_words };
+        if text.len() >= SHORT || search(&self.any_hint, text, 0).is_some() {
+            (hints.format, hints.name) = (search(&self.format_hints, text, 0), hints.name_from(0));
         }
+        hints
+    }
+
+    /// Where secrets of a well-known format are.
+    pub fn formats<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
         // Asking for captures allocates, so ask only the patterns that match.
-        for found in self.finders.iter().filter(|it| it.is_match(text)).flat_map(|it| it.captures_iter(text)) {
+        let matches = self.finders.iter().filter(|it| it.is_match(text)).flat_map(|it| it.captures_iter(text));
+        matches.flat_map(|found| {
             let groups = found.iter().skip(1).flatten();
-            spans.extend(groups.filter(|group| !marker::is_marker(group.as_bytes())).map(|group| group.range()));
-        }
-        spans.sort_by_key(|span| span.start);
-        spans.dedup_by(|next, kept| {
-            let overlaps = next.start <= kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
-            }
-            overlaps
-        });
-        spans
+            Vec::from_iter(groups.filter(|group| !marker::is_marker(group.as_bytes())).map(|group| group.range()))
+        })
+    }
+
+    /// Whether `text` is short enough for a name, and has a word that makes it that of a secret.
+    pub fn is_name(&self, text: &[u8]) -> bool {
+        text.len() <= MAX_NAME && self.hints(text).name.is_some()
     }
 }
 
 impl Hints<'_> {
+    /// The next word that may be the name of a secret.
+    fn name_from(&self, mut start: usize) -> Option<Range<usize>> {
+        let Patterns { names, name_hints, .. } = self.patterns;
+        loop {
+            let at = search(name_hints, self.text, start)?;
+            if !self.has_words {
+                return Some(at..at + 1);
+            }
+            let word = word_around(self.text, at);
+            let name = self.text.get(word.clone())?;
+            if names.tell(name) != Telling::No || name.len() > "key".len() && names.hidden.matches(name) {
+                return Some(word);
+            }
+            start = word.end;
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.ahead.is_empty()
+        self.format.is_none() && self.name.is_none()
+    }
+
+    pub fn has_format(&self) -> bool {
+        self.format.is_some()
     }
 
     /// The first from `start` on. Each call's `start` is later than the last one's.
     pub fn next_from(&mut self, start: usize) -> Option<usize> {
-        let text = self.text;
-        self.ahead.retain_mut(|(at, pass)| *at >= start || search(pass, text, start).map(|next| *at = next).is_some());
-        self.ahead.iter().map(|(at, _)| *at).min()
+        if self.format.is_some_and(|at| at < start) {
+            self.format = search(&self.patterns.format_hints, self.text, start);
+        }
+        if self.name.as_ref().is_some_and(|name| name.end <= start) {
+            self.name = self.name_from(start);
+        }
+        self.format.into_iter().chain(self.name.as_ref().map(|name| name.end - 1)).min()
+    }
+
+    pub fn names(self) -> impl Iterator<Item = Range<usize>> {
+        std::iter::successors(self.name.clone(), move |name| self.name_from(name.end))
     }
 }
 
@@ -122,37 +141,28 @@ fn search(pass: &meta::Regex, text: &[u8], start: usize) -> Option<usize> {
     pass.search_half(&rest)?.offset().checked_sub(1)
 }
 
-impl Name {
-    pub fn matches(&self, name: impl AsRef<[u8]>) -> bool {
-        self.0.is_match(name.as_ref())
+fn word_around(text: &[u8], at: usize) -> Range<usize> {
+    let is_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
+    let before = |end: usize| text.get(..end).unwrap_or_default();
+    let start_of = |end: usize| end - before(end).iter().rev().take(MAX_NAME / 2).take_while(is_word).count();
+    let after = text.get(at + 1..).unwrap_or_default();
+    let (mut start, end) = (start_of(at), at + 1 + after.iter().take(MAX_NAME / 2 - 1).take_while(is_word).count());
+    // "API key" is one name.
+    if end - start == "key".len() && before(start).ends_with(b" ") {
+        start = start_of(start - 1);
     }
-
-    /// Where its group is, if it matches what follows `start`.
-    pub fn group_after(&self, text: &[u8], start: usize) -> Option<Range<usize>> {
-        let group = self.0.captures(text.get(start..)?)?.get(1)?;
-        Some(start + group.start()..start + group.end())
-    }
-}
-
-/// Applies edits that are in order and do not overlap. `None` if there are none.
-pub(super) fn splice(text: &[u8], edits: Vec<(Range<usize>, Vec<u8>)>) -> Option<Vec<u8>> {
-    edits.first()?;
-    let mut spliced = Vec::with_capacity(text.len());
-    let mut done = 0;
-    for (span, replacement) in edits {
-        spliced.extend_from_slice(text.get(done..span.start).unwrap_or_default());
-        spliced.extend(replacement);
-        done = span.end;
-    }
-    spliced.extend_from_slice(text.get(done..).unwrap_or_default());
-    Some(spliced)
+    // The `n` of an escaped newline is no part of it.
+    let is_escape = before(start).ends_with(b"\\") && text.get(start).is_some_and(|byte| b"nrt".contains(byte));
+    start + usize::from(is_escape && start < at)..end
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    attribute: Name,
     names: Names,
+    values: Values,
+    code: Code,
+    files: BTreeMap<String, Form>,
     patterns: Vec<Pattern>,
 }
 
@@ -164,12 +174,11 @@ struct Pattern {
     find: String,
 }
 
-impl<'de> Deserialize<'de> for Name {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        compile(&String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_hints_are_few_enough_for_the_vector_search() {
+        let patterns = super::Patterns::load().unwrap();
+        assert_eq!([patterns.format_hints.is_accelerated(), patterns.name_hints.is_accelerated()], [true, true]);
     }
-}
-
-fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(pattern).unicode(false).ignore_whitespace(true).build()
 }

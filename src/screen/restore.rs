@@ -7,7 +7,8 @@ use std::collections::HashMap;
 
 use super::answer::Screen;
 use super::marker::{Markers, holds_marker};
-use super::members;
+use super::members::{self, Extent};
+use super::written::Viewer;
 use crate::catalog::{Path, RoundTrip, Shape};
 use crate::recipes::{ReadError, Reader};
 use crate::value::Value;
@@ -71,7 +72,8 @@ impl Screen {
             error => RestoreError::Unread(error),
         })?;
         let mut screened = current.clone();
-        members::screen(read.op, &mut screened, &self.patterns, &Markers::new(&self.key, account, &read));
+        let markers = Markers::new(&self.key, Viewer { agent: "", account }, &read, None);
+        members::screen(read.op, &mut screened, &self.patterns, &markers, Extent::All);
 
         let places = self.places(&trip.found_at, &screened).into_iter();
         let secrets: HashMap<_, _> =

@@ -21,6 +21,8 @@ use crate::shares::Memory;
 /// The body of the upstream's answer.
 pub struct UpstreamBody {
     body: Incoming,
+    /// Read by [`Self::peek`], and not yet passed on.
+    ahead: Bytes,
     bytes: usize,
     lease: Option<(Arc<Pool>, Connection)>,
 }
@@ -69,7 +71,7 @@ impl Pool {
 
 impl UpstreamBody {
     pub(super) fn new(body: Incoming, pool: Arc<Pool>, connection: Connection) -> Self {
-        let mut answer = Self { body, bytes: 0, lease: Some((pool, connection)) };
+        let mut answer = Self { body, ahead: Bytes::new(), bytes: 0, lease: Some((pool, connection)) };
         if answer.is_end_stream() {
             answer.give_back();
         }
@@ -111,6 +113,18 @@ impl UpstreamBody {
         Ok(whole.into())
     }
 
+    /// Its first `length` bytes, or all of a shorter one. They are still passed on.
+    pub async fn peek(&mut self, length: usize) -> hyper::Result<&[u8]> {
+        let mut ahead = std::mem::take(&mut self.ahead);
+        while ahead.len() < length && !self.is_end_stream() {
+            let Some(frame) = self.frame().await else { break };
+            let block = frame?.into_data().unwrap_or_default();
+            ahead = if ahead.is_empty() { block } else { [ahead, block].concat().into() };
+        }
+        self.ahead = ahead;
+        Ok(self.ahead.get(..length).unwrap_or(&self.ahead))
+    }
+
     fn give_back(&mut self) {
         if let Some((pool, connection)) = self.lease.take() {
             pool.put(connection, self.bytes > LARGE_ANSWER);
@@ -123,6 +137,9 @@ impl Body for UpstreamBody {
     type Error = hyper::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        if !self.ahead.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.ahead)))));
+        }
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         self.bytes += frame.iter().flatten().filter_map(Frame::data_ref).map(Bytes::len).sum::<usize>();
         if frame.is_none() || self.is_end_stream() {
@@ -132,11 +149,16 @@ impl Body for UpstreamBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.ahead.is_empty() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        let (mut hint, ahead) = (self.body.size_hint(), self.ahead.len() as u64);
+        if let Some(upper) = hint.upper() {
+            hint.set_upper(upper.saturating_add(ahead));
+        }
+        hint.set_lower(hint.lower().saturating_add(ahead));
+        hint
     }
 }
 

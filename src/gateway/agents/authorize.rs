@@ -179,7 +179,10 @@ impl Authorizer {
 
     /// Leaves out dates, signatures, the user agent and idempotency tokens, which differ between repeats.
     fn fingerprint(&self, proposal: &Proposal) -> String {
-        self.bound_hash(proposal, &proposal.call.canonical_bytes())
+        let mut call = proposal.call.canonical_bytes();
+        // An approval whose card showed no secret must not release one.
+        call.extend(proposal.exposure.map_or(&[][..], |_| b"\0read-secret"));
+        self.bound_hash(proposal, &call)
     }
 
     pub fn opening_key(&self, proposal: &Proposal, claim: &str) -> String {

@@ -21,6 +21,7 @@ pub struct Address<'a> {
 #[derive(Default, Deserialize)]
 struct Clients {
     discovered: Option<Path>,
+    keep_state: Vec<String>,
     object_urls: BTreeMap<String, Vec<String>>,
     client: Vec<Habits>,
 }
@@ -46,6 +47,11 @@ pub fn patience(user_agent: &str, attempts: &str) -> Option<Duration> {
     let is_last_attempt = count("attempt=").zip(count("max=")).is_some_and(|(attempt, max)| attempt >= max);
     let client = named(user_agent)?;
     client.seconds.filter(|_| is_last_attempt || !client.across_retries).map(Duration::from_secs)
+}
+
+/// Whether it compares what it reads with what it wrote, and undoes any difference.
+pub fn keeps_state(user_agent: &str) -> bool {
+    CLIENTS.keep_state.iter().any(|name| user_agent.contains(name))
 }
 
 /// Puts the gateway's address into each URL in a successful answer that this client would send its next call to.

@@ -1,5 +1,7 @@
 //! Gathering the facts that the rules need, and asking them.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::header::HOST;
@@ -8,11 +10,12 @@ use http::request::Parts;
 use super::admission::Admitted;
 use super::clients::{self, Address};
 use super::inspect::Investigator;
-use super::proposal::Proposal;
-use super::refusal::Refusal;
+use super::proposal::{Proposal, Restored};
+use super::refusal::{Exposure, Refusal};
 use crate::action::{self, Case};
 use crate::assessor::{Assessor, Subject};
 use crate::catalog;
+use crate::facts::{Fact, Facts};
 use crate::gateway::shared::{GrantMatch, Shared, UpstreamReader};
 use crate::recipes::Freshness;
 use crate::rules::{Needs, Question, RuleSet, Verdict};
@@ -60,13 +63,12 @@ impl Judge {
     }
 
     /// Puts secrets in place of markers, and S3's address in place of ours, so that the rules see what would be sent.
-    /// Returns the client's dialect if there were markers.
     pub async fn restore(
         &self,
         Admitted { decoded, share, .. }: &mut Admitted,
         identity: &Identity,
         parts: &Parts,
-    ) -> Result<Option<Dialect>, Refusal> {
+    ) -> Result<Option<Box<Restored>>, Refusal> {
         let address = Address { host: clients::text(parts.headers.get(HOST)), is_tls: self.is_tls };
         if let Some(params) = clients::with_real_urls(&decoded.call, address) {
             amend(decoded, params)?;
@@ -75,8 +77,11 @@ impl Judge {
         let Some(params) = self.screen.restore(&reader, identity.account(), &decoded.call).await? else {
             return Ok(None);
         };
-        amend(decoded, params)?;
-        Ok(Some(Dialect::of(parts, Some(&decoded.call.op.service.signing_name))))
+        let as_sent = amend(decoded, params)?;
+        Ok(Some(Box::new(Restored {
+            dialect: Dialect::of(parts, Some(&decoded.call.op.service.signing_name)),
+            as_sent,
+        })))
     }
 
     pub async fn judge(&self, proposal: &Proposal, freshness: Freshness) -> Result<Judged, Refusal> {
@@ -99,22 +104,29 @@ impl Judge {
         let history = (!keys.is_empty()).then(|| store.view(|view| action::history(view, keys))).transpose()?;
         question.history = history.as_ref();
 
-        let decision = rules.decide(&question);
-        let mut grants: Vec<GrantMatch> =
-            given().filter_map(|grant| grant.matches(&rules, &question, &decision)).collect();
+        let (mut decision, classes) = (rules.decide(&question), question.classes);
+        let reads_back = proposal.exposure == Some(Exposure::ReadBack);
+        if reads_back {
+            question.classes = call.op.classes(&call.params);
+            Arc::make_mut(&mut decision).hold_read_back(question.classes);
+        }
+        if let Some(exposure) = proposal.exposure.filter(|_| decision.verdict != Verdict::Permit) {
+            Arc::make_mut(&mut decision).reason =
+                format!("{} {}", exposure.explain(), decision.reason).trim_end().to_owned();
+        }
+        let matches = given().filter_map(|grant| grant.matches(&rules, &question, &decision));
+        let mut grants: Vec<GrantMatch> = matches.filter(|grant| grant.unscreens || !reads_back).collect();
         grants.sort_by_key(|grant| !grant.unscreens);
 
-        let Masked { params, hides_values } = call.masked(
-            |secret| Some(self.mask_value(secret)),
-            |text| self.screen.mask_text(text, |secret| self.mask(secret)),
-        );
+        let Masked { params, hides_values } = self.screen.mask_call(call, |secret| self.mask(secret));
+        facts.iter_mut().for_each(|facts| self.mask_tags(facts));
         let case = Case {
             agent: agent.to_owned(),
             operation: call.op.id().into(),
             account: account.to_owned(),
             principal: identity.principal().to_owned(),
             region: call.region.clone(),
-            classes: question.classes,
+            classes,
             params,
             unknown_members: call.unknown.clone(),
             payload: call.payload.clone(),
@@ -163,6 +175,24 @@ impl Judge {
         }
     }
 
+    /// A card and the log show no tag that an answer would not.
+    fn mask_tags(&self, facts: &mut Facts) {
+        // The objects of a bucket share its tags.
+        let mut last: Option<[Arc<BTreeMap<String, String>>; 2]> = None;
+        for target in &mut facts.targets {
+            let (Fact::Found(resource) | Fact::Unchecked(Some(resource))) = &mut target.fact else { continue };
+            let tags = &mut resource.tags;
+            let shown =
+                || tags.iter().map(|(key, value)| (key, self.screen.mask_named(key, value, |it| self.mask(it))));
+            let masked = match &last {
+                Some([clear, masked]) if Arc::ptr_eq(clear, tags) => masked.clone(),
+                _ if shown().all(|(_, value)| matches!(value, Cow::Borrowed(_))) => tags.clone(),
+                _ => Arc::new(shown().map(|(key, value)| (key.clone(), value.into_owned())).collect()),
+            };
+            last = Some([std::mem::replace(tags, masked.clone()), masked]);
+        }
+    }
+
     fn mask_value(&self, secret: &Value) -> String {
         match secret {
             Value::String(text) => self.mask(text.as_bytes()),
@@ -176,8 +206,8 @@ impl Judge {
     }
 }
 
-fn amend(Decoded { call, protocol, outgoing }: &mut Decoded, params: Params) -> Result<(), Refusal> {
+/// Returns the parameters as they were.
+fn amend(Decoded { call, protocol, outgoing }: &mut Decoded, params: Params) -> Result<Params, Refusal> {
     *outgoing = wire::amend(outgoing, call.op, *protocol, &call.params, &params)?;
-    call.params = params;
-    Ok(())
+    Ok(std::mem::replace(&mut call.params, params))
 }

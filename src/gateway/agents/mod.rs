@@ -4,6 +4,7 @@ mod admission;
 mod answer;
 mod authorize;
 mod clients;
+mod downloads;
 mod exchange;
 mod inspect;
 mod judge;
@@ -13,6 +14,7 @@ mod proposal;
 mod refusal;
 mod replies;
 mod respond;
+mod secret_read;
 mod stand_in;
 
 pub use pipeline::Agents;

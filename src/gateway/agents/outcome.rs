@@ -25,20 +25,38 @@ pub struct Recorder {
 const INLINE_PROBE: Duration = Duration::from_secs(2);
 /// How long a call that its client has given up keeps its connection, even if its agent needs that for another.
 const ABANDONED_WAIT: Duration = Duration::from_secs(30);
+const WITHHELD: &str = "its answer holds a secret, and was withheld";
 
 impl Recorder {
     pub fn new(shared: Arc<Shared>, reconciler: Arc<Reconciler>) -> Self {
         Self { shared, reconciler }
     }
 
-    /// A plain read's second line, written only if it fails.
-    pub async fn record_if_failed(&self, read: PlainRead, case: &Case, received: &Received) -> Result<(), Refusal> {
+    /// A plain read's second line, written only if it fails. A read that succeeded is given back.
+    pub async fn record_if_failed(
+        &self,
+        read: PlainRead,
+        case: &Case,
+        received: &Received,
+    ) -> Result<Option<PlainRead>, Refusal> {
         let note = match outcome(false, received) {
-            Settlement::Succeeded { .. } => return Ok(()),
+            Settlement::Succeeded { .. } => return Ok(Some(read)),
             Settlement::Failed { status, reason } => Note { status: Some(status), ..Note::because(reason) },
             Settlement::NoEffect(reason) | Settlement::Unknown(reason) => Note::because(reason),
         };
-        Ok(read.fail(&self.shared.store, case, &note)?.await?)
+        read.fail(&self.shared.store, case, &note)?.await?;
+        Ok(None)
+    }
+
+    /// Otherwise the log would say that the agent got a secret which it did not.
+    pub async fn record_if_withheld(
+        &self,
+        succeeded: Option<PlainRead>,
+        case: &Case,
+        answer: &Result<Answer, Refusal>,
+    ) -> Result<(), Refusal> {
+        let (Some(read), Err(Refusal::Exposes(_))) = (succeeded, answer) else { return Ok(()) };
+        Ok(read.fail(&self.shared.store, case, &Note::because(WITHHELD))?.await?)
     }
 
     /// Runs `sending`, and records it if the client hangs up meanwhile.
@@ -89,6 +107,9 @@ impl Recorder {
             (received, _) => received,
         };
         let answer = responder.answer(id, proposal, release.unscreen, received).await;
+        if let (Settlement::Succeeded { remark, .. }, Err(Refusal::Exposes(_))) = (&mut outcome, &answer) {
+            *remark = Some(WITHHELD.into());
+        }
 
         let (shared, Release { sending, ticket, .. }) = (self.shared.clone(), release);
         let recording = self.shared.store.transact(move |tx| {

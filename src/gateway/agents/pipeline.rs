@@ -19,6 +19,7 @@ use super::outcome::Recorder;
 use super::proposal::Proposal;
 use super::refusal::{self, Known, Refusal};
 use super::respond::Responder;
+use super::secret_read::Spare;
 use crate::action;
 use crate::gateway::settings::Settings;
 use crate::gateway::shared::Shared;
@@ -83,14 +84,26 @@ impl Agents {
         self.shared.gate.check(&admitted.caller.key.agent)?;
         let identity = self.shared.callers.identity(&admitted.caller).await?;
         let restored = self.judge.restore(&mut admitted, &identity, parts).await?;
+        let spare = Spare::of(&admitted, &identity, parts).filter(|_| restored.is_none());
         let proposal = Proposal::new(admitted, identity, restored, parts);
         take_turns().await;
 
+        // A call that turns out to read a secret starts again from here, as a `read-secret`.
+        match (self.decide(proposal, parts).await, spare) {
+            (Err(Refusal::Exposes(exposure)), Some(spare)) => {
+                Box::pin(async { self.decide(spare.propose(exposure, parts).await?, parts).await }).await
+            }
+            (answer, _) => answer,
+        }
+    }
+
+    async fn decide(self: &Arc<Self>, proposal: Box<Proposal>, parts: &Parts) -> Result<Answer, Refusal> {
         // Gather facts, and ask the rules.
         let judged = self.judge.judge(&proposal, Freshness::Recent).await?;
         if judged.case.is_plain_read() && judged.grants.is_empty() {
             return self.read(proposal, &judged).await;
         }
+        self.responder.foresee(&proposal, judged.case.decision.verdict).await?;
 
         // From here on the call is a task of its own, which a client that hangs up does not cancel.
         let (sender, answer) = oneshot::channel();
@@ -107,8 +120,9 @@ impl Agents {
         let action::ReleasedRead { released, read, recorded } = release?.ok_or(Refusal::CLOSING)?;
         let id = read.id();
         let received = exchange::exchange(upstream, released, connection, &mut proposal).await;
-        self.recorder.record_if_failed(read, case, &received).await?;
+        let succeeded = self.recorder.record_if_failed(read, case, &received).await?;
         let answer = self.responder.answer(id, &proposal, case.decision.unscreen, received).await;
+        self.recorder.record_if_withheld(succeeded, case, &answer).await?;
         recorded.await?;
         answer.map(|answer| answer::counted(answer, proposal.memory))
     }

@@ -8,13 +8,13 @@ use http::{HeaderValue, header};
 
 use super::admission::{Admitted, CONTINUE_WAIT, DRAIN_LIMIT};
 use super::clients;
-use super::refusal::Refusal;
+use super::refusal::{Exposure, Refusal};
 use crate::action::Request;
-use crate::catalog::{Classes, Protocol};
+use crate::catalog::{Class, Classes, Protocol};
 use crate::gateway::shared::Caller;
 use crate::shares::{Memory, Share};
 use crate::upstream::Identity;
-use crate::wire::{Call, Dialect};
+use crate::wire::{Call, Dialect, Params};
 
 pub struct Proposal {
     pub caller: Arc<Caller>,
@@ -26,8 +26,10 @@ pub struct Proposal {
     /// What would be sent. It is away while the store decides, and gone once it is released.
     pub request: Option<Box<Request<Identity>>>,
     pub memory: Memory,
-    /// Set if it holds secrets that the agent sent as markers. AWS's errors are then rewritten in this dialect.
-    pub restored: Option<Dialect>,
+    /// Set if it holds secrets that the agent sent as markers.
+    pub restored: Option<Box<Restored>>,
+    /// Set if it is proposed for the second time, having turned out to read a secret.
+    pub exposure: Option<Exposure>,
     /// The address that the agent called, where an answer has to name one.
     pub host: Option<HeaderValue>,
     pub user_agent: Option<HeaderValue>,
@@ -40,8 +42,15 @@ pub struct Proposal {
     expects_continue: bool,
 }
 
+pub struct Restored {
+    /// AWS's errors are rewritten in this dialect.
+    pub dialect: Dialect,
+    /// The parameters with their markers, which is all that the agent itself wrote.
+    pub as_sent: Params,
+}
+
 impl Proposal {
-    pub fn new(admitted: Admitted, identity: Identity, restored: Option<Dialect>, parts: &Parts) -> Box<Self> {
+    pub fn new(admitted: Admitted, identity: Identity, restored: Option<Box<Restored>>, parts: &Parts) -> Box<Self> {
         let Admitted { caller, share, memory, decoded, upload } = admitted;
         let (classes, protocol) = (decoded.call.op.classes(&decoded.call.params), decoded.protocol);
         let request = Request::new(decoded, upload, identity.clone());
@@ -55,6 +64,7 @@ impl Proposal {
             request: Some(request),
             memory,
             restored,
+            exposure: None,
             host: parts.headers.get(header::HOST).cloned(),
             user_agent: parts.headers.get(header::USER_AGENT).cloned(),
             fingerprint: String::new(),
@@ -77,6 +87,16 @@ impl Proposal {
 
     pub fn agent(&self) -> &str {
         &self.caller.key.agent
+    }
+
+    /// Whether it is a read that has not been judged as one of a secret.
+    pub fn is_ordinary_read(&self) -> bool {
+        !self.classes.is_change() && !self.classes.contains(Class::ReadSecret)
+    }
+
+    /// By its client's own word.
+    pub fn keeps_state(&self) -> bool {
+        clients::keeps_state(clients::text(self.user_agent.as_ref()))
     }
 
     pub fn take_request(&mut self) -> Result<Box<Request<Identity>>, Refusal> {

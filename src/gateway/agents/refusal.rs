@@ -35,6 +35,26 @@ pub enum Refusal {
     Recorded(Notice),
     /// The agent's body turned out to be wrong while this action was being sent.
     Upload(ActionId, AuthError),
+    /// It reads a secret, and was not judged as a call that does.
+    Exposes(Exposure),
+}
+
+/// How a call whose operation and parameters do not say so comes to read a secret.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exposure {
+    /// It downloads or copies a private key, a credentials file or a state.
+    File,
+    /// Its client keeps state, and would take a marker for a change.
+    ReadBack,
+}
+
+impl Exposure {
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::File => "The file starts like a private key, a credentials file or a state.",
+            Self::ReadBack => "The answer holds a secret, and its client would take a marker for a change.",
+        }
+    }
 }
 
 /// What has been established about a request so far.
@@ -56,6 +76,7 @@ impl Refusal {
             Self::Stopped => (Code::Stopped, stop::REASON.into()),
             Self::Unavailable(reason) => (Code::Unavailable, reason.to_string()),
             Self::HungUp => (Code::Unavailable, "its client hung up".into()),
+            Self::Exposes(exposure) => (Code::Refused, exposure.explain().into()),
         }
     }
 }

@@ -31,7 +31,7 @@ static FAMILIES: LazyLock<Families> =
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Offer {
-    /// A word to choose it by: `terraform-state`, `targets`, `subfolder`, `folder`, `bucket`, `operation`,
+    /// A word to choose it by: `terraform-state`, `read-back`, `targets`, `subfolder`, `folder`, `bucket`, `operation`,
     /// `service`, `writes` or `build`.
     pub scope: String,
     /// What it allows, in a line.
@@ -49,6 +49,7 @@ pub fn offers(question: &Question, decision: &Decision) -> Vec<Offer> {
     }
     let mut offers = Offers { question, decision, made: Vec::new() };
     offers.terraform_state();
+    offers.read_back();
     offers.targets();
     offers.folders();
     offers.classes();
@@ -60,7 +61,7 @@ pub fn offers(question: &Question, decision: &Decision) -> Vec<Offer> {
     let routine: &[&str] = if is_routine && !is_one_store { &["folder", "bucket", "operation"] } else { &[] };
     let mut made = offers.made;
     let position = |scope: &&str| made.iter().position(|offer| offer.scope == *scope);
-    if let Some(likeliest) = ["terraform-state"].iter().chain(routine).find_map(position) {
+    if let Some(likeliest) = ["read-back", "terraform-state"].iter().chain(routine).find_map(position) {
         let likeliest = made.remove(likeliest);
         made.insert(0, likeliest);
     }
@@ -118,6 +119,21 @@ impl<'a> Offers<'a> {
             }
         }
         self.offer("terraform-state", title, MANY, allowances);
+    }
+
+    /// A run reads back every resource that it manages, in any service and region.
+    fn read_back(&mut self) {
+        if self.decision.reads_back {
+            let classes = self.decision.held.with(Class::Read);
+            let what = if classes.contains(Class::ReadData) { "settings and data" } else { "settings" };
+            let title = format!("Read the {what} of any resource with the secrets in them, but change nothing");
+            self.offer(
+                "read-back",
+                title,
+                MANY,
+                vec![Allowance::new(classes.iter().map(Class::name), Reach::Anything)],
+            );
+        }
     }
 
     fn targets(&mut self) {
@@ -203,10 +219,14 @@ impl<'a> Offers<'a> {
     }
 
     /// Adds the offer if it covers the call.
-    fn offer(&mut self, scope: &str, title: String, count: u32, allowances: Vec<Allowance>) -> bool {
+    fn offer(&mut self, scope: &str, mut title: String, count: u32, mut allowances: Vec<Allowance>) -> bool {
+        if self.decision.reads_back {
+            allowances.iter_mut().for_each(|allowance| allowance.unscreen = true);
+            title += if matches!(scope, "read-back" | "build") { "" } else { ", with secrets" };
+        }
         let Question { agent, account, call, .. } = *self.question;
         // A whole configuration reaches global services, and often a second region.
-        let region = (scope != "build").then_some(call.region.as_str());
+        let region = (!matches!(scope, "read-back" | "build")).then_some(call.region.as_str());
         let text = GrantText { agent, account, region, allowances }.to_string();
         let covers =
             Grant::load(&text, Loader::default()).is_ok_and(|grant| grant.covers(self.question, self.decision));

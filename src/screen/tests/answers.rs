@@ -64,7 +64,7 @@ fn base64_members_stay_base64() {
 fn a_functions_result_and_log_are_screened() {
     let mut response = Response::new(Bytes::from(json!({"ok": true, "t": github_token()}).to_string()));
     response.headers_mut().insert("x-amz-log-result", STANDARD.encode(github_token()).parse().unwrap());
-    SCREEN.answer(ACCOUNT, &call("lambda:Invoke", json!({})), Protocol::RestJson, &mut response).unwrap();
+    SCREEN.answer(AGENT, &call("lambda:Invoke", json!({})), Protocol::RestJson, &mut response).unwrap();
     let result: Value = serde_json::from_slice(response.body()).unwrap();
     assert!(is_marker(&result["t"]) && result["ok"] == json!(true));
     assert!(is_marker(&decoded(&response.headers()["x-amz-log-result"].to_str().unwrap().into()).into()));
@@ -107,7 +107,7 @@ fn lengths_and_checksums_match_the_new_body() {
     response.headers_mut().extend(
         ["content-length", "x-amz-crc32"].map(|name| (http::HeaderName::from_static(name), HeaderValue::from(1))),
     );
-    SCREEN.answer(ACCOUNT, &call("dynamodb:GetItem", json!({})), Protocol::Json, &mut response).unwrap();
+    SCREEN.answer(AGENT, &call("dynamodb:GetItem", json!({})), Protocol::Json, &mut response).unwrap();
     let mut crc = flate2::Crc::new();
     crc.update(response.body());
     assert_eq!(response.headers()["x-amz-crc32"], crc.sum().to_string());
@@ -127,7 +127,7 @@ fn errors_and_members_newer_than_the_catalog_are_screened() {
     for status in [StatusCode::OK, StatusCode::BAD_REQUEST] {
         let mut response = Response::new(Bytes::from(json!({"Novel": github_token(), "Kept": 1}).to_string()));
         *response.status_mut() = status;
-        SCREEN.answer(ACCOUNT, &call("lambda:GetFunction", json!({})), Protocol::RestJson, &mut response).unwrap();
+        SCREEN.answer(AGENT, &call("lambda:GetFunction", json!({})), Protocol::RestJson, &mut response).unwrap();
         let body: Value = serde_json::from_slice(response.body()).unwrap();
         assert!(is_marker(&body["Novel"]) && body["Kept"] == 1);
     }
@@ -139,7 +139,7 @@ fn an_answer_that_cannot_be_screened_is_an_error() {
         let mut response = Response::new(Bytes::from(body));
         response.headers_mut().insert(http::header::CONTENT_ENCODING, HeaderValue::from_static(coding));
         let call = call("lambda:GetFunctionConfiguration", json!({}));
-        SCREEN.answer(ACCOUNT, &call, Protocol::RestJson, &mut response).is_err()
+        SCREEN.answer(AGENT, &call, Protocol::RestJson, &mut response).is_err()
     };
     assert!(fails(r#"{"Environment": {"Variables": {"A": "hunter2""#.to_owned(), "identity"));
     assert!(fails(format!(r#"{{"Description": "{}"#, github_token()), "identity"));
@@ -152,4 +152,17 @@ fn only_secret_reads_and_minting_deliver_secrets() {
     let delivers = |id| delivers_secrets(catalog::operation(id).unwrap().model.classes);
     assert!(["secretsmanager:GetSecretValue", "ecr:GetAuthorizationToken"].into_iter().all(delivers));
     assert!(!["lambda:GetFunction", "lambda:CreateFunction", "logs:GetLogEvents"].into_iter().any(delivers));
+}
+
+/// The attributes and their digest are an example of the npm package `aws-md5-of-message-attributes`.
+#[test]
+fn the_digest_of_a_messages_attributes_is_that_of_sqs() {
+    let attributes = json!({
+        "customNumberTypeAttrib": {"DataType": "Number.float", "StringValue": "4563442423554324324264524243.32543234"},
+        "attribName1": {"DataType": "String", "StringValue": "attribValue 1"},
+        "binaryAttribute": {"DataType": "Binary", "BinaryValue": STANDARD.encode("Hello binary world!")},
+    });
+    let message = json!({"Body": github_token(), "MessageAttributes": attributes, "MD5OfMessageAttributes": ""});
+    let seen = seen_json("sqs:ReceiveMessage", json!({"Messages": [message]}));
+    assert_eq!(seen["Messages"][0]["MD5OfMessageAttributes"], "c932db14a896c663f83c260297d594ff");
 }

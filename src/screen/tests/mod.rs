@@ -1,6 +1,9 @@
 mod answers;
+mod files;
 mod patterns;
 mod round_trips;
+mod structure;
+mod written;
 
 use std::sync::LazyLock;
 
@@ -15,6 +18,7 @@ use crate::vault::Vault;
 use crate::wire::{self, Call, Params};
 
 const ACCOUNT: &str = "111122223333";
+const AGENT: Viewer = Viewer { agent: "agent", account: ACCOUNT };
 
 static SCREEN: LazyLock<Screen> = LazyLock::new(|| Screen::new(&Vault::new(&[7; 32])).unwrap());
 
@@ -30,7 +34,7 @@ fn call(id: &str, params: Value) -> Call {
 
 fn screened(call: &Call, protocol: Protocol, body: impl Into<Bytes>) -> Response<Bytes> {
     let mut response = Response::new(body.into());
-    SCREEN.answer(ACCOUNT, call, protocol, &mut response).unwrap();
+    SCREEN.answer(AGENT, call, protocol, &mut response).unwrap();
     response
 }
 

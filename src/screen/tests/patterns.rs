@@ -84,7 +84,7 @@ fn every_kind_is_found_in_one_answer_whatever_its_place() {
     let texts: Vec<_> = texts.iter().chain(texts.iter().rev()).collect();
     let events: Vec<_> = texts.iter().map(|text| json!({ "message": text })).collect();
     let seen = seen(&call, Protocol::Json, json!({ "events": events }).to_string().into_bytes());
-    let markers = Markers::new(&SCREEN.key, ACCOUNT, &call);
+    let markers = Markers::new(&SCREEN.key, AGENT, &call, None);
     for (at, text) in texts.iter().enumerate() {
         let expected = SCREEN.mask_text(text, |secret| markers.make(&[], &["message"], secret));
         assert_eq!(seen["events"][at]["message"], json!(expected));
@@ -117,7 +117,7 @@ proptest! {
             (Protocol::Cbor, cbor.into_writer()),
         ];
         let call = call("cloudwatch:DescribeAlarms", json!({}));
-        let markers = Markers::new(&SCREEN.key, ACCOUNT, &call);
+        let markers = Markers::new(&SCREEN.key, AGENT, &call, None);
         let expected = SCREEN.mask_text(&text, |secret| markers.make(&[], &["AlarmDescription"], secret));
         prop_assert_ne!(&expected, &text);
         for (protocol, body) in bodies {

@@ -153,7 +153,13 @@ async fn every_round_trip_in_the_catalog_restores_its_secret_and_keeps_it_out_of
         assert!(SCREEN.restore(&upstream, ACCOUNT, &write(password_marker())).await.is_err(), "{op:?}");
         let asked = call(read.id(), upstream.reads.lock()[0].1.clone());
         let mut seen = current.as_object().unwrap().clone();
-        members::screen(read, &mut seen, &SCREEN.patterns, &Markers::new(&SCREEN.key, ACCOUNT, &asked));
+        members::screen(
+            read,
+            &mut seen,
+            &SCREEN.patterns,
+            &Markers::new(&SCREEN.key, AGENT, &asked, None),
+            members::Extent::Secrets,
+        );
         let marked = write(trip.found_at.first(&seen).unwrap().clone());
         let expected = write(json!("hunter2"));
         assert_eq!(SCREEN.restore(&upstream, ACCOUNT, &marked).await, Ok(Some(expected.params.clone())), "{op:?}");
@@ -162,4 +168,13 @@ async fn every_round_trip_in_the_catalog_restores_its_secret_and_keeps_it_out_of
             "{op:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_marker_that_an_earlier_version_gave_for_a_plain_value_is_restored() {
+    let (current, listing) = (function("f", json!({"WORKERS": "4"})), call("lambda:ListFunctions", json!({})));
+    let marker =
+        Markers::new(&SCREEN.key, AGENT, &listing, None).make(&["f".to_owned()], &["WORKERS", "Variables"], b"4");
+    let restored = update(current.clone(), function("f", json!({"WORKERS": marker}))).await;
+    assert_eq!(Value::from(restored.unwrap().unwrap()), current);
 }

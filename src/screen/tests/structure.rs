@@ -1,0 +1,149 @@
+use http::HeaderMap;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const SECRET: &str = "k3J9xQ7vLm2Zp8Rt";
+
+/// `@` stands for the secret.
+const NAMED: &[&str] = &[
+    r#"{"Environment": [{"Name": "DB_PASSWORD", "Value": "@"}, {"Name": "STAGE", "Value": "blue42xyz"}]}"#,
+    r#"[{"value": "@", "type": "PLAINTEXT", "name": "apiKey"}]"#,
+    r#"{"Parameters": {"DbPassword": {"Type": "String", "Default": "@"}, "Size": {"Default": "large"}}}"#,
+    r#"{"Parameters": {"Seed": {"Default": "@", "NoEcho": true}}}"#,
+    r#"{"a": {"token": "@", "private_key": ["@"], "SECRET_KEY_BASE": "@", "TOKEN_GITHUB": "@", "API key": "@"}}"#,
+    "2027-01-01 INFO got {'Key': 'db_password', 'Value': '@'} from the queue",
+    r#"body="{\"Name\":\"token\",\"Value\":\"@\"}" status=200"#,
+    "Parameters:\n  DbPassword:\n    Type: String\n    Default: @\n  Size:\n    Default: large\n",
+    "Environment:\n- Name: DB_PASSWORD\n  Value: '@' # old\n- Value: other1value\n  Name: STAGE\n",
+    "env:\n  - value: \"@\"\n    name: API_TOKEN\n  - { Name: SIGNING_KEY, Value: @ }\n",
+    "tls:\n  private_key: |\n    @\n  port: 443\n",
+    "Input: '{\"Name\": \"PASSWORD\", \"Value\": \"@\"}'\n",
+    "<property><name>db.password</name><value>@</value></property><password>@</password>",
+    "https://hooks.example.com/in?apiKey=@&v=2 https://h/?token=@ https://h/?a=1&key=@",
+    "https://events.pagerduty.com/integration/@",
+    "def f():\n    password = \"@\"\n    return os.environ['X']\nexport DB_PASSWORD=@\n",
+];
+
+fn masked(text: &str) -> String {
+    SCREEN.mask_text(text, |_| "@".to_owned()).into_owned()
+}
+
+#[test]
+fn a_name_tells_of_a_secret_at_any_depth_of_strings_within_strings() {
+    for text in NAMED {
+        let mut expected = (*text).to_owned();
+        for _ in 0..4 {
+            assert_eq!(masked(&expected.replace('@', SECRET)), expected);
+            expected = json!({"Input": expected, "n": 1}).to_string();
+        }
+    }
+}
+
+#[test]
+fn code_references_and_plain_values_are_left_alone() {
+    for text in [
+        "def handler(event, context):\n    password = event.get(\"pw\")\n    token = event['token']\n",
+        "def f(password: str, token: Optional[str] = None):\n    secret = supplied\n    connect(password=password)\n",
+        "const password = process.env.DB_PASSWORD;\nconst apiKey = await getKey();\nf({ token: result.Token, password: typedIn });",
+        "if (password == expected) url = \"?password=\" + typed + \"&x\"",
+        "password = var.db_password\nsecret = aws_secretsmanager_secret.db.arn",
+        r#"{"Name": "DB_PASSWORD", "Value": {"Ref": "Password"}, "ValueFrom": "arn:aws:ssm:us-east-1:1:parameter/p"}"#,
+        "- Name: DB_PASSWORD\n  Value: !Ref Password\n- { Name: TOKEN, Value: !Ref Token }\n",
+        r#"{"token.$": "$.token", "password": "{% $p %}", "max_tokens": "4096", "TOKEN_TTL": "3600s", "use_token": "true"}"#,
+        r#"{"SecretId": "prod1/db", "TokenUrl": "https://h/oauth2/token", "taskToken": "abc123abc123", "secret": null}"#,
+        r#"{"method.response.header.Access-Control-Allow-Credentials": "'true'", "Pass": "Question"}"#,
+        "SyntaxError: Unexpected token: identifier\nPWD=/home/app",
+    ] {
+        for text in [text.to_owned(), json!({"ZipFile": text}).to_string()] {
+            assert_eq!(masked(&text), text);
+        }
+    }
+}
+
+#[test]
+fn a_screened_number_leaves_json_valid() {
+    let text = json!({"password": 12345678, "inner": r#"{"password":12345678}"#}).to_string();
+    assert_eq!(masked(&text), json!({"password": "@", "inner": r#"{"password":"@"}"#}).to_string());
+}
+
+#[test]
+fn tags_are_screened_in_every_protocol() -> Result<(), Box<dyn std::error::Error>> {
+    let tags = seen_json("lambda:ListTags", json!({"Tags": {"db_password": SECRET, "team": SECRET}}));
+    assert!(is_marker(&tags["Tags"]["db_password"]) && tags["Tags"]["team"] == SECRET);
+
+    let xml = format!(
+        "<Response><tagSet><item><value>{SECRET}</value><key>db_password</key></item>\
+         <item><key>team</key><value>{SECRET}</value></item></tagSet></Response>"
+    );
+    let mut cbor = minicbor::Encoder::new(Vec::new());
+    cbor.map(1)?.str("Tags")?.array(2)?.map(2)?.str("Key")?.str("db_password")?.str("Value")?.str(SECRET)?;
+    cbor.begin_map()?.str("Key")?.str("team")?.str("Value")?.str(SECRET)?.end()?;
+    for seen in [
+        seen(&call("ec2:DescribeTags", json!({})), Protocol::Ec2, xml),
+        seen(&call("cloudwatch:ListTagsForResource", json!({})), Protocol::Cbor, cbor.into_writer()),
+    ] {
+        assert!(is_marker(&seen["Tags"][0]["Value"]) && seen["Tags"][1]["Value"] == SECRET, "{seen}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_member_of_aws_is_not_judged_by_its_name() {
+    let answer = json!({"RegistrationToken": SECRET});
+    let xml = format!(
+        "<Response><RegisterTypeResult><RegistrationToken>{SECRET}</RegistrationToken></RegisterTypeResult></Response>"
+    );
+    assert_eq!(seen(&call("cloudformation:RegisterType", json!({})), Protocol::Query, xml), answer);
+    let answer = json!({"DkimAttributes": {"Tokens": [SECRET]}});
+    assert_eq!(seen_json("sesv2:GetEmailIdentity", answer.clone()), answer);
+}
+
+#[test]
+fn plain_variables_are_shown_unless_their_names_say_otherwise() {
+    let plain = json!({"WORKERS": "4", "FEATURE_X": "on", "HOME_IS": "eu-west-1", "ROLE": "arn:aws:iam::1:role/r", "TOKEN_TTL": "60"});
+    let seen =
+        |variables| seen_json("lambda:GetFunctionConfiguration", json!({"Environment": {"Variables": variables}}));
+    assert_eq!(seen(plain.clone())["Environment"]["Variables"], plain);
+    let secret = seen(json!({"DB_PASSWORD": "1234", "PIN": "1234", "SEED": "1234567890123456"}));
+    assert!(secret["Environment"]["Variables"].as_object().unwrap().values().all(is_marker));
+}
+
+#[test]
+fn metadata_is_screened() {
+    let pairs = [("x-amz-meta-api-key", SECRET), ("x-amz-meta-note", &github_token()), ("x-amz-meta-owner", SECRET)];
+    let mut headers = HeaderMap::from_iter(pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())));
+    assert_eq!(SCREEN.headers(AGENT, &call("s3:GetObject", json!({})), &mut headers), Screened::Altered);
+    assert_eq!(pairs.map(|(name, _)| marker::is_marker(headers[name].as_bytes())), [true, true, false]);
+}
+
+#[test]
+fn a_card_masks_a_named_secret_and_not_what_only_equals_it() {
+    let tags = |value| json!({"Resources": ["i-abc"], "Tags": [{"Key": "db_password", "Value": value}]});
+    let masked = SCREEN.mask_call(&call("ec2:CreateTags", tags("i-abc")), |_| "#".to_owned());
+    assert_eq!((Value::from(masked.params.parse().unwrap()), masked.hides_values), (tags("#"), true));
+}
+
+#[test]
+fn a_long_text_of_names_is_read_to_its_end() {
+    for filler in ["password=arn:", "[", "token: |\n "] {
+        let text = format!("{}\n{{\"Name\": \"token\", \"Value\": \"{SECRET}\"}}", filler.repeat(20_000));
+        assert!(!masked(&text).contains(SECRET), "{filler}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 512, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_text_gives_spans_in_order_and_leaves_its_json_valid(
+        text in r#"(password|Name|Value|token|k3J9xQ7v|\\u00|[{}\[\]"'\\:,=|<>/é \n-]|: |": "|\n  ){0,40}"#,
+    ) {
+        let spans = SCREEN.patterns.secrets(text.as_bytes());
+        prop_assert!(spans.iter().all(|span| span.start < span.end && span.end <= text.len()));
+        prop_assert!(spans.windows(2).all(|pair| pair[0].end < pair[1].start));
+        let seen = seen_json("logs:FilterLogEvents", json!({"events": [{"message": text}]}));
+        prop_assert!(seen["events"][0]["message"].is_string());
+    }
+}
