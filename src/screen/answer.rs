@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::body::{self, Syntax};
 use super::error::ScreenError;
-use super::marker::Markers;
+use super::hiding::Markers;
 use super::members::{self, Extent};
 use super::patterns::Patterns;
 use super::written::{Viewer, Written};

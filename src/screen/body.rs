@@ -11,7 +11,8 @@ use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 use minicbor::data::Token;
 
 use super::error::ScreenError;
-use super::marker::{Markers, is_marker};
+use super::hiding::Markers;
+use super::marker::is_marker;
 use super::names::MAX_NAME;
 use super::pairs::{Model, Pair, Pairs};
 use super::patterns::Patterns;

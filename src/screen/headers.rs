@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderValue};
 
-use super::marker::Markers;
+use super::hiding::Markers;
 use super::patterns::Patterns;
 use crate::catalog::{Location, Op};
 

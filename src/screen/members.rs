@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::marker::Markers;
+use super::hiding::Markers;
 use super::names::Telling;
 use super::patterns::Patterns;
 use crate::catalog::{Member, Op, Screening, Service, Shape};

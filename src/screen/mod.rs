@@ -10,6 +10,7 @@ mod body;
 mod digests;
 mod error;
 mod headers;
+mod hiding;
 mod marker;
 mod members;
 mod names;

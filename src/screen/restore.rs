@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 
 use super::answer::Screen;
-use super::marker::{Markers, holds_marker};
+use super::hiding::Markers;
+use super::marker::holds_marker;
 use super::members::{self, Extent};
 use super::written::Viewer;
 use crate::catalog::{Path, RoundTrip, Shape};

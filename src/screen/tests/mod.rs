@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use http::Response;
 
-use super::marker::Markers;
+use super::hiding::Markers;
 use super::*;
 use crate::catalog::{self, Protocol};
 use crate::value::{Value, json};
