@@ -218,3 +218,17 @@ def test_a_person_can_release_what_the_price_list_never_prices(granted, relay, c
     granted.approve(card)
     expect("OK", create, **volume(1))
     assert relay.changes() == ["CreateVolume"]
+
+
+def test_what_a_free_name_or_type_would_hide_is_capped(granted, relay, direct, name):
+    direct("kinesis").create_stream(StreamName=name, ShardCount=10)
+    stream = direct("kinesis").describe_stream_summary(StreamName=name)["StreamDescriptionSummary"]["StreamARN"]
+    kinesis, scaling, stacks = (client(granted.env(), it) for it in ["kinesis", "autoscaling", "cloudformation"])
+    held = assert_capped(granted, kinesis.register_stream_consumer, StreamARN=stream, ConsumerName=name)
+    assert "about $109.50 a month" in granted.command("show", held).stdout
+    actions = [{"ScheduledActionName": name, "DesiredCapacity": 500}]
+    schedule = scaling.batch_put_scheduled_update_group_action
+    assert_capped(granted, schedule, AutoScalingGroupName=name, ScheduledUpdateGroupActions=actions)
+    body = json.dumps({"Resources": {"It": {"Type": "AWS::Route53::TrafficPolicyInstance"}}})
+    assert_capped(granted, stacks.create_stack, StackName=name, TemplateBody=body)
+    assert relay.changes() == []

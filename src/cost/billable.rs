@@ -28,7 +28,9 @@ impl Billable {
         let is_among = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, name));
         // A type's name is a noun, which a pattern for a verb must not match: `Index*`, `List*`.
         let is_free = |pattern: &String| matches(pattern, name) && (pattern.starts_with('*') || !id.contains("::"));
-        self.only.get(family).is_none_or(|billable| is_among(billable)) && !self.free.iter().any(is_free)
+        let listed = self.only.get(family);
+        listed.is_some_and(|billable| billable.iter().any(|it| it == name))
+            || listed.is_none_or(|billable| is_among(billable)) && !self.free.iter().any(is_free)
     }
 
     /// The settings that make it billable.

@@ -24,6 +24,7 @@ impl Reader for PriceList {
             "ec2:DescribeVolumes" => json!({ "Volumes": [{ "Size": 1, "VolumeType": "st1" }] }),
             "ecs:DescribeServices" => json!({ "services": [{ "desiredCount": 1, "taskDefinition": "t" }] }),
             "ecs:DescribeTaskDefinition" => json!({ "taskDefinition": { "cpu": "1024", "memory": "2048" } }),
+            "kinesis:DescribeStreamSummary" => json!({ "StreamDescriptionSummary": { "OpenShardCount": 500 } }),
             _ => json!({ "PriceList": [product.to_string()] }),
         };
         self.asked.lock().extend(params.get("Filters").map(Value::to_string));
@@ -103,6 +104,7 @@ async fn a_start_or_resize_costs_what_the_resource_would_afterwards() {
         ("ec2:ModifyInstanceAttribute", json!({ "InstanceId": "i-1", "InstanceType": { "Value": "x" } }), 730, "\"x\""),
         ("ec2:ModifyVolume", json!({ "VolumeId": "vol-1", "Size": 100 }), 800, "st1"),
         ("ecs:UpdateService", json!({ "service": "s", "desiredCount": 10 }), 29551 + 6490, ""),
+        ("kinesis:RegisterStreamConsumer", json!({ "StreamARN": "arn", "ConsumerName": "c" }), 547_500, ""),
     ] {
         let list = list();
         let call = Call { region: "us-east-1".into(), ..call(operation, params) };
@@ -128,11 +130,14 @@ fn ordinary_work_is_not_costly() {
         ("kinesis:IncreaseStreamRetentionPeriod", json!({ "RetentionPeriodHours": 24 })),
         ("apigateway:CreateStage", json!({ "cacheClusterEnabled": false })),
         ("rds:ModifyDBInstance", json!({ "DeletionProtection": true })),
+        ("application-autoscaling:RegisterScalableTarget", json!({ "ServiceNamespace": "ecs", "MinCapacity": 1 })),
+        ("mediaconvert:CreateQueue", json!({ "PricingPlan": "ON_DEMAND" })),
     ] {
         assert!(!is_costly(&call(operation, params)), "{operation}");
     }
     let free = "ec2:CreateVpc ec2:CancelCapacityReservation ecs:CreateCluster iam:CreateRole lambda:CreateFunction \
-        redshift:DeleteCluster redshift:CreateClusterSubnetGroup kendra:TagResource kendra:ListIndices s3:PutObject";
+        redshift:DeleteCluster redshift:CreateClusterSubnetGroup kendra:TagResource kendra:ListIndices s3:PutObject \
+        elasticbeanstalk:CreateApplicationVersion mediaconvert:CreateJob rekognition:CompareFaces location:CreateMap";
     for operation in free.split(' ') {
         assert!(!is_costly(&call(operation, json!({}))), "{operation}");
     }
@@ -147,6 +152,23 @@ fn a_type_is_billable_unless_it_was_reviewed() {
     for kind in ["AWS::CDK::Metadata", "AWS::Lambda::Function", "AWS::EC2::Subnet", "AWS::DocDB::DBSubnetGroup"] {
         assert!(!billable.by_name(kind), "{kind}");
     }
+}
+
+#[test]
+fn a_type_is_not_free_if_the_call_that_creates_it_is_billable() {
+    let (recipes, billable) = (RECIPES.as_ref().unwrap(), BILLABLE.as_ref().unwrap());
+    let types: serde_json::Map<_, _> =
+        serde_json::from_str(include_str!("../../catalog/generated/resource-types.json")).unwrap();
+    let is_reviewed =
+        |call: &&str| call.split_once(':').is_some_and(|(service, _)| billable.only.contains_key(service));
+    let mut wrong = Vec::new();
+    for (kind, handlers) in types.iter().filter(|(kind, _)| !recipes.covers(kind) && !billable.by_name(kind)) {
+        let calls = handlers["create"]["main"].as_array().into_iter().flatten().filter_map(|call| call.as_str());
+        wrong.extend(
+            calls.filter(is_reviewed).filter(|call| billable.by_name(call)).map(|call| format!("{kind} {call}")),
+        );
+    }
+    assert_eq!(wrong, [""; 0]);
 }
 
 #[tokio::test]
@@ -191,7 +213,15 @@ async fn whatever_is_left_out_makes_the_estimate_over_every_limit() {
         ("dynamodb:CreateTable", json!({ "GlobalSecondaryIndexes": ["\u{fffd}"] })),
         ("apigateway:CreateStage", json!({ "cacheClusterEnabled": true })),
         ("application-autoscaling:RegisterScalableTarget", json!({ "MinCapacity": 40000 })),
+        ("application-autoscaling:RegisterScalableTarget", json!({ "ServiceNamespace": "rds", "MinCapacity": 1 })),
+        ("autoscaling:BatchPutScheduledUpdateGroupAction", json!({})),
+        ("ec2:CreateVpnConnection", json!({ "Options": { "TunnelBandwidth": "large" } })),
         ("eks:CreateNodegroup", json!({})),
+        ("eks:UpdateNodegroupVersion", json!({ "launchTemplate": { "version": "2" } })),
+        ("elasticbeanstalk:CreateEnvironment", json!({})),
+        ("glue:CreateJob", json!({ "Command": { "Name": "gluestreaming" } })),
+        ("mediaconvert:CreateQueue", json!({ "PricingPlan": "RESERVED" })),
+        ("rds:ModifyDBInstance", json!({ "DatabaseInsightsMode": "advanced" })),
         ("kendra:CreateIndex", json!({})),
         ("redshift:ResizeCluster", json!({})),
         ("route53domains:RegisterDomain", json!({})),
