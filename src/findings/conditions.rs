@@ -76,6 +76,13 @@ impl<'a> Conditions<'a> {
             };
             !values.is_empty() && values.iter().all(|value| is_tenant(value) && !value.contains("${"))
         });
+        // One provider names its tenant in a key that is not among its claims.
+        let names_tenant = names_tenant
+            || self.pinning.iter().any(|it| {
+                let tenant = self.terms.shared_issuers.get(issuer).and_then(|shared| shared.tenant.get(it.key));
+                let is_tenant = |value: &&str| tenant.is_some_and(|it| it.is_match(value)) && !value.contains("${");
+                it.key.contains(':') && !it.values.is_empty() && it.values.iter().all(is_tenant)
+            });
         let admits_guests = claims().any(|((of, claim), values)| {
             let guest = self.terms.shared_issuers.get(of).and_then(|shared| shared.guests.get(claim));
             guest.is_some_and(|guest| values.iter().any(|value| glob(value, guest)))

@@ -80,6 +80,7 @@ fn only_a_condition_that_really_narrows_makes_a_policy_less_than_public() {
         (json!({"ArnLike": {"aws:SourceArn": "arn:aws:sns:*:111122223333:*"}}), ""),
         (json!({"ArnLike": {"aws:SourceArn": "arn:aws:s3:*:*:bucket"}}), "external-trust"),
         (json!({"ArnLike": {"aws:SourceArn": "arn:aws:s3:::bucket-*"}}), "public-access"),
+        (json!({"ArnLike": {"lambda:SourceFunctionArn": "arn:aws:lambda:*:111122223333:function:a"}}), ""),
         (json!({"ArnNotLike": {"aws:PrincipalArn": OWN}}), "public-access"),
         (json!({"Bool": {"aws:SecureTransport": true}, "StringEquals": {"sts:ExternalId": "x"}}), "public-access"),
     ] {
@@ -106,6 +107,11 @@ fn a_provider_that_anybody_can_use_is_public_unless_a_tenant_is_named() {
         (GITHUB, "StringNotEquals", "sub", "repo:acme/app:pull_request", true),
         (GITHUB, "StringLikeIfExists", "sub", "repo:acme/app:*", true),
         (GITHUB, "StringEquals", "ref", "refs/heads/main", true),
+        (GITHUB, "StringEquals", "enterprise_id", "42", false),
+        ("vstoken.actions.githubusercontent.com", "StringEquals", "aud", "sts.amazonaws.com", true),
+        ("oidc-configuration.audit-log.githubusercontent.com", "StringLike", "sub", "https://github.com/*", true),
+        ("oidc-configuration.audit-log.githubusercontent.com", "StringLike", "sub", "https://github.com/acme", false),
+        ("app.eu.terraform.io", "StringEquals", "aud", "aws.workload.identity", true),
         ("gitlab.com", "StringEquals", "aud", "https://gitlab.com", true),
         ("gitlab.com", "StringLike", "sub", "project_path:acme/*", false),
         ("app.terraform.io", "StringLike", "sub", "organization:*:project:p:*", true),
@@ -124,6 +130,10 @@ fn a_provider_that_anybody_can_use_is_public_unless_a_tenant_is_named() {
     let guests = json!({ &format!("{COGNITO}:aud"): "us-east-1:1234", &format!("{COGNITO}:amr"): "unauthenticated" });
     assert_eq!(finding(COGNITO, json!({ "StringLike": guests })), "public-access");
     assert_eq!(finding(GITHUB, json!({"StringEquals": {"gitlab.com:sub": "project_path:a/b"}})), "public-access");
+    let sentinel = "arn:aws:iam::111122223333:oidc-provider/sts.windows.net/33e01921-4d64-4f8c-a055-5bdaffd5e33d/";
+    for (session, expected) in [("MicrosoftSentinel_*", "public-access"), ("MicrosoftSentinel_1", "external-trust")] {
+        assert_eq!(finding(sentinel, json!({"StringLike": {"sts:RoleSessionName": session}})), expected);
+    }
     assert_eq!(finding("accounts.google.com", json!({})), "public-access");
     assert_eq!(finding("arn:aws:iam::111122223333:saml-provider/okta", json!({})), "external-trust");
 }
