@@ -87,3 +87,25 @@ def test_gits_hooks_and_config_are_read_only_and_commits_work(gateway, shell):
         assert shell(f"touch a && git add a && {COMMIT}", cwd=cwd).returncode == 0
     assert shell("echo ../../other/.git > app/.git/commondir").returncode == 0
     assert not (gateway.home / "app/.git/commondir").exists()
+
+
+def test_what_links_deep_in_a_start_up_folder_lead_to_is_read_only(gateway, shell):
+    setup = """mkdir -p dots/conf.d .config/systemd/user .config/fish && touch dots/a.service
+        ln -s ~/dots/a.service .config/systemd/user && ln -s ~/dots/conf.d .config/fish && ln -s . .config/fish/loop"""
+    assert shell(setup, "--unconfined").returncode == 0
+    paths = ["dots/a.service", "dots/conf.d/a.fish", ".config/containers/systemd/a.container"]
+    assert written(shell, [*paths, ".local/share/fish/vendor_conf.d/a.fish", "dots/notes"]) == ["dots/notes"]
+
+
+def test_what_takes_no_placeholder_is_moved_aside_if_it_appears(gateway, shell):
+    assert shell("mkdir bin && ln -s ~/gone bin/tool", "--unconfined").returncode == 0
+    paths = [".ssh/config", ".tmux.conf", ".zshrc.zwc", "gone"]
+    assert written(shell, paths) == paths
+    assert [path for path in paths if (gateway.home / path).exists()] == []
+
+
+def test_huskys_hooks_and_gits_template_are_read_only(shell):
+    setup = """git init -q app && cd app && mkdir -p .husky/_ && git config core.hooksPath .husky/_
+        git config --global init.templateDir '~/template'"""
+    assert shell(setup, "--unconfined").returncode == 0
+    assert written(shell, [".husky/pre-commit", ".husky/_/h", "~/template/hooks/post-checkout"], cwd="app") == []

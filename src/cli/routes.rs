@@ -27,6 +27,8 @@ struct Routes {
 pub struct RunLater {
     pub files: Vec<String>,
     pub folders: Vec<String>,
+    pub programs: Vec<String>,
+    pub watched: Vec<String>,
     pub if_present: Vec<String>,
     pub files_with: BTreeMap<String, String>,
 }

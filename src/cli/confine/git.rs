@@ -72,7 +72,8 @@ fn trees_below(top: &Path) -> Vec<PathBuf> {
     trees
 }
 
-/// Other folders of hooks, and the files that are included. Reading the configuration runs none of its commands.
+/// Other folders of hooks, the one that new repositories copy theirs from, and the files that are included.
+/// Reading the configuration runs none of its commands.
 fn configured(tree: &Path) -> Vec<(PathBuf, Absent)> {
     let mut git = Command::new("git");
     // Not `current_dir`: with `.` on the PATH, that would run a `git` which the tree holds.
@@ -83,7 +84,7 @@ fn configured(tree: &Path) -> Vec<(PathBuf, Absent)> {
         "--show-origin",
         "--type=path",
         "--get-regexp",
-        r"^(core\.hookspath|include.*\.path)$",
+        r"^(core\.hookspath|init\.templatedir|include.*\.path)$",
     ]);
     let Ok(output) = git.stdin(Stdio::null()).output() else { return Vec::new() };
     let top = tree.ancestors().find(|it| it.join(".git").exists()).unwrap_or(tree);
@@ -92,7 +93,11 @@ fn configured(tree: &Path) -> Vec<(PathBuf, Absent)> {
     while let (Some(origin), Some((key, value))) = (fields.next(), fields.next().and_then(|it| it.split_once('\n'))) {
         files.push(match key {
             _ if value.is_empty() => continue,
-            "core.hookspath" => (top.join(value), Absent::Folder),
+            // Husky's hooks are in `.husky/_`, and each runs the file of its name in `.husky`.
+            "core.hookspath" if Path::new(value).ends_with(".husky/_") => {
+                (top.join(value).with_file_name(""), Absent::Folder)
+            }
+            "core.hookspath" | "init.templatedir" => (top.join(value), Absent::Folder),
             _ => (top.join(origin.trim_start_matches("file:")).with_file_name("").join(value), Absent::File),
         });
     }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::launch::{ENTER, HOSTS, Launch};
-use super::startup::{Absent, Startup, entries};
+use super::startup::{Absent, Startup, entries, links_below};
 use super::{git, seccomp};
 use crate::cli::routes::{self, RunLater};
 
@@ -75,11 +75,19 @@ fn first_process(info: &mut File) -> Option<u64> {
 }
 
 fn run_later() -> Vec<(PathBuf, Absent)> {
-    let RunLater { files, folders, if_present, files_with } = routes::run_later();
-    let lists = [(files, Absent::File), (folders, Absent::Folder), (if_present, Absent::Ignore)];
+    let RunLater { files, folders, programs, watched, if_present, files_with } = routes::run_later();
+    let lists = [
+        (files, Absent::File),
+        (folders, Absent::Folder),
+        (programs, Absent::Folder),
+        (watched, Absent::Watch),
+        (if_present, Absent::Ignore),
+    ];
     let listed = lists.into_iter().flat_map(|(list, absent)| list.iter().map(move |template| (template, absent)));
     let listed = listed.chain(files_with.iter().map(|(template, text)| (template, Absent::FileWith(text))));
     let mut paths: Vec<_> = listed.filter_map(|(template, absent)| Some((routes::expand(template)?, absent))).collect();
+    let links = folders.iter().filter_map(|template| routes::expand(template)).flat_map(|folder| links_below(&folder));
+    paths.extend(links.map(|link| (link, Absent::Watch)));
     // A relative entry stands for whichever folder the operator will be in.
     let search = std::env::var_os("PATH").unwrap_or_default();
     paths.extend(std::env::split_paths(&search).filter(|it| it.is_absolute()).map(|it| (it, Absent::Folder)));

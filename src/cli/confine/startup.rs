@@ -3,7 +3,7 @@
 //! Only what exists can be mounted read-only, so a placeholder stands where something is missing. A symbolic link cannot
 //! be mounted over at all, so it is put back afterwards if it was changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{Read, Write};
@@ -29,6 +29,7 @@ pub enum Absent {
 /// A comment to shells and to Git.
 const MARK: &str = "# `countersign run` holds this name while an agent runs, and then removes the file.\n";
 const MAX_LINKS: usize = 16;
+const MAX_ENTRIES: usize = 2000;
 
 #[derive(Default)]
 pub struct Startup {
@@ -51,7 +52,9 @@ impl Startup {
         // What exists comes first, so that no placeholder is made inside a folder that is read-only anyway.
         paths.sort_by_cached_key(|(path, _)| !path.exists());
         for (path, absent) in paths {
-            let links = entries(&path).filter(|it| it.is_symlink() && it.is_file()).map(|link| (link, Absent::Ignore));
+            // Among programs or hooks, a link that leads nowhere would run whatever is put there.
+            let dangling = if absent == Absent::Folder { Absent::Watch } else { Absent::Ignore };
+            let links = entries(&path).filter(|it| it.is_symlink() && !it.is_dir()).map(|link| (link, dangling));
             for (path, absent) in [(path.clone(), absent)].into_iter().chain(links) {
                 let real = startup.follow(&path);
                 if !writable.iter().any(|it| real.starts_with(it)) {
@@ -166,6 +169,22 @@ impl Startup {
 
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// At any depth, and also in the folders that they lead to.
+pub fn links_below(top: &Path) -> Vec<PathBuf> {
+    let (mut links, mut waiting) = (Vec::new(), VecDeque::from_iter(entries(top)));
+    let mut seen = BTreeSet::from_iter(top.canonicalize().ok());
+    for _ in 0..MAX_ENTRIES {
+        let Some(path) = waiting.pop_front() else { break };
+        if path.is_dir() && path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+            waiting.extend(entries(&path).take(MAX_ENTRIES));
+        }
+        if path.is_symlink() {
+            links.push(path);
+        }
+    }
+    links
 }
 
 /// An empty folder, or a file of ours that nothing was added to.
