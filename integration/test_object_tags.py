@@ -1,8 +1,10 @@
 """An object's own tags are read before it is overwritten, deleted or retagged."""
 
 import math
+from contextlib import suppress
 
 import pytest
+from botocore.exceptions import ClientError
 
 from harness.marks import on_both, on_localstack
 from harness.relay import answer
@@ -137,3 +139,18 @@ def test_a_sync_under_a_grant_asks_once_and_spares_what_is_protected(gateway, re
     assert "CountersignDenied" in sync.stderr
     assert [key for key, body in objects(direct, bucket).items() if body != b"newer"] == ["site/90.html"]
     assert (relay.count("PUT *.html"), "CountersignHeld" in sync.stderr) == (199, False)
+
+
+@on_both
+def test_a_run_of_uploads_spares_what_an_old_listing_leaves_out(serve, relay, direct, bucket, put):
+    put("site/keep", Tagging="countersign=protect")
+    empty = answer(200, "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>")
+    relay.on("GET *list-type=2*", empty, math.inf)
+    s3 = client(serve(EVERYTHING).env(), "s3")
+    for number in range(20):
+        expect("OK", s3.put_object, Bucket=bucket, Key=f"site/{number}", Body=b"new")
+    # S3 refuses it if the run is unbroken, and the gateway if not.
+    with suppress(ClientError):
+        s3.put_object(Bucket=bucket, Key="site/keep", Body=b"new")
+    expect("CountersignDenied", s3.put_object, Bucket=bucket, Key="site/keep", Body=b"new")
+    assert objects(direct, bucket)["site/keep"] == b"old"

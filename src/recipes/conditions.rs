@@ -2,11 +2,11 @@
 
 use super::format::recipe::Precondition;
 use super::format::{embedded, template};
-use crate::facts::{Fact, Facts, Role, Target};
+use crate::facts::{EXISTS, Fact, Facts, Role, Target};
 use crate::wire::{Call, Params};
 
-/// The members to add to `call`. It is never one that the agent set, and never rests on a remembered fact: the fields
-/// that conditions use are read only for the call in hand.
+/// The members to add to `call`. It is never one that the agent set. The fields that conditions use are read only for
+/// the call in hand, except that a recent listing may have shown a name to be new.
 pub fn conditions(call: &Call, facts: &Facts, account: &str) -> Params {
     let Some(Target { role: Role::Subject, fact: Fact::Found(resource), .. }) = facts.targets.first() else {
         return Params::new();
@@ -16,6 +16,12 @@ pub fn conditions(call: &Call, facts: &Facts, account: &str) -> Params {
     all.filter(|condition| suits(condition, call) && template::passes(&condition.when, &fields, &fields) == Some(true))
         .filter_map(|condition| Some((condition.member.clone(), template::text(&condition.value, &fields)?.into())))
         .collect()
+}
+
+/// Whether AWS can be made to refuse the call if its target exists.
+pub(super) fn can_require_new(call: &Call) -> bool {
+    let mut all = embedded::recipe(&call.op.service.name).into_iter().flat_map(|recipe| &recipe.conditions);
+    all.any(|condition| condition.when.get(EXISTS).is_some_and(|it| it == &["false"]) && suits(condition, call))
 }
 
 fn suits(condition: &Precondition, call: &Call) -> bool {

@@ -1,6 +1,6 @@
 //! Spares a long run of uploads one lookup each: a listing shows at once that many names are new.
 //!
-//! Such an upload leaves its object without tags, so the run does not outdate what is known here.
+//! The listing may be out of date, so such an upload is sent on the condition that its name is still free.
 
 use std::collections::{BTreeSet, HashSet};
 use std::num::NonZeroUsize;
@@ -18,7 +18,6 @@ const UPLOADS: u32 = 16;
 const MAX_PAUSE: SignedDuration = SignedDuration::from_secs(2);
 /// Counted from before the first lookup began.
 const MAX_AGE: SignedDuration = SignedDuration::from_secs(1);
-const MAX_NOTED: usize = 256;
 const CAPACITY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(63);
 
 pub struct Bursts {
@@ -37,7 +36,8 @@ struct Run {
 #[derive(Default)]
 pub struct Burst {
     pages: [OnceCell<Option<Page>>; 2],
-    untagged: Mutex<HashSet<String>>,
+    /// Names that the gateway has let through, and that the pages may be too old to show.
+    taken: Mutex<HashSet<String>>,
 }
 
 /// Every name from one point up to the last of them, or to the end.
@@ -65,7 +65,17 @@ impl Bursts {
         (run.uploads > UPLOADS).then(|| run.burst.get_or_insert_with(|| (now, Arc::default())).1.clone())
     }
 
-    /// For when a call may have tagged something.
+    /// For when an upload has ended. It may have begun before the present burst, or outside any.
+    pub fn note_written(&self, whole: &str, name: &str) {
+        let runs = self.runs.lock();
+        let now = self.clock.now();
+        let bursts = runs.iter().filter(|((_, its), _)| its == whole).filter_map(|(_, run)| run.burst.as_ref());
+        for (_, burst) in bursts.filter(|(began, _)| now.duration_since(*began) < MAX_AGE) {
+            burst.take(name);
+        }
+    }
+
+    /// For when a call may have made or tagged something.
     pub fn clear(&self) {
         self.runs.lock().clear();
     }
@@ -74,13 +84,9 @@ impl Bursts {
 impl Burst {
     /// `list` gives the page that starts after a name. The first page starts at the folder, since uploads overtake one
     /// another. The second is for a folder too full for that.
-    pub async fn shows_untagged<F: Future<Output = Option<Page>>>(
-        &self,
-        name: &str,
-        list: impl Fn(String) -> F,
-    ) -> bool {
-        if self.untagged.lock().contains(name) {
-            return true;
+    pub async fn shows_new<F: Future<Output = Option<Page>>>(&self, name: &str, list: impl Fn(String) -> F) -> bool {
+        if !self.take(name) {
+            return false;
         }
         let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
         let stem = name.char_indices().next_back().and_then(|(at, _)| name.get(..at)).unwrap_or_default();
@@ -94,11 +100,9 @@ impl Burst {
         false
     }
 
-    pub fn note_untagged(&self, name: &str) {
-        let mut untagged = self.untagged.lock();
-        if untagged.len() < MAX_NOTED {
-            untagged.insert(name.to_owned());
-        }
+    /// Whether nobody had it yet.
+    fn take(&self, name: &str) -> bool {
+        self.taken.lock().insert(name.to_owned())
     }
 }
 

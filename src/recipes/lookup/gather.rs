@@ -11,6 +11,7 @@ use super::{own_tags, unchecked};
 use crate::catalog::Class;
 use crate::clock::Clock;
 use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, Resource, Role, Target};
+use crate::recipes::conditions::can_require_new;
 use crate::recipes::format::recipe::{Calls, ProbeSpec};
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::resource_type::{ResourceType, TargetSpec};
@@ -76,7 +77,7 @@ impl Gatherer {
             targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
         }
         if let Some(part) = references.iter().find(|reference| search.changes && own_tags::is_wanted(reference)) {
-            let may_share = freshness == Freshness::Recent && leaves_untagged(targeting, call);
+            let may_share = freshness == Freshness::Recent && leaves_untagged(targeting, call) && can_require_new(call);
             let whole = part.named.within.as_deref().filter(|_| may_share);
             let burst = whole.and_then(|whole| self.bursts.join(scope.principal, whole));
             // Boxed, like the next, so that other calls do not carry this future around.
@@ -109,8 +110,11 @@ impl Gatherer {
         let deletes = targeting.calls.is_some_and(|calls| matches!(calls.probe, Some(ProbeSpec::Gone)));
         // Deleting a version may uncover an earlier one.
         let picks_versions = || !own_tags::versions(targeting.calls, &call.params).is_empty();
-        let adds_no_tags = leaves_untagged(targeting, call) || deletes && !picks_versions();
-        if !adds_no_tags && targeting.specs.iter().any(is_on_own_tags) {
+        if leaves_untagged(targeting, call) {
+            for Reference { named, .. } in references(targeting, call, &Place::new(&call.region, "")) {
+                self.bursts.note_written(named.within.as_deref().unwrap_or_default(), &named.name);
+            }
+        } else if (!deletes || picks_versions()) && targeting.specs.iter().any(is_on_own_tags) {
             self.bursts.clear();
         }
     }

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use super::bursts::{Burst, Page};
 use super::reads::{LookupRunner, PATIENCE, is_among};
-use crate::facts::{Fact, Mark, OwnTags, Target};
+use crate::facts::{EXISTS, Fact, Mark, OwnTags, Target};
 use crate::recipes::format::recipe::Calls;
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::resource_type::OwnTagReads;
@@ -32,7 +32,7 @@ pub fn is_wanted(reference: &Reference) -> bool {
     reference.relation == Relation::On && reference.named.kind.own_tags.is_some()
 }
 
-/// `targets` starts with one for each of `references`. With a `burst`, what it has lately seen will do.
+/// `targets` starts with one for each of `references`. With a `burst`, a name that it shows to be new will do.
 pub async fn add<R: Reader>(
     reader: &R,
     calls: Option<&Calls>,
@@ -54,8 +54,12 @@ pub async fn add<R: Reader>(
         let part = Part { lookups, reads, named };
         Some(async move {
             let tags = match burst {
-                Some(burst) => part.tags_in(burst).await,
-                None => part.tags(versions.get(named.given.as_str())).await,
+                Some(burst) if burst.shows_new(&named.name, |after| part.list("after", after)).await => {
+                    // This is what has the upload sent with a precondition.
+                    resource.state.insert(EXISTS.into(), false.into());
+                    Ok(Tags::new())
+                }
+                _ => part.tags(versions.get(named.given.as_str())).await,
             };
             resource.own_tags = Some(match tags {
                 Ok(tags) => OwnTags::Read(tags),
@@ -101,18 +105,6 @@ impl<R: Reader> Part<'_, R> {
         }
         let is_protected = tags.iter().any(|(key, value)| Mark::Protected.is_set_by(key, value));
         failure.filter(|_| !is_protected).map_or(Ok(tags), Err)
-    }
-
-    async fn tags_in(&self, burst: &Burst) -> Result<Tags, ReadError> {
-        let name = &self.named.name;
-        if burst.shows_untagged(name, |after| self.list("after", after)).await {
-            return Ok(Tags::new());
-        }
-        let tags = self.tags(None).await?;
-        if tags.is_empty() {
-            burst.note_untagged(name);
-        }
-        Ok(tags)
     }
 
     async fn tags_of(&self, version: Option<&str>) -> Result<Tags, ReadError> {

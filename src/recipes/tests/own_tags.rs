@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 
 use super::*;
 use crate::facts::Mark;
+use crate::recipes::conditions;
 
 fn put(key: &str) -> Call {
     call("s3:PutObject", json!({"Bucket": "b", "Key": key}))
@@ -70,4 +71,30 @@ async fn a_listing_serves_no_delete_and_outlasts_neither_a_pause_nor_a_new_tag()
         gatherer.forget(&change);
         assert!(finds_protection(&gatherer, &aws, &put("site/keep")).await);
     }
+}
+
+async fn conditions_of(gatherer: &Gatherer, aws: &Aws, call: &Call) -> Value {
+    conditions(call, &gatherer.gather(aws, SCOPE, call, Freshness::Recent).await, ACCOUNT).into()
+}
+
+#[tokio::test]
+async fn an_upload_that_rests_on_a_listing_is_sent_only_if_its_name_is_still_free() {
+    let aws = bucket(json!({"IsTruncated": false}));
+    let gatherer = after_a_burst(&aws, &Clock::default()).await;
+    assert_eq!(conditions_of(&gatherer, &aws, &put("site/keep")).await, json!({"IfNoneMatch": "*"}));
+    // The agent's own condition leaves no room for that one.
+    let matching = call("s3:PutObject", json!({"Bucket": "b", "Key": "site/keep2", "IfMatch": "e"}));
+    assert!(finds_protection(&gatherer, &aws, &matching).await);
+}
+
+#[tokio::test]
+async fn a_name_that_was_just_written_is_read_each_time_and_may_be_overwritten() {
+    let aws = bucket(json!({"IsTruncated": false}));
+    let gatherer = after_a_burst(&aws, &Clock::default()).await;
+    gatherer.forget(&put("site/slow"));
+    let before = aws.count_of("GetObjectTagging");
+    for key in ["site/199", "site/199", "site/slow"] {
+        assert_eq!(conditions_of(&gatherer, &aws, &put(key)).await, json!({}), "{key}");
+    }
+    assert_eq!(aws.count_of("GetObjectTagging"), before + 3);
 }
