@@ -67,10 +67,18 @@ impl Spellings {
     }
 
     fn is_value(&self, value: &str) -> bool {
-        let words = || value.split(|letter: char| !letter.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+        let words = || value.split(|letter: char| !letter.is_ascii_alphabetic()).flat_map(humps);
         let mut with_previous = words().zip([""].into_iter().chain(words()));
         with_previous.any(|(word, previous)| is_among(word, &self.values) && !is_among(previous, &self.negations))
     }
+}
+
+/// The words of `ShopProdEU`.
+fn humps(text: &str) -> impl Iterator<Item = &str> {
+    let humps = text.as_bytes().chunk_by(|one, next| !(one.is_ascii_lowercase() && next.is_ascii_uppercase()));
+    // An odd spelling such as `pRod` is still one word.
+    let is_one = is_among(text, &PRODUCTION.values);
+    humps.filter(move |_| !is_one).filter_map(|word| str::from_utf8(word).ok()).chain(is_one.then_some(text))
 }
 
 fn letters(key: &str) -> impl DoubleEndedIterator<Item = u8> {
@@ -94,10 +102,11 @@ mod tests {
     #[test]
     fn production_is_recognised_as_people_write_it() {
         let tags = "Environment=production environment=prod Stage=prod env=PROD ENV=Prd acme:environment=prod-eu \
-                    deployment_stage=live EnvironmentName=shop_production tier=prod2 Production=true is-prod=Yes prod=";
+                    deployment_stage=live EnvironmentName=shop_production tier=prod2 Production=true is-prod=Yes prod= \
+                    env=ProdEU Stage=shopProduction env=pRoD EnvironmentClass=prod";
         assert_eq!(marked(Mark::Production, tags).join(" "), tags);
         let others = "env=dev env=non-prod env=nonprod Stage=pre_production env=preprod env=product env=delivery \
-                      Name=prod team=production production=false env=";
+                      Name=prod team=production production=false env= env=NonProd env=PreProd env=ProductDemo";
         assert_eq!(marked(Mark::Production, others), [""; 0]);
     }
 

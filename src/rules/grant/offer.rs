@@ -136,15 +136,22 @@ impl<'a> Offers<'a> {
         }
     }
 
+    /// A name that is listed can be changed, so a source is listed only if reading it is held too.
     fn targets(&mut self) {
+        if !self.offer_names(self.subjects()) {
+            self.offer_names(self.all_targets().iter());
+        }
+    }
+
+    fn offer_names(&mut self, targets: impl Iterator<Item = &'a Target>) -> bool {
         let operation = self.question.call.op.id();
-        let names: Vec<_> = self.all_targets().iter().map(|target| target.name.clone()).collect();
+        let names: Vec<_> = targets.map(|target| target.name.clone()).collect();
         let title = match names.as_slice() {
-            [] => return,
+            [] => return false,
             [name] => format!("{operation} on {}", quoted(name)),
             _ => format!("{operation} on these {} targets", names.len()),
         };
-        self.offer("targets", title, FEW, vec![self.same_operation(Reach::Names(names))]);
+        self.offer("targets", title, FEW, vec![self.same_operation(Reach::Names(names))])
     }
 
     fn folders(&mut self) {
@@ -240,7 +247,7 @@ impl<'a> Offers<'a> {
         self.question.facts.map_or(&[], |facts| &facts.targets)
     }
 
-    fn subjects(&self) -> impl Iterator<Item = &'a Target> {
+    fn subjects(&self) -> impl Iterator<Item = &'a Target> + use<'a> {
         self.all_targets().iter().filter(|target| target.role == Role::Subject)
     }
 

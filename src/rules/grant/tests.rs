@@ -242,6 +242,7 @@ fn a_grant_destroys_only_the_stores_that_its_card_named() {
     for (operation, kind) in [
         ("rds:DeleteDBInstance", "rds:instance"),
         ("rds:DeleteDBCluster", "rds:cluster"),
+        ("rds:DeleteTenantDatabase", "rds:instance"),
         ("dynamodb:DeleteTable", "dynamodb:table"),
         ("s3:DeleteBucket", "s3:bucket"),
         ("ec2:DeleteVolume", "ec2:volume"),
@@ -269,4 +270,17 @@ fn no_grant_destroys_what_may_be_protected_even_where_a_rule_accepts_that() {
         r#"@id("ask") @hold("Ask") @otherwise @accept("unchecked-target") permit (principal, action, resource);"#;
     let decision = terminate([Fact::Unchecked(None)]).decide(&rules(&[accepting]));
     assert_eq!((decision.grantable, decision.confirm.as_deref()), (false, Some("i-1")));
+}
+
+#[test]
+fn a_grant_for_a_copy_does_not_release_the_copy_back() {
+    let copy = |from, to| {
+        let live = || tagged(&[("env", "prod")]);
+        let mut asked = ask("s3:CopyObject", &[Write], json!({})).on("s3:object", to, live());
+        asked = asked.on("s3:object", from, live());
+        asked.facts.as_mut().unwrap().targets[1].role = crate::facts::Role::Source;
+        asked
+    };
+    let outward = grant(&copy("live/a", "backup/a"), Some("targets"));
+    assert!(covers(&outward, &copy("live/a", "backup/a")) && !covers(&outward, &copy("backup/a", "live/a")));
 }
