@@ -172,7 +172,8 @@ def test_check_test_and_replay_follow_effects(serve, direct, bucket, name, tmp_p
     assert report["cannot_evaluate"] == []
 
     english = gateway.command("rules", "check", draft).stdout
-    assert "Through the effect s3:DeleteObject, it also applies to s3:DeleteObjects and s3:RenameObject." in english
+    reached = "s3:DeleteObjects, s3:PutBucketLifecycleConfiguration and s3:RenameObject"
+    assert f"Through the effect s3:DeleteObject, it also applies to {reached}." in english
     assert "it also applies to stack and Cloud Control calls on AWS::SQS::Queue." in english
 
     case = '[[case]]\nname = "n"\ncall = "cloudformation:DeleteStack"\nparams.StackName = "s"\n'

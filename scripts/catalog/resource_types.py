@@ -153,9 +153,8 @@ def operations(own: list[Json], names: set[str], handler: str) -> list[str]:
 
 def implied(call: str) -> list[str]:
     """The operations that a call always has the effect of, such as the single form of a batch."""
-    routes = ROUTES.get(call, [])
-    is_plain = len(routes) == 1 and not routes[0].keys() & {"when", "unless", "maybe"}
-    return list(routes[0]["does"]) if is_plain else []
+    routes = [route for route in ROUTES.get(call, []) if not route.keys() & {"when", "unless", "given", "maybe"}]
+    return list(routes[0]["does"]) if len(routes) == 1 else []
 
 
 def main_calls(calls: list[str], handler: str, noun: str) -> list[str]:

@@ -78,6 +78,12 @@ impl<'a> Follower<'a, '_> {
                 _ => {}
             }
         }
+        if !route.given.is_empty() && route.given.iter().all(|path| path.first(scope).is_none()) {
+            if self.completeness != Completeness::Partial {
+                return None;
+            }
+            doubt = Some(Gap::Unread);
+        }
         let named = self.named(item, shared);
         let is_whole = !self.known.guessed
             && named.iter().all(|target| target.name != UNTRACED)

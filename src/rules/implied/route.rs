@@ -31,6 +31,8 @@ pub struct Route {
     pub(super) when: Option<ParamTest>,
     pub(super) unless: Option<ParamTest>,
     #[serde(default)]
+    pub(super) given: Vec<Path>,
+    #[serde(default)]
     pub(super) maybe: bool,
     #[serde(default)]
     pub continues: bool,
@@ -88,7 +90,7 @@ impl Route {
             .unwrap_or(if member.required { Origin::Unknown } else { Origin::Absent })
     }
 
-    /// The members that `when` and `unless` are about: an item's, or else the call's.
+    /// The members that `when`, `unless` and `given` are about: an item's, or else the call's.
     pub(super) fn scope(&self, via: Op) -> &'static [Member] {
         if self.each.is_some() { self.item_members(via) } else { via.input() }
     }

@@ -24,8 +24,8 @@ fn problems(via: Op, route: &Route) -> Vec<String> {
     let mut require = |holds: bool, what: &str| problems.extend((!holds).then(|| format!("{via:?}: {what}")));
     let item = route.each.as_ref().map(|each| each.member(via.service, via.input()));
     require(item.is_none_or(|item| item.is_some()), "each");
-    for test in route.when.iter().chain(&route.unless) {
-        require(test.path.member(via.service, route.scope(via)).is_some(), &test.path.to_string());
+    for path in route.when.iter().chain(&route.unless).map(|test| &test.path).chain(&route.given) {
+        require(path.member(via.service, route.scope(via)).is_some(), &path.to_string());
     }
     for test in route.known_if.values() {
         require(test.path.member(via.service, via.input()).is_some(), &test.path.to_string());

@@ -248,3 +248,73 @@ fn a_record_without_particulars_still_shows_the_main_call() {
     };
     assert_eq!([redecide("true"), redecide(r#"resource.name == "q""#)], [Some(Deny), None]);
 }
+
+#[test]
+fn what_an_upload_sets_on_its_way_counts_as_setting_it() {
+    for operation in ["s3:PutObject", "s3:CopyObject", "s3:CreateMultipartUpload"] {
+        let upload = |member: &str, value: &str| {
+            let mut asked = call(operation, json!({ "Bucket": "b", "Key": "k", "CopySource": "b/other" }));
+            asked.call.params.insert(member.into(), value.into());
+            asked
+        };
+        let (shared, tagging) = (upload("ACL", "bucket-owner-read"), upload("Tagging", "a=b"));
+        let (private, granting) = (upload("ACL", "private"), upload("GrantRead", "id=1"));
+        check("s3:PutObjectAcl", "true", &[(&shared, Deny), (&granting, Deny), (&private, Permit), (&tagging, Permit)]);
+        check("s3:PutObjectAcl", r#"context.params has ACL && context.params.ACL like "pub*""#, &[(&shared, Permit)]);
+        check("s3:PutObjectTagging", r#"resource.name == "b/k""#, &[(&private, Permit), (&tagging, Deny)]);
+    }
+}
+
+#[test]
+fn a_side_door_has_the_effect_only_with_the_parameters_that_open_it() {
+    let lifecycle = |rule| json!({ "Bucket": "b", "LifecycleConfiguration": { "Rules": [rule] } });
+    let arns = |arn: &str| json!({ "ResourceARNList": [format!("arn:aws:{arn}")], "TagKeys": ["a"] });
+    for (action, via, with, without, verdict) in [
+        (
+            "secretsmanager:GetSecretValue",
+            "ssm:GetParameters",
+            json!({ "Names": ["/a", "/aws/reference/secretsmanager/db"] }),
+            json!({ "Names": ["/a"] }),
+            Deny,
+        ),
+        (
+            "s3:DeleteObject",
+            "s3:PutBucketLifecycleConfiguration",
+            lifecycle(json!({ "Expiration": { "Days": 1 } })),
+            lifecycle(json!({ "Transitions": [{ "Days": 30 }] })),
+            Hold,
+        ),
+        (
+            "s3:DeleteObjectTagging",
+            "s3control:CreateJob",
+            json!({ "Operation": { "S3DeleteObjectTagging": {} } }),
+            json!({ "Operation": { "S3InitiateRestoreObject": {} } }),
+            Deny,
+        ),
+        (
+            "dynamodb:DeleteTable",
+            "dynamodb:UpdateTable",
+            json!({ "TableName": "t", "ReplicaUpdates": [{ "Delete": { "RegionName": "eu-west-1" } }] }),
+            json!({ "TableName": "t", "BillingMode": "PAY_PER_REQUEST" }),
+            Deny,
+        ),
+        (
+            "ec2:DeleteTags",
+            "resourcegroupstaggingapi:UntagResources",
+            arns("ec2:us-east-1:111122223333:instance/i-0123456789abcdef0"),
+            arns("s3:::b"),
+            Deny,
+        ),
+        (
+            "ec2:TerminateInstances",
+            "autoscaling:UpdateAutoScalingGroup",
+            json!({ "AutoScalingGroupName": "g", "MaxSize": 0 }),
+            json!({ "AutoScalingGroupName": "g", "DefaultCooldown": 60 }),
+            Hold,
+        ),
+    ] {
+        check(action, "true", &[(&call(via, with), verdict), (&call(via, without), Permit)]);
+    }
+    let old_api = call("es:DeleteElasticsearchDomain", json!({ "DomainName": "logs" }));
+    check("opensearch:DeleteDomain", r#"context.params.DomainName == "logs""#, &[(&old_api, Deny)]);
+}
