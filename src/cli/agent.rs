@@ -129,11 +129,12 @@ async fn refuse_near_credentials() -> Result<()> {
          --allow-credential-endpoints starts it anyway, confined in every other way.",
         open.join(" and ")
     );
-    if metadata::is_disabled() && metadata::seems_to_be_ec2() {
-        eprintln!(
-            "countersign: this is EC2, and its role was not looked for: unset AWS_EC2_METADATA_DISABLED to check"
-        );
-    }
+    ensure!(
+        !(metadata::is_disabled() && metadata::seems_to_be_ec2()),
+        "this is EC2, and AWS_EC2_METADATA_DISABLED forbids looking for its role, which the command could still get.\n\
+         Unset that variable, so that the role is looked for.\n\
+         --allow-credential-endpoints starts the command anyway, confined in every other way."
+    );
     Ok(())
 }
 
