@@ -21,6 +21,8 @@ pub struct WriteQueue {
 
 /// How long a group may keep growing while work keeps arriving.
 const MAX_GATHER: Duration = Duration::from_millis(2);
+/// A call takes a few turns of the scheduler to get from its socket to the queue.
+const MAX_IDLE_TURNS: u32 = 3;
 
 #[derive(Default)]
 struct Backlog {
@@ -157,10 +159,12 @@ impl WriteQueue {
     async fn gather(&self) -> Result<Vec<WriteJob>, StoreError> {
         let mut seen = self.wait_for_work().await?;
         let started = Instant::now();
+        let mut idle_turns = 0;
         loop {
             tokio::task::yield_now().await;
             let mut backlog = self.backlog.lock();
-            if backlog.jobs.len() == seen || started.elapsed() > MAX_GATHER {
+            idle_turns = if backlog.jobs.len() == seen { idle_turns + 1 } else { 0 };
+            if idle_turns == MAX_IDLE_TURNS || started.elapsed() > MAX_GATHER {
                 return Ok(std::mem::take(&mut backlog.jobs));
             }
             seen = backlog.jobs.len();
