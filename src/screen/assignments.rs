@@ -12,6 +12,7 @@ use super::names::{Form, Names, Telling, Values};
 #[serde(deny_unknown_fields)]
 pub(super) struct Code {
     assigned: Form,
+    argument: Form,
     between_strings: Form,
     expression: Form,
     variable: Form,
@@ -31,11 +32,14 @@ impl Code {
         name: Range<usize>,
     ) -> Option<(Range<usize>, bool)> {
         let (word, rest) = (text.get(name.clone())?, text.get(name.end..)?);
-        let groups = self.assigned.groups(rest)?;
+        let argument = word.starts_with(b"--").then(|| self.argument.groups(rest)).flatten();
+        // A manual says "the --password option".
+        let may_be_manual = argument.as_ref().is_some_and(|groups| groups.get(3).is_some());
+        let groups = argument.or_else(|| self.assigned.groups(rest))?;
         let (value, is_bare) = (groups.iter().skip(1).flatten().next()?, groups.get(3).is_some());
         let span = name.end + value.start()..name.end + value.end();
         let follows_word = matches!(text.get(..name.start)?, [.., letter, b' '] if letter.is_ascii_alphabetic());
-        let is_prose = follows_word && rest.starts_with(b":") && names.prose.matches(word);
+        let is_prose = may_be_manual || follows_word && rest.starts_with(b":") && names.prose.matches(word);
         let telling = names.tell(word).min(if is_prose { Telling::Perhaps } else { Telling::Surely });
         let is_code = || {
             if is_bare { self.is_expression(text, &span) } else { self.between_strings.matches(value.as_bytes()) }

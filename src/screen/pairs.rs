@@ -1,7 +1,8 @@
 //! Finds the values in a structure that a name shows to be secrets, whatever its syntax.
 //!
-//! The name is the value's key (`{"token": …}`), a key further out (`{"token": {"S": …}}`) or a sibling
-//! (`{"Name": "token", "Value": …}`). A walker tells [`Pairs`] what it meets, and no tree is built.
+//! The name is the value's key (`{"token": …}`), a key further out (`{"token": {"S": …}}`), a sibling
+//! (`{"Name": "token", "Value": …}`) or the item before it (`["--token", …]`).
+//! A walker tells [`Pairs`] what it meets, and no tree is built.
 
 use super::names::{Names, Telling, Values};
 use crate::catalog::{Member, Service, Shape};
@@ -17,6 +18,8 @@ pub(super) struct Pairs<'a, T> {
     /// Values whose name may still come.
     waiting: Vec<Pair<'a, T>>,
     found: Vec<Pair<'a, T>>,
+    /// The last value, if it was a command's option.
+    option: Option<&'a [u8]>,
     /// Keys repeat, and a look here is cheaper than four regular expressions.
     roles: [(&'a [u8], Role); 64],
 }
@@ -64,7 +67,8 @@ const MAX_DEPTH: usize = 512;
 impl<'a, T> Pairs<'a, T> {
     pub fn new(names: &'a Names, values: &'a Values, model: Model<'a>) -> Self {
         let (frames, waiting, found) = (Vec::new(), Vec::new(), Vec::new());
-        Self { names, values, model, frames, too_deep: 0, waiting, found, roles: [(&[], Role::default()); 64] }
+        let roles = [(&[][..], Role::default()); 64];
+        Self { names, values, model, frames, too_deep: 0, waiting, found, option: None, roles }
     }
 
     /// A structure, map or list starts. An item of a list has no key.
@@ -104,7 +108,14 @@ impl<'a, T> Pairs<'a, T> {
     pub fn value(&mut self, key: Option<&'a [u8]>, value: &'a [u8], place: T) {
         let (role, _) = self.role(key);
         let pair = Pair { name: key.unwrap_or_default(), value, place, is_binary: role.is_binary };
-        if self.values.is_secret(role.telling, value) {
+        let is_option = key.is_none() && value.starts_with(b"--") && !value.contains(&b'=') && !value.contains(&b' ');
+        let option = std::mem::replace(&mut self.option, is_option.then_some(value));
+        if let Some(name) = option.filter(|_| key.is_none() && !value.starts_with(b"-"))
+            && self.values.is_secret(self.names.tell(name), value)
+        {
+            return self.found.push(Pair { name, ..pair });
+        }
+        if self.values.is_secret(role.telling, value) || key.is_some_and(|key| self.is_in_collection(key, value)) {
             return self.found.push(pair);
         }
         let told = match role {
@@ -127,6 +138,14 @@ impl<'a, T> Pairs<'a, T> {
             self.close();
         }
         self.found
+    }
+
+    /// As in `{"secrets": {"db": …}}`.
+    fn is_in_collection(&self, key: &[u8], value: &[u8]) -> bool {
+        let Names { collection, reference, .. } = self.names;
+        self.frames.last().is_some_and(|frame| frame.role.telling != Telling::No && collection.matches(frame.name))
+            && !reference.matches(key)
+            && self.values.is_secret(Telling::Perhaps, value)
     }
 
     fn role(&mut self, key: Option<&'a [u8]>) -> (Role, Option<&'a Member>) {

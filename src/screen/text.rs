@@ -86,19 +86,30 @@ impl Patterns {
             yaml::walk(text, &mut pairs);
             found.extend(pairs.finish());
         }
-        if memmem::find(text, b"</").is_some() {
+        if [b"</", b"/>"].iter().any(|end| memmem::find(text, *end).is_some()) {
             let mut pairs = pairs();
             xml::walk(text, &self.names, &mut pairs);
             found.extend(pairs.finish());
         }
         let places = found.into_iter().map(|pair| pair.place);
-        spans.extend(places.filter(|it| !(it.is_bare && self.code.is_expression(text, &it.span))).map(|it| it.span));
+        let is_kept = |span: &Range<usize>| self.code.is_expression(text, span) || is_number_in_list(text, span);
+        spans.extend(places.filter(|it| !(it.is_bare && is_kept(&it.span))).map(|it| it.span));
     }
+}
+
+fn is_number(text: &[u8]) -> bool {
+    serde_json::from_slice::<f64>(text).is_ok()
+}
+
+/// Such as the tokens of a language model.
+fn is_number_in_list(text: &[u8], span: &Range<usize>) -> bool {
+    let before = text.get(..span.start).unwrap_or_default().trim_ascii_end();
+    matches!(before.last(), Some(b'[' | b',')) && text.get(span.clone()).is_some_and(is_number)
 }
 
 /// In JSON, what replaces a number needs quotes, escaped as those of its key are.
 fn quote_for_number<'a>(before: &'a [u8], secret: &[u8]) -> Option<&'a [u8]> {
-    secret.iter().all(|byte| byte.is_ascii_digit() || b"-.".contains(byte)).then_some(())?;
+    is_number(secret).then_some(())?;
     let key = before.trim_ascii_end().strip_suffix(b":")?.trim_ascii_end();
     let backslashes = key.strip_suffix(b"\"")?.iter().rev().take_while(|byte| **byte == b'\\').count();
     key.get(key.len() - 1 - backslashes..)

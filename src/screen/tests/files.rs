@@ -16,6 +16,14 @@ fn a_first_block_shows_keys_credentials_and_states() {
         r#"{"auths": {"registry.example": {"auth": "YTpi"}}}"#,
         "# app\nPORT=80\nexport DB_PASSWORD=hunter2\n",
         "{\n  \"version\": 4,\n  \"terraform_version\": \"1.9.0\",\n  \"serial\": 3,\n  \"lineage\": \"x\"",
+        &format!("#!/bin/sh\nset -e\nexport AWS_SECRET_ACCESS_KEY={}\n", "a1".repeat(20)),
+        &json!({"aws_secret_access_key": "a1".repeat(20)}).to_string(),
+        "http_proxy=x\nDB_PASS=hunter2\n",
+        "db_password=hunter2\n",
+        "SECRET_KEY_BASE=hunter2\n",
+        "DATABASE_URL=postgres://app:hunter2@db/shop\n",
+        "# mine\nmachine h login u password hunter2\n",
+        r#"{"check_results": null, "lineage": "x", "outputs": {"#,
         r#"{"version":4,"serial":1,"resources":[]}"#,
         r#"{"version": 3, "checkpoint": {"stack": "dev""#,
     ] {
@@ -29,6 +37,8 @@ fn a_first_block_shows_keys_credentials_and_states() {
         "[default]\nregion = eu-west-1\n",
         r#"{"version": 4, "name": "app"}"#,
         "#!/bin/sh\nTOKEN=$(cat token)\n",
+        "[db]\npassword = ${DB_PASSWORD}\n",
+        "DATABASE_URL=postgres://app:${DB_PASSWORD}@db/shop\n",
         "id,name\n1,a\n",
     ] {
         assert!(!SCREEN.is_secret_file(file.as_bytes()), "{file}");

@@ -22,6 +22,16 @@ const NAMED: &[&str] = &[
     "Input: '{\"Name\": \"PASSWORD\", \"Value\": \"@\"}'\n",
     "<property><name>db.password</name><value>@</value></property><password>@</password>",
     "https://hooks.example.com/in?apiKey=@&v=2 https://h/?token=@ https://h/?a=1&key=@",
+    "https://h/?key=@&sig=@&code=@ GET /in?key=@",
+    r#"{"command": ["app", "--db-password", "@", "--token", "--name", "other1value"]}"#,
+    "mysql --password @ --host other1value && tool --api-key '@'",
+    r#"{"secrets": {"db": "@", "kmsKeyId": "other1value"}, "credentials": {"user": "app", "key": "@"}}"#,
+    r#"{"db_pw": "@"}"#,
+    r#"{"PIN": "@"}"#,
+    r#"{"vault_client_token": "@", "clientToken": "other1value"}"#,
+    "a:\n  password:\n    @\n  token: &shared @\n  secret: !!str @\n  api_key:\nother1value\n",
+    r#"<add key="DbPassword" value="@"/><add key='Stage' value='other1value' />"#,
+    "<password><![CDATA[@]]></password>",
     "https://events.pagerduty.com/integration/@",
     "def f():\n    password = \"@\"\n    return os.environ['X']\nexport DB_PASSWORD=@\n",
 ];
@@ -54,6 +64,8 @@ fn code_references_and_plain_values_are_left_alone() {
         r#"{"token.$": "$.token", "password": "{% $p %}", "max_tokens": "4096", "TOKEN_TTL": "3600s", "use_token": "true"}"#,
         r#"{"SecretId": "prod1/db", "TokenUrl": "https://h/oauth2/token", "taskToken": "abc123abc123", "secret": null}"#,
         r#"{"method.response.header.Access-Control-Allow-Credentials": "'true'", "Pass": "Question"}"#,
+        r#"{"token": [1, 2], "password": "$(cat file)", "secret": "{{ vault.db }}"}"#,
+        "Give the --password option, or read https://h/?key=reports-2026-12-31.csv",
         "SyntaxError: Unexpected token: identifier\nPWD=/home/app",
     ] {
         for text in [text.to_owned(), json!({"ZipFile": text}).to_string()] {
@@ -66,6 +78,24 @@ fn code_references_and_plain_values_are_left_alone() {
 fn a_screened_number_leaves_json_valid() {
     let text = json!({"password": 12345678, "inner": r#"{"password":12345678}"#}).to_string();
     assert_eq!(masked(&text), json!({"password": "@", "inner": r#"{"password":"@"}"#}).to_string());
+}
+
+#[test]
+fn a_number_with_an_exponent_gets_quotes_too() {
+    assert_eq!(masked(r#"{"password":1e9}"#), r#"{"password":"@"}"#);
+}
+
+#[test]
+fn a_password_may_start_like_a_reference() {
+    for start in ["$(", "{{", "{%", "#{"] {
+        assert_eq!(masked(&format!(r#"{{"password": "{start}{SECRET}"}}"#)), r#"{"password": "@"}"#);
+    }
+}
+
+#[test]
+fn a_key_of_google_is_told_from_base64() {
+    let key = format!("AIza{}", "Qw1e5".repeat(7));
+    assert_eq!(masked(&format!("{key} {key} abc/{key}/abc")), format!("@ @ abc/{key}/abc"));
 }
 
 #[test]
@@ -127,7 +157,12 @@ fn a_card_masks_a_named_secret_and_not_what_only_equals_it() {
 
 #[test]
 fn a_long_text_of_names_is_read_to_its_end() {
-    for filler in ["password=arn:", "[", "token: |\n "] {
+    for filler in [
+        "password=arn:",
+        "[",
+        "token: |\n ",
+        "-----BEGIN PRIVATE KEY-----Comment: -----BEGIN PRIVATE KEY-----AAAAAAAAAAAAAAAA.",
+    ] {
         let text = format!("{}\n{{\"Name\": \"token\", \"Value\": \"{SECRET}\"}}", filler.repeat(20_000));
         assert!(!masked(&text).contains(SECRET), "{filler}");
     }

@@ -13,30 +13,31 @@ const MAX_NESTED_BLOCKS: usize = 8;
 pub fn walk<'a>(text: &'a [u8], pairs: &mut Pairs<'a, Place>) -> Option<()> {
     // Twice the column of each open key, and one more for a dash, which may stand right below its key.
     let mut levels = Vec::new();
-    let mut block_ends = Vec::new();
+    let (mut block_ends, mut awaits_value) = (Vec::new(), false);
     pairs.open(None);
     for (line_start, mut span) in lines(text, 0) {
         if text.get(span.start) == Some(&b'#') {
             continue;
         }
-        let mut is_item = false;
+        let mut is_value = std::mem::take(&mut awaits_value);
         while matches!(text.get(span.clone())?, [b'-'] | [b'-', b' ', ..]) {
             let level = 2 * (span.start - line_start) + 1;
             close_to(level, &mut levels, pairs);
             levels.push(level);
             pairs.open(None);
-            (span, is_item) = (trimmed(text, span.start + 1..span.end), true);
+            (span, is_value) = (trimmed(text, span.start + 1..span.end), true);
         }
         let column = span.start - line_start;
         close_to(2 * column, &mut levels, pairs);
         let Some((key, value)) = entry(text, span.clone()) else {
-            if is_item {
+            if is_value {
                 scalar(text, None, span, pairs);
             }
             continue;
         };
+        let value = without_properties(text, value);
         match text.get(value.clone())? {
-            [] => {}
+            [] => awaits_value = true,
             [b'|' | b'>'] | [b'|' | b'>', b'-' | b'+'] => {
                 let block = lines(text, value.end).take_while(|(start, line)| line.start - start > column);
                 block_ends.retain(|end| *end > line_start);
@@ -89,6 +90,14 @@ fn entry(text: &[u8], span: Range<usize>) -> Option<(&[u8], Range<usize>)> {
         key => key,
     };
     Some((key, trimmed(text, span.start + word.len()..span.end)))
+}
+
+/// An anchor or a standard tag stands before a value, as in `&name value` and `!!str value`.
+fn without_properties(text: &[u8], mut span: Range<usize>) -> Range<usize> {
+    while let Some(rest @ ([b'&', ..] | [b'!', b'!', ..])) = text.get(span.clone()) {
+        span = trimmed(text, span.start + memchr(b' ', rest).unwrap_or(rest.len())..span.end);
+    }
+    span
 }
 
 fn scalar<'a>(text: &'a [u8], key: Option<&'a [u8]>, span: Range<usize>, pairs: &mut Pairs<'a, Place>) -> Option<()> {
