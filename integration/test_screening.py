@@ -153,7 +153,7 @@ def test_a_rule_unscreens_one_resource(serve, direct, name):
 
 
 def test_an_object_is_left_as_it_is_and_marked_untrusted(gateway, direct, bucket):
-    body = f"aws_secret_access_key={SECRET_KEY}".encode()
+    body = f"Log in with password={SECRET_KEY}".encode()
     direct("s3").put_object(Bucket=bucket, Key="notes.txt", Body=body)
     fetched = client(gateway.env(), "s3").get_object(Bucket=bucket, Key="notes.txt")
     assert fetched["Body"].read() == body

@@ -146,3 +146,22 @@ def test_opentofu_plans_no_change_for_a_marker(serve, relay, name, background):
     assert decisions_for(f"{plan} -target=aws_lambda_function.plain") == 0
     assert decisions_for("tofu apply -auto-approve") == 1
     assert relay.changes() == changes
+
+
+def test_terraform_waits_before_a_change_whose_answer_it_would_store_with_a_marker(serve, relay, direct):
+    changes = '@id("changes") @accept("unchecked-target") permit (principal, action in Action::"change", resource);'
+    secrets = '@id("secrets") @hold permit (principal, action in Action::"read-secret", resource);'
+    gateway = serve(READS + changes + secrets)
+    pool = direct("cognito-idp").create_user_pool(PoolName="users")["UserPool"]["Id"]
+    create = partial(as_terraform(gateway.env(), "cognito-idp").create_user_pool_client, UserPoolId=pool)
+    expect("CountersignHeld", create, ClientName="web", GenerateSecret=True)
+    assert relay.count("*CreateUserPoolClient") == 0
+    assert "read-secret" in gateway.approve()["classes"]
+    made = create(ClientName="web", GenerateSecret=True)["UserPoolClient"]
+    real = direct("cognito-idp").describe_user_pool_client(UserPoolId=pool, ClientId=made["ClientId"])
+    assert made["ClientSecret"] == real["UserPoolClient"]["ClientSecret"]
+    create(ClientName="public")
+    by_sdk = client(gateway.env(), "cognito-idp").create_user_pool_client
+    made = by_sdk(UserPoolId=pool, ClientName="other", GenerateSecret=True)["UserPoolClient"]
+    assert made["ClientSecret"].startswith("countersign-screened-")
+    assert relay.count("*CreateUserPoolClient") == 3

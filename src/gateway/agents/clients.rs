@@ -22,6 +22,7 @@ pub struct Address<'a> {
 struct Clients {
     discovered: Option<Path>,
     keep_state: Vec<String>,
+    stored_secrets: BTreeMap<String, Vec<String>>,
     object_urls: BTreeMap<String, Vec<String>>,
     client: Vec<Habits>,
 }
@@ -56,6 +57,12 @@ pub fn is_retry(headers: &HeaderMap) -> bool {
 /// Whether it compares what it reads with what it wrote, and undoes any difference.
 pub fn keeps_state(user_agent: &str) -> bool {
     CLIENTS.keep_state.iter().any(|name| user_agent.contains(name))
+}
+
+/// Whether it is a change whose answer holds a secret that this client would put in its state.
+pub fn stores_secret(user_agent: &str, call: &Call) -> bool {
+    let is_true = |name: &String| call.params.get(name).is_some_and(|value| value.as_bool() == Some(true));
+    CLIENTS.stored_secrets.get(call.op.id()).is_some_and(|names| names.iter().all(is_true)) && keeps_state(user_agent)
 }
 
 /// Puts the gateway's address into each URL in a successful answer that this client would send its next call to.
@@ -122,6 +129,16 @@ fn named(user_agent: &str) -> Option<&'static Habits> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_stored_secret_is_in_the_answer_to_a_change() {
+        assert!(!CLIENTS.stored_secrets.is_empty());
+        for (id, names) in &CLIENTS.stored_secrets {
+            let op = catalog::operation(id).expect(id);
+            assert!(op.model.classes.is_change() && !op.model.screened.is_empty(), "{id}");
+            assert!(names.iter().all(|name| op.input().iter().any(|member| member.name == *name)), "{id}");
+        }
+    }
 
     #[test]
     fn each_client_waits_as_long_as_it_can() {

@@ -104,7 +104,7 @@ impl Agents {
         if judged.case.is_plain_read() && judged.grants.is_empty() {
             return self.read(proposal, &judged).await;
         }
-        self.responder.foresee(&proposal, judged.case.decision.verdict).await?;
+        self.responder.foresee(&proposal, &judged.case.decision).await?;
 
         // From here on the call is a task of its own, which a client that hangs up does not cancel.
         let (sender, answer) = oneshot::channel();

@@ -47,6 +47,8 @@ pub enum Exposure {
     File,
     /// Its client keeps state, and would take a marker for a change.
     ReadBack,
+    /// Its client keeps state, and would store a marker from the answer to this change.
+    Stored,
 }
 
 impl Exposure {
@@ -54,6 +56,7 @@ impl Exposure {
         match self {
             Self::File => "The file starts like a private key, a credentials file or a state.",
             Self::ReadBack => "The answer holds a secret, and its client would take a marker for a change.",
+            Self::Stored => "The answer holds a secret, which its client keeps in its state.",
         }
     }
 }

@@ -17,7 +17,7 @@ use super::stand_in::{self, StandIns};
 use crate::action::{ActionId, Code, Notice};
 use crate::gateway::shared::Shared;
 use crate::prefixes::HostsFolder;
-use crate::rules::Verdict;
+use crate::rules::{Decision, Verdict};
 use crate::screen::{self, Screen, Screened, Viewer};
 use crate::shares::{BRIEFLY, Memory};
 use crate::upstream::UpstreamBody;
@@ -46,11 +46,14 @@ impl Responder {
     }
 
     /// Fails if a call is known, before it is sent, to read a secret that its classes do not show.
-    pub async fn foresee(&self, proposal: &Proposal, verdict: Verdict) -> Result<(), Refusal> {
+    pub async fn foresee(&self, proposal: &Proposal, decision: &Decision) -> Result<(), Refusal> {
+        let (verdict, user_agent) = (decision.verdict, clients::text(proposal.user_agent.as_ref()));
         let exposure = if verdict == Verdict::Deny || screen::delivers_secrets(proposal.classes) {
             None
         } else if downloads::is_copy(&proposal.call) {
             Box::pin(self.downloads.copies_secret(proposal)).await?.then_some(Exposure::File)
+        } else if !decision.unscreen && clients::stores_secret(user_agent, &proposal.call) {
+            Some(Exposure::Stored)
         } else if verdict == Verdict::Hold && proposal.is_ordinary_read() {
             self.exposures.recall(proposal)
         } else {

@@ -40,10 +40,11 @@ impl Spare {
         parts: &Parts,
     ) -> Option<Box<Self>> {
         let Decoded { call, protocol, outgoing } = decoded;
+        let user_agent = || clients::text(parts.headers.get(USER_AGENT));
         let is_at_stake = if call.op.model.classes.is_change() {
-            downloads::is_copy(call)
+            downloads::is_copy(call) || clients::stores_secret(user_agent(), call)
         } else {
-            downloads::is_download(call.op) || clients::keeps_state(clients::text(parts.headers.get(USER_AGENT)))
+            downloads::is_download(call.op) || clients::keeps_state(user_agent())
         };
         is_at_stake.then(|| {
             let decoded = Decoded { call: call.clone(), protocol: *protocol, outgoing: outgoing.clone() };
