@@ -67,7 +67,8 @@ fn every_way_of_naming_a_folder_is_seen() {
 /// Each folder's row, counted from the top.
 fn rows() -> BTreeMap<String, usize> {
     let page = fs::read_to_string("docs/architecture.md").unwrap();
-    let cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
+    let section = page.split("\n## ").find(|section| section.starts_with("Folders\n")).unwrap();
+    let cells = section.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
     cells.enumerate().flat_map(|(row, (cell, _))| cell.split("`, `").map(move |name| (name.to_owned(), row))).collect()
 }
 
