@@ -187,6 +187,16 @@ def test_it_starts_only_if_the_instance_is_known_to_give_no_role(shell, metadata
     assert (shell("echo ran", AWS_EC2_METADATA_SERVICE_ENDPOINT=metadata[0]).stdout == "ran\n") == starts
 
 
+def test_it_does_not_start_on_ec2_if_it_may_not_look_for_the_role(gateway, tmp_path):
+    (tmp_path / "vendor").write_text("Amazon EC2\n")
+    (tmp_path / "routes").write_text("Iface\neth0\n")
+    mounts = ["--tmpfs", "/sys", "--ro-bind", tmp_path / "vendor", "/sys/class/dmi/id/sys_vendor"]
+    mounts += ["--tmpfs", "/proc", "--ro-bind", tmp_path / "routes", "/proc/net/route"]
+    command = ["bwrap", "--dev-bind", "/", "/", *mounts, BINARY, "run", "--", "echo", "ran"]
+    refused = run(command, gateway.operator_env | {"AWS_EC2_METADATA_DISABLED": "true"}, check=False)
+    assert (refused.returncode, refused.stdout, "this is EC2" in refused.stderr) == (1, "", True)
+
+
 def test_doctor_names_each_route_and_no_secret(tmp_path, metadata):
     url, asked = metadata
 
