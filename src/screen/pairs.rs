@@ -49,6 +49,8 @@ struct Frame<'a> {
     name: &'a [u8],
     telling: Telling,
     role: Role,
+    /// As in `{"secrets": {"db": …}}`.
+    is_collection: bool,
     first_waiting: usize,
 }
 
@@ -88,7 +90,9 @@ impl<'a, T> Pairs<'a, T> {
             _ => (&[][..], None),
         };
         let (name, first_waiting) = (key.unwrap_or_default(), self.waiting.len());
-        self.frames.push(Frame { members, each, name, telling: role.telling, role, first_waiting });
+        let is_collection =
+            role.telling != Telling::No && self.names.collection.matches(name) || self.is_collected(key);
+        self.frames.push(Frame { members, each, name, telling: role.telling, role, is_collection, first_waiting });
     }
 
     pub fn close(&mut self) {
@@ -115,7 +119,8 @@ impl<'a, T> Pairs<'a, T> {
         {
             return self.found.push(Pair { name, ..pair });
         }
-        if self.values.is_secret(role.telling, value) || key.is_some_and(|key| self.is_in_collection(key, value)) {
+        let telling = if self.is_collected(key) { role.telling.max(Telling::Perhaps) } else { role.telling };
+        if self.values.is_secret(telling, value) {
             return self.found.push(pair);
         }
         let told = match role {
@@ -140,12 +145,9 @@ impl<'a, T> Pairs<'a, T> {
         self.found
     }
 
-    /// As in `{"secrets": {"db": …}}`.
-    fn is_in_collection(&self, key: &[u8], value: &[u8]) -> bool {
-        let Names { collection, reference, .. } = self.names;
-        self.frames.last().is_some_and(|frame| frame.role.telling != Telling::No && collection.matches(frame.name))
-            && !reference.matches(key)
-            && self.values.is_secret(Telling::Perhaps, value)
+    fn is_collected(&self, key: Option<&[u8]>) -> bool {
+        self.frames.last().is_some_and(|frame| frame.is_collection)
+            && key.is_some_and(|key| !self.names.reference.matches(key))
     }
 
     fn role(&mut self, key: Option<&'a [u8]>) -> (Role, Option<&'a Member>) {

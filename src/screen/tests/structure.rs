@@ -26,6 +26,8 @@ const NAMED: &[&str] = &[
     r#"{"command": ["app", "--db-password", "@", "--token", "--name", "other1value"]}"#,
     "mysql --password @ --host other1value && tool --api-key '@'",
     r#"{"secrets": {"db": "@", "kmsKeyId": "other1value"}, "credentials": {"user": "app", "key": "@"}}"#,
+    r#"{"credentials": {"M": {"key": {"S": "@"}, "roleName": {"S": "other1value"}}}}"#,
+    "env:\n- name : DB_PASSWORD\n  value : @\n",
     r#"{"db_pw": "@"}"#,
     r#"{"PIN": "@"}"#,
     r#"{"vault_client_token": "@", "clientToken": "other1value"}"#,
@@ -66,6 +68,7 @@ fn code_references_and_plain_values_are_left_alone() {
         r#"{"method.response.header.Access-Control-Allow-Credentials": "'true'", "Pass": "Question"}"#,
         r#"{"token": [1, 2], "password": "$(cat file)", "secret": "{{ vault.db }}"}"#,
         "Give the --password option, or read https://h/?key=reports-2026-12-31.csv",
+        r#"{"Credentials": {"Fn::ImportValue": "stack1-role"}, "Secrets": [{"Name": "db", "ValueFrom": "prod1-db"}]}"#,
         "SyntaxError: Unexpected token: identifier\nPWD=/home/app",
     ] {
         for text in [text.to_owned(), json!({"ZipFile": text}).to_string()] {

@@ -85,11 +85,18 @@ fn trimmed(text: &[u8], span: Range<usize>) -> Range<usize> {
 fn entry(text: &[u8], span: Range<usize>) -> Option<(&[u8], Range<usize>)> {
     let line = text.get(span.clone())?;
     let word = line.split(|byte| *byte == b' ').next()?;
-    let key = match word.strip_suffix(b":")? {
+    let (key, length) = match word.strip_suffix(b":") {
+        Some(key) => (key, word.len()),
+        None => {
+            let value = line.get(word.len()..)?.trim_ascii_start().strip_prefix(b":")?;
+            (word, line.len() - value.len())
+        }
+    };
+    let key = match key {
         [b'"', key @ .., b'"'] | [b'\'', key @ .., b'\''] => key,
         key => key,
     };
-    Some((key, trimmed(text, span.start + word.len()..span.end)))
+    Some((key, trimmed(text, span.start + length..span.end)))
 }
 
 /// An anchor or a standard tag stands before a value, as in `&name value` and `!!str value`.
