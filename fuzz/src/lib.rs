@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use countersign::catalog;
-use countersign::identity::{AuthError, Claim, RequestBody, Reading, Secret};
+use countersign::identity::{AuthError, Claim, Reading, RequestBody, Secret};
 use countersign::wire::sigv4::UNSIGNED_CHUNKS;
 use countersign::wire::{self, Decoded, Dialect, Outgoing};
 use http::request::Parts;
