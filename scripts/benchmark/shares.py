@@ -196,7 +196,8 @@ def many_keys(trial: Trial) -> str:
     """`DeleteObjects` of 1,000 keys in a bucket with 19 KB of tags"""
     tags = "".join(f"<Tag><Key>{number:0128}</Key><Value>{'v' * 256}</Value></Tag>" for number in range(50))
     answer = replace(TARGETS, content_type="text/xml", answer=f"<Tagging><TagSet>{tags}</TagSet></Tagging>".encode())
-    gateway = trial.start(HOLD, "--hold-wait", "0s", answer=answer)
+    untagged = "if ($uri ~ /logs/) { return 200 '<Tagging><TagSet/></Tagging>'; }"
+    gateway = trial.start(HOLD, "--hold-wait", "0s", answer=answer, directives=untagged)
     keys = "".join(f"<Object><Key>logs/{number}</Key></Object>" for number in range(1000))
     with trial.read_meanwhile(gateway):
         _expect(
