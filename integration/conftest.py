@@ -7,14 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 
 import pytest
 
 from harness.audit import audited
 from harness.emulators import Emulator, start_localstack, start_ministack
-from harness.gateway import Gateway
+from harness.gateway import BINARY, Gateway
 from harness.postgres import Postgres
+from harness.processes import run
 from harness.relay import Relay
 from harness.sdk import client
 
@@ -121,3 +123,14 @@ def background() -> Iterator[Callable[..., Any]]:
     pool = ThreadPoolExecutor(64)
     yield pool.submit
     pool.shutdown(wait=False, cancel_futures=True)
+
+
+@pytest.fixture
+def shell(gateway: Gateway) -> Callable[..., CompletedProcess[str]]:
+    """Runs a script under `countersign run`."""
+
+    def shell(script: str, *flags: str, cwd: str = "", **variables: str) -> CompletedProcess[str]:
+        command: list[str | Path] = [BINARY, "run", *flags, "--", "/bin/sh", "-c", script]
+        return run(command, gateway.operator_env | variables, cwd=gateway.home / cwd, check=False)
+
+    return shell

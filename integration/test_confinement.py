@@ -23,15 +23,6 @@ def gateway(serve):
     return serve(READS)
 
 
-@pytest.fixture
-def shell(gateway):
-    def shell(script, *flags, **variables):
-        command = [BINARY, "run", *flags, "--", "/bin/sh", "-c", script]
-        return run(command, gateway.operator_env | variables, cwd=gateway.home, check=False)
-
-    return shell
-
-
 def test_named_files_linked_files_parent_folders_and_sockets_are_guarded(gateway, shell, tmp_path_factory):
     runtime, home, parent = tmp_path_factory.mktemp("run"), gateway.home, gateway.rules.parent
     (home / ".aws").mkdir()

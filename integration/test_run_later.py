@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness.gateway import BINARY
-from harness.processes import Daemon, run
+from harness.processes import Daemon
 from harness.rules import READS
 
 COMMIT = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a"
@@ -14,15 +14,6 @@ COMMIT = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty
 @pytest.fixture
 def gateway(serve):
     return serve(READS)
-
-
-@pytest.fixture
-def shell(gateway):
-    def shell(script, *flags, cwd="", **variables):
-        command = [BINARY, "run", *flags, "--", "/bin/sh", "-c", script]
-        return run(command, gateway.operator_env | variables, cwd=gateway.home / cwd, check=False)
-
-    return shell
 
 
 def written(shell, paths, *flags, **variables):
