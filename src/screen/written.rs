@@ -4,6 +4,7 @@
 //! guesses to one of its own, and see which of them is shown in another.
 
 use std::borrow::Cow;
+use std::num::NonZeroUsize;
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -33,27 +34,21 @@ pub(super) type Entry<'a> = (&'a [u8], &'a [u8]);
 type Digest = u128;
 
 const UUID_LENGTH: usize = 36;
-const MAX_AGENTS: usize = 256;
-const MAX_FOR_AN_AGENT: usize = 4096;
+const MAX_AGENTS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+const MAX_FOR_AN_AGENT: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 impl Written {
     pub fn new(key: Hasher) -> Self {
-        Self { key, by_agent: Mutex::new(LruCache::unbounded()) }
+        Self { key, by_agent: Mutex::new(LruCache::sparse(MAX_AGENTS)) }
     }
 
     pub fn add(&self, viewer: Viewer, call: &Call, resources: &[Cow<str>], entries: &[Entry]) {
         let digests = resources.iter().flat_map(|it| entries.iter().map(|entry| self.digest(viewer, call, it, *entry)));
-        let digests = Vec::from_iter(digests.take(MAX_FOR_AN_AGENT));
+        let digests = Vec::from_iter(digests.take(MAX_FOR_AN_AGENT.get()));
         let mut by_agent = self.by_agent.lock();
-        let known = by_agent.get_or_insert_mut(viewer.agent.to_owned(), LruCache::unbounded);
+        let known = by_agent.get_or_insert_mut(viewer.agent.to_owned(), || LruCache::sparse(MAX_FOR_AN_AGENT));
         for digest in digests {
             known.put(digest, ());
-            if known.len() > MAX_FOR_AN_AGENT {
-                known.pop_lru();
-            }
-        }
-        if by_agent.len() > MAX_AGENTS {
-            by_agent.pop_lru();
         }
     }
 

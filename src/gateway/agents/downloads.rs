@@ -1,5 +1,6 @@
 //! Tells from a file's first block whether it is a secret, whichever part of it a call asks for.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ pub struct Downloads {
 /// Room for a chain of certificates before its key.
 const FIRST_BLOCK: usize = 8 << 10;
 const MAX_WAIT: Duration = Duration::from_mins(1);
-const MAX_ORDINARY: usize = 4096;
+const MAX_ORDINARY: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 const COPY_SOURCE: &str = "CopySource";
 
 pub fn is_download(op: Op) -> bool {
@@ -44,7 +45,7 @@ pub fn is_copy(call: &Call) -> bool {
 
 impl Downloads {
     pub fn new(shared: Arc<Shared>, screen: Arc<Screen>) -> Self {
-        Self { shared, screen, ordinary: Mutex::new(LruCache::unbounded()) }
+        Self { shared, screen, ordinary: Mutex::new(LruCache::sparse(MAX_ORDINARY)) }
     }
 
     /// Whether `answer` is, or is a part of, a secret file. None of its body is used up.
@@ -68,11 +69,7 @@ impl Downloads {
         }
         let is_secret = self.look_up(proposal, *op, params).await.map_err(|error| unread(error.code()))?;
         if let Some(version) = version.filter(|_| !is_secret) {
-            let mut ordinary = self.ordinary.lock();
-            ordinary.put(version, ());
-            if ordinary.len() > MAX_ORDINARY {
-                ordinary.pop_lru();
-            }
+            self.ordinary.lock().put(version, ());
         }
         Ok(is_secret)
     }

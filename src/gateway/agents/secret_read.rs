@@ -1,5 +1,6 @@
 //! A call that turns out to read a secret is judged again, as a `read-secret`.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use http::header::USER_AGENT;
@@ -30,7 +31,7 @@ pub struct Spare {
 /// that out again, and never get to use the other.
 pub struct Exposures(Mutex<LruCache<[u8; 32], Exposure>>);
 
-const MAX_EXPOSURES: usize = 4096;
+const MAX_EXPOSURES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 impl Spare {
     /// `None` for a call that cannot turn out to read a secret.
@@ -65,15 +66,12 @@ impl Spare {
 
 impl Exposures {
     pub fn new() -> Self {
-        Self(Mutex::new(LruCache::unbounded()))
+        Self(Mutex::new(LruCache::sparse(MAX_EXPOSURES)))
     }
 
     pub fn note(&self, proposal: &Proposal, exposure: Exposure) {
-        let (key, mut known) = (key(proposal), self.0.lock());
-        known.put(key, exposure);
-        if known.len() > MAX_EXPOSURES {
-            known.pop_lru();
-        }
+        let key = key(proposal);
+        self.0.lock().put(key, exposure);
     }
 
     pub fn recall(&self, proposal: &Proposal) -> Option<Exposure> {
