@@ -35,7 +35,7 @@ pub struct Proposal {
     pub exposure: Option<Exposure>,
     /// The address that the agent called, where an answer has to name one.
     pub host: Option<HeaderValue>,
-    pub user_agent: Option<HeaderValue>,
+    user_agent: Option<HeaderValue>,
     /// The rest is filled in only for calls other than plain reads.
     pub fingerprint: String,
     pub invocation: Option<String>,
@@ -87,8 +87,7 @@ impl Proposal {
     pub fn with_client(mut self: Box<Self>, parts: &Parts) -> Box<Self> {
         let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
         self.invocation = header("amz-sdk-invocation-id").filter(|id| (1..=128).contains(&id.len())).map(str::to_owned);
-        self.patience =
-            clients::patience(clients::text(self.user_agent.as_ref()), header("amz-sdk-request").unwrap_or_default());
+        self.patience = clients::patience(self.user_agent(), header("amz-sdk-request").unwrap_or_default());
         self.expects_continue = header("expect").is_some();
         self
     }
@@ -110,9 +109,13 @@ impl Proposal {
         !self.classes.is_change() && !self.classes.contains(Class::ReadSecret)
     }
 
+    pub fn user_agent(&self) -> &str {
+        clients::text(self.user_agent.as_ref())
+    }
+
     /// By its client's own word.
     pub fn keeps_state(&self) -> bool {
-        clients::keeps_state(clients::text(self.user_agent.as_ref()))
+        clients::keeps_state(self.user_agent())
     }
 
     pub fn take_request(&mut self) -> Result<Box<Request<Identity>>, Refusal> {

@@ -47,12 +47,12 @@ impl Responder {
 
     /// Fails if a call is known, before it is sent, to read a secret that its classes do not show.
     pub async fn foresee(&self, proposal: &Proposal, decision: &Decision) -> Result<(), Refusal> {
-        let (verdict, user_agent) = (decision.verdict, clients::text(proposal.user_agent.as_ref()));
+        let verdict = decision.verdict;
         let exposure = if verdict == Verdict::Deny || screen::delivers_secrets(proposal.classes) {
             None
         } else if downloads::is_copy(&proposal.call) {
             Box::pin(self.downloads.copies_secret(proposal)).await?.then_some(Exposure::File)
-        } else if !decision.unscreen && clients::stores_secret(user_agent, &proposal.call) {
+        } else if !decision.unscreen && clients::stores_secret(proposal.user_agent(), &proposal.call) {
             Some(Exposure::Stored)
         } else if verdict == Verdict::Hold && proposal.is_ordinary_read() {
             self.exposures.recall(proposal)
@@ -157,8 +157,7 @@ impl Responder {
             }
             Outcome::Succeeded { .. } => {
                 let address = Address { host: clients::text(proposal.host.as_ref()), is_tls: self.is_tls };
-                let user_agent = clients::text(proposal.user_agent.as_ref());
-                clients::keep_at_gateway((call.op, *protocol), user_agent, address, &mut answer)?;
+                clients::keep_at_gateway((call.op, *protocol), proposal.user_agent(), address, &mut answer)?;
                 if proposal.classes.is_change() {
                     let as_sent = restored.as_ref().map_or(&call.params, |restored| &restored.as_sent);
                     self.screen.note_written(viewer(proposal), call, as_sent);
