@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from harness import project
 from harness.audit import audited
 from harness.browsers import launched, visiting
 from harness.emulators import Emulator, start_localstack, start_ministack, start_moto
@@ -56,6 +57,14 @@ def moto(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Emulator]:
 def postgres(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Postgres]:
     with closing(Postgres(tmp_path_factory.mktemp("postgres"))) as server:
         yield server
+
+
+@pytest.fixture
+def empty_account(tmp_path: Path) -> Iterator[Emulator]:
+    """A MiniStack for one test, which has SAM's transform."""
+    emulator = start_ministack(tmp_path, "ministack-sam")
+    yield emulator
+    emulator.daemon.end()
 
 
 @pytest.fixture
@@ -151,6 +160,12 @@ def background() -> Iterator[Callable[..., Any]]:
     pool = ThreadPoolExecutor(64)
     yield pool.submit
     pool.shutdown(wait=False, cancel_futures=True)
+
+
+@pytest.fixture
+def work(background: Callable[..., Any], name: str) -> Callable[..., tuple[str, list[str]]]:
+    """`work(gateway, script)` runs a deployment tool to its end, and gives its output and the decisions it took."""
+    return partial(project.work, background, name)
 
 
 @pytest.fixture
