@@ -2,6 +2,7 @@
 
 import base64
 import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -174,10 +175,22 @@ def test_answers_that_nobody_reads(serve, relay, crowd):
     eventually(lambda: len(refused()) >= 20, 120, 0.5)
     others_are_served(gateway)
     assert peak(gateway) < 256 * MIB
-    assert loads.log_events(gateway.env(), 0).signed().send().says(503, "see --memory")
-    files = open_files(gateway.daemon.process.pid)
-    gateway.command("stop", "--agent", "agent")
-    eventually(lambda: open_files(gateway.daemon.process.pid) <= files - 3, 20)
+
+    # On a slow machine most give up waiting while the first is screened, and leave room. So it is filled one by one.
+    with ExitStack() as connections:
+
+        def is_full():
+            request = loads.log_events(gateway.env(), 0).signed()
+            connection = connections.enter_context(request.connect())
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 64 << 10)
+            connection.sendall(request.head() + request.body)
+            is_refused = b" 503 " in connection.recv(20, socket.MSG_PEEK)
+            return is_refused and raw.read_answer(connection, "POST").says(503, "see --memory")
+
+        assert any(is_full() for _ in range(6))
+        files = open_files(gateway.daemon.process.pid)
+        gateway.command("stop", "--agent", "agent")
+        eventually(lambda: open_files(gateway.daemon.process.pid) <= files - 3, 20)
     gateway.command("resume")
     eventually(lambda: loads.log_events(gateway.env(), 0).signed().send().status == 200)
 
