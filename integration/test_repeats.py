@@ -147,23 +147,27 @@ def test_so_does_one_for_which_parameter_store_gave_another_value(gateway, relay
     assert relay.count("ExecuteChangeSet") == 0
 
 
-def test_a_copy_of_a_snapshot_is_known_without_its_presigned_urls_signature(gateway, relay, direct):
+def test_a_copy_of_a_snapshot_is_known_and_sent_without_its_presigned_url(gateway, relay, direct):
     ec2 = direct("ec2")
     volume = ec2.create_volume(Size=1, AvailabilityZone="us-east-1a")["VolumeId"]
     snapshot = ec2.create_snapshot(VolumeId=volume)["SnapshotId"]
     copy = ["aws", "ec2", "copy-snapshot", "--source-region", "us-east-1", "--source-snapshot-id", snapshot]
     assert approvals_to_finish(gateway, *copy) == ["CopySnapshot"]
     (sent,) = relay.seen("CopySnapshot")
-    assert b"X-Amz-Signature" in sent.body
+    assert (sent.form["SourceSnapshotId"], "PresignedUrl" in sent.form) == (snapshot, False)
 
 
-def test_what_a_presigned_url_asks_for_is_part_of_the_call(gateway, relay, name):
-    rds = client(gateway.env(), "rds")
-    copy = partial(rds.copy_db_snapshot, SourceDBSnapshotIdentifier=name, TargetDBSnapshotIdentifier=f"{name}-copy")
-    urls = [("a", 1), ("a", 2), ("b", 1)]
-    urls = [f"https://rds.eu-west-1.amazonaws.com/?Source={source}&X-Amz-Signature={run}" for source, run in urls]
-    first, again, other = (expect("CountersignHeld", copy, PreSignedUrl=url).action for url in urls)
-    assert (first == again != other, relay.changes()) == (True, [])
+@pytest.mark.parametrize("service", ["rds", "docdb", "neptune"])
+def test_so_is_a_copy_of_a_database_from_another_region(gateway, relay, name, service):
+    source = f"arn:aws:rds:eu-west-1:000000000000:cluster-snapshot:{name}"
+    names = {"SourceDBClusterSnapshotIdentifier": source, "TargetDBClusterSnapshotIdentifier": name}
+    copy = partial(client(gateway.env(), service).copy_db_cluster_snapshot, **names)
+    relay.on("CopyDBClusterSnapshot", answer(400, "<ErrorResponse><Error><Code>Seen</Code></Error></ErrorResponse>"))
+    expect("CountersignHeld", copy, PreSignedUrl="https://rds.eu-west-1.amazonaws.com/?X-Amz-Signature=1")
+    gateway.approve()
+    expect("Seen", copy, SourceRegion="eu-west-1")
+    (sent,) = relay.seen("CopyDBClusterSnapshot")
+    assert sent.form == {"Action": "CopyDBClusterSnapshot", "Version": "2014-10-31", **names}
 
 
 def test_a_token_that_the_model_does_not_mark_is_left_out_too(gateway, relay, name):

@@ -1,5 +1,5 @@
 //! A client builds an S3 object's URL from its endpoint, which AWS cannot reach. S3's own address takes the place of the
-//! gateway's before the call is judged, so the rules see what is sent.
+//! gateway's before the call is judged, so the rules see what is sent. A URL that is signed with the agent's key is left out.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -21,6 +21,7 @@ use crate::wire::{Call, Params};
 #[serde(deny_unknown_fields)]
 struct Places {
     urls: BTreeMap<String, Vec<String>>,
+    presigned: BTreeMap<String, String>,
     templates: BTreeMap<String, Vec<String>>,
     uploaded_templates: BTreeMap<String, String>,
     template_keys: Vec<String>,
@@ -73,6 +74,9 @@ pub async fn make_real(admitted: &mut Admitted, address: Address<'_>) -> Result<
 impl Patterns {
     fn in_params(&self, call: &Call, address: Address<'_>) -> Option<Params> {
         let service = &call.op.service.name;
+        if let Some(member) = self.places.presigned.get(service).filter(|member| call.params.contains_key(member)) {
+            return Some(call.params.clone().into_iter().filter(|(name, _)| name != member).collect());
+        }
         let (urls, templates) = (self.places.urls.get(service), self.places.templates.get(service));
         let origins = urls.or(templates).and_then(|_| Origins::of(call, address))?;
         let given = |member| Some((member, call.params.get(member)?.as_str()?));
