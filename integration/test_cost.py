@@ -8,7 +8,7 @@ import pytest
 
 from harness.marks import on_each_store
 from harness.processes import ROOT
-from harness.relay import Reply, answer
+from harness.relay import Reply, answer, delay
 from harness.rules import EVERYTHING
 from harness.sdk import attempt, client, expect
 
@@ -232,3 +232,25 @@ def test_what_a_free_name_or_type_would_hide_is_capped(granted, relay, direct, n
     body = json.dumps({"Resources": {"It": {"Type": "AWS::Route53::TrafficPolicyInstance"}}})
     assert_capped(granted, stacks.create_stack, StackName=name, TemplateBody=body)
     assert relay.changes() == []
+
+
+def volumes(count):
+    """Each has a price of its own."""
+    kinds = [volume(1) | {"VolumeType": f"kind{number}"} for number in range(count)]
+    return {f"V{at}": {"Type": "AWS::EC2::Volume", "Properties": kind} for at, kind in enumerate(kinds)}
+
+
+def test_the_wait_for_the_pace_of_lookups_leaves_no_gap_in_an_estimate(serve, relay, name):
+    # At a third of the Price List's quota, these take 13 seconds.
+    relay.on("GetProducts", price_list, math.inf)
+    gateway = serve()
+    create = client(gateway.env(), "cloudformation", read_timeout=60).create_stack
+    expect("CountersignHeld", create, StackName=name, TemplateBody=json.dumps({"Resources": volumes(24)}))
+    assert (gateway.hold()["cost"]["gaps"], relay.count("GetProducts")) == ([], 24)
+
+
+def test_a_price_list_that_hangs_is_asked_once_for_a_whole_stack(gateway, relay, name):
+    relay.on("GetProducts", delay(60), math.inf)
+    create = client(gateway.env(), "cloudformation", read_timeout=60).create_stack
+    expect("CountersignHeld", create, StackName=name, TemplateBody=json.dumps({"Resources": volumes(5)}))
+    assert (len(gateway.hold()["cost"]["gaps"]), relay.count("GetProducts"), relay.changes()) == (5, 1, [])

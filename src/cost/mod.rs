@@ -9,7 +9,7 @@ mod setting;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::sync::OnceLock;
 
 use futures_util::FutureExt;
 
@@ -25,7 +25,25 @@ use crate::wire::{Call, Params};
 
 pub use prices::Prices;
 
-const TIME_LIMIT: Duration = Duration::from_secs(10);
+/// Asks nothing more once a lookup has gone unanswered, since each of the rest might wait as long. The wait for a turn
+/// is no such failure: the reader's own deadline bounds that, and a repeat has the prices that were found.
+struct Impatient<'a, R> {
+    reader: &'a R,
+    silence: OnceLock<ReadError>,
+}
+
+impl<R: Reader> Reader for Impatient<'_, R> {
+    async fn read(&self, op: Op, region: &str, params: Params) -> Result<Params, ReadError> {
+        if let Some(silence) = self.silence.get() {
+            return Err(silence.clone());
+        }
+        self.reader.read(op, region, params).await.inspect_err(|error| {
+            if matches!(error, ReadError::Unanswered(_)) {
+                self.silence.get_or_init(|| error.clone());
+            }
+        })
+    }
+}
 
 /// Whether the call itself may start or enlarge a standing charge.
 pub fn is_costly(call: &Call) -> bool {
@@ -69,12 +87,12 @@ impl Prices {
             return Some(Estimate::failed("the recipes are broken"));
         };
         let mut estimate = Estimate::default();
+        let reader = &Impatient { reader, silence: OnceLock::new() };
         let pricer = Pricer { prices: self, reader, recipes, billable, region: &call.region };
-        let work = async {
-            if is_costly(call) {
-                pricer.add(&mut estimate, "", call.op.id(), &call.params).await;
-            }
-            let Some((stack, inspection)) = stack else { return };
+        if is_costly(call) {
+            pricer.add(&mut estimate, "", call.op.id(), &call.params).await;
+        }
+        if let Some((stack, inspection)) = stack {
             let changed: BTreeSet<_> = inspection.changes.iter().map(|change| &change.resource).collect();
             for (path, resource) in &stack.resources {
                 let before = estimate.cents();
@@ -83,9 +101,6 @@ impl Prices {
                     estimate.unchanged = estimate.unchanged.saturating_add(estimate.cents() - before);
                 }
             }
-        };
-        if tokio::time::timeout(TIME_LIMIT, work).await.is_err() {
-            estimate.gaps.push(format!("the estimate took over {TIME_LIMIT:?}"));
         }
         if stack.is_some_and(|(stack, _)| stack.incomplete) {
             estimate.gaps.push("not all that it deploys could be inspected".into());
