@@ -3,10 +3,13 @@
 import json
 import math
 import time
+from contextlib import closing
 from functools import partial
 
 import pytest
 
+from harness import raw
+from harness.loads import QUEUE, Crowd, wire
 from harness.narrow import OBJECTS_ONLY, POWER_USER, STACKS_ONLY, allowing, narrow_role, narrow_user
 from harness.processes import eventually
 from harness.relay import answer, delay
@@ -161,6 +164,31 @@ def test_waiting_holds_look_nothing_up_for_news_that_is_not_about_them(waiting, 
     gateway.reload(CHECKED)
     assert sorted(call.result().code for call in calls) == ["CountersignDenied"] + ["OK"] * 29
     assert queues(direct, name) == 1
+
+
+def test_nor_do_a_thousand(serve, relay):
+    relay.on("GetQueueAttributes", answer(200, '{"Attributes": {}}'), math.inf)
+    relay.on("ListQueueTags", answer(200, "{}"), math.inf)
+    # No pace hides a burst.
+    gateway = serve(READS + ASK_FIRST, "--lookup-share", "100000", wait=None)
+    env, patient = gateway.env(), ("user-agent", "aws-sdk-go-v2/1.41.0")
+    bodies = (json.dumps({"QueueUrl": f"{QUEUE}-{at}"}) for at in range(1000))
+    with closing(Crowd(env)) as waiters:
+        waiters.send(wire(raw.json_rpc(env, "sqs", "AmazonSQS.DeleteQueue", it, "1.0").plus(patient)) for it in bodies)
+        eventually(lambda: len(gateway.holds()) == 1000, 240, 2)
+        gateway.env("other")
+        before = relay.count()
+        gateway.reload(READS + ASK_FIRST + forbid("sns:DeleteTopic"))
+        gateway.command("stop", "--agent", "other")
+        gateway.command("resume")
+        gateway.command("reject", gateway.holds()[0]["id"])
+        eventually(lambda: waiters.answers, 60)
+        time.sleep(3)
+        print(f"{before} lookups for the cards, and {relay.count() - before} since")
+        assert (relay.count(), len(waiters.answers)) == (before, 1)
+        gateway.command("stop")
+        eventually(lambda: len(waiters.answers) == 1000, 60)
+    assert relay.changes() == []
 
 
 def test_throttled_holds_back_off_and_go_on_when_aws_answers(waiting, relay):
@@ -423,3 +451,17 @@ def test_a_tag_that_shows_late_counts_at_once_and_is_no_reason_to_ask_twice(serv
 def test_a_create_does_not_wait_for_what_it_is_to_make(serve, relay, name):
     expect("OK", client(serve(CHECKED).env(), "sqs").create_queue, QueueName=name)
     assert relay.count("GetQueueUrl") == 1
+
+
+@pytest.mark.parametrize(("tags", "code"), [({}, "OK"), (PROTECTED, "CountersignDenied")])
+def test_a_time_or_a_number_that_cannot_be_read_does_not_fail_a_lookup(serve, relay, direct, name, tags, code):
+    direct("logs").create_log_group(logGroupName=name, tags={"a": "b"} | tags)
+
+    def garbled(exchange):
+        answered = json.loads(exchange.forward().body)
+        answered["logGroups"][0] |= {"creationTime": "yesterday", "storedBytes": "1e999"}
+        return answer(200, json.dumps(answered))(exchange)
+
+    relay.on("DescribeLogGroups", garbled, math.inf)
+    expect(code, client(serve(CHECKED).env(), "logs").delete_log_group, logGroupName=name)
+    assert relay.count("DeleteLogGroup") == (code == "OK")

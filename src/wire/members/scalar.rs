@@ -73,7 +73,13 @@ pub fn read(node: &Node, shape: &Shape, member: &Member, style: Style, side: Sid
             epoch(millis.as_f64().filter(|_| lenient || millis.is_i64())? / 1e3).map(time)
         }
         (Shape::Timestamp, Node::Text(_)) if style == Style::CborMillis && !lenient => None,
-        (Shape::Timestamp, Node::Number(seconds) | Node::Time(seconds)) => epoch(seconds.as_f64()?).map(time),
+        (Shape::Timestamp, Node::Number(seconds) | Node::Time(seconds)) => {
+            epoch(seconds.as_f64()?).map(time).or_else(|| lenient.then(|| seconds.to_string().into()))
+        }
+        // A time or a number that is not one is kept as text, so that it does not cost the rest of the answer.
+        (Shape::Timestamp | Shape::Integer | Shape::Float, Node::Text(text)) if lenient => {
+            read_loosely(text.trim_ascii(), shape).or_else(|| Some(text.as_ref().into()))
+        }
         (_, Node::Text(text)) if lenient => read_loosely(text.trim_ascii(), shape),
         (Shape::Boolean, Node::Text(text)) if style.is_text() => text.parse::<bool>().ok().map(Value::from),
         // JSON's grammar has no `+1`, `010` or `0x10`, which parsers read differently.

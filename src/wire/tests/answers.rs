@@ -4,7 +4,7 @@ use http::{HeaderMap, StatusCode};
 
 use super::{Sent, cloudwatch_cbor, dynamodb, ec2, headers, op, params, request, s3};
 use crate::catalog::Protocol;
-use crate::value::json;
+use crate::value::{Value, json};
 use crate::wire::{AwsError, Dialect, Outcome, amend_answer, decode_answer, outcome, streams_answer};
 
 fn outcome_of(id: &str, status: u16, body: &str) -> Outcome {
@@ -92,6 +92,8 @@ fn an_answer_that_cannot_be_read_is_not_an_empty_one() {
     ] {
         assert_eq!(read(id, body).unwrap_err().code, "UnreadableAnswer", "{id} {body}");
     }
+    let odd = r#"{"Table": {"TableName": "t", "CreationDateTime": "soon", "ItemCount": "many"}}"#;
+    assert_eq!(read("dynamodb:DescribeTable", odd).map(Value::from).ok(), serde_json::from_str(odd).ok());
     let location = r#"<LocationConstraint xmlns="http://s3.amazonaws.com/doc/2006-03-01/">EU</LocationConstraint>"#;
     assert_eq!(read("s3:GetBucketLocation", location), Ok(params(json!({"LocationConstraint": "EU"}))));
     assert_eq!(read("s3:GetBucketPolicy", "{}"), Ok(params(json!({"Policy": "{}"}))));
