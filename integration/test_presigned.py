@@ -1,7 +1,9 @@
 """URLs and forms that boto3 presigns, with its default Signature Version 2 and with SigV4."""
 
 import hashlib
+import math
 import random
+import time
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -207,3 +209,17 @@ def test_the_buckets_region_is_found_without_the_permission_to_ask(s3, relay, bu
     relay.on(f"HEAD /{bucket}", answer(403, headers={"x-amz-bucket-region": "eu-west-1"}))
     request("PUT", s3.generate_presigned_url("put_object", {"Bucket": bucket, "Key": "k"}), body=b"x").send()
     assert [arrival.scope for arrival in relay.seen("PUT *")] == [("eu-west-1", "s3")]
+
+
+def test_buckets_regions_are_asked_for_at_the_pace_of_lookups_and_remembered(serve, relay, name):
+    # One a second, and three at once.
+    s3 = client(serve(EVERYTHING, "--lookup-share", "1").env(), "s3", signature_version=None)
+    relay.on("HEAD /*", answer(403, headers={"x-amz-bucket-region": "eu-west-1"}), math.inf)
+    relay.on("GET /*", answer(200), math.inf)
+    started = time.monotonic()
+    for number in range(6):
+        url = s3.generate_presigned_url("get_object", {"Bucket": f"{name}-{number}", "Key": "k"})
+        assert [request("GET", url).send().status for _ in range(2)] == [200, 200]
+    assert time.monotonic() - started > 2.5
+    assert relay.count("HEAD /*") < 12
+    assert {arrival.scope for arrival in relay.seen("GET /*/k")} == {("eu-west-1", "s3")}

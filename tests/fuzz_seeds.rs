@@ -11,10 +11,11 @@ use proptest::test_runner::RngSeed;
 
 type Check = fn(&[u8]) -> Option<()>;
 
-const TARGETS: [(&str, Check); 6] = [
+const TARGETS: [(&str, Check); 7] = [
     ("answer", checks::answer),
     ("chunks", checks::chunks),
     ("form", checks::form),
+    ("params", checks::params),
     ("policy", checks::policy),
     ("request", checks::request),
     ("signature", checks::signature),

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use countersign::catalog;
 use countersign::identity::{AuthError, Claim, Posted, Reading, RequestBody, Secret};
 use countersign::wire::sigv4::{Hex, UNSIGNED_CHUNKS};
-use countersign::wire::{self, Decoded, Dialect, FilePart, Outgoing};
+use countersign::wire::{self, Decoded, Dialect, FilePart, Outgoing, SignedParams};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body::Frame;
@@ -58,6 +58,20 @@ pub fn signature(data: &[u8]) -> Option<()> {
     let ([method, uri], headers, body) = split(data)?;
     let parts = parts(method, uri, headers)?;
     assert!(verify(&Claim::parse(&parts, &own_hosts()).ok()?, body).is_err());
+    Some(())
+}
+
+/// `METHOD URI`, with a signature among its parameters. That does not verify, and the gateway's own is of the same call.
+pub fn params(data: &[u8]) -> Option<()> {
+    let ([method, uri], headers, body) = split(data)?;
+    let signed = SignedParams::read(&parts(method, uri, headers)?, &body).ok()?;
+    assert!(verify(&Claim::of_params(&signed).ok()?, Bytes::new()).is_err());
+
+    let mut sent = decode(signed.signing_name?, &signed.parts, signed.body.clone())?.outgoing;
+    wire::sign_params(&mut sent, ("KEY", &Secret::new(SECRET), Some("a+token")), NOW).ok()?;
+    let again = SignedParams::read(&parts("POST", &sent.path, sent.headers)?, &sent.body).expect("it is refused");
+    let verified = verify(&Claim::of_params(&again).expect("it is malformed"), Bytes::new());
+    assert!(matches!(verified, Ok(RequestBody::Buffered(call)) if call == signed.body));
     Some(())
 }
 

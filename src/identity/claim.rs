@@ -12,10 +12,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::AuthError::{self, Malformed, Unsupported};
 use super::header::single;
 use super::{Posted, sigv2};
-use crate::wire;
-use crate::wire::sigv4::{self, ALGORITHM, TIME_FORMAT};
+use crate::wire::sigv4::{self, ALGORITHM, TIME_FORMAT, V2Hash};
+use crate::wire::{self, SignedParams};
 
-/// A signature in the `Authorization` header, in a presigned URL or in a presigned form.
+/// A signature in the `Authorization` header, in a presigned URL, in a presigned form or among the parameters.
 pub struct Claim<'a> {
     pub(super) parts: &'a Parts,
     key_id: Cow<'a, str>,
@@ -44,6 +44,10 @@ pub(super) enum Covered<'a> {
         posted: &'a Posted,
         policy: &'a str,
     },
+    Params {
+        signed: &'a SignedParams,
+        hash: V2Hash,
+    },
 }
 
 /// The same fields arrive in a header, in the query or in a form.
@@ -64,7 +68,8 @@ struct Fields<'a> {
 const MAX_PRESIGNED_SECONDS: u32 = 7 * 24 * 60 * 60;
 /// Services other than S3 take a presigned URL without `X-Amz-Expires`, for this long.
 const DEFAULT_PRESIGNED_SECONDS: u32 = 15 * 60;
-const SIGV2: AuthError = Unsupported("Signature Version 2, other than S3's; have the client use version 4");
+const SIGV2: AuthError =
+    Unsupported("Signature Version 2, other than S3's and SimpleDB's; have the client use version 4");
 const TWO_PLACES: AuthError = Malformed("it is both in the Authorization header and in the query");
 
 impl<'a> Claim<'a> {
@@ -105,6 +110,33 @@ impl<'a> Claim<'a> {
         check_algorithm(&algorithm)?;
         let claim = Self::v4(parts, fields, Some(SignedDuration::MAX), covered)?;
         sigv4::is_s3(&claim.signing_name).then_some(claim).ok_or(Malformed("only S3 takes a form"))
+    }
+
+    pub fn of_params(signed: &'a SignedParams) -> Result<Self, AuthError> {
+        let field = |name| signed.field(name).map(|value| value.map(Cow::Borrowed));
+        let fields = Fields {
+            v2_key_id: Some(field("AWSAccessKeyId")?.ok_or(AuthError::Unsigned)?),
+            signature: field("Signature")?,
+            session_token: field("SecurityToken")?,
+            ..Fields::default()
+        };
+        let signing_name = signed.signing_name.ok_or(SIGV2)?.into();
+        let hash = match (signed.field("SignatureVersion")?, signed.field("SignatureMethod")?) {
+            (Some("2"), Some("HmacSHA256")) => V2Hash::Sha256,
+            (Some("2"), Some("HmacSHA1")) => V2Hash::Sha1,
+            _ => return Err(Malformed("it must be of SignatureVersion 2, with HmacSHA256 or HmacSHA1")),
+        };
+        // Some clients leave out the zone, which is UTC.
+        let parse = |text: &str| {
+            let time = text.parse::<Timestamp>().or_else(|_| format!("{text}Z").parse());
+            time.map_err(|_| Malformed("its date is not a time such as 2015-08-30T12:36:00Z"))
+        };
+        let (time, lifetime) = match (signed.field("Timestamp")?, signed.field("Expires")?) {
+            (Some(time), None) => (parse(time)?, None),
+            (None, Some(end)) => (Timestamp::UNIX_EPOCH, Some(parse(end)?.as_duration())),
+            _ => return Err(Malformed("it must have either Timestamp or Expires")),
+        };
+        Ok(Self { signing_name, ..Self::v2(&signed.parts, fields, time, lifetime, Covered::Params { signed, hash })? })
     }
 
     /// The service that a request seems to be for, and so the dialect of its refusal.

@@ -26,7 +26,7 @@ pub struct Posted {
 /// and a larger one has to end with its file.
 pub(super) const BUFFERED: usize = 16 << 20;
 /// Nobody is known to be sending the fields, so they get as long as a request's headers do.
-const FIELDS_TIME: Duration = Duration::from_secs(30);
+pub(super) const FIELDS_TIME: Duration = Duration::from_secs(30);
 
 impl Posted {
     pub async fn read<B: Body<Data = Bytes> + Unpin>(

@@ -7,6 +7,7 @@ mod error;
 mod form;
 mod header;
 mod policy;
+mod signed_params;
 mod sigv2;
 mod upload;
 mod verify;
@@ -14,6 +15,7 @@ mod verify;
 pub use claim::Claim;
 pub use error::AuthError;
 pub use form::Posted;
+pub use signed_params::{MAX_SIGNED_PARAMS, read_signed_params};
 pub use upload::Upload;
 pub use verify::{Authenticated, Reading, RequestBody};
 

@@ -16,7 +16,7 @@ use super::chunks::Chunks;
 use super::claim::Covered;
 use super::{AuthError, Claim, Secret, Upload, form};
 use crate::clock::later;
-use crate::wire::sigv4::{self, Canonical, Hex, Signer, UNSIGNED_CHUNKS, UNSIGNED_PAYLOAD};
+use crate::wire::sigv4::{self, Canonical, Hex, Signer, UNSIGNED_CHUNKS, UNSIGNED_PAYLOAD, V2Hash};
 
 /// Proof that the holder of the secret signed this request. Only [`Claim::verify`] makes one.
 #[must_use]
@@ -87,22 +87,26 @@ impl Claim<'_> {
     {
         self.check_time(now)?;
         let signer = || secret.signer(self.time, self.region().unwrap_or_default(), self.signing_name());
+        let is_v2_of = |hash, text: &str| secret.signed_with_v2(hash, text, &self.signature);
         let signed_headers = match &self.covered {
             Covered::Request { signed_headers } => signed_headers,
-            Covered::Texts(texts) if texts.iter().any(|text| secret.signed_with_v2(text, &self.signature)) => {
+            Covered::Texts(texts) if texts.iter().any(|text| is_v2_of(V2Hash::Sha1, text)) => {
                 let hash = self.declared_payload().filter(|hash| *hash != UNSIGNED_PAYLOAD).map(parse_hash);
                 return self.content(Checked::plain(body, hash.transpose()?, reading.idle), reading).await;
             }
             Covered::Form { posted, policy }
                 if match self.region() {
                     Some(_) => signer().policy(policy).is(&self.signature),
-                    None => secret.signed_with_v2(policy, &self.signature),
+                    None => is_v2_of(V2Hash::Sha1, policy),
                 } =>
             {
                 let file = Box::pin(posted.file(policy, body, reading.idle, now)).await?;
                 return Ok((Authenticated(()), RequestBody::Streamed(file)));
             }
-            Covered::Texts(_) | Covered::Form { .. } => return Err(AuthError::Mismatch),
+            Covered::Params { signed, hash } if is_v2_of(*hash, &signed.text) => {
+                return Ok((Authenticated(()), RequestBody::Buffered(signed.body.clone())));
+            }
+            Covered::Texts(_) | Covered::Form { .. } | Covered::Params { .. } => return Err(AuthError::Mismatch),
         };
         self.check_coverage(signed_headers)?;
         let signer = signer();

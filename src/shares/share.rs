@@ -63,6 +63,11 @@ impl Shares {
         known.unwrap_or_else(|| self.agents.write().entry(agent.to_owned()).or_insert_with(|| self.share()).clone())
     }
 
+    /// For all who have not yet said whose key they have. No agent has this name.
+    pub fn of_strangers(&self) -> Arc<Share> {
+        self.of("")
+    }
+
     fn share(&self) -> Arc<Share> {
         let memory = |eighths| {
             self.memory.account(self.memory.size() / 8 * eighths, "the gateway's memory (see --memory)".into())

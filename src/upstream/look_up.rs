@@ -10,9 +10,8 @@ use http::Response;
 use super::error::BodyError;
 use super::session::Signing;
 use super::{Identity, LookUpError, Upstream};
-use crate::catalog::{self, Op, Protocol};
+use crate::catalog::{Op, Protocol};
 use crate::shares::{BRIEFLY, Memory, SMALL, Share};
-use crate::value::Value;
 use crate::wire::{self, AwsError, Params};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
@@ -37,13 +36,10 @@ impl Upstream {
         self.call_within(Some(&mut memory), &signing, op, region, &params).await
     }
 
-    /// S3 names a bucket's region even to a caller that may not read it.
-    pub async fn bucket_region(&self, identity: &Identity, share: &Share, bucket: &Value) -> Option<String> {
-        let (op, params) =
-            (catalog::operation("s3:HeadBucket")?, Params::from_iter([("Bucket".to_owned(), bucket.clone())]));
-        let (signing, _connection) = (self.signing(identity).await.ok()?, share.connect_for_lookup().await.ok()?);
-        let response = self.fetch(None, &signing, op, self.region(), &params).await.ok()?;
-        wire::bucket_region(&response, self.region())
+    /// The answer to `HeadBucket` as it came, since S3 names a bucket's region even to a caller that may not read it.
+    pub(super) async fn head_bucket(&self, identity: &Identity, op: Op, bucket: &str) -> Option<Response<Bytes>> {
+        let params = Params::from_iter([("Bucket".to_owned(), bucket.into())]);
+        self.fetch(None, &self.signing(identity).await.ok()?, op, self.region(), &params).await.ok()
     }
 
     pub(super) async fn call(
@@ -131,6 +127,7 @@ fn is_unimplemented(op: Op, error: &AwsError, body: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::catalog;
 
     #[test]
     fn an_error_of_the_services_own_is_not_taken_for_a_missing_operation() {

@@ -12,10 +12,10 @@ use super::payload::{Outbound, Unframed};
 use super::session::Signing;
 use super::{Identity, Unavailable, Upstream};
 use crate::action::Finished;
-use crate::catalog::{self, Endpoint, Op};
+use crate::catalog::{self, Auth, Endpoint, Op};
 use crate::identity::Upload;
 use crate::wire::sigv4::{self, CONTENT_SHA256, Hex};
-use crate::wire::{Outgoing, Params};
+use crate::wire::{self, Outgoing, Params};
 
 /// A request that lacks only its signature.
 pub(super) struct Prepared {
@@ -29,7 +29,8 @@ pub(super) struct Head {
     pub request: Outgoing,
     pub endpoint: Arc<Endpoint>,
     pub is_change: bool,
-    signing: Arc<Signing>,
+    /// `None` if the parameters hold the signature already.
+    signing: Option<Arc<Signing>>,
 }
 
 const CHECKSUM_ALGORITHM: HeaderName = HeaderName::from_static("x-amz-sdk-checksum-algorithm");
@@ -38,9 +39,9 @@ impl Upstream {
     pub(super) async fn prepare(&self, request: Finished<Identity>) -> Result<Prepared, Unavailable> {
         let Finished { call, outgoing, upload, signer } = request;
         let signing = self.signing(&signer).await?;
-        let mut prepared = self.assemble(signing, call.op, &call.region, &call.params, outgoing, upload)?;
+        let mut prepared = self.assemble(signing.clone(), call.op, &call.region, &call.params, outgoing, upload)?;
         if self.needs_discovery(call.op) {
-            prepared.head.host = Box::pin(self.discover(&prepared.head.signing, call.op, &call.region)).await?;
+            prepared.head.host = Box::pin(self.discover(&signing, call.op, &call.region)).await?;
         }
         Ok(prepared)
     }
@@ -62,19 +63,27 @@ impl Upstream {
         let host;
         (host, request.path) = self.locate(&endpoint, request.path)?;
         request.headers.extend(endpoint.headers.clone());
+        let is_change = op.possible_classes().is_change();
+        if matches!(op.model.auth, Auth::Sigv2) {
+            request.headers.insert(HOST, host.clone());
+            let token = signing.token.as_ref().and_then(|token| token.to_str().ok());
+            wire::sign_params(&mut request, (&signing.id, &signing.secret, token), self.0.clock.now())
+                .map_err(|error| unusable(&error))?;
+            return Ok(Prepared { head: Head { host, request, endpoint, is_change, signing: None }, upload });
+        }
         match &upload {
             Some(upload) => describe_upload(&mut request.headers, upload, op, &endpoint),
             None => describe_body(&mut request.headers, &request.body),
         }
         .map_err(|error| unusable(&error))?;
-        let is_change = op.possible_classes().is_change();
-        Ok(Prepared { head: Head { host, request, endpoint, is_change, signing }, upload })
+        Ok(Prepared { head: Head { host, request, endpoint, is_change, signing: Some(signing) }, upload })
     }
 }
 
 impl Head {
     pub fn sign(self, content: Unframed, now: Timestamp) -> http::Result<Request<Outbound>> {
         let Self { host, mut request, endpoint, signing, .. } = self;
+        let Some(signing) = signing else { return request.into_request("", content.framed(None)) };
         let signer = signing.secret.signer(now, &endpoint.signing_region, &endpoint.signing_name);
         request.headers.insert(HOST, host);
         if let Some(token) = &signing.token {

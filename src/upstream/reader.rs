@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use http::StatusCode;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -12,11 +13,11 @@ use super::error::LookUpError;
 use super::handle::Upstream;
 use super::identity::Identity;
 use super::traffic::{Kept, Lane, LookupKey, Pace, ReadResult};
-use crate::catalog::{Class, Op};
+use crate::catalog::{self, Class, Op};
 use crate::recipes::{ReadError, Reader};
 use crate::shares::{OverShare, Share};
 use crate::vault;
-use crate::wire::Params;
+use crate::wire::{self, Params};
 
 /// The lookups for one call, made as its upstream identity.
 pub struct UpstreamReader<'a> {
@@ -80,6 +81,29 @@ impl<'a> UpstreamReader<'a> {
 
     pub fn finish(self) -> Result<(), Unfinished> {
         self.unfinished.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// `None` if S3 does not say.
+    pub async fn bucket_region(&self, bucket: &str) -> Result<Option<String>, Unfinished> {
+        let (upstream, traffic) = (self.upstream, &self.upstream.0.traffic);
+        let Some(op) = catalog::operation("s3:HeadBucket") else { return Ok(None) };
+        if let Some(known) = traffic.bucket_region(bucket) {
+            return Ok(known);
+        }
+        let pace = traffic.pace(self.identity.account(), upstream.region(), op);
+        timeout(PATIENCE, pace.turn(self.lane)).await.map_err(|_| Unfinished::Late(op.id().to_owned()))?;
+        let _connection = match self.share {
+            Some(share) => Some(share.connect_for_lookup().await?),
+            None => None,
+        };
+        let Some(answer) = upstream.head_bucket(self.identity, op, bucket).await else { return Ok(None) };
+        // S3's `SlowDown`, which has no body to say so in.
+        pace.note_answer(answer.status() == StatusCode::SERVICE_UNAVAILABLE);
+        let region = wire::bucket_region(&answer, upstream.region());
+        if region.is_some() || answer.status().is_success() {
+            traffic.note_bucket_region(bucket, region.clone());
+        }
+        Ok(region)
     }
 
     async fn read_anew(&self, key: LookupKey, op: Op, region: &str, params: &Params) -> Result<ReadResult, Unfinished> {

@@ -32,6 +32,7 @@ pub use request::head::bucket_in_host;
 pub use request::index::alias_of;
 pub use request::post_form::{FormAnswer, PostForm, form_boundary};
 pub use request::route::{Route, route};
+pub use request::signed_params::{SignedParams, may_sign_params, sign_params};
 pub use request::unsupported::unsupported;
 pub use request::uri::{check_no_dot_segments, has_dot_segment, is_signed_in_v2};
 pub use syntax::json::read_document;

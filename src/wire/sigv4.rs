@@ -36,6 +36,13 @@ pub struct Secret {
     keys: RwLock<HashMap<String, Hmac<Sha256>>>,
 }
 
+/// S3's Signature Version 2 has only the first.
+#[derive(Clone, Copy, Debug)]
+pub enum V2Hash {
+    Sha1,
+    Sha256,
+}
+
 /// Signs for one moment, region and service.
 #[derive(Clone)]
 pub struct Signer {
@@ -95,9 +102,16 @@ impl Secret {
     }
 
     /// Whether `signature` is that of `text` in Signature Version 2. It is compared in constant time.
-    pub fn signed_with_v2(&self, text: &str, signature: &str) -> bool {
-        let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, self.text.as_bytes());
-        STANDARD.decode(signature).is_ok_and(|tag| ring::hmac::verify(&key, text.as_bytes(), &tag).is_ok())
+    pub fn signed_with_v2(&self, hash: V2Hash, text: &str, signature: &str) -> bool {
+        self.sign_with_v2(hash, text).as_bytes().ct_eq(signature.as_bytes()).into()
+    }
+
+    pub fn sign_with_v2(&self, hash: V2Hash, text: &str) -> String {
+        let algorithm = match hash {
+            V2Hash::Sha1 => ring::hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
+            V2Hash::Sha256 => ring::hmac::HMAC_SHA256,
+        };
+        STANDARD.encode(ring::hmac::sign(&ring::hmac::Key::new(algorithm, self.text.as_bytes()), text.as_bytes()))
     }
 }
 

@@ -14,10 +14,11 @@ use tokio::time::timeout;
 
 use super::refusal::{Known, Refusal};
 use crate::gateway::shared::{Caller, Shared};
-use crate::identity::{AuthError, Authenticated, Claim, Posted, Reading, RequestBody, Upload};
+use crate::identity::{self, AuthError, Authenticated, Claim, Posted, Reading, RequestBody, Upload};
 use crate::listener::{Connection, Owner};
-use crate::shares::{Limits, Memory, Reservation, SMALL, STREAM_BUFFERS, Share, Shares};
-use crate::wire::{self, Call, Decoded, Route};
+use crate::shares::{BRIEFLY, Limits, Memory, Reservation, SMALL, STREAM_BUFFERS, Share, Shares};
+use crate::upstream::UpstreamReader;
+use crate::wire::{self, Call, Decoded, Route, SignedParams, sigv4};
 
 pub struct Admission {
     shared: Arc<Shared>,
@@ -71,9 +72,14 @@ impl Admission {
             Some(_) => Some(Box::pin(self.read_form(parts, &mut body, known)).await?),
             None => None,
         };
-        let (claim, parts) = match form.as_deref() {
-            Some((posted, put)) => (Claim::of_form(parts, posted)?, put),
-            None => (Claim::parse(parts, &self.host_names)?, parts),
+        let signed = match wire::may_sign_params(parts) {
+            true => Some(Box::pin(self.read_signed_params(parts, &mut body, known)).await?),
+            false => None,
+        };
+        let (claim, parts) = match (form.as_deref(), signed.as_deref()) {
+            (Some((posted, put)), _) => (Claim::of_form(parts, posted)?, put),
+            (None, Some((signed, _))) => (Claim::of_params(signed)?, &signed.parts),
+            (None, None) => (Claim::parse(parts, &self.host_names)?, parts),
         };
         let caller = self.caller(&claim)?;
         let (agent, arrived) = (caller.key.agent.as_str(), Instant::now());
@@ -126,7 +132,7 @@ impl Admission {
         let mut decoded = decode(authenticated, route, parts, region, body)?;
         known.op = Some(decoded.call.op);
         self.shared.upstream.check_one_reading(&decoded)?;
-        if claim.region().is_none() {
+        if claim.region().is_none() && sigv4::is_s3(claim.signing_name()) {
             Box::pin(self.move_to_bucket(&mut decoded.call, &caller, &share)).await?;
         }
         if let Some(upload) = &mut upload {
@@ -150,13 +156,33 @@ impl Admission {
         Ok(Box::new((posted, put)))
     }
 
+    /// Nobody is known to be sending them until all are read, so all such senders have one share between them.
+    async fn read_signed_params(
+        &self,
+        parts: &Parts,
+        body: &mut Incoming,
+        known: &mut Known,
+    ) -> Result<Box<(SignedParams, Memory)>, Refusal> {
+        known.is_last_on_connection = true;
+        let length = body.size_hint().exact().and_then(|length| usize::try_from(length).ok());
+        let length = length.unwrap_or(usize::MAX).min(identity::MAX_SIGNED_PARAMS);
+        let mut memory = self.shares.of_strangers().memory_to_read(length, false).await?;
+        let body = identity::read_signed_params(body).await?;
+        let params = parts.uri.query().map_or(&*body, str::as_bytes);
+        // They are written again for the signature, and for the call.
+        memory.grow_to(body.len() + 2 * wire::memory_to_decode(params), BRIEFLY).await?;
+        memory.step_aside_if_large().await;
+        Ok(Box::new((SignedParams::read(parts, &body).map_err(AuthError::from)?, memory)))
+    }
+
     /// Signature Version 2 names no region, since at AWS a bucket's host name leads to its own. If S3 does not say which
     /// that is, the call is judged and sent in the gateway's.
     async fn move_to_bucket(&self, call: &mut Call, caller: &Caller, share: &Share) -> Result<(), Refusal> {
-        let Some(bucket) = call.params.get("Bucket") else { return Ok(()) };
+        let Some(bucket) = call.params.get("Bucket").and_then(|bucket| bucket.as_str()) else { return Ok(()) };
         self.shared.gate.check(&caller.key.agent)?;
         let identity = self.shared.callers.identity(caller).await?;
-        if let Some(region) = self.shared.upstream.bucket_region(&identity, share, bucket).await {
+        let found = UpstreamReader::new(&self.shared.upstream, &identity, Some(share)).bucket_region(bucket).await;
+        if let Some(region) = found.map_err(|why| Refusal::Unavailable(why.to_string().into()))? {
             call.region = region;
         }
         Ok(())

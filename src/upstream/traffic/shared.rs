@@ -18,6 +18,7 @@ const DEFAULT_SHARE: u32 = 33;
 
 const CAPACITY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(4095);
 const DENIAL_LIFETIME: Duration = Duration::from_secs(60);
+const REGION_LIFETIME: Duration = Duration::from_secs(5);
 
 /// The account, the region and the quota's name.
 type QuotaKey = (String, String, &'static str);
@@ -29,6 +30,8 @@ pub struct Traffic {
     unsent: Mutex<LruCache<(LookupKey, Lane), Weak<SharedResult>>>,
     /// When a principal was last denied an operation.
     denials: Mutex<LruCache<(String, Op), Instant>>,
+    /// What S3 last said of a bucket's region, and when.
+    regions: Mutex<LruCache<String, (Option<String>, Instant)>>,
 }
 
 impl Traffic {
@@ -38,6 +41,7 @@ impl Traffic {
             paces: Mutex::new(LruCache::sparse(CAPACITY)),
             unsent: Mutex::new(LruCache::sparse(CAPACITY)),
             denials: Mutex::new(LruCache::sparse(CAPACITY)),
+            regions: Mutex::new(LruCache::sparse(CAPACITY)),
         }
     }
 
@@ -59,6 +63,14 @@ impl Traffic {
 
     pub fn note_sent(&self, key: LookupKey, lane: Lane) {
         self.unsent.lock().pop(&(key, lane));
+    }
+
+    pub fn note_bucket_region(&self, bucket: &str, region: Option<String>) {
+        self.regions.lock().put(bucket.to_owned(), (region, Instant::now()));
+    }
+
+    pub fn bucket_region(&self, bucket: &str) -> Option<Option<String>> {
+        self.regions.lock().get(bucket).filter(|(_, at)| at.elapsed() < REGION_LIFETIME).map(|(it, _)| it.clone())
     }
 
     pub fn note_denial(&self, principal: &str, op: Op) {

@@ -29,6 +29,7 @@ pub struct Quirks {
     pub form: FormLists,
     pub aliases: HashMap<String, Vec<String>>,
     pub only_signed_as: HashMap<String, String>,
+    pub signed_with_v2: HashMap<String, String>,
     pub services: HashMap<String, ServiceQuirks>,
 }
 

@@ -7,5 +7,6 @@ pub mod headers;
 pub mod index;
 pub mod post_form;
 pub mod route;
+pub mod signed_params;
 pub mod unsupported;
 pub mod uri;

@@ -8,8 +8,7 @@ use crate::catalog::{Auth, Op};
 /// Why an SDK's call to `op` is refused whatever the rules say, if it is.
 pub fn unsupported(op: Op) -> Option<&'static str> {
     undecodable(op).or(match op.model.auth {
-        Auth::Sigv4 => None,
-        Auth::Sigv2 => Some("clients sign it with Signature Version 2"),
+        Auth::Sigv4 | Auth::Sigv2 => None,
         Auth::Bearer => Some("clients send a bearer token instead of a signature"),
         Auth::Unsigned => Some("clients send it unsigned, so no agent can be identified"),
     })
