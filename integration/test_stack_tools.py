@@ -1,5 +1,7 @@
 """CDK, SAM and the CLI deploy stacks under the built-in rules, while AWS throttles, lags and denies."""
 
+import json
+
 import pytest
 
 from harness.processes import TOOLS
@@ -7,6 +9,10 @@ from harness.project import SCRIPTS
 from harness.resources import queues
 
 CDK = f"{TOOLS}/cdk/node_modules/.bin/cdk --no-notices"
+EXECUTE = "cloudformation:ExecuteChangeSet"
+# What the tools' hashes of a folder are sensitive to: the order of names, line endings, binary files and long text.
+MORE_CODE = r"""mkdir -p code/a/b code/a-b; printf 'x\r\ny\r\n' > code/a/b/dos.txt; printf '\0\r\n' > code/a-b/data
+    : > code/a.empty; yes 'é€' | head -9000 > code/é.txt; printf '#!/bin/sh' > code/Run; chmod +x code/Run"""
 
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.usefixtures("strict")]
 # Without waiting, each decision comes only after the tool has given up.
@@ -22,47 +28,73 @@ def stacks(direct):
     return {stack["StackName"]: stack["StackStatus"] for stack in direct("cloudformation").describe_stacks()["Stacks"]}
 
 
+def granted(direct):
+    """All that the account's roles may do by their inline policies."""
+    iam = direct("iam")
+    roles = [role["RoleName"] for role in iam.list_roles()["Roles"]]
+    policies = [(role, policy) for role in roles for policy in iam.list_role_policies(RoleName=role)["PolicyNames"]]
+    return json.dumps([iam.get_role_policy(RoleName=r, PolicyName=p)["PolicyDocument"] for r, p in policies])
+
+
 @waiting_or_not
 def test_cdk_bootstraps_deploys_changes_and_destroys(serve, relay, direct, work, name, wait):
     gateway = serve(wait=wait)
-    synth = f"node {SCRIPTS}/cdk/app.cjs"
+    synth, cdk = f"node {SCRIPTS}/cdk/app.cjs", f"{CDK} --app cdk.out"
+    # Without the method, a change set that is refused would pass for a diff of templates.
+    diff, deploy = f"{cdk} diff --method change-set", f"{cdk} deploy --require-approval never"
 
     def memory_sizes():
         return [function["MemorySize"] for function in direct("lambda").list_functions()["Functions"]]
 
-    _, bootstrap = work(gateway, f"{CDK} bootstrap aws://000000000000/us-east-1")
+    assert work(gateway, f"{CDK} bootstrap aws://000000000000/us-east-1")[1] == [EXECUTE]
     relay.arrivals.clear()
-    work(gateway, synth)
-    _, deploy = work(gateway, f"{CDK} --app cdk.out deploy --require-approval never")
-    assert (memory_sizes(), queues(direct, name)) == ([128] * 8, 3)
-    work(gateway, f"CHANGED=1 {synth}")
-    _, change = work(gateway, f"{CDK} --app cdk.out deploy --require-approval never")
-    assert (memory_sizes(), queues(direct, name), stacks(direct)[name]) == ([256] * 8, 2, "UPDATE_COMPLETE")
-    _, destroy = work(gateway, f"{CDK} --app cdk.out destroy --force")
+    work(gateway, f"{MORE_CODE}; {synth}")
+    assert work(gateway, diff)[1] == ["sts:AssumeRole"]
+    assert stacks(direct) == {"CDKToolkit": "CREATE_COMPLETE"}
+    assert work(gateway, deploy)[1] == [EXECUTE]
+    assert (memory_sizes(), queues(direct, name), "sns:Publish" in granted(direct)) == ([128] * 8, 3, False)
+
+    work(gateway, f"echo >> code/main.py; CHANGED=1 {synth}")
+    printed, decisions = work(gateway, diff)
+    assert ("sns:Publish" in printed, decisions, memory_sizes()) == (True, [], [128] * 8)
+    assert work(gateway, deploy)[1] == [EXECUTE]
+    assert (memory_sizes(), queues(direct, name), "sns:Publish" in granted(direct)) == ([256] * 8, 2, True)
+    assert work(gateway, f"{diff} --fail")[1] == []
+
+    assert work(gateway, f"{cdk} destroy --force")[1] == ["cloudformation:DeleteStack"]
     assert (memory_sizes(), queues(direct, name), stacks(direct)) == ([], 0, {"CDKToolkit": "CREATE_COMPLETE"})
-    assert [len(each) for each in [bootstrap, deploy, change, destroy]] == [1, 4, 2, 1]
-    assert (relay.count("ExecuteChangeSet"), relay.count("DeleteStack")) == (2, 1)
+    assert (relay.count("ExecuteChangeSet"), relay.count("DeleteStack")) == (2, 2)
     # Refused its roles, CDK would go on with the gateway's own key, which has no session token.
     changes = [each for each in relay.arrivals if each.call in relay.changes() and each.call != "AssumeRole"]
     assert all(each.headers["x-amz-security-token"] for each in changes)
 
 
 @waiting_or_not
-def test_sam_deploys(serve, direct, work, name, wait):
+def test_sam_deploys_and_changes(serve, direct, work, name, wait):
     gateway = serve(wait=wait)
-    script = f"{TOOLS}/sam/bin/sam deploy -t sam.yaml --stack-name $NAME --resolve-s3"
-    _, decisions = work(gateway, f"{script} --capabilities CAPABILITY_IAM CAPABILITY_AUTO_EXPAND")
+    deploy = f"{TOOLS}/sam/bin/sam deploy -t sam.yaml --stack-name $NAME --resolve-s3 --no-fail-on-empty-changeset"
+    deploy += " --capabilities CAPABILITY_IAM CAPABILITY_AUTO_EXPAND"
+    # The first in an account also makes SAM's bucket.
+    assert work(gateway, f"{MORE_CODE}; {deploy}")[1] == ["cloudformation:CreateChangeSet", EXECUTE]
     assert set(stacks(direct).values()) == {"CREATE_COMPLETE"}
-    assert queues(direct, name) == 2
+    assert (queues(direct, name), "dynamodb:DeleteItem" in granted(direct)) == (2, True)
     assert len(direct("lambda").list_event_source_mappings(FunctionName=name)["EventSourceMappings"]) == 1
-    assert len(decisions) <= (5 if wait else 4)
+
+    work(gateway, "echo >> code/main.py; sed -i s/DynamoDBCrudPolicy/DynamoDBReadPolicy/ sam.yaml")
+    assert work(gateway, deploy)[1] == [EXECUTE]
+    assert (stacks(direct)[name], "dynamodb:DeleteItem" in granted(direct)) == ("UPDATE_COMPLETE", False)
+    printed, decisions = work(gateway, deploy)
+    assert ("No changes to deploy" in printed, decisions) == (True, [])
 
 
-def test_a_packaged_stack_nests_two_deep(gateway, direct, work, bucket, name):
+@pytest.mark.parametrize("is_tagged", [True, False])
+def test_a_packaged_stack_nests_two_deep(gateway, direct, work, bucket, name, is_tagged):
+    if is_tagged:
+        direct("s3").put_bucket_tagging(Bucket=bucket, Tagging={"TagSet": [{"Key": "countersign", "Value": "assets"}]})
     script = f"""
         aws cloudformation package --template-file outer.yaml --s3-bucket {bucket} --output-template-file packaged.yaml
         aws cloudformation deploy --template-file packaged.yaml --stack-name $NAME"""
     _, decisions = work(gateway, script)
     assert list(stacks(direct).values()) == ["CREATE_COMPLETE"] * 3
     assert queues(direct, name) == 1
-    assert decisions == ["s3:PutObject", "cloudformation:ExecuteChangeSet"]
+    assert decisions == ([EXECUTE] if is_tagged else ["s3:PutObject", EXECUTE])

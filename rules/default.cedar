@@ -24,8 +24,23 @@ when { context.cost > 50 };
 @id("draft-change-sets")
 permit (principal, action == Action::"cloudformation:CreateChangeSet", resource);
 
+// The role is used when the change set is executed, and that card has the finding.
+@id("draft-with-a-role") @accept("passes-role")
+permit (principal, action == Action::"cloudformation:CreateChangeSet", resource)
+when { context.prepares == "change-set" };
+
 @id("limit-change-sets") @hold("That is a lot of change sets") @after("20/1h")
 permit (principal, action == Action::"cloudformation:CreateChangeSet", resource);
+
+// Such an upload adds an object to one of the account's asset buckets, under the hash of its content. So it can neither
+// replace an asset nor take the name of another. The card of the change set that uses it lists it.
+@id("upload-assets")
+permit (principal, action == Action::"s3:PutObject", resource)
+when { context.prepares == "asset" };
+
+@id("limit-assets") @hold("That is a lot of assets") @after("500/24h")
+permit (principal, action in Action::"write", resource)
+when { context.prepares == "asset" };
 
 // `sam deploy --resolve-s3` never recovers from a stack that it drafted and could not execute. So the question comes
 // before the draft, and the draft may then be executed if all that it does is add a bucket and that bucket's policy.
@@ -43,9 +58,13 @@ when { ["AWS::S3::Bucket", "AWS::S3::BucketPolicy"].containsAll(context.adds) }
 when { context.changes.isEmpty() && context.deletes.isEmpty() };
 
 // These are in the class `write` only where they destroy nothing: the change set is the agent's own or is not there,
-// and the log group is still empty.
+// the stack was only made to have change sets and has none, and the log group is still empty.
 @id("drop-own-change-sets")
 permit (principal, action == Action::"cloudformation:DeleteChangeSet", resource)
+when { action in Action::"write" };
+
+@id("drop-empty-drafts")
+permit (principal, action == Action::"cloudformation:DeleteStack", resource)
 when { action in Action::"write" };
 
 @id("retention-of-empty-logs")

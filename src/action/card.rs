@@ -13,7 +13,7 @@ use super::review::PATIENCE_FOR_FACTS;
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
 use crate::catalog::{self, Class, Classes};
 use crate::facts::{
-    self, Change, Difference, Differences, EXISTS, Estimate, FEW_TARGETS, Fact, Mark, Role, Target, Tier,
+    self, Change, Difference, Differences, Estimate, FEW_TARGETS, Fact, Inspection, Mark, Role, STACK, Target, Tier,
 };
 use crate::findings::Finding;
 use crate::recipes;
@@ -153,7 +153,7 @@ impl Card {
             region: case.region.clone(),
             params: case.params.clone(),
             payload: case.payload.clone(),
-            targets: case.targets().iter().zip(facts::tags_of(case.targets())).map(ShownTarget::of).collect(),
+            targets: targets(case),
             production: case.facts.as_ref().and_then(|facts| facts.acts_on(Mark::Production)),
             differences,
             not_compared,
@@ -182,8 +182,7 @@ impl Card {
 impl ShownTarget {
     fn of((target, tags_of): (&Target, Option<usize>)) -> Self {
         let status = match &target.fact {
-            // A part, such as an object, is found through its whole.
-            Fact::Found(part) if part.state.get(EXISTS) == Some(&Value::Bool(false)) => "does not exist",
+            _ if target.is_missing_part() => "does not exist",
             Fact::Found(_) => "exists",
             Fact::Absent => "does not exist",
             Fact::Failed(_) => "lookup failed",
@@ -211,6 +210,13 @@ impl ShownTarget {
     }
 }
 
+/// A stack's assets come last. Their buckets' tags are not read.
+fn targets(case: &Case) -> Vec<ShownTarget> {
+    let assets = case.facts.iter().flat_map(|facts| &facts.inspection).flat_map(Inspection::assets_as_targets);
+    let assets = assets.map(|asset| ShownTarget { production: None, ..ShownTarget::of((&asset, None)) });
+    case.targets().iter().zip(facts::tags_of(case.targets())).map(ShownTarget::of).chain(assets).collect()
+}
+
 /// Every value in `params` with its dotted path, none left out.
 pub fn leaves(params: &Params) -> Vec<(String, &Value)> {
     fn walk<'a>(path: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
@@ -236,7 +242,6 @@ pub fn leaves(params: &Params) -> Vec<(String, &Value)> {
 }
 
 const CHANGE_SET: &str = "cloudformation:change-set";
-const STACK: &str = "cloudformation:stack";
 
 fn summary(case: &Case) -> String {
     let (service, operation) = case.operation.split_once(':').unwrap_or(("", &case.operation));

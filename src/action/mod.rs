@@ -7,6 +7,7 @@ pub mod grant;
 mod id;
 mod ledger;
 mod line;
+pub mod preparations;
 mod release;
 pub mod repair;
 pub mod repeats;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::case::Flight;
 use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, PlainRead, REPEAT_NOTICES, UNDOABLE};
 use super::request::{Finished, Request};
-use super::{Action, ActionId, Case, Code, Ids, Note, budget, grant};
+use super::{Action, ActionId, Case, Code, Ids, Note, budget, grant, preparations};
 use crate::store::{Commit, Store, StoreError, Tx, View, Written};
 
 /// A request that may be signed, with its conditions and the identity that signs it. The function that signs with real
@@ -71,6 +71,7 @@ pub fn release<S>(
     }
     budget::charge(tx, &action)?;
     end_undone_notices(tx, &action.case)?;
+    preparations::keep_roles(tx, &action.case)?;
     let invocation = invocation.filter(|_| action.case.classes.is_change());
     if let Some(invocation) = &invocation {
         tx.keep(&ATTEMPTS, &ledger::attempt_key(&action.fingerprint, invocation), action.id, ATTEMPT_LIFETIME)?;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::catalog::Protocol;
 use crate::identity::{AuthError, Upload};
 use crate::wire::{self, Call, Decoded, Outgoing, Params, WireError};
@@ -71,6 +73,14 @@ impl<S> Request<S> {
             Arc::make_mut(&mut self.call).payload = Some(upload.hash_and_discard().await?);
         }
         Ok(())
+    }
+
+    /// Takes in the whole upload, which binds it by its hash. The caller limits its length.
+    pub async fn read_upload(&mut self) -> Result<Option<Bytes>, AuthError> {
+        let Some(upload) = &mut self.upload else { return Ok(None) };
+        let content = upload.read_ahead().await?;
+        (Arc::make_mut(&mut self.call).payload, self.body) = (Some(upload.payload()), BodyState::Bound);
+        Ok(Some(content))
     }
 
     pub fn upload_mut(&mut self) -> Option<&mut Upload> {

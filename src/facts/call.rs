@@ -26,9 +26,36 @@ pub struct Facts {
     pub inspection: Option<Inspection>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Estimate>,
+    /// Found out only where a rule reads it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prepares: Option<Preparation>,
     /// Only for a card.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub differences: Option<Box<Differences>>,
+}
+
+/// What a call makes ready for a deployment, where it can do nothing else.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Preparation {
+    /// A new object in an asset bucket, whose name is the hash of its content.
+    Asset,
+    /// The same, but its name could not be shown to be that.
+    UnverifiedAsset,
+    /// One that does not put another role in place of its stack's.
+    ChangeSet,
+}
+
+impl Preparation {
+    pub const ALL: [Self; 3] = [Self::Asset, Self::UnverifiedAsset, Self::ChangeSet];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Asset => "asset",
+            Self::UnverifiedAsset => "unverified-asset",
+            Self::ChangeSet => "change-set",
+        }
+    }
 }
 
 /// The tag keys that a call sets or removes on an existing resource, or leaves behind when it copies one.

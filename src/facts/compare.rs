@@ -71,7 +71,10 @@ impl Facts {
             true => vec![Comparison::Unread("the current values on its card could not be read again".into())],
             false => now.changes_since(then).into_iter().map(Comparison::Changed).collect(),
         });
-        each.chain(inspected).chain(values)
+        let assets = self.inspection.iter().zip(&approved.inspection).flat_map(|(now, then)| {
+            then.assets.iter().filter_map(|(name, then)| Some(compare_assets(name, now.assets.get(name)?, then)))
+        });
+        each.chain(inspected).chain(assets).chain(values)
     }
 
     /// For a call on another change set than the `approved` one: its facts, as if the two had one name and id.
@@ -155,6 +158,14 @@ fn compare_inspections(now: &Inspection, then: &Inspection) -> Comparison {
         Comparison::Changed("it would now change other resources, or in other ways".into())
     } else {
         Comparison::Same
+    }
+}
+
+fn compare_assets(name: &str, now: &Params, then: &Params) -> Comparison {
+    match Vec::from_iter(differing(now, then).collect::<BTreeSet<_>>()) {
+        changed if changed.is_empty() => Comparison::Same,
+        _ if now.contains_key(UNREAD) => Comparison::Unread(format!("the asset {name} could not be read")),
+        changed => Comparison::Changed(format!("the asset {name} has changed: {}", changed.join(", "))),
     }
 }
 

@@ -5,8 +5,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::target::{Fact, Resource, Role, Target, UNREAD};
 use crate::findings::Finding;
 use crate::wire::Params;
+
+/// The type of a target that is a stack.
+pub const STACK: &str = "cloudformation:stack";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +24,12 @@ pub struct Inspection {
     /// It is of a change set whose stack holds nothing yet, and is only there to have change sets.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub makes_stack: bool,
+    /// For a card, by `bucket/key`: what is known of each object that a new or changed resource is made from.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub assets: BTreeMap<String, Params>,
+    /// The call gives a role, and the stack has another.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replaces_role: bool,
     pub findings: Vec<Finding>,
     /// Why `changes` may leave some out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -138,11 +148,30 @@ pub enum Effect {
 }
 
 impl Inspection {
+    pub fn is_of_change_set(&self) -> bool {
+        self.resolved.contains_key("")
+    }
+
     /// Whether it is of a change set that was read whole, with those nested in it.
     pub fn shows_change_set(&self) -> bool {
-        self.resolved.contains_key("")
+        self.is_of_change_set()
             && self.unlisted != Some(Unlisted::Failed)
             && self.resolved.keys().all(|path| self.templates.contains_key(path))
+    }
+
+    pub fn assets_as_targets(&self) -> impl Iterator<Item = Target> {
+        self.assets.iter().map(|(name, state)| {
+            let resource = Resource { state: state.clone(), ..Resource::default() };
+            let fact = if state.contains_key(UNREAD) { Fact::Unchecked(Some(resource)) } else { Fact::Found(resource) };
+            Target {
+                kind: "s3:object".into(),
+                name: name.clone(),
+                arn: String::new(),
+                role: Role::Source,
+                fact,
+                tier: None,
+            }
+        })
     }
 
     /// The types of the resources whose effect is wanted.

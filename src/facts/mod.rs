@@ -12,11 +12,11 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-pub use call::{Facts, TagChange};
+pub use call::{Facts, Preparation, TagChange};
 pub use compare::Comparison;
 pub use difference::{Difference, Differences};
 pub use estimate::{Estimate, money};
-pub use inspection::{Change, Effect, Inspection, Particulars, PropertyEdit, PropertyValues, Unlisted};
+pub use inspection::{Change, Effect, Inspection, Particulars, PropertyEdit, PropertyValues, STACK, Unlisted};
 pub use mark::Mark;
 pub use shared_tags::{FEW_TARGETS, tags_of};
 pub use target::{EXISTS, Fact, OwnTags, Resource, Role, Target, Tier, UNREAD, UNTRACED};

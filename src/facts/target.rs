@@ -102,6 +102,11 @@ impl Target {
         format!("{} {}", self.kind, self.name)
     }
 
+    /// Whether it is a part, such as an object, that its whole was found not to have.
+    pub fn is_missing_part(&self) -> bool {
+        matches!(&self.fact, Fact::Found(part) if part.state.get(EXISTS) == Some(&Value::Bool(false)))
+    }
+
     /// `None` where its tags are not known. A guess can show that it has the mark, and never that it lacks it.
     pub fn has(&self, mark: Mark) -> Option<bool> {
         if self.fact.resource().is_some_and(|resource| resource.has(mark)) {

@@ -26,6 +26,7 @@ pub struct Upload {
     ended: Option<Result<(), AuthError>>,
     may_end: Option<Box<dyn Fn() -> bool + Send + Sync>>,
     awaits_continue: bool,
+    original: Option<Bytes>,
 }
 
 /// What keeping a block takes beside its bytes.
@@ -40,6 +41,7 @@ impl Upload {
             ended: None,
             may_end: None,
             awaits_continue: false,
+            original: None,
         }
     }
 
@@ -57,6 +59,15 @@ impl Upload {
     pub fn of(content: Bytes) -> Self {
         let sha256 = Hex::sha256(&content);
         Self::new(Checked::plain(Full::new(content), Some(sha256), MAX_BUFFERING_TIME))
+    }
+
+    /// Notes what the client sent, for content that the gateway made from that.
+    pub fn in_place_of(self, original: Bytes) -> Self {
+        Self { original: Some(original), ..self }
+    }
+
+    pub fn original(&self) -> Option<&Bytes> {
+        self.original.as_ref()
     }
 
     /// Reads and verifies all the content, which is kept to be sent and bound by its hash. The caller limits its length.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::Classes;
 use crate::cost;
-use crate::facts::{Estimate, Facts, Inspection};
+use crate::facts::{Estimate, Facts, Inspection, Preparation};
 use crate::wire::Call;
 
 /// One call, with what is known about it.
@@ -36,6 +36,11 @@ pub enum Needs {
 impl<'a> Question<'a> {
     pub(super) fn inspection(&self) -> Option<&'a Inspection> {
         self.facts?.inspection.as_ref()
+    }
+
+    /// Empty for a call that was not shown to prepare anything.
+    pub(super) fn prepares(&self) -> &'static str {
+        self.facts.and_then(|facts| facts.prepares).map_or("", Preparation::name)
     }
 
     /// `None` for a costly call that has no estimate.

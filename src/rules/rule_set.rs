@@ -54,6 +54,11 @@ impl RuleSet {
         self.slice(agent, call, classes).all_inputs().contains(&Input::Cost)
     }
 
+    /// Whether any rule in force reads `context.prepares`.
+    pub fn reads_prepares(&self) -> bool {
+        self.enforced.contains(&Input::Prepares)
+    }
+
     /// Whether a rule that can matter to the call reads this parameter.
     pub fn reads_param(&self, agent: &str, call: &Call, classes: Classes, name: &str) -> bool {
         let slice = self.slice(agent, call, classes);

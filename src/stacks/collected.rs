@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::assets::References;
 use super::json::text_of;
 use super::members::Members;
 use super::resolve::{Resources, TemplateResource, is_unknown, own_resource};
@@ -26,6 +27,7 @@ pub struct Collected {
     /// `reached` may leave one out.
     pub guessed: bool,
     pub members: Members,
+    pub assets: References,
     /// The tags of an existing resource change.
     pub retags: bool,
     /// By path, everything that would exist afterwards.

@@ -4,6 +4,7 @@
 //! that a stack already holds become targets through the recipes in [`crate::recipes`]; those that a template attaches
 //! something to are added here.
 
+pub mod assets;
 mod collected;
 mod control;
 mod guard;
@@ -72,6 +73,12 @@ pub fn inspects(op: Op) -> bool {
     StackCall::of(op).is_some()
 }
 
+/// Whether the call makes a change set that leaves the stack's role alone. AWS says that a change set's role is for its
+/// execution, and does not say when the stack takes it on.
+pub fn only_drafts(call: &Call, facts: &Facts) -> bool {
+    facts.inspection.as_ref().is_some_and(|it| !it.replaces_role && StackCall::of(call.op) == Some(StackCall::Preview))
+}
+
 /// The handlers of resource types that the operation can have AWS run.
 pub fn handlers(op: Op) -> &'static [Handler] {
     match (StackCall::of(op), op.id()) {
@@ -115,6 +122,7 @@ impl<R: Reader> Inspector<'_, R> {
             report.gap("", format!("it attaches things to more than {MAX_REACHED} resources"));
         }
         self.add_targets(&report, &call.region, facts, freshness).await;
+        report.inspection.assets = report.assets.read(self.reader, &call.region).await;
         facts.guessed |= report.guessed;
         if report.retags {
             facts.tag_change = TagChange::All;

@@ -25,6 +25,8 @@ pub struct StackReader<'a, R> {
 /// A stack as it is now.
 pub struct Deployed {
     pub name: String,
+    /// Empty if it has none.
+    pub role: String,
     pub template: Result<String, String>,
     pub parameters: Vec<Value>,
     /// By logical id.
@@ -68,6 +70,7 @@ impl<R: Reader> StackReader<'_, R> {
         });
         Ok(Some(Deployed {
             name: text(stack, "StackName").to_owned(),
+            role: text(stack, "RoleARN").to_owned(),
             members: members.collect(),
             template: self.processed_template(which).await,
             parameters: list(stack, "Parameters").to_vec(),

@@ -95,6 +95,9 @@ impl<R: Reader> Walk<'_, R> {
             None => None,
         };
         self.report.inspection.makes_stack |= path.is_empty() && set.is_some() && deployed.is_none();
+        if let (Desired::Template(request), Some(Deployed { role, .. })) = (&desired, &deployed) {
+            self.report.inspection.replaces_role |= !role.is_empty() && !["", role].contains(&text(request, "RoleARN"));
+        }
         let (draft, listed) = match (set, &desired) {
             (Some(ChangeSet { template, stack_name, parameters, changes, .. }), _) => {
                 self.report.inspection.resolved.insert(path.to_owned(), resolved_values(&parameters));
@@ -143,6 +146,10 @@ impl<R: Reader> Walk<'_, R> {
                 let shown = [(&shown_before, old), (&shown_after, new)]
                     .map(|(shown, own)| shown.as_ref().map_or(own, |all| all.get(&id).filter(|_| own.is_some())));
                 self.properties.iter_mut().for_each(|properties| properties.compare(&inner, effect, shown));
+                let made = new.filter(|_| self.properties.is_some() && effect != Effect::Delete);
+                if made.is_some_and(|made| !self.report.assets.add(&made.properties)) {
+                    self.report.gap(path, "it has more assets than a card lists");
+                }
                 old.inspect(|old| self.report.reach(&inner, old, &before, &members));
                 new.inspect(|new| self.report.reach(&inner, new, &after, &members));
             }
@@ -229,7 +236,11 @@ impl<R: Reader> Walk<'_, R> {
         let Some(Value::Object(resources)) = template.get_mut("Resources") else { return };
         resources.retain(|id, resource| {
             let is_loop = id.starts_with(LOOP);
-            let brings_template = if is_loop { nests(id, resource) } else { text(resource, "Type") == APPLICATION };
+            let brings_template = if is_loop {
+                nests(id, resource)
+            } else {
+                text(resource, "Type") == APPLICATION && !as_nested(resource)
+            };
             if brings_template {
                 self.report.gap(&within(path, id), "a transform brings in another template");
             }
@@ -273,6 +284,17 @@ pub fn nested_request(stack: &TemplateResource) -> Value {
         request.clear();
     }
     request.into()
+}
+
+/// Makes of an application what SAM's transform will, unless its template is in a repository or not named outright.
+fn as_nested(application: &mut Value) -> bool {
+    let Value::Object(application) = application else { return false };
+    let Some(Value::Object(properties)) = application.get_mut("Properties") else { return false };
+    let Some(url) = properties.get("Location").filter(|it| it.is_string()).cloned() else { return false };
+    properties.retain(|name, _| name == "Parameters");
+    properties.insert("TemplateURL".into(), url);
+    application.insert("Type".into(), NESTED.into());
+    true
 }
 
 fn resolved_values(parameters: &[Value]) -> String {

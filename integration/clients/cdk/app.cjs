@@ -1,4 +1,5 @@
-// Eight functions, a nested stack and a file asset. With CHANGED set, a topic takes the place of one queue.
+// Eight functions with their role, a nested stack, and a folder and a file as assets. With CHANGED set, a topic takes the
+// place of one queue, the role may do more, and there is a second role.
 const { App, Duration, NestedStack, RemovalPolicy, Stack, ...cdk } = require("aws-cdk-lib");
 const { aws_dynamodb: dynamodb, aws_iam: iam, aws_lambda: lambda, aws_sns: sns, aws_sqs: sqs } = cdk;
 
@@ -29,5 +30,10 @@ for (let number = 0; number < 8; number++) {
   });
 }
 new sqs.Queue(new NestedStack(stack, "Inner"), "Letters", { queueName: `${name}-inner` });
-if (isChanged) new sns.Topic(stack, "News", { topicName: name });
-else new sqs.Queue(stack, "Old", { queueName: `${name}-old` });
+new cdk.aws_s3_assets.Asset(stack, "Settings", { path: "inner.yaml" }).grantRead(role);
+if (isChanged) {
+  new sns.Topic(stack, "News", { topicName: name }).grantPublish(role);
+  table.grantReadData(new iam.Role(stack, "Reader", { assumedBy: new iam.ServicePrincipal("states.amazonaws.com") }));
+} else {
+  new sqs.Queue(stack, "Old", { queueName: `${name}-old` });
+}

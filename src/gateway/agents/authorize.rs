@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use super::answer::Answer;
 use super::fingerprint::Fingerprints;
 use super::judge::{Judge, Judged, Look};
+use super::preparation;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::waiting::{Standing, Waiting, take_in, until};
@@ -182,7 +183,8 @@ impl Authorizer {
         request.set_conditions(conditions.unwrap_or_default())?;
         let essence = proposal.essence.as_deref();
         let stands = essence.and_then(|essence| essence.opens.as_ref());
-        let part_of = recipes::continues(&proposal.call).map(|claim| self.fingerprints.opening_key(proposal, &claim));
+        let part_of = recipes::continues(&proposal.call).filter(|_| !preparation::may_replace_asset(proposal, &case));
+        let part_of = part_of.map(|claim| self.fingerprints.opening_key(proposal, &claim));
         let submission = Submission {
             fingerprint: proposal.fingerprint.clone(),
             invocation: proposal.invocation.clone(),

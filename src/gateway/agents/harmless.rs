@@ -31,10 +31,17 @@ pub struct Harmless {
     #[serde(default)]
     when: Vec<ParamTest>,
     is: Class,
-    read: String,
+    reads: Vec<Read>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Read {
+    call: String,
     arguments: Vec<String>,
     #[serde(default)]
     with: Params,
+    #[serde(default)]
     absent: Vec<String>,
     #[serde(default)]
     finds: Vec<ParamTest>,
@@ -58,10 +65,20 @@ pub fn entry(Proposal { call, exposure, .. }: &Proposal) -> Option<&'static Harm
 impl Harmless {
     /// The call's classes, if it is shown to be harmless.
     pub async fn classes(&self, reader: &impl Reader, store: &Store, proposal: &Proposal) -> Option<Classes> {
+        for read in &self.reads {
+            read.shows_harmless(reader, store, proposal).await.then_some(())?;
+        }
+        Some(Classes::default().with(self.is))
+    }
+}
+
+impl Read {
+    async fn shows_harmless(&self, reader: &impl Reader, store: &Store, proposal: &Proposal) -> bool {
         let Call { op, region, params, .. } = &*proposal.call;
         let given = self.arguments.iter().filter_map(|name| Some((name.clone(), params.get(name)?.clone())));
         let params = given.chain(self.with.clone()).collect();
-        let is_harmless = match reader.read(op.service.operation(&self.read)?, region, params).await {
+        let Some(read) = op.service.operation(&self.call) else { return false };
+        match reader.read(read, region, params).await {
             Ok(answer) => {
                 let is_own = |member: &String| {
                     let id = answer.get(member).and_then(Value::as_str).unwrap_or_default();
@@ -73,8 +90,7 @@ impl Harmless {
             }
             Err(ReadError::Aws(error)) => self.absent.contains(&error.code),
             Err(_) => false,
-        };
-        is_harmless.then(|| Classes::default().with(self.is))
+        }
     }
 }
 
@@ -89,11 +105,11 @@ mod tests {
             let mut ops = catalog::service(name).into_iter().flat_map(|it| it.ops()).chain(catalog::operation(name));
             assert!(ops.any(|op| test.path.member(op.service, op.input()).is_some()), "{name}");
         }
-        for entry in &FILE.calls {
-            let op = catalog::operation(&entry.operation).unwrap();
-            let read = op.service.operation(&entry.read).unwrap();
+        for (call, entry) in FILE.calls.iter().flat_map(|call| call.reads.iter().map(move |read| (call, read))) {
+            let op = catalog::operation(&call.operation).unwrap();
+            let read = op.service.operation(&entry.call).unwrap();
             let has = |members, path: &Path| assert!(path.member(op.service, members).is_some(), "{op:?} {path}");
-            entry.when.iter().for_each(|test| has(op.input(), &test.path));
+            call.when.iter().for_each(|test| has(op.input(), &test.path));
             entry.arguments.iter().for_each(|name| has(op.input(), &name.parse().unwrap()));
             entry.arguments.iter().chain(entry.with.keys()).for_each(|name| has(read.input(), &name.parse().unwrap()));
             entry.finds.iter().map(|test| &test.path).chain(&entry.lacks).for_each(|path| has(read.output(), path));

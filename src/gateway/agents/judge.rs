@@ -15,10 +15,11 @@ use super::exchange::Received;
 use super::harmless;
 use super::inspect::Investigator;
 use super::object_urls;
+use super::preparation;
 use super::proposal::{Proposal, Restored};
 use super::readings::Readings;
 use super::refusal::{Exposure, Refusal};
-use crate::action::{self, Case};
+use crate::action::{self, Case, preparations};
 use crate::assessor::{Assessor, Subject};
 use crate::catalog;
 use crate::facts::{Fact, Facts, OwnTags};
@@ -181,6 +182,12 @@ impl Judge {
         if let Some((facts, masks)) = facts.as_mut().zip(masks) {
             self.investigator.compare(&reader, proposal, facts, masks).await;
         }
+        if let Some(facts) = facts.as_mut().filter(|_| classes.is_change() && rules.reads_prepares()) {
+            facts.prepares = preparation::of(&reader, proposal, facts).await;
+        }
+        if let Some(facts) = facts.as_mut().filter(|facts| facts.inspection.is_some()) {
+            store.view(|view| preparations::add_to(view, facts, account, &call.region))?;
+        }
         question.classes = lesser.unwrap_or(inspected);
         reader.finish().map_err(|why| Refusal::Unavailable(why.to_string().into()))?;
         let lag = facts.as_mut().filter(|_| classes.is_change()).and_then(|facts| {
@@ -265,7 +272,7 @@ impl Judge {
 
     /// Call it once a call has been sent, whatever came of it.
     pub fn note_sent(&self, proposal: &Proposal, received: &Received) {
-        let Proposal { call, classes, identity, essence, .. } = proposal;
+        let Proposal { call, classes, identity, .. } = proposal;
         if !classes.is_change() {
             return;
         }
@@ -274,8 +281,7 @@ impl Judge {
             received,
             Received::Whole(_, Outcome::Succeeded { .. } | Outcome::Untrustworthy(_)) | Received::Lost(_)
         );
-        // A change set's tags are set only when it is executed.
-        if may_have_acted && essence.as_ref().is_none_or(|essence| essence.drafts.is_none()) {
+        if may_have_acted {
             self.sent_tags.note(call, identity.account(), || received.results(proposal));
         }
     }

@@ -13,6 +13,7 @@ mod judge;
 mod object_urls;
 mod outcome;
 mod pipeline;
+mod preparation;
 mod proposal;
 mod readings;
 mod refusal;

@@ -67,7 +67,7 @@ pub async fn make_real(admitted: &mut Admitted, address: Address<'_>) -> Result<
         return Ok(None);
     };
     let params = describing(&call.params, real.as_bytes());
-    *upload = Upload::of(real.into());
+    *upload = Upload::of(real.into()).in_place_of(content);
     Ok(Some(params))
 }
 

@@ -7,11 +7,12 @@ use super::answer::Answer;
 use super::authorize::{AnswerSender, Authorizer, Release};
 use super::exchange::Received;
 use super::fingerprint::Fingerprints;
+use super::preparation;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::respond::Responder;
 use crate::action::settle::{self, Opens, Redirect, Settlement};
-use crate::action::{self, ActionId, Authority, Case, Code, Note, Notice, PlainRead, repeats};
+use crate::action::{self, ActionId, Authority, Case, Code, Note, Notice, PlainRead, preparations, repeats};
 use crate::gateway::shared::Shared;
 use crate::gateway::upkeep::Reconciler;
 use crate::recipes;
@@ -98,6 +99,7 @@ impl Recorder {
         let outcome = outcome(proposal.classes.is_change(), &received);
         let mut outcome = with_sequel(outcome, &authorizer.fingerprints, proposal, &release, &received);
         let draft = drafted(proposal, &received);
+        let asset = preparation::uploaded(proposal, release.sending.authority, &received).map(Box::new);
         let (is_unknown, had_no_effect) =
             (matches!(outcome, Settlement::Unknown(_)), matches!(outcome, Settlement::NoEffect(_)));
         // AWS's own 5xx has the SDK try again, which is right only if that does no harm.
@@ -115,6 +117,7 @@ impl Recorder {
         let (shared, Release { sending, ticket, .. }) = (self.shared.clone(), release);
         let recording = self.shared.store.transact(move |tx| {
             draft.map_or(Ok(()), |[agent, id, content]| repeats::keep_draft(tx, agent, &id, content))?;
+            asset.map_or(Ok(()), |asset| preparations::keep_upload(tx, &asset.0, asset.1))?;
             sending.current(&tx.view())?.map_or(Ok(()), |action| settle::settle(tx, &shared.actions, action, outcome))
         });
         let recorded = recording.await;

@@ -19,7 +19,7 @@ use super::proposal::Proposal;
 use super::refusal::{self, Known, Refusal};
 use super::respond::Responder;
 use super::secret_read::Spare;
-use super::{exchange, harmless};
+use super::{exchange, harmless, preparation};
 use crate::action;
 use crate::catalog::{Class, Classes};
 use crate::gateway::settings::Settings;
@@ -102,7 +102,11 @@ impl Agents {
 
     async fn decide(self: &Arc<Self>, mut proposal: Box<Proposal>, parts: &Parts) -> Result<Answer, Refusal> {
         // Gather facts, and ask the rules.
-        let judged = self.judge.judge(&proposal, Look::FIRST).await?;
+        let mut judged = self.judge.judge(&proposal, Look::FIRST).await?;
+        if proposal.classes.is_change() && preparation::may_be_asset(&proposal, &judged) {
+            Box::pin(preparation::check_upload(&mut proposal)).await?;
+            judged = Box::pin(self.judge.judge(&proposal, Look::FRESH)).await?;
+        }
         proposal.fit_memory(&judged.case);
         if judged.case.is_plain_read() && judged.grants.is_empty() {
             return self.read(proposal, &judged).await;

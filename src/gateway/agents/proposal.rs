@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderValue, header};
 use tokio::time::Instant;
@@ -38,6 +39,8 @@ pub struct Proposal {
     pub restored: Option<Box<Restored>>,
     /// Set if it is proposed for the second time, having turned out to read a secret.
     pub exposure: Option<Exposure>,
+    /// Set if it may upload an asset.
+    pub is_named_for_content: Option<bool>,
     /// The address that the agent called, where an answer has to name one.
     pub host: Option<HeaderValue>,
     user_agent: Option<HeaderValue>,
@@ -88,6 +91,7 @@ impl Proposal {
             received,
             restored,
             exposure: None,
+            is_named_for_content: None,
             host: parts.headers.get(header::HOST).cloned(),
             user_agent: parts.headers.get(header::USER_AGENT).cloned(),
             attempts: parts.headers.get("amz-sdk-request").cloned(),
@@ -145,6 +149,16 @@ impl Proposal {
         request.hash_upload().await?;
         (self.call, self.request) = (request.call().clone(), Some(request));
         Ok(())
+    }
+
+    /// Takes in the whole upload, of `length` bytes. Gives it as its client sent it, and whether that has been edited.
+    pub async fn read_upload(&mut self, length: usize) -> Result<(Bytes, bool), Refusal> {
+        self.received += length;
+        let mut request = self.take_request()?;
+        let content = request.read_upload().await?.unwrap_or_default();
+        let original = request.upload_mut().and_then(|upload| upload.original().cloned());
+        (self.call, self.request) = (request.call().clone(), Some(request));
+        Ok(original.map_or((content, false), |original| (original, true)))
     }
 
     pub async fn drain(&mut self, refusal: Refusal) -> Refusal {

@@ -19,6 +19,8 @@ pub type Tags = BTreeMap<String, String>;
 pub struct TagEffect {
     verb: Verb,
     pub paths: Vec<Path>,
+    /// The call only drafts the change, and a later one makes it.
+    pub is_drafted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,16 +124,17 @@ impl TryFrom<String> for TagEffect {
         let mut words = line.split_whitespace();
         let verb = words.next().unwrap_or_default();
         let paths = words.map(path_of).collect::<Result<Vec<_>, _>>()?;
+        let is_drafted = verb == "draft";
         let verb = match (verb, paths.first()) {
             ("set", Some(_)) => Verb::Set,
             ("remove", Some(_)) => Verb::Remove,
             ("remove-or-clear", Some(_)) => Verb::RemoveOrClear,
-            ("replace", Some(_)) | ("clear", None) => Verb::Replace,
+            ("replace" | "draft", Some(_)) | ("clear", None) => Verb::Replace,
             ("copy", _) => Verb::Copy,
             ("unknown", None) => Verb::Unknown,
             _ => return Err(format!("`{line}` is not a change of tags")),
         };
-        Ok(Self { verb, paths })
+        Ok(Self { verb, paths, is_drafted })
     }
 }
 

@@ -62,6 +62,9 @@ impl SentTags {
     pub fn note(&self, call: &Call, account: &str, results: impl FnOnce() -> Option<Params>) {
         let targeting = Targeting::of(call.op);
         let effect = targeting.calls.and_then(|calls| calls.tags.as_ref());
+        if effect.is_some_and(|effect| effect.is_drafted) {
+            return;
+        }
         let destroys = call.op.model.classes.contains(Class::Destroy);
         let given = call.params.iter().filter(|(member, _)| member.contains("Tag") || member.starts_with("tag"));
         let given: Tags = given.flat_map(|(_, value)| tags_within(value)).collect();

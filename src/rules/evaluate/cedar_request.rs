@@ -72,6 +72,7 @@ impl<'a> CallContext<'a> {
             ("region".to_owned(), text(&question.call.region)),
             ("findings".to_owned(), RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))),
             ("cost".to_owned(), RestrictedExpression::new_long(dollars.unwrap_or(0))),
+            ("prepares".to_owned(), text(question.prepares())),
             ("params".to_owned(), params),
         ]));
         let since = inputs.iter().filter_map(|input| {

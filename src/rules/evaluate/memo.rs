@@ -57,13 +57,22 @@ impl Key {
         let is_covered = |input: &Input| match input {
             Input::Action(_) | Input::Agent | Input::Account | Input::Region | Input::Findings => true,
             Input::Param(_) | Input::HasParam(_) | Input::Kind | Input::Name | Input::Arn | Input::Tag(_) => true,
-            Input::Mark(_) => true,
+            Input::Mark(_) | Input::Prepares => true,
             Input::AgentHistory(_) | Input::TargetHistory(_) | Input::Cost | Input::Effects => false,
         };
         inputs.iter().all(is_covered).then_some(())?;
         let members: Vec<_> = wanted.members().map(|name| call.params.get(name)).collect();
         let findings: Vec<_> = findings.iter().map(|found| &found.name).collect();
-        Self::default().and(&(agent, account, call.op.id(), &call.region, classes, findings, members))
+        Self::default().and(&(
+            agent,
+            account,
+            call.op.id(),
+            &call.region,
+            classes,
+            findings,
+            members,
+            question.prepares(),
+        ))
     }
 
     pub fn and(self, more: &impl Serialize) -> Option<Self> {

@@ -10,15 +10,18 @@ use super::compiled::Grant;
 use super::limits;
 use super::text::{self, Allowance, GrantText, Reach};
 use crate::catalog::{Arn, Class, Pattern};
-use crate::facts::{Fact, Role, Target};
+use crate::facts::{Fact, Preparation, Role, Target};
 use crate::findings::quoted;
 use crate::rules::decision::Decision;
 use crate::rules::load::Loader;
 use crate::rules::question::Question;
+use crate::stacks::assets;
 
 /// Default counts: enough for the job, and less for what cannot be undone.
 const FEW: u32 = 50;
 const MANY: u32 = 1000;
+/// In hours.
+const WORKING_DAY: u8 = 12;
 
 const BUCKET: &str = "s3:bucket";
 const OBJECT: &str = "s3:object";
@@ -32,7 +35,7 @@ static FAMILIES: LazyLock<Families> =
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Offer {
-    /// A word to choose it by: `terraform-state`, `read-back`, `cdk-roles`, `targets`, `subfolder`, `folder`, `bucket`,
+    /// A word to choose it by: `terraform-state`, `read-back`, `cdk-roles`, `new-assets`, `targets`, `subfolder`, `folder`, `bucket`,
     /// `operation`, `service`, `writes` or `build`.
     pub scope: String,
     /// What it allows, in a line.
@@ -60,6 +63,7 @@ pub fn offers(question: &Question, decision: &Decision) -> Vec<Offer> {
     offers.terraform_state();
     offers.read_back();
     offers.siblings();
+    offers.new_assets();
     offers.targets();
     offers.folders();
     offers.classes();
@@ -71,7 +75,7 @@ pub fn offers(question: &Question, decision: &Decision) -> Vec<Offer> {
     let routine: &[&str] = if is_routine && !is_one_store { &["folder", "bucket", "operation"] } else { &[] };
     let mut made = offers.made;
     let position = |scope: &&str| made.iter().position(|offer| offer.scope == *scope);
-    if let Some(likeliest) = ["read-back", "terraform-state"].iter().chain(routine).find_map(position) {
+    if let Some(likeliest) = ["read-back", "terraform-state", "new-assets"].iter().chain(routine).find_map(position) {
         let likeliest = made.remove(likeliest);
         made.insert(0, likeliest);
     }
@@ -169,6 +173,22 @@ impl<'a> Offers<'a> {
             if self.offer(scope, title.clone(), MANY, vec![Allowance::new([operation], all)]) {
                 self.made.last_mut().into_iter().for_each(|offer| offer.hours = *hours);
             }
+        }
+    }
+
+    fn new_assets(&mut self) {
+        let unverified = Preparation::UnverifiedAsset.name();
+        let object = self.object().filter(|_| self.question.prepares() == unverified);
+        let Some((bucket, _)) = object.and_then(|name| name.split_once('/')) else { return };
+        let title = format!(
+            "Add assets to {} that cannot be checked against their names. None is replaced, but anyone's later deploy \
+             runs what it finds under its asset's name",
+            quoted(bucket)
+        );
+        let uploads = Allowance::new(assets::starts(), Reach::NamePrefix(format!("{bucket}/")));
+        let uploads = uploads.with(format!("when {{ context.prepares == {} }}", text::literal(unverified)));
+        if self.offer("new-assets", title, MANY, vec![uploads]) {
+            self.made.last_mut().into_iter().for_each(|offer| offer.hours = WORKING_DAY);
         }
     }
 

@@ -6,7 +6,7 @@ use cedar_policy::pst::{BinaryOp, Expr, Literal, Var};
 
 use super::action_name::ActionName;
 use super::error::Fault;
-use crate::facts::Mark;
+use crate::facts::{Mark, Preparation};
 use crate::findings::Risk;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +19,7 @@ pub enum Input {
     Region,
     Findings,
     Cost,
+    Prepares,
     /// The types of resource that a stack call adds, changes or deletes.
     Effects,
     /// The value at a path in `context.params`.
@@ -134,13 +135,14 @@ fn attribute(variable: &Var, names: &[&str], param: fn(Vec<String>) -> Input) ->
         (Var::Context, ["region"]) => Input::Region,
         (Var::Context, ["findings"]) => Input::Findings,
         (Var::Context, ["cost"]) => Input::Cost,
+        (Var::Context, ["prepares"]) => Input::Prepares,
         (Var::Context, ["adds" | "changes" | "deletes"]) => Input::Effects,
         (Var::Context, ["params", path @ ..]) if !path.is_empty() => {
             param(path.iter().map(|name| (*name).to_owned()).collect())
         }
         (Var::Context, _) => {
             return unknown(
-                "`context` has `account`, `region`, `findings`, `cost`, `adds`, `changes`, `deletes` and `params.Member`",
+                "`context` has `account`, `region`, `findings`, `cost`, `adds`, `changes`, `deletes`, `prepares` and `params.Member`",
             );
         }
         (Var::Resource, ["type"]) => Input::Kind,
@@ -167,6 +169,12 @@ fn check_names(op: BinaryOp, subject: &Expr, other: &Expr) -> Result<(), Fault> 
         (Some((Var::Context, names)), _) if names == ["findings"] => {
             let check = |tree: &Expr| text(tree).map(|name| risk_named(name).map(drop));
             other.reduce(&check, &Result::and, Ok(()))
+        }
+        (Some((Var::Context, names)), _) if names == ["prepares"] => {
+            let known = Preparation::ALL.map(Preparation::name);
+            let unknown = |tree| text(tree).filter(|name| !name.is_empty() && !known.contains(name));
+            let fault = |name| Fault::new(name, format!("`context.prepares` is empty, or one of {}", known.join(", ")));
+            unknown(other).map_or(Ok(()), |name| Err(fault(name)))
         }
         _ => Ok(()),
     }

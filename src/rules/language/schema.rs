@@ -140,7 +140,7 @@ fn action<'a>(groups: impl IntoIterator<Item = &'a str>, params: &Value) -> Valu
     let set = json!({ "type": "Set", "element": text });
     let attributes = json!({
         "account": text, "region": text, "findings": set, "params": params,
-        "cost": { "type": "Long" }, "adds": set, "changes": set, "deletes": set,
+        "cost": { "type": "Long" }, "adds": set, "changes": set, "deletes": set, "prepares": text,
     });
     let context = json!({ "type": "Record", "attributes": attributes });
     json!({

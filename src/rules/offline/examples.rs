@@ -8,7 +8,7 @@ use std::{fmt, fs};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::facts::{Change, Effect, Estimate, Fact, Facts, Inspection, Resource};
+use crate::facts::{Change, Effect, Estimate, Fact, Facts, Inspection, Preparation, Resource};
 use crate::rules::decision::{Decision, Verdict};
 use crate::rules::evaluate::history_keys;
 use crate::rules::language::error::LoadError;
@@ -97,6 +97,7 @@ struct Example {
     changes: Vec<String>,
     #[serde(default)]
     deletes: Vec<String>,
+    prepares: Option<Preparation>,
     expect: Verdict,
     rule: Option<String>,
     findings: Option<BTreeSet<String>>,
@@ -172,6 +173,7 @@ impl Example {
                 Lookup::Failed => Fact::Failed("the example says so".to_owned()),
             };
         }
+        facts.prepares = self.prepares;
         facts.cost =
             self.cost.map(|it| Estimate { lines: vec![(String::new(), u64::from(it) * 100)], ..Estimate::default() });
         Ok(facts)

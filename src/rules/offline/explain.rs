@@ -209,6 +209,7 @@ fn attribute(variable: &Var, names: &[&str]) -> Option<String> {
         (Var::Resource, [name]) => format!("the target's {}", name.replace("arn", "ARN")),
         (Var::Context, ["params", path @ ..]) => format!("the parameter {}", path.join(".")),
         (Var::Context, ["cost"]) => "the estimate in dollars a month".to_owned(),
+        (Var::Context, ["prepares"]) => "what it prepares".to_owned(),
         (Var::Context, [verb @ ("adds" | "changes" | "deletes")]) => format!("the list of types that it {verb}"),
         (Var::Context, [name]) => format!("the {name}"),
         (Var::Action, []) => "the call".to_owned(),

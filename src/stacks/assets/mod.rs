@@ -1,0 +1,181 @@
+//! The files that a deployment tool uploads for a stack, as `catalog/assets.toml` describes them.
+//!
+//! A tool names each for a hash, and does not upload one whose name it finds taken. So whoever can add an object under
+//! such a name chooses what a colleague's deploy will run, unless the content is what the name says.
+
+mod hashes;
+mod references;
+#[cfg(test)]
+mod tests;
+mod zip;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use self::hashes::Hash;
+pub(super) use self::references::References;
+use super::json::{list, text};
+use crate::catalog::{Op, Pattern};
+use crate::facts::{Fact, Facts};
+use crate::recipes::{self, Reader};
+use crate::text::unquoted;
+use crate::value::{Value, json};
+use crate::wire::Call;
+
+#[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
+static FILE: LazyLock<File> =
+    LazyLock::new(|| toml::from_str(include_str!("../../../catalog/assets.toml")).expect("assets.toml is valid"));
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    starts: Vec<String>,
+    ends: Vec<String>,
+    parameters: BTreeMap<String, Pattern>,
+    keys: Keys,
+    tag: Tag,
+    buckets: Vec<Bucket>,
+    references: references::Members,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    folders: Pattern,
+    names: Vec<Name>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Name {
+    form: Pattern,
+    hashes: Vec<Hash>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Tag {
+    key: String,
+    value: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Bucket {
+    name: Pattern,
+    stack: String,
+    resource: String,
+}
+
+/// A call on an object whose key has the form of an asset's.
+pub struct Asset<'a> {
+    call: &'a Call,
+    bucket: &'a str,
+    key: &'a str,
+    hash: &'a str,
+    hashes: &'static [Hash],
+}
+
+/// The operations that start an asset's upload.
+pub fn starts() -> &'static [String] {
+    &FILE.starts
+}
+
+/// The conditions with which S3 itself refuses an object that is there, and a bucket of another account.
+const ONLY_NEW: &str = "IfNoneMatch";
+const ONLY_OURS: &str = "ExpectedBucketOwner";
+const SHORTEST_HASH: usize = 32;
+
+impl<'a> Asset<'a> {
+    /// The one whose upload `call` starts, with no parameter that the tools leave out.
+    pub fn started_by(call: &'a Call) -> Option<Self> {
+        let is_usual = |(name, value): (&String, &Value)| {
+            FILE.parameters.get(name).is_some_and(|usual| usual.is_match(&unquoted(value)))
+        };
+        Self::of(call, |file| &file.starts).filter(|_| call.unknown.is_empty() && call.params.iter().all(is_usual))
+    }
+
+    /// The one that is there once `call` has succeeded.
+    pub fn ended_by(call: &'a Call) -> Option<Self> {
+        Self::of(call, |file| &file.ends)
+    }
+
+    fn of(call: &'a Call, operations: fn(&File) -> &Vec<String>) -> Option<Self> {
+        let key = call.params.get("Key")?.as_str()?;
+        let (folders, name) = key.split_at(key.rfind('/').map_or(0, |at| at + 1));
+        let hash = name.split('.').next().filter(|hash| hash.len() >= SHORTEST_HASH)?;
+        let Name { hashes, .. } = FILE.keys.names.iter().find(|it| it.form.is_match(name))?;
+        let fits = is_among(call.op, operations(&FILE)) && FILE.keys.folders.is_match(folders);
+        fits.then_some(Self { call, bucket: call.params.get("Bucket")?.as_str()?, key, hash, hashes })
+    }
+
+    /// As a target's name has it.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.bucket, self.key)
+    }
+
+    /// Whether a tool would give `content` this name.
+    pub fn is_named_for(&self, content: &[u8]) -> bool {
+        self.hashes.iter().any(|hash| hash.gives(content, self.hash))
+    }
+
+    /// Whether [`Self::is_addition`] is worth its lookups.
+    pub fn may_be_in_asset_bucket(&self, facts: &Facts) -> bool {
+        has_tag(facts) || self.bucket_of_tool().is_some()
+    }
+
+    /// Whether it is sent with a condition that keeps it from replacing an object.
+    pub fn replaces_nothing(&self, facts: &Facts, account: &str) -> bool {
+        recipes::conditions(self.call, facts, account).contains_key(ONLY_NEW)
+    }
+
+    /// Whether it can only add an object to one of the account's own asset buckets, where others can read it. The
+    /// facts must be fresh.
+    pub async fn is_addition(&self, reader: &impl Reader, facts: &Facts, account: &str) -> bool {
+        let is_new = match is_among(self.call.op, &FILE.ends) {
+            true => self.replaces_nothing(facts, account),
+            false => facts.targets.first().is_some_and(|object| object.is_missing_part()),
+        };
+        is_new
+            && recipes::conditions(self.call, facts, account).contains_key(ONLY_OURS)
+            && (has_tag(facts) || self.is_in_bucket_of_tool(reader).await)
+            && self.has_no_key_of_its_own(reader).await
+    }
+
+    fn bucket_of_tool(&self) -> Option<&'static Bucket> {
+        FILE.buckets.iter().find(|bucket| bucket.name.is_match(self.bucket))
+    }
+
+    async fn is_in_bucket_of_tool(&self, reader: &impl Reader) -> bool {
+        let Some(Bucket { stack, resource, .. }) = self.bucket_of_tool() else { return false };
+        let which = json!({ "StackName": stack.as_str() });
+        let listed = recipes::ask(reader, "cloudformation:ListStackResources", &self.call.region, which).await;
+        listed.iter().flat_map(|page| list(page, "StackResourceSummaries")).any(|member| {
+            ["ResourceType", "LogicalResourceId", "PhysicalResourceId"].map(|field| text(member, field))
+                == ["AWS::S3::Bucket", resource, self.bucket]
+        })
+    }
+
+    /// Under a key that the uploader chose, the name would be taken by an object that nobody else can read.
+    async fn has_no_key_of_its_own(&self, reader: &impl Reader) -> bool {
+        let Some(given) = self.call.params.get("SSEKMSKeyId") else { return true };
+        let which = json!({ "Bucket": self.bucket });
+        let answer = recipes::ask(reader, "s3:GetBucketEncryption", &self.call.region, which).await;
+        let rules = answer.iter().filter_map(|it| it.get("ServerSideEncryptionConfiguration"));
+        rules.flat_map(|it| list(it, "Rules")).any(|rule| {
+            rule.get("ApplyServerSideEncryptionByDefault").and_then(|it| it.get("KMSMasterKeyID")) == Some(given)
+        })
+    }
+}
+
+fn is_among(op: Op, operations: &[String]) -> bool {
+    operations.iter().any(|id| id == op.id())
+}
+
+/// An object's `tags` are its bucket's.
+fn has_tag(facts: &Facts) -> bool {
+    let Tag { key, value } = &FILE.tag;
+    matches!(facts.targets.first().map(|it| &it.fact), Some(Fact::Found(object)) if object.tags.get(key) == Some(value))
+}
