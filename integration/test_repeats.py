@@ -58,7 +58,7 @@ def test_deploy_uses_an_approval_that_came_too_late(gateway, relay, direct, name
     (gateway.home / "stack.json").write_text(template(name))
     deploy = ["aws", "cloudformation", "deploy", "--stack-name", name, "--template-file", "stack.json"]
     deploy += ["--role-arn", make_role(direct, name)] * passes_role
-    assert approvals_to_finish(gateway, *deploy) == ["CreateChangeSet"] * passes_role + ["ExecuteChangeSet"]
+    assert approvals_to_finish(gateway, *deploy) == ["ExecuteChangeSet"]
     assert (relay.count("CreateChangeSet"), relay.count("ExecuteChangeSet"), queues(direct, name)) == (2, 1, 1)
 
 
