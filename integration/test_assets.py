@@ -109,6 +109,14 @@ def test_any_other_upload_is_held(gateway, relay, assets, params):
     assert relay.changes() == []
 
 
+def test_a_template_is_checked_as_it_was_before_its_urls_were_changed(gateway, direct, assets):
+    template = f"TemplateURL: {gateway.env()['AWS_ENDPOINT_URL']}/b/k".encode()
+    key = f"{hashlib.md5(template).hexdigest()}.template"
+    expect(HELD, upload(gateway, assets, Key=key, Body=template + b"2"))
+    expect("OK", upload(gateway, assets, Key=key, Body=template))
+    assert stored(direct, assets) == {key: b"TemplateURL: https://s3.us-east-1.amazonaws.com/b/k"}
+
+
 def test_the_buckets_own_key_may_be_named(gateway, direct, assets):
     key = direct("kms").create_key()["KeyMetadata"]["Arn"]
     rule = {"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": key}}
@@ -217,7 +225,8 @@ def test_the_card_lists_the_assets_and_who_uploaded_them(gateway, direct, assets
     for key in [KEY, f"replaced/{KEY}"]:
         expect("OK", upload(gateway, assets, "builder", Key=key))
     direct("s3").put_object(Bucket=assets, Key=f"replaced/{KEY}", Body=b"other")
-    which = draft(cloudformation, name, layers(assets, KEY, f"replaced/{KEY}", "missing"))
+    url = {"Type": "AWS::SSM::Parameter", "Properties": {"Type": "String", "Value": f"s3://{assets}/replaced/{KEY}"}}
+    which = draft(cloudformation, name, layers(assets, KEY, "missing") | {"Url": url})
     action = expect(HELD, cloudformation.execute_change_set, **which).action
     shown = {each["name"]: each for each in gateway.hold()["targets"] if each["type"] == "s3:object"}
     assert shown.pop(f"{assets}/missing")["status"] == "does not exist"

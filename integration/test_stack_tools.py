@@ -9,7 +9,7 @@ from harness.project import SCRIPTS
 from harness.resources import queues
 
 CDK = f"{TOOLS}/cdk/node_modules/.bin/cdk --no-notices"
-EXECUTE = "cloudformation:ExecuteChangeSet"
+ROLES, EXECUTE = "sts:AssumeRole", "cloudformation:ExecuteChangeSet"
 # What the tools' hashes of a folder are sensitive to: the order of names, line endings, binary files and long text.
 MORE_CODE = r"""mkdir -p code/a/b code/a-b; printf 'x\r\ny\r\n' > code/a/b/dos.txt; printf '\0\r\n' > code/a-b/data
     : > code/a.empty; yes 'é€' | head -9000 > code/é.txt; printf '#!/bin/sh' > code/Run; chmod +x code/Run"""
@@ -49,9 +49,11 @@ def test_cdk_bootstraps_deploys_changes_and_destroys(serve, relay, direct, work,
     assert work(gateway, f"{CDK} bootstrap aws://000000000000/us-east-1")[1] == [EXECUTE]
     relay.arrivals.clear()
     work(gateway, f"{MORE_CODE}; {synth}")
-    assert work(gateway, diff)[1] == ["sts:AssumeRole"]
+    _, first_diff = work(gateway, diff)
     assert stacks(direct) == {"CDKToolkit": "CREATE_COMPLETE"}
-    assert work(gateway, deploy)[1] == [EXECUTE]
+    # Refused its roles, CDK goes on with the agent's own key, and a diff ends before anybody has answered.
+    assert first_diff + work(gateway, deploy)[1] == [ROLES, EXECUTE]
+    assert first_diff == ([] if wait else [ROLES])
     assert (memory_sizes(), queues(direct, name), "sns:Publish" in granted(direct)) == ([128] * 8, 3, False)
 
     work(gateway, f"echo >> code/main.py; CHANGED=1 {synth}")
@@ -64,9 +66,21 @@ def test_cdk_bootstraps_deploys_changes_and_destroys(serve, relay, direct, work,
     assert work(gateway, f"{cdk} destroy --force")[1] == ["cloudformation:DeleteStack"]
     assert (memory_sizes(), queues(direct, name), stacks(direct)) == ([], 0, {"CDKToolkit": "CREATE_COMPLETE"})
     assert (relay.count("ExecuteChangeSet"), relay.count("DeleteStack")) == (2, 2)
-    # Refused its roles, CDK would go on with the gateway's own key, which has no session token.
+    # The gateway's own key has no session token.
     changes = [each for each in relay.arrivals if each.call in relay.changes() and each.call != "AssumeRole"]
-    assert all(each.headers["x-amz-security-token"] for each in changes)
+    assert all(each.headers["x-amz-security-token"] for each in (relay.seen("ExecuteChangeSet") if wait else changes))
+
+
+def test_cdk_takes_one_more_grant_for_assets_that_cannot_be_verified(serve, direct, work, name):
+    gateway = serve(wait=None)
+    work(gateway, f"{CDK} bootstrap aws://000000000000/us-east-1")
+    deploy = f"head -c 6000000 /dev/urandom > large.bin; {CDK} --app 'node {SCRIPTS}/cdk/unverified.cjs' deploy"
+    roles, upload, execution = work(gateway, deploy)[1]
+    assert (roles, upload[:3], execution) == (ROLES, "s3:", EXECUTE)
+    assert work(gateway, f"echo >> code/main.py; {deploy}")[1] == [EXECUTE]
+    listed = direct("s3").list_objects_v2(Bucket="cdk-hnb659fds-assets-000000000000-us-east-1")["Contents"]
+    assert sorted(each["Key"].partition(".")[2] for each in listed) == ["bin", "bin", "json", "json", "zip", "zip"]
+    assert stacks(direct)[name] == "UPDATE_COMPLETE"
 
 
 @waiting_or_not

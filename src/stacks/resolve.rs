@@ -253,8 +253,13 @@ impl<'a> Resolver<'a> {
             return value.clone();
         }
         let (id, attribute) = name.split_once('.').map_or((name, None), |(id, attribute)| (id, Some(attribute)));
-        let kind = self.template.get("Resources").and_then(|all| all.get(id)?.get("Type")?.as_str());
+        let written = self.template.get("Resources").and_then(|all| all.get(id));
+        let kind = written.and_then(|it| it.get("Type")?.as_str());
         let Some(kind) = kind.filter(|kind| !TYPES.runs_code(kind)) else { return UNKNOWN.into() };
+        if let Some(attribute) = attribute.filter(|attribute| TYPES.is_as_given(kind, attribute)) {
+            let given = written.and_then(|it| it.get("Properties")?.get(attribute));
+            return given.and_then(exact).unwrap_or(UNKNOWN.into()).into();
+        }
         let (partition, Site { account, region }) = self.place;
         let lower = kind.to_lowercase();
         match (attribute, lower.split("::").collect::<Vec<_>>().as_slice()) {

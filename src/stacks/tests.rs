@@ -60,6 +60,8 @@ Conditions:
 Resources:
   Bucket: {{Type: 'AWS::S3::Bucket'}}
   Role: {{Type: 'AWS::IAM::Role'}}
+  Net: {{Type: 'AWS::EC2::VPC', Properties: {{CidrBlock: 10.1.0.0/16}}}}
+  Pooled: {{Type: 'AWS::EC2::VPC', Properties: {{CidrBlock: !Ref Hidden}}}}
   R:
     Type: {kind}
     Properties: {properties}"
@@ -128,6 +130,8 @@ async fn a_range_is_found_through_every_function_or_else_is_uninspected() {
         ("!Ref Hidden", "uninspected"),
         ("!Ref Stored", "uninspected"),
         ("!Ref Bucket", "uninspected"),
+        ("!GetAtt Net.CidrBlock", ""),
+        ("!GetAtt Pooled.CidrBlock", "uninspected"),
         ("!ImportValue net", "uninspected"),
         ("!Join ['', ['{{res', 'olve:ssm:net}}']]", "uninspected"),
     ] {

@@ -25,6 +25,7 @@ pub struct Types {
     permissions: Option<Pattern>,
     named_by_arn: BTreeSet<String>,
     own_name: BTreeMap<String, String>,
+    as_given: BTreeMap<String, String>,
     standalone: BTreeSet<String>,
     /// For each type, the dotted paths that name another resource which it changes, and that resource's type.
     pub attaches: BTreeMap<String, BTreeMap<String, String>>,
@@ -48,6 +49,10 @@ impl Types {
     pub fn names_itself(&self, kind: &str, attribute: &str) -> bool {
         self.own_name.get(kind).is_some_and(|own| own == attribute)
             || SCHEMAS.get(kind).is_some_and(|schema| schema.identifier == attribute)
+    }
+
+    pub fn is_as_given(&self, kind: &str, attribute: &str) -> bool {
+        self.as_given.get(kind).is_some_and(|own| own == attribute)
     }
 
     /// Whether `attaches` is the whole list of the other resources that one of this type changes.

@@ -147,7 +147,7 @@ impl<R: Reader> Walk<'_, R> {
                     .map(|(shown, own)| shown.as_ref().map_or(own, |all| all.get(&id).filter(|_| own.is_some())));
                 self.properties.iter_mut().for_each(|properties| properties.compare(&inner, effect, shown));
                 let made = new.filter(|_| self.properties.is_some() && effect != Effect::Delete);
-                if made.is_some_and(|made| !self.report.assets.add(&made.properties)) {
+                if made.is_some_and(|made| !self.report.assets.add(&made.properties, self.source.site.region)) {
                     self.report.gap(path, "it has more assets than a card lists");
                 }
                 old.inspect(|old| self.report.reach(&inner, old, &before, &members));

@@ -1,7 +1,6 @@
 //! Finds out whether a call only prepares a deployment, which rules read as `context.prepares`.
 
 use super::admission::PARSE_WAIT;
-use super::clients;
 use super::exchange::Received;
 use super::judge::Judged;
 use super::proposal::Proposal;
@@ -11,8 +10,8 @@ use crate::action::{Authority, Case};
 use crate::facts::{Facts, Preparation};
 use crate::recipes::Reader;
 use crate::shares::STREAM_BUFFERS;
+use crate::stacks;
 use crate::stacks::assets::Asset;
-use crate::{catalog, stacks};
 
 /// The tools send a larger one in parts.
 const MAX_CHECKED: usize = 8 << 20;
@@ -31,18 +30,12 @@ pub async fn check_upload(proposal: &mut Proposal) -> Result<(), Refusal> {
     if let Some(length) = length.filter(|length| *length <= MAX_CHECKED) {
         // Unpacking is work enough to step aside for, however small the zip.
         proposal.memory.grow_to(proposal.memory.bytes() + 2 * length + STREAM_BUFFERS, PARSE_WAIT).await?;
-        let (content, is_edited) = proposal.read_upload(length).await?;
+        let content = proposal.read_upload(length).await?;
         proposal.memory.step_aside_if_large().await;
-        is_named_for_content = !(is_edited && may_pose_as_s3(proposal)) && asset.is_named_for(&content);
+        is_named_for_content = asset.is_named_for(&content);
     }
     proposal.is_named_for_content = Some(is_named_for_content);
     Ok(())
-}
-
-/// The address that the agent called is replaced in a template. With one of S3's, that would bend a colleague's URLs.
-fn may_pose_as_s3(Proposal { call, host, .. }: &Proposal) -> bool {
-    catalog::partition(&call.region)
-        .is_none_or(|it| clients::text(host.as_ref()).to_lowercase().contains(&it.dns_suffix))
 }
 
 /// The facts must be fresh for an upload, and hold the inspection of a change set.

@@ -151,14 +151,14 @@ impl Proposal {
         Ok(())
     }
 
-    /// Takes in the whole upload, of `length` bytes. Gives it as its client sent it, and whether that has been edited.
-    pub async fn read_upload(&mut self, length: usize) -> Result<(Bytes, bool), Refusal> {
+    /// Takes in the whole upload, of `length` bytes. Gives it as its client sent it.
+    pub async fn read_upload(&mut self, length: usize) -> Result<Bytes, Refusal> {
         self.received += length;
         let mut request = self.take_request()?;
         let content = request.read_upload().await?.unwrap_or_default();
         let original = request.upload_mut().and_then(|upload| upload.original().cloned());
         (self.call, self.request) = (request.call().clone(), Some(request));
-        Ok(original.map_or((content, false), |original| (original, true)))
+        Ok(original.unwrap_or(content))
     }
 
     pub async fn drain(&mut self, refusal: Refusal) -> Refusal {

@@ -104,11 +104,8 @@ impl<'a> Asset<'a> {
 
     fn of(call: &'a Call, operations: fn(&File) -> &Vec<String>) -> Option<Self> {
         let key = call.params.get("Key")?.as_str()?;
-        let (folders, name) = key.split_at(key.rfind('/').map_or(0, |at| at + 1));
-        let hash = name.split('.').next().filter(|hash| hash.len() >= SHORTEST_HASH)?;
-        let Name { hashes, .. } = FILE.keys.names.iter().find(|it| it.form.is_match(name))?;
-        let fits = is_among(call.op, operations(&FILE)) && FILE.keys.folders.is_match(folders);
-        fits.then_some(Self { call, bucket: call.params.get("Bucket")?.as_str()?, key, hash, hashes })
+        let (hash, hashes) = hash_in(key).filter(|_| is_among(call.op, operations(&FILE)))?;
+        Some(Self { call, bucket: call.params.get("Bucket")?.as_str()?, key, hash, hashes })
     }
 
     /// As a target's name has it.
@@ -168,6 +165,14 @@ impl<'a> Asset<'a> {
             rule.get("ApplyServerSideEncryptionByDefault").and_then(|it| it.get("KMSMasterKeyID")) == Some(given)
         })
     }
+}
+
+/// The hash that an asset's key has, and the ways in which it may have been made.
+fn hash_in(key: &str) -> Option<(&str, &'static [Hash])> {
+    let (folders, name) = key.split_at(key.rfind('/').map_or(0, |at| at + 1));
+    let hash = name.split('.').next().filter(|hash| hash.len() >= SHORTEST_HASH)?;
+    let Name { hashes, .. } = FILE.keys.names.iter().find(|it| it.form.is_match(name))?;
+    FILE.keys.folders.is_match(folders).then_some((hash, hashes))
 }
 
 fn is_among(op: Op, operations: &[String]) -> bool {

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::StreamExt;
 use serde::Deserialize;
 
-use super::FILE;
+use super::{FILE, hash_in};
 use crate::facts::{EXISTS, UNREAD};
 use crate::recipes::{self, ReadError, Reader};
+use crate::stacks::json::text;
 use crate::stacks::resolve::{is_unknown, own_resource};
+use crate::stacks::url::s3_object;
 use crate::value::{Value, json};
 use crate::wire::Params;
 
@@ -33,27 +35,33 @@ const SHOWN: [&str; 3] = ["ContentLength", "ETag", "LastModified"];
 
 impl References {
     /// False if that makes too many.
-    pub fn add(&mut self, properties: &Params) -> bool {
+    pub fn add(&mut self, properties: &Params, region: &str) -> bool {
         let Members { buckets, keys, versions } = &FILE.references;
-        let given = |names: &[String]| names.iter().find_map(|name| properties.get(name)?.as_str());
-        if let (Some(bucket), Some(key), None) = (given(buckets), given(keys), given(versions))
-            && !(own_resource(bucket).is_some() || bucket.contains('/') || bucket.len() + key.len() > MAX_NAME)
-        {
-            let object = (bucket.to_owned(), key.to_owned());
-            if self.0.len() >= MAX_OBJECTS && !self.0.contains(&object) {
-                return false;
-            }
-            self.0.insert(object);
-        }
-        properties.values().all(|value| self.add_within(value))
+        let given = |names: &[String]| {
+            let value = names.iter().find_map(|name| properties.get(name));
+            let each = value.into_iter().flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+            each.filter_map(Value::as_str)
+        };
+        let has_version = given(versions).next().is_some();
+        (has_version || given(buckets).zip(given(keys)).all(|(bucket, key)| self.add_object(bucket, key)))
+            && properties.values().all(|value| self.add_within(value, region))
     }
 
-    fn add_within(&mut self, value: &Value) -> bool {
+    fn add_within(&mut self, value: &Value, region: &str) -> bool {
         match value {
-            Value::Object(properties) => self.add(properties),
-            Value::Array(items) => items.iter().all(|item| self.add_within(item)),
+            Value::Object(properties) => self.add(properties, region),
+            Value::Array(items) => items.iter().all(|item| self.add_within(item, region)),
+            Value::String(url) => asset_at(url, region).is_none_or(|(bucket, key)| self.add_object(&bucket, &key)),
             _ => true,
         }
+    }
+
+    fn add_object(&mut self, bucket: &str, key: &str) -> bool {
+        if own_resource(bucket).is_some() || bucket.contains('/') || bucket.len() + key.len() > MAX_NAME {
+            return true;
+        }
+        let object = (bucket.to_owned(), key.to_owned());
+        self.0.contains(&object) || self.0.len() < MAX_OBJECTS && self.0.insert(object)
     }
 
     /// By `bucket/key`, what each is now.
@@ -81,4 +89,16 @@ fn state(answer: Result<Value, ReadError>) -> Params {
 
 fn one(label: &str, value: Value) -> Params {
     Params::from_iter([(label.to_owned(), value)])
+}
+
+/// Most URLs are of a folder, or of where something is to be written. So only an asset's counts.
+fn asset_at(url: &str, region: &str) -> Option<(String, String)> {
+    let (bucket, key) = match url.strip_prefix("s3://") {
+        Some(path) => path.split_once('/').map(<[_; 2]>::from)?.map(str::to_owned).into(),
+        None => {
+            let object = s3_object(url, region).filter(|it| text(it, "VersionId").is_empty())?;
+            (text(&object, "Bucket").to_owned(), text(&object, "Key").to_owned())
+        }
+    };
+    hash_in(&key).is_some().then_some((bucket, key))
 }

@@ -89,17 +89,15 @@ fn a_zip_that_could_be_unpacked_to_something_else_has_no_name() {
     }
 }
 
-/// Versions, times, the mark for text, and the bits for writing and running may differ.
 #[test]
-fn no_changed_bit_gives_other_files_the_name() {
+fn a_changed_bit_keeps_the_name_only_if_both_lists_still_have_each_file() {
     let whole = zip(&FILES);
-    let idle_bits = FILES.len() * (2 * (16 + 32) + 16 + 16 + 15 + 6 + 7);
-    let flipped = (0..whole.len() * 8).filter(|bit| {
+    for bit in 0..whole.len() * 8 {
         let mut changed = whole.clone();
         changed[bit / 8] ^= 1 << (bit % 8);
-        is_named(SAM_NAME, &changed)
-    });
-    assert!(flipped.count() <= idle_bits);
+        let is_listed_twice = |(name, _): &(&str, _)| memchr::memmem::find_iter(&changed, name).count() == 2;
+        assert!(!is_named(SAM_NAME, &changed) || FILES.iter().all(is_listed_twice), "{bit}");
+    }
     assert!((0..whole.len()).all(|length| !is_named(SAM_NAME, &whole[..length])));
 }
 
