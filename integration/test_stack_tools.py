@@ -47,13 +47,15 @@ def test_cdk_bootstraps_deploys_changes_and_destroys(serve, relay, direct, work,
         return [function["MemorySize"] for function in direct("lambda").list_functions()["Functions"]]
 
     assert work(gateway, f"{CDK} bootstrap aws://000000000000/us-east-1")[1] == [EXECUTE]
-    relay.arrivals.clear()
     work(gateway, f"{MORE_CODE}; {synth}")
-    _, first_diff = work(gateway, diff)
+    assert work(gateway, diff)[1] == ([] if wait else [ROLES])
     assert stacks(direct) == {"CDKToolkit": "CREATE_COMPLETE"}
-    # Refused its roles, CDK goes on with the agent's own key, and a diff ends before anybody has answered.
-    assert first_diff + work(gateway, deploy)[1] == [ROLES, EXECUTE]
-    assert first_diff == ([] if wait else [ROLES])
+    if wait:
+        # Refused its roles, CDK went on with the agent's own key, and ended before anybody had answered.
+        assert {hold["operation"] for hold in gateway.holds()} == {ROLES}
+        gateway.grant(gateway.holds()[0])
+    relay.arrivals.clear()
+    assert work(gateway, deploy)[1] == [EXECUTE]
     assert (memory_sizes(), queues(direct, name), "sns:Publish" in granted(direct)) == ([128] * 8, 3, False)
 
     work(gateway, f"echo >> code/main.py; CHANGED=1 {synth}")
@@ -65,21 +67,21 @@ def test_cdk_bootstraps_deploys_changes_and_destroys(serve, relay, direct, work,
 
     assert work(gateway, f"{cdk} destroy --force")[1] == ["cloudformation:DeleteStack"]
     assert (memory_sizes(), queues(direct, name), stacks(direct)) == ([], 0, {"CDKToolkit": "CREATE_COMPLETE"})
-    assert (relay.count("ExecuteChangeSet"), relay.count("DeleteStack")) == (2, 2)
+    assert (relay.count("ExecuteChangeSet"), relay.count("DeleteStack")) == (2, 1)
     # The gateway's own key has no session token.
     changes = [each for each in relay.arrivals if each.call in relay.changes() and each.call != "AssumeRole"]
-    assert all(each.headers["x-amz-security-token"] for each in (relay.seen("ExecuteChangeSet") if wait else changes))
+    assert all(each.headers["x-amz-security-token"] for each in changes)
 
 
-def test_cdk_takes_one_more_grant_for_assets_that_cannot_be_verified(serve, direct, work, name):
+def test_cdk_takes_one_more_grant_for_assets_that_cannot_be_verified(serve, relay, direct, work, name):
     gateway = serve(wait=None)
     work(gateway, f"{CDK} bootstrap aws://000000000000/us-east-1")
     deploy = f"head -c 6000000 /dev/urandom > large.bin; {CDK} --app 'node {SCRIPTS}/cdk/unverified.cjs' deploy"
     roles, upload, execution = work(gateway, deploy)[1]
     assert (roles, upload[:3], execution) == (ROLES, "s3:", EXECUTE)
     assert work(gateway, f"echo >> code/main.py; {deploy}")[1] == [EXECUTE]
-    listed = direct("s3").list_objects_v2(Bucket="cdk-hnb659fds-assets-000000000000-us-east-1")["Contents"]
-    assert sorted(each["Key"].partition(".")[2] for each in listed) == ["bin", "bin", "json", "json", "zip", "zip"]
+    ended = relay.seen("POST *.bin[?]uploadId=*") + relay.seen("PUT *.zip*")
+    assert [each.headers["if-none-match"] for each in ended] == ["*"] * 4
     assert stacks(direct)[name] == "UPDATE_COMPLETE"
 
 
