@@ -70,13 +70,15 @@ def test_it_beats_no_forbid_and_no_hold(granted, relay):
     assert relay.changes() == []
 
 
-def test_it_beats_no_finding(granted, relay, direct, name):
-    ec2 = client(granted("--scope", "build")[0].env(), "ec2")
-    group = direct("ec2").create_security_group(GroupName=name, Description=name)["GroupId"]
+def test_it_beats_no_finding(gateway, relay, name):
+    ec2 = client(gateway.env(), "ec2")
+    expect("CountersignHeld", ec2.create_security_group, GroupName=name, Description=name)
+    gateway.grant(gateway.hold(), "--scope", "build")
+    group = ec2.create_security_group(GroupName=name, Description=name)["GroupId"]
     ssh = partial(ec2.authorize_security_group_ingress, GroupId=group, IpProtocol="tcp", FromPort=22, ToPort=22)
     expect("CountersignHeld", ssh, CidrIp="0.0.0.0/0")
     expect("OK", ssh, CidrIp="10.0.0.0/16")
-    assert relay.changes() == ["AuthorizeSecurityGroupIngress"]
+    assert relay.changes() == ["CreateSecurityGroup", "AuthorizeSecurityGroupIngress"]
 
 
 def test_a_stop_voids_it(granted, relay):
@@ -87,7 +89,7 @@ def test_a_stop_voids_it(granted, relay):
     assert relay.changes() == []
 
 
-@pytest.mark.parametrize("scope", ["operation", "build"])
+@pytest.mark.parametrize("scope", ["operation", "writes"])
 def test_it_changes_production_only_where_its_card_named_it(gateway, direct, queue, name, scope):
     other = direct("sqs").create_queue(QueueName=f"{name}-other", tags={"environment": "prod"})["QueueUrl"]
     direct("sqs").tag_queue(QueueUrl=queue, Tags={"Stage": "PROD"})

@@ -1,5 +1,26 @@
-// With the default rules beside it: routine work on what is tagged env=dev needs no person.
+// With the default rules beside it: routine work on what the agent made, or what is tagged env=dev, needs no person.
 // Nothing here launches or resizes what is billed by the hour.
+
+// Where the name is taken, these would change somebody else's, and are not permitted.
+@id("make-things")
+permit (
+    principal,
+    action in [
+        Action::"s3:CreateBucket", Action::"dynamodb:CreateTable", Action::"sqs:CreateQueue", Action::"sns:CreateTopic",
+        Action::"ssm:PutParameter", Action::"logs:CreateLogGroup"
+    ],
+    resource
+)
+when { resource.new };
+
+@id("own-things")
+permit (
+    principal,
+    action in [Action::"s3:*", Action::"dynamodb:*", Action::"sqs:*", Action::"sns:*", Action::"ssm:*", Action::"logs:*"],
+    resource
+)
+when { action in [Action::"write", Action::"destroy"] }
+when { resource.createdBy == principal.name && !resource.production };
 
 @id("dev-data")
 permit (

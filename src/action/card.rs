@@ -13,7 +13,8 @@ use super::review::PATIENCE_FOR_FACTS;
 use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
 use crate::catalog::{self, Class, Classes};
 use crate::facts::{
-    self, Change, Difference, Differences, Estimate, FEW_TARGETS, Fact, Inspection, Mark, Role, STACK, Target, Tier,
+    self, Change, Creation, Difference, Differences, Estimate, FEW_TARGETS, Fact, Inspection, Mark, Role, STACK,
+    Target, Tier,
 };
 use crate::findings::Finding;
 use crate::recipes;
@@ -90,6 +91,8 @@ pub struct ShownTarget {
     pub tier: Option<Tier>,
     #[serde(default)]
     pub production: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Box<Creation>>,
     /// It is of a type that stores data.
     #[serde(default)]
     pub holds_data: bool,
@@ -201,6 +204,7 @@ impl ShownTarget {
             role: target.role,
             status: status.into(),
             tier: target.tier,
+            created: target.created.clone(),
             production: target.has(Mark::Production),
             own_tags: resource.own_tags().map(|(key, value)| (key.clone(), value.clone())).collect(),
             tags: if tags_of.is_some() { Arc::default() } else { resource.tags },

@@ -10,7 +10,7 @@ use super::ledger::unless_bad;
 use super::review::Declined;
 use super::{ActionId, Case, Event};
 use crate::facts::{Estimate, Facts, money};
-use crate::rules::{Question, RuleSet, Verdict};
+use crate::rules::{self, Question, RuleSet, Verdict};
 use crate::store::{Lapsing, StoreError, Tx, View};
 use crate::wire::Call;
 
@@ -65,7 +65,8 @@ pub fn give(tx: &mut Tx<'_>, grant: Given) -> Result<Result<Given, Declined>, St
 
 /// Of one agent, or of all.
 pub fn unexpired(view: &View<'_>, agent: Option<&str>) -> Result<Vec<Given>, StoreError> {
-    view.recall_all(&GRANTS, &agent.map(|agent| format!("{agent}/")).unwrap_or_default())
+    let stored = view.recall_all(&GRANTS, &agent.map(|agent| format!("{agent}/")).unwrap_or_default())?;
+    Ok(stored.into_iter().map(|given| Given { permit: rules::confined(&given.permit).into(), ..given }).collect())
 }
 
 /// Revokes the grants that `which` picks, and says how many those were.

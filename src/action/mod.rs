@@ -1,5 +1,6 @@
 //! The life of one call, from proposal to outcome. Each step is a function of one store transaction.
 
+pub mod awaited;
 mod budget;
 mod card;
 mod case;
@@ -7,6 +8,7 @@ pub mod grant;
 mod id;
 mod ledger;
 mod line;
+pub mod ownership;
 pub mod preparations;
 mod release;
 pub mod repair;

@@ -8,7 +8,7 @@ use super::case::Flight;
 pub use super::ledger::REPEAT_NOTICE_LIFETIME;
 use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, Opening, REPEAT_NOTICES, RepeatNotice, UNDOABLE};
 use super::review::{self, Reviewed};
-use super::{Action, ActionId, Code, Line, Note, Notice, Settings, State, budget, grant, repeats, stop};
+use super::{Action, ActionId, Code, Line, Note, Notice, Settings, State, budget, grant, ownership, repeats, stop};
 use crate::clock::later;
 use crate::facts::Fact;
 use crate::store::{StoreError, Tx};
@@ -171,6 +171,7 @@ fn settle_attempts(tx: &mut Tx<'_>, retry: &Action) -> Result<(), StoreError> {
 
 fn succeed(tx: &mut Tx<'_>, action: &mut Action, note: &Note, told: &str) -> Result<Notice, StoreError> {
     budget::remember(tx, &action.case.decision.remember_succeeded)?;
+    ownership::end(tx, &action.case)?;
     let notice = action.notice(Code::AlreadyDone, told);
     ledger::end(tx, action, State::Succeeded, note, &notice)?;
     Ok(notice)

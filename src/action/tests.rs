@@ -215,6 +215,7 @@ impl Real {
             role: Role::Subject,
             fact,
             tier: None,
+            created: None,
         };
         let case = Case {
             assessment: None,

@@ -2,12 +2,14 @@
 //!
 //! The text is raw: whoever draws it passes it through `text::visible`.
 
+use jiff::Timestamp;
+
 pub use super::rows::{Row, assignments};
 use super::rows::{difference, literal};
 use crate::action::grant::Given;
 use crate::action::{ActionId, Approval, Card, Earlier, ShownTarget};
 use crate::catalog::Class;
-use crate::facts::{Role, Tier};
+use crate::facts::{Creation, Role, Tier};
 use crate::text::{and_more, counted};
 use crate::wire::Payload;
 
@@ -52,7 +54,7 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("findings", Warning, card.findings.iter().map(|found| format!("{}: {}", found.name, found.detail))),
         section("cost", Detail, card.cost.iter().flat_map(|cost| cost.rows())),
         section("assessor", Detail, card.assessment.iter().flat_map(|judgment| judgment.rows())),
-        section("targets", Detail, card.targets.iter().flat_map(|shown| target(shown, &card.targets))),
+        section("targets", Detail, card.targets.iter().flat_map(|shown| target(shown, card))),
         section("parameters", Detail, parameters(card)),
         section("body", Detail, card.payload.iter().map(body)),
         section("earlier", Detail, card.earlier.iter().map(earlier)),
@@ -146,17 +148,30 @@ fn section(label: &'static str, tone: Tone, rows: impl IntoIterator<Item = impl 
     Section { label, tone, rows: rows.into_iter().map(Into::into).filter(|row| !row.value.is_empty()).collect() }
 }
 
-fn target(target: &ShownTarget, all: &[ShownTarget]) -> Vec<Row> {
+fn target(target: &ShownTarget, card: &Card) -> Vec<Row> {
     let role = if target.role == Role::Source { ", only read" } else { "" };
     let production = if target.production == Some(true) { ", in production" } else { "" };
     let tier = if target.tier == Some(Tier::Derived) { ", by a derived recipe" } else { "" };
     let title = format!("{} {} ({}{production}{role}{tier})", target.kind, target.name, target.status);
     let tags = target.tags.iter().map(|(key, value)| (format!("tag {key}"), literal(&value.as_str().into())));
     let own = target.own_tags.iter().map(|(key, value)| (format!("own tag {key}"), literal(&value.as_str().into())));
-    let same = target.tags_of.and_then(|at| all.get(at)).map(|it| ("tags".into(), format!("as on {}", it.name)));
-    let facts = [("ARN".into(), target.arn.clone())].into_iter().chain(tags).chain(same).chain(own);
+    let same =
+        target.tags_of.and_then(|at| card.targets.get(at)).map(|it| ("tags".into(), format!("as on {}", it.name)));
+    let created = target.created.as_ref().map(|created| ("created".into(), creation(created, card.created)));
+    let facts = [("ARN".into(), target.arn.clone())].into_iter().chain(created).chain(tags).chain(same).chain(own);
     let facts = facts.map(|(key, value)| Row { key, value, ..Row::default() }).chain(assignments("", &target.state));
     std::iter::once(title.into()).chain(facts.map(|row| Row { nested: true, ..row })).collect()
+}
+
+/// The age is that at `asked`, so a card reads the same whenever it is drawn.
+fn creation(Creation { by, at, of_whole, .. }: &Creation, asked: Timestamp) -> String {
+    let age = match asked.duration_since(*at).as_secs().max(0) {
+        seconds @ ..120 => counted(seconds, "second"),
+        seconds @ ..7200 => counted(seconds / 60, "minute"),
+        seconds @ ..172_800 => counted(seconds / 3600, "hour"),
+        seconds => counted(seconds / 86_400, "day"),
+    };
+    format!("{}by {by}, {age} ago", if *of_whole { "what it is in, " } else { "" })
 }
 
 fn body(payload: &Payload) -> String {

@@ -19,6 +19,9 @@ pub struct Facts {
     /// No reviewed recipe says that `targets` is the whole list.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub guessed: bool,
+    /// It was looked up who made each of `targets`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_creators: bool,
     #[serde(default, skip_serializing_if = "TagChange::is_none")]
     pub tag_change: TagChange,
     /// What a CloudFormation or Cloud Control call would do.

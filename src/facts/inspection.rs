@@ -170,6 +170,7 @@ impl Inspection {
                 role: Role::Source,
                 fact,
                 tier: None,
+                created: None,
             }
         })
     }

@@ -3,6 +3,7 @@
 
 mod call;
 mod compare;
+mod creation;
 mod difference;
 mod estimate;
 mod inspection;
@@ -14,6 +15,7 @@ mod tests;
 
 pub use call::{Facts, Preparation, TagChange};
 pub use compare::Comparison;
+pub use creation::{Creation, Whole};
 pub use difference::{Difference, Differences};
 pub use estimate::{Estimate, money};
 pub use inspection::{Change, Effect, Inspection, Particulars, PropertyEdit, PropertyValues, STACK, Unlisted};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::creation::Creation;
 use super::target::{Fact, Role, Target, Tier};
 
 /// A call with more targets than this is summed up, in its record and on its card.
@@ -36,7 +37,7 @@ struct Referring {
 #[serde(untagged)]
 enum Written<'a> {
     Whole(&'a Target),
-    Referring(Referring),
+    Referring(Box<Referring>),
 }
 
 #[derive(Deserialize)]
@@ -49,6 +50,7 @@ struct Stored {
     role: Role,
     fact: Fact,
     tier: Option<Tier>,
+    created: Option<Box<Creation>>,
     tags_of: Option<usize>,
 }
 
@@ -62,20 +64,20 @@ pub fn serialize<S: Serializer>(targets: &[Target], writer: S) -> Result<S::Ok, 
         if let Some(resource) = target.fact.resource_mut() {
             resource.tags = Arc::default();
         }
-        Written::Referring(Referring { target, tags_of })
+        Written::Referring(Box::new(Referring { target, tags_of }))
     }))
 }
 
 pub fn deserialize<'de, D: Deserializer<'de>>(reader: D) -> Result<Vec<Target>, D::Error> {
     let stored = Vec::<Stored>::deserialize(reader)?;
     let mut targets: Vec<Target> = Vec::with_capacity(stored.len());
-    for Stored { kind, name, arn, role, mut fact, tier, tags_of } in stored {
+    for Stored { kind, name, arn, role, mut fact, tier, created, tags_of } in stored {
         if let Some(at) = tags_of {
             let both = fact.resource_mut().zip(targets.get(at).and_then(|earlier| earlier.fact.resource()));
             let (own, earlier) = both.ok_or_else(|| D::Error::custom("`tags_of` names no earlier target's tags"))?;
             own.tags = Arc::clone(&earlier.tags);
         }
-        targets.push(Target { kind, name, arn, role, fact, tier });
+        targets.push(Target { kind, name, arn, role, fact, tier, created });
     }
     Ok(targets)
 }

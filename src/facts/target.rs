@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::creation::{Creation, Whole};
 use super::mark::Mark;
 use crate::value::Value;
 use crate::wire::Params;
@@ -31,6 +32,9 @@ pub struct Target {
     /// The lower of the tiers of the recipe that named it and of the one that read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tier: Option<Tier>,
+    /// Who made it, if that is known and was looked up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Box<Creation>>,
 }
 
 /// Where a recipe came from, the most trusted first.
@@ -86,6 +90,8 @@ pub struct Resource {
     /// Why AWS will not say all that its recipe asks. Such a resource is unchecked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unreadable: Option<String>,
+    #[serde(skip)]
+    pub whole: Whole<Target>,
 }
 
 /// The tags of an object itself. Whoever writes an object chooses them, so they can deny or hold, and never permit.
@@ -105,6 +111,10 @@ impl Target {
     /// Whether it is a part, such as an object, that its whole was found not to have.
     pub fn is_missing_part(&self) -> bool {
         matches!(&self.fact, Fact::Found(part) if part.state.get(EXISTS) == Some(&Value::Bool(false)))
+    }
+
+    pub fn is_created_by(&self, agent: &str) -> bool {
+        self.created.as_ref().is_some_and(|created| created.by == agent)
     }
 
     /// `None` where its tags are not known. A guess can show that it has the mark, and never that it lacks it.

@@ -14,6 +14,7 @@ fn objects(count: usize) -> Facts {
             role: Role::Subject,
             fact,
             tier: None,
+            created: None,
         }
     };
     Facts { targets: (0..count).map(object).collect(), ..Facts::default() }

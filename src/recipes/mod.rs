@@ -5,6 +5,7 @@
 
 mod conditions;
 mod coverage;
+mod creation;
 mod difference;
 mod format;
 mod lookup;
@@ -21,6 +22,13 @@ mod upload;
 
 pub use conditions::conditions;
 pub use coverage::{Coverage, Review, coverage, reads_tags_for};
+pub use creation::binding::Binding;
+pub use creation::earlier::Earlier;
+pub use creation::ended::ended;
+pub use creation::key::{is_catch_all, is_same_type, resource_key};
+pub use creation::made::{Made, Succeeded};
+pub use creation::making::{copied_types, may_make, would_make};
+pub use creation::members::{Added, Origin, has_companions};
 pub use difference::{Masks, compare_settings, compare_values, compares, differences, is_dependent, secret_properties};
 pub use format::param_test::ParamTest;
 pub use lookup::gather::{Freshness, Gatherer, Scope};

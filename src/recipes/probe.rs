@@ -17,7 +17,7 @@ use super::reader::Reader;
 use crate::catalog::Op;
 use crate::facts::{EXISTS, Fact, Facts, Role, Target, Tier, UNREAD};
 use crate::value::Value;
-use crate::wire::Call;
+use crate::wire::{Call, Params};
 
 /// A verdict carries its evidence, in words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ pub async fn probe(
 
 /// What one target says about the call.
 #[derive(Clone, Copy, PartialEq)]
-enum Sign {
+pub(super) enum Sign {
     Done,
     Untouched,
     /// It has changed, but not as the call would change it.
@@ -93,22 +93,34 @@ fn parameter(call: &Call, path: &str) -> Option<Value> {
 }
 
 async fn search(reader: &impl Reader, call: &Call, read: &Read, test: &FieldTest) -> (Sign, String) {
+    match bearing_token(reader, call, read, test).await {
+        Err(sign) => (sign, String::new()),
+        Ok(own) if own.is_empty() => (Sign::Untouched, format!("{} lists nothing that the call made", read.call)),
+        Ok(own) => {
+            let shown = Value::from(fields(&read.state, &Vec::from_iter(&own)));
+            (Sign::Done, format!("{} lists {shown}", read.call))
+        }
+    }
+}
+
+/// What `read` lists that only a call with this one's token could have made.
+pub(super) async fn bearing_token(
+    reader: &impl Reader,
+    call: &Call,
+    read: &Read,
+    test: &FieldTest,
+) -> Result<Vec<Params>, Sign> {
     let params = template::params(&read.with, &|path| parameter(call, path));
     if params.len() < read.with.len() || template::passes(test, &|_| None, &|path| parameter(call, path)).is_none() {
-        return (Sign::Unknowable, String::new());
+        return Err(Sign::Unknowable);
     }
-    let Ok(items) = LookupRunner::new(reader).ask(read, &call.region, params).await else {
-        return (Sign::Unread, String::new());
-    };
-    let items = items.unwrap_or_default();
+    let items = LookupRunner::new(reader).ask(read, &call.region, params).await.map_err(|_| Sign::Unread)?;
+    let mut items = items.unwrap_or_default();
     // The filter is tested again here: a server that ignored it would list everything.
-    let own = items.iter().filter(|item| {
+    items.retain(|item| {
         template::passes(test, &|member| item.get(member).cloned(), &|path| parameter(call, path)) == Some(true)
     });
-    match own.collect::<Vec<_>>().as_slice() {
-        [] => (Sign::Untouched, format!("{} lists nothing that the call made", read.call)),
-        own => (Sign::Done, format!("{} lists {}", read.call, Value::from(fields(&read.state, own)))),
-    }
+    Ok(items)
 }
 
 async fn inspect(
@@ -162,7 +174,7 @@ fn existence_sign(kind: &ResourceType, makes: bool, then: &Target, now: &Target)
     }
 }
 
-fn exists(kind: &ResourceType, target: &Target) -> Option<bool> {
+pub(super) fn exists(kind: &ResourceType, target: &Target) -> Option<bool> {
     let resource = match &target.fact {
         Fact::Found(resource) => resource,
         Fact::Absent => return Some(false),

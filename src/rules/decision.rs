@@ -44,6 +44,9 @@ pub struct Decision {
     /// Only `@otherwise` rules hold it, so a grant may release it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grantable: bool,
+    /// Its one finding is that it passes a role that its agent made. Only a grant over the agent's own things covers it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passes_own_role: bool,
     /// The classes that a grant has to cover.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: Classes,
@@ -127,6 +130,7 @@ impl Decision {
             confirm: None,
             approvers: 1,
             grantable: false,
+            passes_own_role: false,
             held: Classes::default(),
             unscreen: false,
             reads_back: false,

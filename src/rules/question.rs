@@ -31,6 +31,8 @@ pub enum Needs {
     Targets,
     /// The targets, looked up.
     Facts,
+    /// And who made each.
+    Creators,
 }
 
 impl<'a> Question<'a> {

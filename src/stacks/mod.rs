@@ -4,6 +4,7 @@
 //! that a stack already holds become targets through the recipes in [`crate::recipes`]; those that a template attaches
 //! something to are added here.
 
+mod added;
 pub mod assets;
 mod collected;
 mod control;
@@ -42,6 +43,7 @@ use crate::recipes::{Freshness, Gatherer, Masks, Reader, Scope};
 use crate::value::Value;
 use crate::wire::{Call, Params};
 
+pub use added::{Awaited, added, awaited};
 pub use guard::Guard;
 pub use handlers::{HandlerCall, calls_of, handler_calls, knows_attachments, reads_of, types_that_call};
 pub use json::text_of;
@@ -77,6 +79,11 @@ pub fn inspects(op: Op) -> bool {
 /// execution, and does not say when the stack takes it on.
 pub fn only_drafts(call: &Call, facts: &Facts) -> bool {
     facts.inspection.as_ref().is_some_and(|it| !it.replaces_role && StackCall::of(call.op) == Some(StackCall::Preview))
+}
+
+/// Whether the operation can give a stack new members.
+pub fn deploys(op: Op) -> bool {
+    matches!(StackCall::of(op), Some(StackCall::Create | StackCall::Update | StackCall::Execute))
 }
 
 /// The handlers of resource types that the operation can have AWS run.

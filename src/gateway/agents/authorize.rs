@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::answer::Answer;
@@ -12,7 +13,9 @@ use super::preparation;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::waiting::{Standing, Waiting, take_in, until};
-use crate::action::{self, ActionId, Authority, Code, Next, Notice, Released, Sending, Step, Submission, repeats};
+use crate::action::{
+    self, ActionId, Authority, Case, Code, Next, Notice, Released, Sending, Step, Submission, repeats,
+};
 use crate::facts::Facts;
 use crate::gateway::shared::{Shared, Ticket};
 use crate::identity::AuthError;
@@ -42,6 +45,9 @@ pub struct Release {
     pub unscreen: bool,
     /// It acts on two things of one type, so a refusal may come between them.
     pub is_on_several: bool,
+    /// What it was released with.
+    pub case: Arc<Case>,
+    pub sent: Timestamp,
     pub ticket: Ticket,
 }
 
@@ -72,6 +78,7 @@ impl Authorizer {
             let (unscreen, grants) = (judged.case.decision.unscreen, judged.grants.clone());
             let (rules, kept) = (judged.rules.clone(), judged.kept.take());
             let is_on_several = judged.case.facts.as_ref().is_some_and(Facts::is_on_several);
+            let (case, sent) = (judged.case.clone(), self.shared.clock.now());
             let (step, connection) = self.submit_with_connection(judge, proposal, judged, joined, sender).await?;
             let next = match step {
                 (ticket, Step::Send(released, sending)) => {
@@ -81,7 +88,7 @@ impl Authorizer {
                     return Ok(Authorized::Released {
                         released,
                         connection,
-                        release: Release { sending, unscreen, is_on_several, ticket },
+                        release: Release { sending, unscreen, is_on_several, case, sent, ticket },
                     });
                 }
                 (_, Step::Keep(request, next)) => {

@@ -34,7 +34,9 @@ impl Investigator {
             Needs::Nothing => None,
             Needs::Targets => Some(recipes::targets(call, scope.account)),
             // Boxed, so that the calls that need no facts do not carry this large future around.
-            Needs::Facts => Some(Box::pin(self.gatherer.gather(reader, scope, call, freshness)).await),
+            Needs::Facts | Needs::Creators => {
+                Some(Box::pin(self.gatherer.gather(reader, scope, call, freshness)).await)
+            }
         }
     }
 
@@ -61,9 +63,9 @@ impl Investigator {
         proposal: &Proposal,
         rules: &RuleSet,
         facts: &mut Option<Facts>,
+        freshness: Freshness,
         masks: Option<&dyn Masks>,
     ) -> Classes {
-        let freshness = if masks.is_some() { Freshness::Fresh } else { Freshness::Recent };
         let Proposal { call, classes, identity, .. } = proposal;
         let wants_price = || freshness == Freshness::Fresh || rules.reads_cost(proposal.agent(), call, *classes);
         if !(classes.is_change() && (stacks::inspects(call.op) || wants_price() && cost::is_costly(call))) {

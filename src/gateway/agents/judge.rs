@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::admission::Admitted;
 use super::clients::{self, Address};
+use super::creating;
 use super::exchange::Received;
 use super::harmless;
 use super::inspect::Investigator;
@@ -172,13 +173,14 @@ impl Judge {
         let mut question = Question { agent, account, call, classes, facts: None, history: None };
 
         let fresh = freshness == Freshness::Fresh;
-        let needs = if fresh { Needs::Facts } else { rules.needs(agent, call, classes) };
+        let needs = if fresh { Needs::Creators } else { rules.needs(agent, call, classes) };
         let needs = given().map(|grant| grant.needs(&rules, &question)).fold(needs, Needs::max);
+        let freshness = if needs == Needs::Creators && !fresh { Freshness::Identified } else { freshness };
         let mut facts = self.investigator.gather(&reader, proposal, needs, freshness).await;
         let mask = |secret: &[u8]| self.mask(secret);
         let card = fresh.then_some(CardMasks { screen: &self.screen, mask: &mask });
         let masks = card.as_ref().map(|masks| masks as &dyn Masks);
-        let inspected = self.investigator.inspect(&reader, proposal, &rules, &mut facts, masks).await;
+        let inspected = self.investigator.inspect(&reader, proposal, &rules, &mut facts, freshness, masks).await;
         if let Some((facts, masks)) = facts.as_mut().zip(masks) {
             self.investigator.compare(&reader, proposal, facts, masks).await;
         }
@@ -195,6 +197,9 @@ impl Judge {
             self.sent_tags.add_to(facts, call, account);
             lag
         });
+        if let Some(facts) = facts.as_mut().filter(|_| needs == Needs::Creators) {
+            creating::add_creators(&self.shared, facts, account, &call.region).await?;
+        }
         question.facts = facts.as_ref();
         let keys = rules.history_keys(&question);
         let history = (!keys.is_empty()).then(|| store.view(|view| action::history(view, keys))).transpose()?;

@@ -4,6 +4,7 @@ mod admission;
 mod answer;
 mod authorize;
 mod clients;
+mod creating;
 mod downloads;
 mod exchange;
 mod fingerprint;

@@ -11,6 +11,7 @@ use super::preparation;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::respond::Responder;
+use crate::action::awaited::{self, Creations};
 use crate::action::settle::{self, Opens, Redirect, Settlement};
 use crate::action::{self, ActionId, Authority, Case, Code, Note, Notice, PlainRead, preparations, repeats};
 use crate::gateway::shared::Shared;
@@ -94,6 +95,7 @@ impl Recorder {
         proposal: &Proposal,
         release: Release,
         received: Received,
+        made: Option<Creations>,
     ) -> Result<Answer, Refusal> {
         let id = release.sending.action;
         let outcome = outcome(proposal.classes.is_change(), &received);
@@ -118,7 +120,9 @@ impl Recorder {
         let recording = self.shared.store.transact(move |tx| {
             draft.map_or(Ok(()), |[agent, id, content]| repeats::keep_draft(tx, agent, &id, content))?;
             asset.map_or(Ok(()), |asset| preparations::keep_upload(tx, &asset.0, asset.1))?;
-            sending.current(&tx.view())?.map_or(Ok(()), |action| settle::settle(tx, &shared.actions, action, outcome))
+            let Some(action) = sending.current(&tx.view())? else { return Ok(()) };
+            made.map_or(Ok(()), |made| awaited::note(tx, &action, &made))?;
+            settle::settle(tx, &shared.actions, action, outcome)
         });
         let recorded = recording.await;
         drop(ticket);

@@ -19,7 +19,7 @@ use super::proposal::Proposal;
 use super::refusal::{self, Known, Refusal};
 use super::respond::Responder;
 use super::secret_read::Spare;
-use super::{exchange, harmless, preparation};
+use super::{creating, exchange, harmless, preparation};
 use crate::action;
 use crate::catalog::{Class, Classes};
 use crate::gateway::settings::Settings;
@@ -138,6 +138,7 @@ impl Agents {
     /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.
     async fn act(self: Arc<Self>, mut proposal: Box<Proposal>, judged: Judged, mut sender: AnswerSender) {
         proposal.memory.step_aside_if_large().await;
+        let earlier = creating::list_earlier(&self.shared, &proposal, &judged.case).await;
         // Ask the assessor, record, hold, release.
         let answer = match self.authorizer.authorize(&self.judge, &mut proposal, judged, &mut sender).await {
             Ok(Authorized::Released { released, connection, release }) => {
@@ -148,8 +149,14 @@ impl Agents {
                     self.recorder.watch_for_hang_up(id, &share, &mut sender, sending).await
                 };
                 self.judge.note_sent(&proposal, &received);
+                let made = match earlier {
+                    Some(earlier) => {
+                        Box::pin(creating::made(&self.shared, &proposal, &release, &earlier, &received)).await
+                    }
+                    None => None,
+                };
                 // Screen, and record the outcome.
-                self.recorder.conclude(&self.authorizer, &self.responder, &proposal, release, received).await
+                self.recorder.conclude(&self.authorizer, &self.responder, &proposal, release, received, made).await
             }
             Ok(Authorized::Replay(notice)) => self.responder.replay(notice, &mut proposal.answer_memory).await,
             Err(refusal) => Err(Box::pin(proposal.drain(refusal)).await),

@@ -42,7 +42,7 @@ impl CompiledGrants {
         let mut known = self.by_agent.write();
         let grants = self.store.view(|view| grant::unexpired(view, Some(agent)))?.into_iter();
         let compiled = grants.filter_map(|Given { id, expires, permit, .. }| {
-            Some(CompiledGrant { id, expires, grant: Grant::compile(&permit).ok()? })
+            Some(CompiledGrant { id, expires, grant: Grant::compile(&permit).ok()?.given_as(id.as_str()) })
         });
         Ok(known.entry(agent.to_owned()).or_insert(Arc::new(compiled.collect())).clone())
     }

@@ -3,6 +3,7 @@
 mod callers;
 mod gate;
 mod grants;
+pub mod members;
 mod requests;
 mod rules;
 mod state;

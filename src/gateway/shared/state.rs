@@ -18,7 +18,7 @@ use crate::clock::Clock;
 use crate::gateway::settings::Settings;
 use crate::rules::RuleSet;
 use crate::store::{Store, StoreError};
-use crate::upstream::Upstream;
+use crate::upstream::{Identity, Upstream};
 use crate::vault::Vault;
 use crate::wire::Call;
 
@@ -72,6 +72,15 @@ impl Shared {
     pub fn closing(&self) -> impl Future<Output = ()> + Send + use<> {
         let mut closing = self.closing.subscribe();
         async move { drop(closing.wait_for(|closing| *closing).await) }
+    }
+
+    /// The identity that an agent key sends as. If that key is gone, the agent's own will do within the same account.
+    pub async fn identity_for(&self, key: &str, agent: &str, account: &str) -> Option<Identity> {
+        let identity = match self.callers.holder_of(key).ok()? {
+            Some(caller) if !caller.key.has_expired(self.clock.now()) => self.callers.identity(&caller).await.ok()?,
+            _ => self.upstream.identity(agent).await.ok()?,
+        };
+        Some(identity).filter(|identity| identity.account() == account)
     }
 
     /// The call that `action` stands for, with its secrets.

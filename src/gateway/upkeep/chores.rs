@@ -3,12 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::action::{Story, repair, review};
-use crate::gateway::shared::Shared;
+use crate::gateway::shared::{Shared, members};
 use crate::store::{StoreError, Tx, View};
 use crate::users::keys;
 
 const TICK: Duration = Duration::from_millis(500);
+const MEMBERS_TICK: Duration = Duration::from_secs(10);
+const MEMBERS_PATIENCE: Duration = Duration::from_mins(1);
 /// How many rows one transaction takes on, so that calls do not wait behind it.
 const BATCH: usize = 256;
 
@@ -34,6 +38,13 @@ pub async fn keep_house(shared: Arc<Shared>) {
         if tokio::time::timeout(TICK, shared.closing()).await.is_ok() {
             return;
         }
+    }
+}
+
+/// Until the shutdown.
+pub async fn follow_members(shared: Arc<Shared>) {
+    while tokio::time::timeout(MEMBERS_TICK, shared.closing()).await.is_err() {
+        drop(members::find(&shared, None, Instant::now() + MEMBERS_PATIENCE).await);
     }
 }
 

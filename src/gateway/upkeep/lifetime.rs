@@ -54,6 +54,7 @@ impl Upkeep {
         let reconciler = Arc::new(Reconciler::new(shared.clone()));
         reconciler.reconcile_all()?;
         tokio::spawn(chores::keep_house(shared.clone()));
+        tokio::spawn(chores::follow_members(shared.clone()));
         if store.is_shared() {
             Replica::start(shared.clone(), reconciler.clone(), cursor);
         }

@@ -8,11 +8,13 @@ use jiff::SignedDuration;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use crate::action::{self, Action, ActionId, Note, State, settle};
+use crate::action::awaited::{self, Creations};
+use crate::action::{self, ActionId, Note, State, settle};
+use crate::clock::later;
 use crate::gateway::shared::Shared;
-use crate::recipes::{self, Probe};
+use crate::recipes::{self, Earlier, Probe, Succeeded};
 use crate::store::StoreError;
-use crate::upstream::{Identity, UpstreamReader};
+use crate::upstream::UpstreamReader;
 
 pub struct Reconciler {
     shared: Arc<Shared>,
@@ -25,6 +27,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// After this long, what a probe finds may be someone else's doing.
 const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(24);
+/// How far the gateway's clock may be from AWS's, with no answer to tell.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 
 impl Reconciler {
     pub fn new(shared: Arc<Shared>) -> Self {
@@ -48,7 +52,7 @@ impl Reconciler {
 
     async fn probe_with_backoff(&self, id: ActionId) {
         let mut pause = FIRST_PAUSE;
-        while let Some((fingerprint, probe)) = self.probe(id).await {
+        while let Some((fingerprint, probe, made)) = self.probe(id).await {
             let (succeeded, evidence) = match probe {
                 Probe::Succeeded(evidence) => (true, evidence),
                 Probe::Failed(evidence) => (false, evidence),
@@ -62,13 +66,17 @@ impl Reconciler {
                 }
             };
             let note = Note { evidence: Some(evidence), ..Note::default() };
-            drop(self.shared.store.transact(move |tx| settle::reconcile(tx, id, succeeded, &note)).await);
+            let settling = self.shared.store.transact(move |tx| match settle::reconcile(tx, id, succeeded, &note)? {
+                Ok(action) => made.map_or(Ok(()), |made| awaited::note(tx, &action, &made)),
+                Err(_) => Ok(()),
+            });
+            drop(settling.await);
             return self.shared.waiters.wake(&fingerprint);
         }
     }
 
-    /// The action's fingerprint, and what a probe found. `None` once there is nothing to probe.
-    async fn probe(&self, id: ActionId) -> Option<(String, Probe)> {
+    /// The action's fingerprint, what a probe found, and what the call made. `None` once there is nothing to probe.
+    async fn probe(&self, id: ActionId) -> Option<(String, Probe, Option<Creations>)> {
         // Only those whose turn it is are in memory.
         let (_turn, shared) = (self.turns.acquire().await, self.shared.clone());
         let (action, call) = tokio::task::spawn_blocking(move || {
@@ -80,20 +88,21 @@ impl Reconciler {
         .ok()??;
         let now = self.shared.clock.now();
         let sent = Some(action.flight.as_ref()?.sent).filter(|sent| now.duration_since(*sent) < GIVE_UP_AFTER)?;
-        let Some(identity) = self.identity_for(&action).await else { return Some((action.fingerprint, Probe::NotYet)) };
-        let reader = UpstreamReader::new(&self.shared.upstream, &identity, None).for_facts(&action.case.agent);
-        let probe = recipes::probe(&reader, &call, &action.case.account, action.case.facts.as_ref()?, sent, now).await;
-        Some((action.fingerprint, probe))
-    }
-
-    /// The identity that sent it. If that key is gone, the agent's own will do within the same account.
-    async fn identity_for(&self, action: &Action) -> Option<Identity> {
-        let identity = match self.shared.callers.holder_of(&action.key).ok()? {
-            Some(caller) if !caller.key.has_expired(self.shared.clock.now()) => {
-                self.shared.callers.identity(&caller).await.ok()?
-            }
-            _ => self.shared.upstream.identity(&action.case.agent).await.ok()?,
+        let Some(identity) = self.shared.identity_for(&action.key, &action.case.agent, &action.case.account).await
+        else {
+            return Some((action.fingerprint, Probe::NotYet, None));
         };
-        Some(identity).filter(|identity| identity.account() == action.case.account)
+        let reader = UpstreamReader::new(&self.shared.upstream, &identity, None).for_facts(&action.case.agent);
+        let (account, facts) = (&action.case.account, action.case.facts.as_ref()?);
+        let probe = recipes::probe(&reader, &call, account, facts, sent, now).await;
+        let mut creations = None;
+        if matches!(probe, Probe::Succeeded(_)) && awaited::may_create(call.op) {
+            let between = (later(sent, -CLOCK_SKEW), later(now, CLOCK_SKEW));
+            let succeeded = Succeeded { call: &call, account, facts, earlier: &Earlier::default(), between };
+            let mut made = succeeded.made_unseen(&reader).await;
+            succeeded.bind(&reader, &mut made).await;
+            creations = Some(Creations { made, since: between.0 });
+        }
+        Some((action.fingerprint, probe, creations))
     }
 }

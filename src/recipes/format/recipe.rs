@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::field::Field;
+use super::name_form::NameForm;
 use super::param_test::ParamTest;
 use super::resource_type::{Read, ResourceType, TargetSpec};
 use super::tags::TagEffect;
@@ -35,6 +36,19 @@ pub struct Common {
     /// The type of an ARN that no recipe knows.
     pub any_arn: String,
     pub members: MemberMeanings,
+    pub creation: CreationNames,
+}
+
+/// How AWS names what shows a resource to be new.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CreationNames {
+    /// The operations that make something or fail, unless they have a token or are in their type's `reused_by`.
+    pub operation: Option<NameForm>,
+    /// The members with which AWS answers a repeat with what the first call made, beside those that its models mark.
+    pub token: Option<NameForm>,
+    /// The members that say when a resource was made.
+    pub time: Option<NameForm>,
 }
 
 /// What request members mean wherever a call's own entry does not say.
@@ -126,6 +140,13 @@ pub struct Precondition {
     pub when: FieldTest,
     /// Members that make the condition wrong.
     pub unless: Vec<String>,
+}
+
+impl Calls {
+    /// What they act on need not exist yet.
+    pub fn makes(&self) -> bool {
+        matches!(self.probe, Some(ProbeSpec::Made))
+    }
 }
 
 impl Recipe {

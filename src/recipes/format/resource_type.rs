@@ -55,6 +55,11 @@ pub struct ResourceType {
     pub holds_data: bool,
     /// The operations that make one, each with the path of the new one's name in its answer, if that has it.
     pub created_by: BTreeMap<String, String>,
+    /// Those of them that are named like a plain create, and yet succeed on one that exists.
+    pub reused_by: Vec<String>,
+    /// The links to what AWS makes along with one. They are followed once it is past the state `starting`.
+    pub made_with: Vec<String>,
+    pub starting: FieldTest,
     pub changed_by: Vec<String>,
     /// The operations of its own service that can end it.
     pub destroyed_by: Vec<String>,

@@ -11,7 +11,7 @@ use super::recent::{Key, Recent};
 use super::{own_tags, unchecked};
 use crate::catalog::Class;
 use crate::clock::Clock;
-use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, Resource, Role, Target, Tier};
+use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, Resource, Role, Target, Tier, Whole};
 use crate::recipes::conditions::can_require_new;
 use crate::recipes::format::recipe::Calls;
 use crate::recipes::format::relation::Relation;
@@ -41,6 +41,8 @@ pub struct Scope<'a> {
 pub enum Freshness {
     /// Enough for the rules. What the call changes itself is read now; sources and wholes may be a few seconds old.
     Recent,
+    /// The same, with what tells each from another of its name.
+    Identified,
     /// For a card, a release or a probe: all is read now, with the details that a person would weigh.
     Fresh,
 }
@@ -62,7 +64,9 @@ impl Gatherer {
             lookups: LookupRunner::new(reader),
             call,
             home: Place::new(&call.region, scope.account),
-            recent: (freshness == Freshness::Recent).then_some((&self.recent, scope.principal)),
+            recent: (freshness != Freshness::Fresh).then_some((&self.recent, scope.principal)),
+            identity: freshness != Freshness::Recent,
+            state: freshness == Freshness::Fresh,
             changes: classes.is_change(),
             links: targeting.calls.filter(follows_links).map_or(&[], |calls| &calls.also),
             abroad: targeting.calls.is_some_and(|calls| calls.abroad),
@@ -79,7 +83,7 @@ impl Gatherer {
             targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
         }
         if let Some(part) = references.iter().find(|reference| search.changes && own_tags::is_wanted(reference)) {
-            let may_share = freshness == Freshness::Recent && leaves_untagged(targeting, call) && can_require_new(call);
+            let may_share = freshness != Freshness::Fresh && leaves_untagged(targeting, call) && can_require_new(call);
             let whole = part.named.within.as_deref().filter(|_| may_share);
             let burst = whole.and_then(|whole| self.bursts.join(scope.principal, whole));
             // Boxed, like the next, so that other calls do not carry this future around.
@@ -128,16 +132,23 @@ fn leaves_untagged(targeting: &Targeting, call: &Call) -> bool {
 
 /// The targets as they are now, in full detail and without following links.
 pub async fn look_again(reader: &impl Reader, call: &Call, home: Place, references: &[Reference]) -> Vec<Target> {
-    let search = Search {
-        lookups: LookupRunner::new(reader),
-        call,
-        home,
-        recent: None,
-        changes: true,
-        links: &[],
-        abroad: false,
-    };
-    search.resolve(references, 0).await.into_iter().map(|(target, _)| target).collect()
+    Search::anew(reader, call, home).targets(references).await
+}
+
+/// The same, with their identities and no details.
+pub async fn identify(reader: &impl Reader, call: &Call, home: Place, references: &[Reference]) -> Vec<Target> {
+    Search { state: false, ..Search::anew(reader, call, home) }.targets(references).await
+}
+
+/// The same for one, with those that these links lead to.
+pub async fn identify_with(
+    reader: &impl Reader,
+    call: &Call,
+    home: Place,
+    reference: Reference,
+    links: &'static [String],
+) -> Option<Resolved> {
+    Search { state: false, links, ..Search::anew(reader, call, home) }.resolve(&[reference], 0).await.pop()
 }
 
 struct Search<'a, R> {
@@ -146,6 +157,8 @@ struct Search<'a, R> {
     home: Place,
     /// With the principal, unless all must be read now.
     recent: Option<(&'a Recent, &'a str)>,
+    identity: bool,
+    state: bool,
     changes: bool,
     links: &'static [String],
     abroad: bool,
@@ -157,7 +170,26 @@ type Resolved = (Target, Vec<Target>);
 /// One lookup's worth of names. The flag says that a recent answer will do.
 type Batch<'a> = (Vec<&'a ResourceName>, Depth, bool);
 
-impl<R: Reader> Search<'_, R> {
+impl<'r, R: Reader> Search<'r, R> {
+    fn anew(reader: &'r R, call: &'r Call, home: Place) -> Self {
+        let lookups = LookupRunner::new(reader);
+        Self {
+            lookups,
+            call,
+            home,
+            recent: None,
+            identity: true,
+            state: true,
+            changes: true,
+            links: &[],
+            abroad: false,
+        }
+    }
+
+    async fn targets(&self, references: &[Reference]) -> Vec<Target> {
+        self.resolve(references, 0).await.into_iter().map(|(target, _)| target).collect()
+    }
+
     fn resolve<'a>(&'a self, references: &'a [Reference], hops: usize) -> BoxFuture<'a, Vec<Resolved>> {
         Box::pin(async move {
             if references.is_empty() {
@@ -228,7 +260,13 @@ impl<R: Reader> Search<'_, R> {
         match (self.recent, names.first()) {
             (Some((recent, principal)), Some(first)) if *may_be_old => {
                 let names = names.iter().map(|named| (named.given.clone(), named.within.clone())).collect();
-                let key = Key { principal: principal.into(), kind: &first.kind.id, place: first.place.clone(), names };
+                let key = Key {
+                    principal: principal.into(),
+                    kind: &first.kind.id,
+                    place: first.place.clone(),
+                    names,
+                    identity: depth.identity,
+                };
                 recent.get_or(key, look).await
             }
             _ => look().await,
@@ -241,13 +279,13 @@ impl<R: Reader> Search<'_, R> {
         let fresh = self.recent.is_none();
         let links = if itself { self.links } else { &[] };
         // The details of many targets would take more lookups than a person could use.
-        let state = fresh && itself && among <= FEW_TARGETS;
+        let state = self.state && itself && among <= FEW_TARGETS;
         let kind = reference.named.kind;
         let makes = itself && Targeting::of(self.call.op).makes();
         // A derived read may refuse a name that the call accepts, or an ARN that was built wrong.
         let is_comparable = kind.tier == Tier::Reviewed || makes || is_asked_alike(&reference.named, self.call);
         let is_own_service = kind.service() == self.call.op.service.name && is_comparable;
-        let depth = Depth { identity: fresh, state, links, is_own_service, makes };
+        let depth = Depth { identity: self.identity, state, links, is_own_service, makes };
         let is_telling = || match Obstacle::of(reference, &self.home) {
             None => true,
             Some(_) if self.abroad || reference.relation.role() == Role::Source => false,
@@ -286,7 +324,7 @@ impl<R: Reader> Search<'_, R> {
             (Some(LookupResult::Found(item)), None, Some(obstacle)) => unchecked(obstacle, Some(&item.resource)),
             (_, whole, Some(obstacle)) => unchecked(obstacle, whole.as_ref().and_then(|whole| whole.fact.resource())),
             (_, Some(whole), _) if kind.alias => whole,
-            (seen, Some(whole), _) => part(reference, seen, whole),
+            (seen, Some(whole), _) => part(reference, seen, whole, self.identity),
             // Some services tell a stranger that what it may not see does not exist.
             (Some(LookupResult::Absent), ..) if is_abroad => unchecked(Obstacle::Account, None),
             (Some(LookupResult::Absent), ..) if !kind.is_plain_part() => reference.target(Fact::Absent),
@@ -332,14 +370,15 @@ fn found(reference: &Reference, item: Item) -> Target {
 }
 
 /// A part carries the tags and identity of its whole, and its own state.
-fn part(reference: &Reference, seen: Option<LookupResult>, whole: Target) -> Target {
+fn part(reference: &Reference, seen: Option<LookupResult>, whole: Target, is_identified: bool) -> Target {
+    let kept = Whole(is_identified.then(|| whole.clone().into()));
     let mut reference = reference.clone();
     let kind = reference.named.kind;
     if kind.whole_is_named() {
         reference.named.within = Some(whole.name);
     }
     let Fact::Found(Resource { tags, identity, .. }) = whole.fact else { return reference.target(whole.fact) };
-    let mut resource = Resource { tags, identity, ..Resource::default() };
+    let mut resource = Resource { tags, identity, whole: kept, ..Resource::default() };
     match seen {
         Some(LookupResult::Found(item)) if item.resource.unreadable.is_none() => {
             resource.identity.extend(item.resource.identity);

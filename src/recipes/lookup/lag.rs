@@ -13,8 +13,7 @@ use crate::clock::Clock;
 use crate::facts::{Fact, Facts, OwnTags, Resource, Role, Target};
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::tags::{Tags, tags_within};
-use crate::recipes::naming::name::Place;
-use crate::recipes::naming::references::{Reference, references};
+use crate::recipes::naming::references::Reference;
 use crate::recipes::naming::targeting::Targeting;
 use crate::value::Value;
 use crate::wire::{Call, Params};
@@ -28,7 +27,7 @@ pub fn lag(call: &Call, facts: &Facts, account: &str) -> Option<Duration> {
     let is_expected = |Reference { named, relation }: &Reference| {
         named.is_well_spelt() && (*relation == Relation::Inside || *relation == Relation::On && !makes)
     };
-    let missing = named(call, account)
+    let missing = Reference::all(call, account)
         .into_iter()
         .zip(&facts.targets)
         .filter(|(it, target)| target.fact == Fact::Absent && is_expected(it));
@@ -72,7 +71,7 @@ impl SentTags {
             return;
         }
         let is_own = |it: &Reference| it.relation == Relation::On && it.named.kind.own_tags.is_none();
-        for reference in named(call, account).into_iter().filter(is_own) {
+        for reference in Reference::all(call, account).into_iter().filter(is_own) {
             let [key, by_id] = keys(call, account, &reference.target(Fact::NotRead));
             let earlier = [&key, &by_id].map(|key| self.by_name.lock().pop(key)).into_iter().flatten();
             let mut tags =
@@ -145,11 +144,6 @@ impl SentTags {
     fn age(&self, then: Timestamp) -> SignedDuration {
         self.clock.now().duration_since(then)
     }
-}
-
-/// The facts start with a target for each.
-fn named(call: &Call, account: &str) -> Vec<Reference> {
-    references(Targeting::of(call.op), call, &Place::new(&call.region, account))
 }
 
 /// By its type, and by its service.

@@ -28,6 +28,7 @@ pub struct Key {
     pub kind: &'static str,
     pub place: Place,
     pub names: Vec<(String, Option<String>)>,
+    pub identity: bool,
 }
 
 struct Slot {

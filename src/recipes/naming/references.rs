@@ -49,7 +49,7 @@ pub fn references(targeting: &Targeting, call: &Call, home: &Place) -> Vec<Refer
 pub fn assemble(targeting: &Targeting, call: &Call, references: &[Reference], mut targets: Vec<Target>) -> Facts {
     if references.len() > MAX_NAMED {
         let (kind, name, fact) = (UNKNOWN.id.clone(), "(the rest)".into(), Fact::Failed(TOO_MANY.into()));
-        targets.push(Target { kind, name, arn: String::new(), role: Role::Subject, fact, tier: None });
+        targets.push(Target { kind, name, arn: String::new(), role: Role::Subject, fact, tier: None, created: None });
         let tag_change =
             if targeting.calls.is_some_and(|it| it.tags.is_some()) { TagChange::All } else { TagChange::None };
         return Facts { targets, guessed: true, tag_change, ..Facts::default() };
@@ -79,6 +79,11 @@ pub fn assemble(targeting: &Targeting, call: &Call, references: &[Reference], mu
 }
 
 impl Reference {
+    /// A call's facts start with a target for each.
+    pub fn all(call: &Call, account: &str) -> Vec<Self> {
+        references(Targeting::of(call.op), call, &Place::new(&call.region, account))
+    }
+
     /// The target under the name that the call gives it.
     pub fn target(&self, fact: Fact) -> Target {
         let named = &self.named;
@@ -102,6 +107,7 @@ impl Reference {
             role: self.relation.role(),
             fact,
             tier: Some(named.kind.tier),
+            created: None,
         }
     }
 }

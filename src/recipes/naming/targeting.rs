@@ -65,7 +65,7 @@ impl Targeting {
 
     /// What it acts on need not exist yet.
     pub fn makes(&self) -> bool {
-        self.calls.is_some_and(|calls| matches!(calls.probe, Some(ProbeSpec::Made)))
+        self.calls.is_some_and(Calls::makes)
     }
 
     pub fn deletes(&self) -> bool {

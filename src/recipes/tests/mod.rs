@@ -2,6 +2,7 @@
 
 mod changes;
 mod corrections;
+mod creation;
 mod derived;
 mod gathering;
 mod names;

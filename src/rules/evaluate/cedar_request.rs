@@ -191,6 +191,8 @@ impl<'a> CedarRequest<'a> {
                 ("name", text(view.name)),
                 ("arn", text(view.arn)),
                 ("since", since),
+                ("createdBy", text(view.creator)),
+                ("new", RestrictedExpression::new_bool(view.is_new)),
                 ("protected", RestrictedExpression::new_bool(view.protected)),
                 ("production", RestrictedExpression::new_bool(view.production)),
             ];

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::evaluations::{self, Evaluation};
 use super::slice::Slice;
-use super::{indirect, on_release, risks};
+use super::{indirect, on_release, own_roles, risks};
 use crate::catalog::{Class, Classes};
 use crate::facts::Fact;
 use crate::findings::{Finding, Risk, quoted};
@@ -210,6 +210,10 @@ impl<'a> Tally<'a> {
         let holds = || self.holds.values().chain(self.otherwise.values());
         let risks: BTreeSet<_> = findings.iter().filter(|it| !it.accepted).map(|it| it.name.as_str()).collect();
         let failed = self.gaps.iter().any(|gap| *gap != Gap::Unchecked);
+        let passes_own_role = risks.iter().eq([&Risk::PassesRole.name()])
+            && !(failed || self.doubtful)
+            && self.suspected.is_empty()
+            && own_roles::passes_only_own(question);
         let mut why: Vec<_> = failed.then(|| failure(question)).into_iter().collect();
         if !risks.is_empty() {
             why.push(format!("It carries a risk that no rule accepts: {}.", Vec::from_iter(risks).join(", ")));
@@ -221,7 +225,7 @@ impl<'a> Tally<'a> {
         let has_reason = !why.is_empty();
         let suspected = self.suspected.values().filter(|matched| !has_reason || is_telling(matched));
         why.extend(suspected.map(RuleMatch::reason).take(MAX_REASONS));
-        let only_otherwise = why.is_empty() && self.holds.is_empty();
+        let only_otherwise = (why.is_empty() || passes_own_role) && self.holds.is_empty();
         // A hold that only might apply explains little beside the finding that says so.
         let explains = |matched: &&RuleMatch| why.is_empty() || !matches!(matched.truth, Truth::Unknown(_));
         let why: Vec<_> =
@@ -242,7 +246,8 @@ impl<'a> Tally<'a> {
             approvers,
             // One operator gives a grant, and types nothing.
             grantable: only_otherwise && approvers == 1 && confirm.is_none(),
-            held: self.held,
+            passes_own_role,
+            held: if passes_own_role { question.classes.iter().fold(self.held, Classes::with) } else { self.held },
             ..common
         }
     }

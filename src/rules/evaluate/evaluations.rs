@@ -65,7 +65,7 @@ pub fn of<'a>(
     match question.facts {
         None => add(question.classes, None, false, TargetView::unknown(Gap::Unread)),
         Some(facts) if facts.guessed => add(question.classes, None, false, TargetView::unknown(Gap::Unchecked)),
-        Some(_) if !has_subject => add(question.classes, None, false, TargetView::default()),
+        Some(_) if !has_subject => add(question.classes, None, false, TargetView::none(&slice.inputs, question)),
         Some(_) => {}
     }
     evaluations

@@ -36,7 +36,7 @@ pub fn of<'a>(
         let unseen = match through.unseen {
             Some(UnseenTarget::Unknown) => Some(TargetView::unknown(*gap)),
             Some(UnseenTarget::New) => Some(TargetView::unnamed(*gap)),
-            None => through.targets.is_empty().then(TargetView::default),
+            None => through.targets.is_empty().then(|| TargetView::none(&naming.inputs, &asked)),
         };
         for (target, view) in listed.chain(unseen.map(|view| (None, view))) {
             for class in asked.classes.iter() {

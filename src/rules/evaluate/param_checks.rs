@@ -47,12 +47,24 @@ pub struct Check {
 
 /// The findings, and whether a value that a check reads is masked.
 pub fn run(call: &Call, account: &str, completeness: Completeness) -> (Vec<Finding>, bool) {
-    let checks = match &*CHECKS {
-        Ok(checks) => checks,
-        Err(error) => return (vec![Finding::new(Risk::UnreadablePolicy, error)], false),
-    };
+    match &*CHECKS {
+        Ok(checks) => {
+            let Search { findings, masked, .. } = search(checks, call, account, completeness);
+            (findings, masked)
+        }
+        Err(error) => (vec![Finding::new(Risk::UnreadablePolicy, error)], false),
+    }
+}
+
+/// Each value that has the finding `passes-role`.
+pub fn passed_roles(call: &Call, account: &str) -> Vec<Value> {
+    CHECKS.as_ref().map(|checks| search(checks, call, account, Completeness::Clear).roles).unwrap_or_default()
+}
+
+fn search<'a>(checks: &'a Checks, call: &Call, account: &'a str, completeness: Completeness) -> Search<'a> {
     let service = call.op.service;
-    let mut search = Search { service, account, completeness, checks, findings: Vec::new(), masked: false };
+    let mut search =
+        Search { service, account, completeness, checks, findings: Vec::new(), roles: Vec::new(), masked: false };
     search.members(call.op.input(), &call.params, false);
 
     let listed = checks.by_operation.get(call.op.id()).into_iter().flatten().filter_map(|at| checks.all.get(*at));
@@ -66,7 +78,7 @@ pub fn run(call: &Call, account: &str, completeness: Completeness) -> (Vec<Findi
             }
         }
     }
-    (search.findings, search.masked)
+    search
 }
 
 impl Checks {
@@ -106,6 +118,7 @@ struct Search<'a> {
     completeness: Completeness,
     checks: &'a Checks,
     findings: Vec<Finding>,
+    roles: Vec<Value>,
     masked: bool,
 }
 
@@ -138,6 +151,7 @@ impl Search<'_> {
             return;
         }
         let found = reading.findings(&unquoted(value), self.account);
+        self.roles.extend(found.iter().any(|finding| finding.is(Risk::PassesRole)).then(|| value.clone()));
         // Details go to the log, where a secret must not.
         let hide = |finding| Finding { detail: "in a secret parameter".to_owned(), ..finding };
         self.findings.extend(found.into_iter().map(|finding| if secret { hide(finding) } else { finding }));

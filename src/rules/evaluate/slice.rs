@@ -128,7 +128,8 @@ fn is_constant(rule: &Rule) -> bool {
 
 fn needs(rule: &Rule, op: Op) -> Needs {
     let of_input = |input: &Input| match input {
-        Input::Tag(_) | Input::Mark(_) | Input::TargetHistory(_) => Needs::Facts,
+        Input::Creator => Needs::Creators,
+        Input::Tag(_) | Input::Mark(_) | Input::New | Input::TargetHistory(_) => Needs::Facts,
         Input::Name | Input::Arn if !resource_types::has_exact_names(&op.service.name) => Needs::Facts,
         Input::Name | Input::Arn | Input::Kind => Needs::Targets,
         _ => Needs::Nothing,

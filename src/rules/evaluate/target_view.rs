@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{history_keys, resource_types};
 use crate::facts::{Fact, Mark, Resource, Target};
+use crate::recipes;
 use crate::rules::language::condition::Gap;
 use crate::rules::language::inputs::Input;
 use crate::rules::question::Question;
@@ -21,6 +22,8 @@ pub struct TargetView<'a> {
     own_tags: BTreeMap<&'a str, &'a str>,
     pub protected: bool,
     pub production: bool,
+    pub creator: &'a str,
+    pub is_new: bool,
     /// Milliseconds, by `@remember` rule.
     pub since: BTreeMap<&'a str, i64>,
     kind_gap: Option<Gap>,
@@ -30,6 +33,8 @@ pub struct TargetView<'a> {
     protected_gap: Option<Gap>,
     production_gap: Option<Gap>,
     since_gap: Option<Gap>,
+    creator_gap: Option<Gap>,
+    new_gap: Option<Gap>,
 }
 
 impl<'a> TargetView<'a> {
@@ -44,6 +49,8 @@ impl<'a> TargetView<'a> {
             protected_gap: gap,
             production_gap: gap,
             since_gap: gap,
+            creator_gap: gap,
+            new_gap: gap,
             ..Self::default()
         }
     }
@@ -51,7 +58,14 @@ impl<'a> TargetView<'a> {
     /// A resource that is yet to be made, under a name that is not known.
     pub fn unnamed(gap: Gap) -> Self {
         let gap = Some(gap);
-        Self { kind_gap: gap, name_gap: gap, arn_gap: gap, ..Self::default() }
+        Self { kind_gap: gap, name_gap: gap, arn_gap: gap, is_new: true, ..Self::default() }
+    }
+
+    /// For a call that has no subject.
+    pub fn none(inputs: &BTreeSet<Input>, question: &Question) -> Self {
+        let is_new =
+            inputs.contains(&Input::New) && question.classes.is_change() && recipes::would_make(question.call.op, None);
+        Self { is_new, ..Self::default() }
     }
 
     pub fn of(target: &'a Target, inputs: &'a BTreeSet<Input>, question: &Question) -> Self {
@@ -86,6 +100,12 @@ impl<'a> TargetView<'a> {
         view.kind = shown(Input::Kind, &target.kind);
         view.name = shown(Input::Name, &target.name);
         view.arn = shown(Input::Arn, &target.arn);
+        // Where no lookup will ever tell, it is nobody's.
+        let pending = gap.filter(|gap| *gap != Gap::Unchecked);
+        let has_creators = question.facts.is_some_and(|facts| facts.has_creators);
+        (view.creator_gap, view.new_gap) = (pending.or((!has_creators).then_some(Gap::Unread)), pending);
+        view.creator = shown(Input::Creator, target.created.as_ref().map_or("", |created| &created.by));
+        view.is_new = inputs.contains(&Input::New) && recipes::would_make(question.call.op, Some(target));
         let since = |input: &'a Input| {
             let Input::TargetHistory(rule) = input else { return None };
             Some((rule.as_str(), question.history?.millis_since(&history_keys::target_key(rule, question, target)?)?))
@@ -116,6 +136,8 @@ impl<'a> TargetView<'a> {
             Input::Tag(_) => self.tags_gap,
             Input::Mark(Mark::Protected) => self.protected_gap,
             Input::Mark(Mark::Production) => self.production_gap,
+            Input::Creator => self.creator_gap,
+            Input::New => self.new_gap,
             Input::TargetHistory(_) => self.since_gap,
             _ => None,
         }

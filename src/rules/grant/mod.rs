@@ -5,9 +5,13 @@
 mod compiled;
 mod limits;
 mod offer;
+mod own;
+#[cfg(test)]
+mod own_tests;
 #[cfg(test)]
 mod tests;
 mod text;
 
 pub use compiled::Grant;
 pub use offer::{Offer, offers};
+pub use own::confined;

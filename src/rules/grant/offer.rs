@@ -7,8 +7,8 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::compiled::Grant;
-use super::limits;
 use super::text::{self, Allowance, GrantText, Reach};
+use super::{limits, own};
 use crate::catalog::{Arn, Class, Pattern};
 use crate::facts::{Fact, Preparation, Role, Target};
 use crate::findings::quoted;
@@ -36,7 +36,7 @@ static FAMILIES: LazyLock<Families> =
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Offer {
     /// A word to choose it by: `terraform-state`, `read-back`, `cdk-roles`, `new-assets`, `targets`, `subfolder`, `folder`, `bucket`,
-    /// `operation`, `service`, `writes` or `build`.
+    /// `operation`, `service`, `writes`, `build` or `own`.
     pub scope: String,
     /// What it allows, in a line.
     pub title: String,
@@ -245,9 +245,15 @@ impl<'a> Offers<'a> {
         self.offer_wide("writes", title, MANY, anything(&["write"]));
 
         // Terraform reads back the secrets that it wrote, and sees a marker as a change.
-        let build = anything(&["read", "read-secret", "write", "permissions", "execute"]);
-        let title = "Build anything: write, change permissions, plant code and read secrets, but no deletes";
-        self.offer_wide("build", title, MANY, Allowance { unscreen: true, ..build });
+        let confined = |classes| Allowance { unscreen: true, ..anything(classes).with(own::CLAUSE) };
+        let title = "Create things within the cost cap, and change and read the secrets of what this agent created, but no deletes";
+        self.offer_wide("build", title, MANY, confined(&["read", "read-secret", "write", "permissions", "execute"]));
+        let title =
+            "Create things within the cost cap, and change, read the secrets of and delete what this agent created";
+        let all = ["read", "read-data", "read-secret", "write", "destroy", "permissions", "execute"];
+        if self.offer_wide("own", title, MANY, confined(&all)) {
+            self.made.last_mut().into_iter().for_each(|offer| offer.hours = WORKING_DAY);
+        }
     }
 
     /// With a payload or template that makes it something more, such as user data or a delete, it is another matter.
@@ -260,7 +266,7 @@ impl<'a> Offers<'a> {
     }
 
     /// Repeats `wide` for the resources on the card that a grant has to name.
-    fn offer_wide(&mut self, scope: &str, title: &str, count: u32, wide: Allowance) {
+    fn offer_wide(&mut self, scope: &str, title: &str, count: u32, wide: Allowance) -> bool {
         let (mut by_kind, mut buckets) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for target in self.subjects().filter(|target| limits::must_be_named(self.question, target)) {
             if target.kind != OBJECT {
@@ -277,20 +283,27 @@ impl<'a> Offers<'a> {
             Allowance { reach: Reach::Only { kind: kind.to_owned(), region, names: Box::new(names) }, ..wide.clone() }
         });
         let allowances = [wide.clone()].into_iter().chain(named).collect();
-        let stores = if self.question.classes.contains(Class::Destroy) { " and stores of data" } else { "" };
-        self.offer(scope, format!("{title} (of production{stores}, only what this card names)"), count, allowances);
+        let destroys = self.question.classes.contains(Class::Destroy) || scope == "own";
+        let stores = if destroys { " and stores of data" } else { "" };
+        let made = if wide.clause.as_deref() == Some(own::CLAUSE) { " or this grant creates" } else { "" };
+        self.offer(
+            scope,
+            format!("{title} (of production{stores}, only what this card names{made})"),
+            count,
+            allowances,
+        )
     }
 
     /// Adds the offer if it covers the call.
     fn offer(&mut self, scope: &str, mut title: String, count: u32, mut allowances: Vec<Allowance>) -> bool {
         if self.decision.reads_back {
             allowances.iter_mut().for_each(|allowance| allowance.unscreen = true);
-            title += if matches!(scope, "read-back" | "build") { "" } else { ", with secrets" };
+            title += if matches!(scope, "read-back" | "build" | "own") { "" } else { ", with secrets" };
         }
         let Question { agent, account, call, .. } = *self.question;
         // A whole configuration reaches global services, and often a second region.
         let is_everywhere =
-            matches!(scope, "read-back" | "build") || allowances.iter().all(|it| self.is_global(&it.reach));
+            matches!(scope, "read-back" | "build" | "own") || allowances.iter().all(|it| self.is_global(&it.reach));
         let region = (!is_everywhere).then_some(call.region.as_str());
         let text = GrantText { agent, account, region, allowances }.to_string();
         let covers =

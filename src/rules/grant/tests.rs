@@ -22,17 +22,17 @@ fn delete(name: &str) -> Asked {
     object("s3:DeleteObject", &[Destroy], name)
 }
 
-fn offered(asked: &Asked) -> Vec<Offer> {
+pub(super) fn offered(asked: &Asked) -> Vec<Offer> {
     offers(&asked.question(), &asked.decide(&rules(&[READ, ASK])))
 }
 
 /// The offer with that scope, or the first.
-fn grant(asked: &Asked, scope: Option<&str>) -> Grant {
+pub(super) fn grant(asked: &Asked, scope: Option<&str>) -> Grant {
     let offer = offered(asked).into_iter().find(|offer| scope.is_none_or(|scope| offer.scope == scope));
     Grant::compile(&offer.unwrap().text).unwrap_or_else(|error| panic!("{error}"))
 }
 
-fn covers(grant: &Grant, asked: &Asked) -> bool {
+pub(super) fn covers(grant: &Grant, asked: &Asked) -> bool {
     grant.covers(&asked.question(), &asked.decide(&rules(&[READ, ASK])))
 }
 
@@ -40,7 +40,7 @@ fn covers(grant: &Grant, asked: &Asked) -> bool {
 fn a_sync_takes_one_grant_for_uploads_and_one_for_deletes() {
     let first = put("b/site/css/a.css");
     let scopes = Vec::from_iter(offered(&first).into_iter().map(|offer| offer.scope));
-    assert_eq!(scopes, ["folder", "targets", "subfolder", "bucket", "operation", "service", "writes", "build"]);
+    assert_eq!(scopes, ["folder", "targets", "subfolder", "bucket", "operation", "service", "writes"]);
     assert!(offered(&first).iter().all(|offer| Grant::compile(&offer.text).is_ok()));
 
     let uploads = grant(&first, None);
@@ -134,15 +134,20 @@ fn the_first_choice_is_wide_for_routine_work_and_narrow_for_the_rest() {
 #[test]
 fn a_build_grant_covers_an_apply_but_no_delete_and_no_secret_that_rules_keep() {
     let build = grant(&ask("ec2:CreateVpc", &[Write], json!({})), Some("build"));
-    assert!(covers(&build, &ask("iam:CreateRole", &[Permissions], json!({}))));
-    assert!(covers(&build, &ask("ssm:GetParameter", &[ReadData, ReadSecret], json!({}))));
-    assert!(!covers(&build, &delete("b/a")));
+    assert!(covers(&build, &ask("iam:CreateRole", &[Permissions], json!({})).on("iam:role", "r", Fact::Absent)));
+    let secret = ask("ssm:GetParameter", &[ReadData, ReadSecret], json!({})).on("ssm:parameter", "p", tagged(&[]));
+    assert!(!covers(&build, &secret) && covers(&build, &secret.made_by("builder", None)));
+    assert!(!covers(&build, &delete("b/a").made_by("builder", None)));
 
-    let get = |env| ask("lambda:GetFunction", &[Read], json!({})).on("lambda:function", "f", tagged(&[("env", env)]));
+    let get = |env| {
+        ask("lambda:GetFunction", &[Read], json!({}))
+            .on("lambda:function", "f", tagged(&[("env", env)]))
+            .made_by("builder", None)
+    };
     let keep = r#"@id("keep") forbid (principal, action in Action::"read-secret", resource)
         when { resource.hasTag("env") && resource.getTag("env") == "prod" };"#;
     let rules = rules(&[READ, ASK, keep]);
-    assert_eq!(build.needs(&rules, "builder", &get("dev").call, get("dev").classes), Needs::Facts);
+    assert_eq!(build.needs(&rules, "builder", &get("dev").call, get("dev").classes), Needs::Creators);
     assert!(build.unscreens(&rules, &get("dev").question()));
     assert!(!build.unscreens(&rules, &get("prod").question()));
     assert!(!grant(&put("b/a"), None).unscreens(&rules, &put("b/a").question()));
@@ -218,7 +223,7 @@ fn stored(operation: &str) -> Grant {
 fn a_grant_changes_production_only_where_its_card_named_it() {
     let live = || tagged(&[("Stage", "PROD")]);
     let item = |table, fact| ask("dynamodb:PutItem", &[Write], json!({})).on("dynamodb:table", table, fact);
-    for scope in ["operation", "service", "writes", "build"] {
+    for scope in ["operation", "service", "writes"] {
         let named = grant(&item("a", live()), Some(scope));
         assert!(covers(&named, &item("a", live())) && covers(&named, &item("b", tagged(&[]))), "{scope}");
         let namesake = ask("sqs:SendMessage", &[Write], json!({})).on("sqs:queue", "a", live());

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::limits;
+use super::{limits, own};
 
 /// Displays as the text for `Grant::compile`.
 #[derive(Clone, Debug)]
@@ -56,6 +56,9 @@ impl fmt::Display for GrantText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.allowances.iter().any(|allowance| matches!(allowance.reach, Reach::Anything)) {
             f.write_str(limits::NOTICE)?;
+        }
+        if self.allowances.iter().any(|allowance| allowance.clause.as_deref() == Some(own::CLAUSE)) {
+            f.write_str(own::NOTICE)?;
         }
         for (allowance, number) in self.allowances.iter().zip(1..) {
             let Allowance { actions, reach, unscreen, clause } = allowance;

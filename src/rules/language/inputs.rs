@@ -29,6 +29,9 @@ pub enum Input {
     Kind,
     Name,
     Arn,
+    Creator,
+    /// The call would make the target.
+    New,
     /// `None` where the key is computed, and so could be any.
     Tag(Option<String>),
     /// `resource.protected` or `resource.production`.
@@ -42,7 +45,17 @@ impl Input {
     }
 
     pub fn is_about_target(&self) -> bool {
-        matches!(self, Self::Kind | Self::Name | Self::Arn | Self::Tag(_) | Self::Mark(_) | Self::TargetHistory(_))
+        matches!(
+            self,
+            Self::Kind
+                | Self::Name
+                | Self::Arn
+                | Self::Creator
+                | Self::New
+                | Self::Tag(_)
+                | Self::Mark(_)
+                | Self::TargetHistory(_)
+        )
     }
 
     pub fn param_path(&self) -> Option<&[String]> {
@@ -148,12 +161,14 @@ fn attribute(variable: &Var, names: &[&str], param: fn(Vec<String>) -> Input) ->
         (Var::Resource, ["type"]) => Input::Kind,
         (Var::Resource, ["name"]) => Input::Name,
         (Var::Resource, ["arn"]) => Input::Arn,
+        (Var::Resource, ["createdBy"]) => Input::Creator,
+        (Var::Resource, ["new"]) => Input::New,
         (Var::Resource, ["protected"]) => Input::Mark(Mark::Protected),
         (Var::Resource, ["production"]) => Input::Mark(Mark::Production),
         (Var::Resource, ["since", rule]) => Input::TargetHistory((*rule).to_owned()),
         (Var::Resource, _) => {
             return unknown(
-                "`resource` has `arn`, `type`, `name`, `production`, `protected`, tags and `since[\"rule id\"]`",
+                "`resource` has `arn`, `type`, `name`, `createdBy`, `new`, `production`, `protected`, tags and `since[\"rule id\"]`",
             );
         }
         (Var::Action, _) => return unknown("`action` has no attributes"),

@@ -128,8 +128,10 @@ fn schema(rule: &Rule, selectors: &BTreeSet<&ActionName>, ops: &[Op]) -> Value {
     let since = record(rule.inputs.iter().filter_map(history_attribute).collect());
     let agent = json!({ "type": "Record", "attributes": { "name": text, "since": since } });
     let flag = json!({ "type": "Boolean" });
-    let attributes =
-        json!({ "arn": text, "type": text, "name": text, "since": since, "production": flag, "protected": flag });
+    let attributes = json!({
+        "arn": text, "type": text, "name": text, "createdBy": text, "since": since,
+        "new": flag, "production": flag, "protected": flag,
+    });
     let resource = json!({ "type": "Record", "attributes": attributes });
     let entity_types = json!({ "Agent": { "shape": agent }, "Resource": { "shape": resource, "tags": text } });
     json!({ "": { "entityTypes": entity_types, "actions": actions } })

@@ -8,7 +8,7 @@ use std::{fmt, fs};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::facts::{Change, Effect, Estimate, Fact, Facts, Inspection, Preparation, Resource};
+use crate::facts::{Change, Creation, Effect, Estimate, Fact, Facts, Inspection, Preparation, Resource};
 use crate::rules::decision::{Decision, Verdict};
 use crate::rules::evaluate::history_keys;
 use crate::rules::language::error::LoadError;
@@ -82,6 +82,10 @@ struct Example {
     tags: Tags,
     #[serde(default)]
     tags_of: BTreeMap<String, Tags>,
+    /// The agent that made every target, or one.
+    created_by: Option<String>,
+    #[serde(default)]
+    creator_of: BTreeMap<String, String>,
     #[serde(default)]
     lookup: Lookup,
     #[serde(default)]
@@ -162,11 +166,13 @@ impl Example {
             facts.targets.extend(new);
         }
         let names: Vec<_> = facts.targets.iter().map(|target| &target.name).collect();
-        if let Some(name) = self.tags_of.keys().find(|name| !names.contains(name)) {
+        if let Some(name) = self.tags_of.keys().chain(self.creator_of.keys()).find(|name| !names.contains(name)) {
             return Err(format!("{name:?} is not among the call's targets, {names:?}"));
         }
         for target in facts.targets.iter_mut().filter(|target| target.fact == Fact::NotRead) {
             let tags = self.tags_of.get(&target.name).unwrap_or(&self.tags).clone().into();
+            let creator = self.creator_of.get(&target.name).or(self.created_by.as_ref());
+            target.created = creator.map(|by| Creation { by: by.clone(), ..Creation::default() }.into());
             target.fact = match self.lookup {
                 Lookup::Found => Fact::Found(Resource { tags, ..Resource::default() }),
                 Lookup::Absent => Fact::Absent,
@@ -174,6 +180,7 @@ impl Example {
             };
         }
         facts.prepares = self.prepares;
+        facts.has_creators = true;
         facts.cost =
             self.cost.map(|it| Estimate { lines: vec![(String::new(), u64::from(it) * 100)], ..Estimate::default() });
         Ok(facts)

@@ -158,7 +158,10 @@ fn test_phrase(tree: &Expr, holds: bool) -> Option<String> {
         Expr::BinaryOp { op, left, right } => (op, left.as_ref(), right.as_ref()),
         Expr::Like { expr, pattern } => return Some(format!("{} {is} like \"{}\"", value(expr)?, glob(pattern))),
         Expr::GetAttr { attr, .. } if matches!(inputs::chain(tree), Some((Var::Resource, _))) => {
-            return Some(format!("the target {is} {}", attr.replace("production", "in production")));
+            return Some(format!(
+                "the target {is} {}",
+                attr.replace("production", "in production").replace("new", "what the call would create")
+            ));
         }
         Expr::GetAttr { .. } => return Some(format!("{} is {holds}", value(tree)?)),
         _ => return None,
@@ -206,7 +209,9 @@ fn attribute(variable: &Var, names: &[&str]) -> Option<String> {
         (Var::Principal, [] | ["name"]) => "the agent".to_owned(),
         (Var::Principal, ["since", rule]) => format!("the time since the agent's last `{rule}`"),
         (Var::Resource, ["since", rule]) => format!("the time since the target's last `{rule}`"),
-        (Var::Resource, [name]) => format!("the target's {}", name.replace("arn", "ARN")),
+        (Var::Resource, [name]) => {
+            format!("the target's {}", name.replace("arn", "ARN").replace("createdBy", "creator"))
+        }
         (Var::Context, ["params", path @ ..]) => format!("the parameter {}", path.join(".")),
         (Var::Context, ["cost"]) => "the estimate in dollars a month".to_owned(),
         (Var::Context, ["prepares"]) => "what it prepares".to_owned(),

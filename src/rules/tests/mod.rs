@@ -14,7 +14,7 @@ use std::sync::Arc;
 use super::question::Completeness;
 use super::*;
 use crate::catalog::{self, Class, Classes};
-use crate::facts::{Fact, Facts, Resource, Role, Target};
+use crate::facts::{Creation, Fact, Facts, Resource, Role, Target};
 use crate::value::Value;
 use crate::wire::Call;
 
@@ -42,7 +42,13 @@ pub fn ask(operation: &str, classes: &[Class], params: Value) -> Asked {
     let op = catalog::operation(operation).unwrap();
     let params = params.as_object().unwrap().clone();
     let call = Call { op, region: "us-east-1".into(), params, unknown: Vec::new(), payload: None };
-    Asked { agent: "builder", call, classes: classes.to_vec().into(), facts: Some(Facts::default()), history: None }
+    Asked {
+        agent: "builder",
+        call,
+        classes: classes.to_vec().into(),
+        facts: Some(Facts { has_creators: true, ..Facts::default() }),
+        history: None,
+    }
 }
 
 pub fn terminate(facts: impl IntoIterator<Item = Fact>) -> Asked {
@@ -68,6 +74,13 @@ impl Asked {
 
     pub fn from(self, kind: &str, name: &str, fact: Fact) -> Self {
         self.target(kind, name, Role::Source, fact)
+    }
+
+    /// Says who made the last target, and under which grant.
+    pub fn made_by(mut self, agent: &str, grant: Option<&str>) -> Self {
+        let created = Creation { by: agent.into(), grant: grant.map(Into::into), ..Creation::default() };
+        self.facts.as_mut().unwrap().targets.last_mut().unwrap().created = Some(created.into());
+        self
     }
 
     pub fn guessed(mut self) -> Self {
@@ -99,8 +112,15 @@ impl Asked {
     }
 
     fn target(mut self, kind: &str, name: &str, role: Role, fact: Fact) -> Self {
-        let target =
-            Target { kind: kind.into(), name: name.into(), arn: format!("arn:{name}"), role, fact, tier: None };
+        let target = Target {
+            kind: kind.into(),
+            name: name.into(),
+            arn: format!("arn:{name}"),
+            role,
+            fact,
+            tier: None,
+            created: None,
+        };
         self.facts.as_mut().unwrap().targets.push(target);
         self
     }

@@ -1,0 +1,76 @@
+//! The reads before and after a create that show what it made, and who made a later call's targets.
+
+use std::time::Duration;
+
+use http::header::DATE;
+use jiff::SignedDuration;
+use jiff::fmt::rfc2822::DateTimeParser;
+use tokio::time::Instant;
+
+use super::authorize::Release;
+use super::exchange::Received;
+use super::proposal::Proposal;
+use crate::action::awaited::{self, Creations};
+use crate::action::{Case, ownership};
+use crate::clock::later;
+use crate::facts::{Fact, Facts};
+use crate::gateway::shared::{Shared, members};
+use crate::recipes::{Earlier, Succeeded};
+use crate::rules::Verdict;
+use crate::store::StoreError;
+use crate::upstream::UpstreamReader;
+use crate::wire::Outcome;
+
+/// How long any of these may keep the agent waiting.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// AWS rounds its times down to seconds, and its clocks differ a little.
+const SLACK: SignedDuration = SignedDuration::from_secs(2);
+
+/// What was there before. `None` for a call that can make nothing.
+pub async fn list_earlier(shared: &Shared, proposal: &Proposal, case: &Case) -> Option<Box<Earlier>> {
+    if !(case.classes.is_change() && awaited::may_create(proposal.call.op)) {
+        return None;
+    }
+    if case.decision.verdict == Verdict::Deny {
+        return Some(Box::default());
+    }
+    Some(Box::pin(Earlier::list(&reader(shared, proposal), &proposal.call, &case.account)).await.into())
+}
+
+/// Nothing, unless it succeeded.
+pub async fn made(
+    shared: &Shared,
+    proposal: &Proposal,
+    Release { case, sent, .. }: &Release,
+    earlier: &Earlier,
+    received: &Received,
+) -> Option<Creations> {
+    let (Some(facts), Received::Whole(answer, Outcome::Succeeded { .. })) = (&case.facts, received) else {
+        return None;
+    };
+    let now = shared.clock.now();
+    let date = answer.headers().get(DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+    let answered = date.unwrap_or(now);
+    let between = (later(answered, -(now.duration_since(*sent) + SLACK)), later(answered, SLACK));
+    let succeeded = Succeeded { call: &proposal.call, account: &case.account, facts, earlier, between };
+    let mut made = succeeded.made(received.results(proposal).as_ref());
+    succeeded.bind(&reader(shared, proposal), &mut made).await;
+    succeeded.bind_unseen(&mut made);
+    Some(Creations { made, since: between.0 })
+}
+
+/// Says of each target who made it. One that is nobody's may have come with something that was made a moment ago.
+pub async fn add_creators(shared: &Shared, facts: &mut Facts, account: &str, region: &str) -> Result<(), StoreError> {
+    let add = |facts: &mut Facts| shared.store.view(|view| ownership::add_creators(view, facts, account, region));
+    add(facts)?;
+    let is_any_unowned = facts.targets.iter().any(|it| it.created.is_none() && matches!(it.fact, Fact::Found(_)));
+    if is_any_unowned && Box::pin(members::find(shared, Some((account, region)), Instant::now() + PATIENCE)).await? {
+        add(facts)?;
+    }
+    Ok(())
+}
+
+fn reader<'a>(shared: &'a Shared, proposal: &'a Proposal) -> UpstreamReader<'a> {
+    let reader = UpstreamReader::new(&shared.upstream, &proposal.identity, Some(&proposal.share));
+    reader.for_facts(proposal.agent()).until(Instant::now() + PATIENCE)
+}

@@ -1,0 +1,77 @@
+//! The members that a deployment has added, once it is over.
+
+use std::collections::BTreeMap;
+
+use futures_util::StreamExt;
+use jiff::{SignedDuration, Timestamp};
+
+use super::json::text;
+use super::resolve::Site;
+use super::source::{StackReader, StackResource};
+use super::types::NESTED;
+use crate::facts::{Effect, Inspection};
+use crate::recipes::{Added, Made, Origin, Reader};
+use crate::value::json;
+
+/// By path: the physical id that each had before, which is empty for one that is added.
+pub type Awaited = BTreeMap<String, String>;
+
+/// A stack that was last deployed later than this after the call shows somebody else's work.
+const START: SignedDuration = SignedDuration::from_mins(1);
+const LOOKUPS_AT_ONCE: usize = 8;
+
+/// The members that the call may make. What it imports was there before.
+pub fn awaited(inspection: &Inspection) -> Awaited {
+    let changes = inspection.changes.iter().filter(|change| {
+        change.effect == Effect::Add || change.effect.may_create() && !change.particulars.physical_id.is_empty()
+    });
+    changes.map(|change| (change.resource.clone(), change.particulars.physical_id.clone())).collect()
+}
+
+/// Those of `awaited` that are new. It leaves there the ones that cannot be told yet.
+pub async fn added(reader: &impl Reader, origin: Origin<'_>, stack: &str, awaited: &mut Awaited) -> Vec<Made> {
+    let source = StackReader { reader, site: Site { account: origin.account, region: origin.region } };
+    let Ok(answer) = source.ask("cloudformation:DescribeStacks", json!({ "StackName": stack })).await else {
+        return Vec::new();
+    };
+    let Some(described) = answer.get("Stacks").and_then(|stacks| stacks.item(0)) else { return Vec::new() };
+    let times = ["LastUpdatedTime", "CreationTime"].map(|member| text(described, member).parse::<Timestamp>().ok());
+    let deployed = times.into_iter().flatten().max().unwrap_or(origin.since);
+    if deployed.duration_since(origin.since) > START {
+        awaited.clear();
+    }
+    if awaited.is_empty() || text(described, "StackStatus").ends_with("_IN_PROGRESS") {
+        return Vec::new();
+    }
+    let Some(members) = members(&source, stack, awaited).await else { return Vec::new() };
+    let is_new = |path: &String, old: &String| members.get(path).is_some_and(|member| member.physical_id != *old);
+    // Until AWS shows this deployment, the rest may yet come.
+    awaited.retain(|path, old| is_new(path, old) || deployed < origin.since);
+    let mut lookups = Vec::new();
+    for (path, member) in members.iter().filter(|(path, _)| awaited.get(*path).is_some_and(|old| is_new(path, old))) {
+        let logical_id = path.rsplit('/').next().unwrap_or(path);
+        let added = Added { kind: &member.kind, logical_id, physical_id: &member.physical_id };
+        lookups.push(async move { Some((path, origin.member(reader, &added).await?)) });
+    }
+    let told: Vec<_> = futures_util::stream::iter(lookups).buffered(LOOKUPS_AT_ONCE).collect().await;
+    told.into_iter().flatten().flat_map(|(path, made)| awaited.remove(path).map(|_| made)).flatten().collect()
+}
+
+/// By path, with those of the nested stacks in which some are awaited.
+async fn members(
+    source: &StackReader<'_, impl Reader>,
+    stack: &str,
+    awaited: &Awaited,
+) -> Option<BTreeMap<String, StackResource>> {
+    let (mut members, mut stacks) = (BTreeMap::new(), vec![(String::new(), stack.to_owned())]);
+    while let Some((prefix, stack)) = stacks.pop() {
+        for (id, member) in source.deployed(&stack).await.ok()?.into_iter().flat_map(|it| it.members) {
+            let (path, inner) = (format!("{prefix}{id}"), format!("{prefix}{id}/"));
+            if member.kind == NESTED && awaited.keys().any(|path| path.starts_with(&inner)) {
+                stacks.push((inner, member.physical_id.clone()));
+            }
+            members.insert(path, member);
+        }
+    }
+    Some(members)
+}
