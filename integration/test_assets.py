@@ -73,7 +73,18 @@ def test_an_asset_that_is_there_is_not_replaced(gateway, direct, assets):
     assert stored(direct, assets) == {KEY: b"a colleague's"}
 
 
-def test_nor_is_one_that_arrives_after_the_gateway_has_looked(gateway, relay, direct, assets):
+@pytest.mark.parametrize(
+    ("present", "sent"), [(b"tiny", b"tiny"), (b"tiny!", b"tiny"), (b"tine", b"tiny"), (CODE, CODE)]
+)
+def test_only_a_short_one_may_be_sent_again_as_it_is(gateway, relay, direct, assets, present, sent):
+    key, is_passed = hashlib.md5(sent).hexdigest(), present == b"tiny"
+    etag = direct("s3").put_object(Bucket=assets, Key=key, Body=present)["ETag"]
+    expect("OK" if is_passed else HELD, upload(gateway, assets, Key=key, Body=sent))
+    assert [each.headers["if-match"] for each in relay.seen("PUT *")] == [etag] * is_passed
+    assert stored(direct, assets) == {key: present}
+
+
+def test_one_that_arrives_after_the_gateway_has_looked_is_not_replaced(gateway, relay, direct, assets):
     def overtaken(exchange):
         direct("s3").put_object(Bucket=assets, Key=KEY, Body=b"a colleague's")
         return exchange.forward()

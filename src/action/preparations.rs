@@ -27,6 +27,7 @@ const MAX_ROLES: usize = 16;
 pub struct Upload {
     pub agent: String,
     pub etag: String,
+    pub sha256: Option<String>,
     pub is_named_for_content: bool,
 }
 
@@ -69,6 +70,11 @@ pub fn add_to(view: &View<'_>, facts: &mut Facts, account: &str, region: &str) -
 }
 
 fn describe(upload: Option<Upload>, state: &mut Params) {
+    // Under a KMS key, the same content gets another ETag each time.
+    if let Some(sha256) = upload.as_ref().and_then(|upload| upload.sha256.as_deref()) {
+        state.remove("ETag");
+        state.insert("SHA-256".into(), sha256.into());
+    }
     let content = match upload.as_ref().is_some_and(|upload| upload.is_named_for_content) {
         true => "is what its name is the hash of",
         false => "not checked against its name",

@@ -31,6 +31,8 @@ for (let number = 0; number < 8; number++) {
 }
 new sqs.Queue(new NestedStack(stack, "Inner"), "Letters", { queueName: `${name}-inner` });
 new cdk.aws_s3_assets.Asset(stack, "Settings", { path: "inner.yaml" }).grantRead(role);
+// CDK uploads one this short on every deploy.
+new cdk.aws_s3_assets.Asset(stack, "Short", { path: "code/Run" });
 if (isChanged) {
   new sns.Topic(stack, "News", { topicName: name }).grantPublish(role);
   table.grantReadData(new iam.Role(stack, "Reader", { assumedBy: new iam.ServicePrincipal("states.amazonaws.com") }));

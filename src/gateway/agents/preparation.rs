@@ -59,5 +59,6 @@ pub fn uploaded(proposal: &Proposal, authority: Authority, received: &Received) 
     let Proposal { call, is_named_for_content, .. } = proposal;
     let asset = Asset::ended_by(call).filter(|_| is_named_for_content.is_some() || authority != Authority::Rule)?;
     let (agent, etag) = (proposal.agent().to_owned(), received.results(proposal)?.get("ETag")?.as_str()?.to_owned());
-    Some((asset.name(), Upload { agent, etag, is_named_for_content: *is_named_for_content == Some(true) }))
+    let sha256 = call.payload.as_ref().and_then(|payload| payload.sha256.clone());
+    Some((asset.name(), Upload { agent, etag, sha256, is_named_for_content: *is_named_for_content == Some(true) }))
 }

@@ -12,7 +12,9 @@ mod zip;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
 use self::hashes::Hash;
 pub(super) use self::references::References;
@@ -22,7 +24,7 @@ use crate::facts::{Fact, Facts};
 use crate::recipes::{self, Reader};
 use crate::text::unquoted;
 use crate::value::{Value, json};
-use crate::wire::Call;
+use crate::wire::{Call, Payload};
 
 #[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
 static FILE: LazyLock<File> =
@@ -33,6 +35,7 @@ static FILE: LazyLock<File> =
 struct File {
     starts: Vec<String>,
     ends: Vec<String>,
+    always_sent: u64,
     parameters: BTreeMap<String, Pattern>,
     keys: Keys,
     tag: Tag,
@@ -83,8 +86,9 @@ pub fn starts() -> &'static [String] {
     &FILE.starts
 }
 
-/// The conditions with which S3 itself refuses an object that is there, and a bucket of another account.
+/// The conditions with which S3 itself refuses an object that is there, or has changed, and a bucket of another account.
 const ONLY_NEW: &str = "IfNoneMatch";
+const ONLY_SAME: &str = "IfMatch";
 const ONLY_OURS: &str = "ExpectedBucketOwner";
 const SHORTEST_HASH: usize = 32;
 
@@ -132,13 +136,26 @@ impl<'a> Asset<'a> {
     /// facts must be fresh.
     pub async fn is_addition(&self, reader: &impl Reader, facts: &Facts, account: &str) -> bool {
         let is_new = match is_among(self.call.op, &FILE.ends) {
-            true => self.replaces_nothing(facts, account),
+            true => self.replaces_nothing(facts, account) || self.is_sent_again(reader, facts, account).await,
             false => facts.targets.first().is_some_and(|object| object.is_missing_part()),
         };
         is_new
             && recipes::conditions(self.call, facts, account).contains_key(ONLY_OURS)
             && (has_tag(facts) || self.is_in_bucket_of_tool(reader).await)
             && self.has_no_key_of_its_own(reader).await
+    }
+
+    /// Whether it is too short for its tool to notice, and puts the very bytes that are there in their place.
+    async fn is_sent_again(&self, reader: &impl Reader, facts: &Facts, account: &str) -> bool {
+        let Some(Payload { sha256: Some(sha256), length: Some(length) }) = &self.call.payload else { return false };
+        let conditions = recipes::conditions(self.call, facts, account);
+        let Some(etag) = conditions.get(ONLY_SAME).filter(|_| *length <= FILE.always_sent) else { return false };
+        // One byte more than it should have.
+        let range = format!("bytes=0-{length}");
+        let which = json!({ "Bucket": self.bucket, "Key": self.key, "IfMatch": etag.clone(), "Range": range });
+        let present = recipes::ask(reader, "s3:GetObject", &self.call.region, which).await.ok();
+        let present = present.and_then(|object| BASE64_STANDARD.decode(text(&object, "Body")).ok());
+        present.is_some_and(|content| hex::encode(Sha256::digest(content)) == *sha256)
     }
 
     fn bucket_of_tool(&self) -> Option<&'static Bucket> {

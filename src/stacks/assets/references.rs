@@ -31,7 +31,7 @@ const MAX_OBJECTS: usize = 500;
 /// The longest bucket name and key.
 const MAX_NAME: usize = 63 + 1024;
 const READS_AT_ONCE: usize = 8;
-const SHOWN: [&str; 3] = ["ContentLength", "ETag", "LastModified"];
+const SHOWN: [&str; 2] = ["ContentLength", "ETag"];
 
 impl References {
     /// False if that makes too many.
