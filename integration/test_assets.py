@@ -215,6 +215,19 @@ def test_an_upload_in_parts_replaces_none_either(gateway, relay, direct, assets,
     assert is_overtaken or relay.seen("POST *")[-1].headers["if-none-match"] == "*"
 
 
+@pytest.mark.parametrize(("member", "code"), [("StagingBucket", HELD), ("SamCliSourceBucket", HELD), ("Site", "OK")])
+def test_whoever_deploys_a_tools_bucket_does_not_own_the_assets_in_it(serve, direct, name, member, code):
+    stacks = '@id("stacks") permit (principal, action == Action::"cloudformation:CreateStack", resource);'
+    own = '@id("own") permit (principal, action, resource) when { resource.createdBy == principal.name };'
+    gateway = serve(DEFAULT + stacks + own)
+    template = json.dumps({"Resources": {member: {"Type": "AWS::S3::Bucket", "Properties": {"BucketName": name}}}})
+    client(gateway.env(), "cloudformation").create_stack(StackName=name, TemplateBody=template)
+    direct("cloudformation").get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig={"Delay": 1})
+    direct("s3").put_object(Bucket=name, Key=KEY, Body=CODE)
+    expect(code, upload(gateway, name, Body=b"other"))
+    assert stored(direct, name) == {KEY: b"other" if code == "OK" else CODE}
+
+
 def draft(cloudformation, name, resources, **params):
     """Makes a change set, and gives what names it."""
     params = {"ChangeSetName": "first", "ChangeSetType": "CREATE", "Capabilities": ["CAPABILITY_IAM"]} | params

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 
+use super::assets;
 use super::json::text;
 use super::resolve::Site;
 use super::source::{StackReader, StackResource};
@@ -20,11 +21,12 @@ pub type Awaited = BTreeMap<String, String>;
 const START: SignedDuration = SignedDuration::from_mins(1);
 const LOOKUPS_AT_ONCE: usize = 8;
 
-/// The members that the call may make. What it imports was there before.
+/// The members that the call may make. What it imports was there before, and a tool's bucket is for everyone's assets.
 pub fn awaited(inspection: &Inspection) -> Awaited {
     let changes = inspection.changes.iter().filter(|change| {
         change.effect == Effect::Add || change.effect.may_create() && !change.particulars.physical_id.is_empty()
     });
+    let changes = changes.filter(|change| !assets::is_bucket_of_tool(change));
     changes.map(|change| (change.resource.clone(), change.particulars.physical_id.clone())).collect()
 }
 

@@ -20,7 +20,7 @@ use self::hashes::Hash;
 pub(super) use self::references::References;
 use super::json::{list, text};
 use crate::catalog::{Op, Pattern};
-use crate::facts::{Fact, Facts};
+use crate::facts::{Change, Fact, Facts};
 use crate::recipes::{self, Reader};
 use crate::text::unquoted;
 use crate::value::{Value, json};
@@ -86,6 +86,11 @@ pub fn starts() -> &'static [String] {
     &FILE.starts
 }
 
+pub(super) fn is_bucket_of_tool(member: &Change) -> bool {
+    member.kind == BUCKET && FILE.buckets.iter().any(|bucket| bucket.resource == member.resource)
+}
+
+const BUCKET: &str = "AWS::S3::Bucket";
 /// The conditions with which S3 itself refuses an object that is there, or has changed, and a bucket of another account.
 const ONLY_NEW: &str = "IfNoneMatch";
 const ONLY_SAME: &str = "IfMatch";
@@ -168,7 +173,7 @@ impl<'a> Asset<'a> {
         let listed = recipes::ask(reader, "cloudformation:ListStackResources", &self.call.region, which).await;
         listed.iter().flat_map(|page| list(page, "StackResourceSummaries")).any(|member| {
             ["ResourceType", "LogicalResourceId", "PhysicalResourceId"].map(|field| text(member, field))
-                == ["AWS::S3::Bucket", resource, self.bucket]
+                == [BUCKET, resource, self.bucket]
         })
     }
 
