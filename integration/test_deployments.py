@@ -34,13 +34,18 @@ def test_opentofu_applies_and_destroys_a_platform(serve, upstream, strict, direc
 
     # This also has MiniStack load each service, during which it answers nothing.
     assert made() == [0] * 7
-    printed, apply = work(gateway, f"{SCRIPTS}/tofu-init.sh platform.tf; tofu apply -auto-approve", "build")
+    printed, apply = work(gateway, f"{SCRIPTS}/tofu-init.sh platform.tf; tofu apply -auto-approve", "own")
     assert "42 added" in printed
     assert made() == [1, 1, 1, 1, 1, 1, 2]
     assert strict.lag.felt
     _, plan = work(gateway, "tofu plan -detailed-exitcode")
+    edits = "-e 's/= 14/= 30/' -e 's/web:1/web:2/' -e 's/main.handle/main.other/' -e 's/5432/5433/'"
+    printed, change = work(
+        gateway, f"sed -i {edits} platform.tf; tofu apply -auto-approve; tofu plan -detailed-exitcode"
+    )
+    assert "1 added, 6 changed, 1 destroyed" in printed
     printed, destroy = work(gateway, "tofu destroy -auto-approve")
     assert "42 destroyed" in printed
     assert made() == [0] * 7
-    assert (len(apply), len(plan)) == (5, 0)
-    assert len(destroy) <= 29
+    # The grant, and the database twice: the emulator has no price for it, so it is not made under the grant.
+    assert (apply[1:], plan, change, destroy) == (["rds:CreateDBInstance"], [], [], ["rds:DeleteDBInstance"])
