@@ -3,74 +3,26 @@
 //! A tool names each for a hash, and does not upload one whose name it finds taken. So whoever can add an object under
 //! such a name chooses what a colleague's deploy will run, unless the content is what the name says.
 
+mod format;
 mod hashes;
 mod references;
 #[cfg(test)]
 mod tests;
 mod zip;
 
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+use self::format::{Bucket, FILE, File, Tag, hash_in};
 use self::hashes::Hash;
 pub(super) use self::references::References;
 use super::json::{list, text};
-use crate::catalog::{Op, Pattern};
+use crate::catalog::Op;
 use crate::facts::{Change, Fact, Facts};
 use crate::recipes::{self, Reader};
 use crate::text::unquoted;
 use crate::value::{Value, json};
 use crate::wire::{Call, Payload};
-
-#[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
-static FILE: LazyLock<File> =
-    LazyLock::new(|| toml::from_str(include_str!("../../../catalog/assets.toml")).expect("assets.toml is valid"));
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    starts: Vec<String>,
-    ends: Vec<String>,
-    always_sent: u64,
-    parameters: BTreeMap<String, Pattern>,
-    keys: Keys,
-    tag: Tag,
-    buckets: Vec<Bucket>,
-    references: references::Members,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Keys {
-    folders: Pattern,
-    names: Vec<Name>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Name {
-    form: Pattern,
-    hashes: Vec<Hash>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Tag {
-    key: String,
-    value: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Bucket {
-    name: Pattern,
-    stack: String,
-    resource: String,
-}
 
 /// A call on an object whose key has the form of an asset's.
 pub struct Asset<'a> {
@@ -95,7 +47,6 @@ const BUCKET: &str = "AWS::S3::Bucket";
 const ONLY_NEW: &str = "IfNoneMatch";
 const ONLY_SAME: &str = "IfMatch";
 const ONLY_OURS: &str = "ExpectedBucketOwner";
-const SHORTEST_HASH: usize = 32;
 
 impl<'a> Asset<'a> {
     /// The one whose upload `call` starts, with no parameter that the tools leave out.
@@ -134,7 +85,8 @@ impl<'a> Asset<'a> {
 
     /// Whether it is sent with a condition that keeps it from replacing an object.
     pub fn replaces_nothing(&self, facts: &Facts, account: &str) -> bool {
-        recipes::conditions(self.call, facts, account).contains_key(ONLY_NEW)
+        self.call.params.get(ONLY_NEW).is_some_and(|given| given == "*")
+            || recipes::conditions(self.call, facts, account).contains_key(ONLY_NEW)
     }
 
     /// Whether it can only add an object to one of the account's own asset buckets, where others can read it. The
@@ -187,14 +139,6 @@ impl<'a> Asset<'a> {
             rule.get("ApplyServerSideEncryptionByDefault").and_then(|it| it.get("KMSMasterKeyID")) == Some(given)
         })
     }
-}
-
-/// The hash that an asset's key has, and the ways in which it may have been made.
-fn hash_in(key: &str) -> Option<(&str, &'static [Hash])> {
-    let (folders, name) = key.split_at(key.rfind('/').map_or(0, |at| at + 1));
-    let hash = name.split('.').next().filter(|hash| hash.len() >= SHORTEST_HASH)?;
-    let Name { hashes, .. } = FILE.keys.names.iter().find(|it| it.form.is_match(name))?;
-    FILE.keys.folders.is_match(folders).then_some((hash, hashes))
 }
 
 fn is_among(op: Op, operations: &[String]) -> bool {

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::StreamExt;
-use serde::Deserialize;
 
-use super::{FILE, hash_in};
+use super::format::{FILE, Members, hash_in};
 use crate::facts::{EXISTS, UNREAD};
 use crate::recipes::{self, ReadError, Reader};
 use crate::stacks::json::text;
@@ -13,14 +12,6 @@ use crate::stacks::resolve::{is_unknown, own_resource};
 use crate::stacks::url::s3_object;
 use crate::value::{Value, json};
 use crate::wire::Params;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Members {
-    buckets: Vec<String>,
-    keys: Vec<String>,
-    versions: Vec<String>,
-}
 
 /// Each a bucket and a key.
 #[derive(Default)]
