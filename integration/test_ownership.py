@@ -290,3 +290,57 @@ def test_an_instance_and_what_came_with_it_are_terminated_together_and_never_wit
     direct("ec2").run_instances(**launch(ec2, f"{name}-theirs"))
     expect(DENIED, ec2.terminate_instances, InstanceIds=instances(direct, name) + instances(direct, f"{name}-theirs"))
     expect("OK", ec2.terminate_instances, InstanceIds=instances(direct, name))
+
+
+def test_own_has_a_cap_under_rules_that_have_none(serve, relay, name):
+    gateway = serve(READS + ASK_FIRST)
+    create = partial(agent(gateway)("kinesis").create_stream, ShardCount=3)
+    expect(HELD, create, StreamName=name)
+    gateway.grant(gateway.hold(), "--scope", "own")
+    expect("OK", create, StreamName=name)
+    assert "$50.00 a month" in expect(HELD, create, StreamName=f"{name}-second").message
+    expect(HELD, agent(gateway)("shield").create_subscription)
+    assert relay.changes() == ["CreateStream"]
+
+
+def test_own_deploys_changes_and_deletes_a_stack_unasked(own, gateway, direct, name):
+    for queue in ["first", "second"]:
+        members = {"Queue": {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": f"{name}-{queue}"}}}
+        (gateway.home / "stack.json").write_text(
+            json.dumps({"Resources": members | {"Topic": {"Type": "AWS::SNS::Topic"}}})
+        )
+        gateway.agent_shell("aws", "cloudformation", "deploy", "--template-file", "stack.json", "--stack-name", name)
+    assert queues(direct, f"{name}-second") == 1
+    own("cloudformation").delete_stack(StackName=name)
+    eventually(lambda: queues(direct, name) == 0)
+
+
+def test_a_member_that_failed_on_a_taken_name_is_not_its_deployers(serve, relay, direct, name):
+    mine, theirs = agent(serve(MAKERS_DESTROY)), make_bare_role(direct, name)
+    failed = f"""<ListStackResourcesResponse><ListStackResourcesResult><StackResourceSummaries><member>
+        <LogicalResourceId>Role</LogicalResourceId><PhysicalResourceId>{name}</PhysicalResourceId>
+        <ResourceType>AWS::IAM::Role</ResourceType><ResourceStatus>CREATE_FAILED</ResourceStatus>
+        </member></StackResourceSummaries></ListStackResourcesResult></ListStackResourcesResponse>"""
+    relay.on("ListStackResources", lambda _: Reply(200, failed.encode()), math.inf)
+    role = {"Type": "AWS::IAM::Role", "Properties": {"AssumeRolePolicyDocument": json.loads(TRUST)}}
+    body = json.dumps({"Resources": {"Role": role}})
+    mine("cloudformation").create_stack(StackName=name, TemplateBody=body, Capabilities=["CAPABILITY_IAM"])
+    describe = partial(direct("cloudformation").describe_stacks, StackName=name)
+    eventually(lambda: describe()["Stacks"][0]["StackStatus"] == "CREATE_COMPLETE")
+    expect(DENIED, mine("iam").delete_role, **theirs)
+    assert (relay.count("ListStackResources") > 0, relay.count("DeleteRole")) == (True, 0)
+
+
+def test_a_build_grant_from_before_ownership_is_confined(serve, postgres, relay, queue, name):
+    database = postgres.new_database()
+    gateway = serve(None, "--store", database)
+    expect(HELD, agent(gateway)("sns").create_topic, Name=name)
+    gateway.grant(gateway.hold(), "--scope", "build")
+    as_it_was = f"replace(convert_from(value, 'UTF8'), '\\nwhen {{ {MINE} || resource.new }}', '')"
+    where = f"position('grants/'::bytea in key) = 1 AND {as_it_was} <> convert_from(value, 'UTF8')"
+    rewrite = f"UPDATE countersign_state SET value = convert_to({as_it_was}, 'UTF8') WHERE {where}"
+    assert postgres.run(database, rewrite) == "UPDATE 1"
+    gateway.restart()
+    expect("OK", agent(gateway)("sns").create_topic, Name=name)
+    expect(HELD, agent(gateway)("sqs").send_message, QueueUrl=queue, MessageBody="hello")
+    assert relay.changes() == ["CreateTopic"]

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::ledger::unless_bad;
 use super::review::Declined;
 use super::{ActionId, Case, Event};
+use crate::cost;
 use crate::facts::{Estimate, Facts, money};
 use crate::rules::{self, Question, RuleSet, Verdict};
 use crate::store::{Lapsing, StoreError, Tx, View};
@@ -50,6 +51,8 @@ pub(super) enum Usable {
 
 /// By `agent/id`.
 const GRANTS: Lapsing<Given> = Lapsing::new("grants");
+/// For a grant over the agent's own things, where the rules have no cap. It is that of the default rules.
+const OWN_CAP_CENTS: u64 = 5000;
 
 /// A card gives each of its offers once at a time, so a request that is repeated does not double the calls allowed.
 pub fn give(tx: &mut Tx<'_>, grant: Given) -> Result<Result<Given, Declined>, StoreError> {
@@ -90,6 +93,12 @@ pub(super) fn first_usable(
         let grant = unless_bad(view.recall(&GRANTS, &key(&case.agent, *id)))?;
         let Some(grant) = grant.filter(|grant| grant.remaining > 0) else { continue };
         let total = grant.spent_cents.saturating_add(cents(case));
+        if cap.is_some_and(|cap| cap.is_over_own_cap(case, &grant, total)) {
+            let cap = money(OWN_CAP_CENTS);
+            let reason = format!("Grant {id} creates things for up to {cap} a month in all, and this call may go over");
+            usable = Usable::OverCap { rules: Vec::new(), reason };
+            continue;
+        }
         let Some(rules) = cap.and_then(|cap| cap.rules_against(case, total)) else { return Ok(Usable::Yes(*id)) };
         let reason =
             format!("With this call, grant {id} would have released {} a month, which is over the cap", money(total));
@@ -125,12 +134,18 @@ pub(super) fn refund_cost(tx: &mut Tx<'_>, case: &Case, id: ActionId) -> Result<
 impl CostCap {
     /// `None` for a call that would cost a grant nothing.
     pub fn of(case: &Case, rules: &Arc<RuleSet>, call: &Arc<Call>) -> Option<Box<Self>> {
-        (case.decision.grantable && cents(case) > 0)
+        (case.decision.grantable && (cents(case) > 0 || is_unpriced(case, call)))
             .then(|| Box::new(Self { rules: rules.clone(), call: call.clone() }))
+    }
+
+    fn is_over_own_cap(&self, case: &Case, grant: &Given, total: u64) -> bool {
+        let is_confined = || rules::is_confined(&rules::confined(&grant.permit));
+        (total > OWN_CAP_CENTS || is_unpriced(case, &self.call)) && !self.rules.has_cost_cap() && is_confined()
     }
 
     /// The cap is whatever the rules say of `context.cost`, so a grant may add up to what it could release at once.
     fn rules_against(&self, case: &Case, total: u64) -> Option<Vec<String>> {
+        (cents(case) > 0).then_some(())?;
         let cost = Some(Estimate { lines: vec![(String::new(), total)], ..Estimate::default() });
         let facts = Facts { cost, ..case.facts.clone()? };
         let decision = self.rules.decide(&Question { facts: Some(&facts), ..case.question(&self.call) });
@@ -142,6 +157,12 @@ impl CostCap {
 fn cents(case: &Case) -> u64 {
     let estimate = case.facts.as_ref().and_then(|facts| facts.cost.as_ref());
     estimate.filter(|_| case.decision.verdict != Verdict::Permit).map_or(0, Estimate::added_cents)
+}
+
+/// A costly call that has no estimate yet gets one for its card.
+fn is_unpriced(case: &Case, call: &Call) -> bool {
+    let estimate = case.facts.as_ref().and_then(|facts| facts.cost.as_ref());
+    estimate.map_or_else(|| cost::is_costly(call), |estimate| !estimate.gaps.is_empty())
 }
 
 fn update(tx: &mut Tx<'_>, case: &Case, id: ActionId, change: impl FnOnce(&mut Given)) -> Result<(), StoreError> {

@@ -20,7 +20,7 @@ mod tests;
 pub use charges::Charges;
 pub use decision::{Budget, Decision, Verdict};
 pub use grant::Grant;
-pub use grant::{Offer, confined, offers};
+pub use grant::{Offer, confined, is_confined, offers};
 pub use language::error::LoadError;
 pub use offline::examples::run_tests;
 pub use offline::replay::{RecordedBy, Replay};

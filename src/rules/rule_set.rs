@@ -59,6 +59,11 @@ impl RuleSet {
         self.enforced.contains(&Input::Prepares)
     }
 
+    /// Whether any rule in force reads the cost.
+    pub fn has_cost_cap(&self) -> bool {
+        self.enforced.contains(&Input::Cost)
+    }
+
     /// Whether a rule that can matter to the call reads this parameter.
     pub fn reads_param(&self, agent: &str, call: &Call, classes: Classes, name: &str) -> bool {
         let slice = self.slice(agent, call, classes);

@@ -6,12 +6,12 @@ use futures_util::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::assets;
-use super::json::text;
+use super::json::{list, text};
 use super::resolve::Site;
 use super::source::{StackReader, StackResource};
 use super::types::NESTED;
 use crate::facts::{Effect, Inspection};
-use crate::recipes::{Added, Made, Origin, Reader};
+use crate::recipes::{self, Added, Made, Origin, Reader};
 use crate::value::json;
 
 /// By path: the physical id that each had before, which is empty for one that is added.
@@ -33,9 +33,15 @@ pub fn awaited(inspection: &Inspection) -> Awaited {
 /// Those of `awaited` that are new. It leaves there the ones that cannot be told yet.
 pub async fn added(reader: &impl Reader, origin: Origin<'_>, stack: &str, awaited: &mut Awaited) -> Vec<Made> {
     let source = StackReader { reader, site: Site { account: origin.account, region: origin.region } };
-    let Ok(answer) = source.ask("cloudformation:DescribeStacks", json!({ "StackName": stack })).await else {
-        return Vec::new();
-    };
+    let answer =
+        match recipes::ask(reader, "cloudformation:DescribeStacks", origin.region, json!({ "StackName": stack })).await
+        {
+            Ok(answer) => answer,
+            Err(error) => {
+                awaited.retain(|_, _| error.may_pass());
+                return Vec::new();
+            }
+        };
     let Some(described) = answer.get("Stacks").and_then(|stacks| stacks.item(0)) else { return Vec::new() };
     let times = ["LastUpdatedTime", "CreationTime"].map(|member| text(described, member).parse::<Timestamp>().ok());
     let deployed = times.into_iter().flatten().max().unwrap_or(origin.since);
@@ -67,7 +73,11 @@ async fn members(
 ) -> Option<BTreeMap<String, StackResource>> {
     let (mut members, mut stacks) = (BTreeMap::new(), vec![(String::new(), stack.to_owned())]);
     while let Some((prefix, stack)) = stacks.pop() {
-        for (id, member) in source.deployed(&stack).await.ok()?.into_iter().flat_map(|it| it.members) {
+        let pages = source.pages("cloudformation:ListStackResources", json!({ "StackName": stack })).await.ok()?;
+        let listed = pages.iter().flat_map(|page| list(page, "StackResourceSummaries"));
+        // One that failed because its name was taken may be listed under that name.
+        for listed in listed.filter(|it| matches!(text(it, "ResourceStatus"), "CREATE_COMPLETE" | "UPDATE_COMPLETE")) {
+            let (id, member) = StackResource::listed(listed);
             let (path, inner) = (format!("{prefix}{id}"), format!("{prefix}{id}/"));
             if member.kind == NESTED && awaited.keys().any(|path| path.starts_with(&inner)) {
                 stacks.push((inner, member.physical_id.clone()));

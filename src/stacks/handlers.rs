@@ -77,6 +77,11 @@ pub fn knows_attachments(kind: &str) -> bool {
     TYPES.attached_to(kind).is_some()
 }
 
+/// Whether a member of this type changes only itself and resources that its properties name.
+pub fn is_attached_or_reviewed(kind: &str) -> bool {
+    TYPES.is_reviewed(kind) || TYPES.attached_to(kind).is_some_and(|paths| !paths.is_empty())
+}
+
 impl HandlerCall {
     /// What the call has for a member of `op`: null if it has none, and `None` if that is not known.
     pub fn parameter(&self, op: Op, member: &Member, change: &Change) -> Option<Value> {

@@ -45,7 +45,9 @@ use crate::wire::{Call, Params};
 
 pub use added::{Awaited, added, awaited};
 pub use guard::Guard;
-pub use handlers::{HandlerCall, calls_of, handler_calls, knows_attachments, reads_of, types_that_call};
+pub use handlers::{
+    HandlerCall, calls_of, handler_calls, is_attached_or_reviewed, knows_attachments, reads_of, types_that_call,
+};
 pub use json::text_of;
 pub use outline::outline;
 pub use resolve::{TemplateResource, is_unknown};

@@ -38,6 +38,15 @@ pub struct StackResource {
     pub physical_id: String,
 }
 
+impl StackResource {
+    /// With its logical id.
+    pub fn listed(summary: &Value) -> (String, Self) {
+        let [id, kind, physical_id] =
+            ["LogicalResourceId", "ResourceType", "PhysicalResourceId"].map(|key| text(summary, key).to_owned());
+        (id, Self { kind, physical_id })
+    }
+}
+
 pub struct ChangeSet {
     pub stack_id: String,
     pub stack_name: String,
@@ -63,11 +72,7 @@ impl<R: Reader> StackReader<'_, R> {
         let which = json!({ "StackName": text(stack, "StackId") });
         let pages = self.pages("cloudformation:ListStackResources", which.clone()).await?;
         let listed = pages.iter().flat_map(|page| list(page, "StackResourceSummaries"));
-        let members = listed.filter(|it| text(it, "ResourceStatus") != "DELETE_COMPLETE").map(|it| {
-            let [id, kind, physical_id] =
-                ["LogicalResourceId", "ResourceType", "PhysicalResourceId"].map(|key| text(it, key).to_owned());
-            (id, StackResource { kind, physical_id })
-        });
+        let members = listed.filter(|it| text(it, "ResourceStatus") != "DELETE_COMPLETE").map(StackResource::listed);
         Ok(Some(Deployed {
             name: text(stack, "StackName").to_owned(),
             role: text(stack, "RoleARN").to_owned(),
@@ -115,7 +120,7 @@ impl<R: Reader> StackReader<'_, R> {
         Ok(text(&answer, "TemplateBody").to_owned())
     }
 
-    async fn pages(&self, operation: &str, mut params: Value) -> Result<Vec<Value>, Unread> {
+    pub async fn pages(&self, operation: &str, mut params: Value) -> Result<Vec<Value>, Unread> {
         let mut pages = Vec::new();
         while pages.len() < MAX_PAGES {
             let page = self.read(operation, params.clone()).await.map_err(|error| unread(operation, &error))?;

@@ -139,8 +139,16 @@ impl Succeeded<'_> {
 
     /// Whether the name is the agent's choice, and not an id that AWS gave out.
     fn is_chosen(&self, name: &str) -> bool {
-        let last = name.rsplit('/').next().unwrap_or(name);
-        self.call.params.values().filter_map(Value::as_str).any(|given| given == name || given == last)
+        fn is_among(value: &Value, names: [&str; 2]) -> bool {
+            match value {
+                Value::Array(items) => items.iter().any(|item| is_among(item, names)),
+                Value::Object(members) => members.values().any(|member| is_among(member, names)),
+                value => value.as_str().is_some_and(|given| names.contains(&given)),
+            }
+        }
+        let is_arn = Arn::parse(name).is_some();
+        let last = name.rsplit(|letter| letter == '/' || is_arn && letter == ':').next().unwrap_or(name);
+        self.call.params.values().any(|value| is_among(value, [name, last]))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::facts::{Fact, Role, Target, Tier};
 use crate::recipes::format::embedded::{self, COMMON};
 use crate::recipes::format::name_form::NameForm;
 use crate::recipes::format::path::path_of;
+use crate::recipes::format::recipe::CreationNames;
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::resource_type::ResourceType;
 use crate::recipes::naming::name::joined;
@@ -58,6 +59,8 @@ impl Making {
                 }
             }
         }
+        let CreationNames { revival, from_source, .. } = &COMMON.creation;
+        all.retain(|name, _| !matches(revival.as_ref(), name) || matches(from_source.as_ref(), name));
         all
     }
 

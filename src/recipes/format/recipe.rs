@@ -45,6 +45,9 @@ pub struct Common {
 pub struct CreationNames {
     /// The operations that make something or fail, unless they have a token or are in their type's `reused_by`.
     pub operation: Option<NameForm>,
+    /// The operations that bring back what was deleted, unless they make another `from_source`.
+    pub revival: Option<NameForm>,
+    pub from_source: Option<NameForm>,
     /// The members with which AWS answers a repeat with what the first call made, beside those that its models mark.
     pub token: Option<NameForm>,
     /// The members that say when a resource was made.

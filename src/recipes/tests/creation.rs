@@ -64,6 +64,9 @@ async fn a_create_that_finds_its_like_makes_nothing() {
 async fn nothing_is_made_by_a_restore_from_the_bin_or_by_a_name_that_is_anothers_id() {
     let snapshot = json!({"SnapshotId": "snap-0000000a"});
     assert!(names("ec2:RestoreSnapshotFromRecycleBin", snapshot.clone(), json!({}), snapshot).await.is_empty());
+    let (secret, arn) = (json!({"SecretId": "s"}), "arn:aws:secretsmanager:eu-west-1:111111111111:secret:s-abcdef");
+    let deleted = json!({"DescribeSecret": {"Name": "s", "ARN": arn, "DeletedDate": OLD}});
+    assert!(names("secretsmanager:RestoreSecret", secret, deleted, json!({"ARN": arn})).await.is_empty());
     let group = json!({"GroupName": "sg-0000000a"});
     assert!(
         names("ec2:CreatePlacementGroup", group.clone(), json!({}), json!({"PlacementGroup": group})).await.is_empty()

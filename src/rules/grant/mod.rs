@@ -14,4 +14,4 @@ mod text;
 
 pub use compiled::Grant;
 pub use offer::{Offer, offers};
-pub use own::confined;
+pub use own::{confined, is_confined};

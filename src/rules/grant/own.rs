@@ -1,12 +1,12 @@
 //! What keeps `own` and `build` to the agent's own resources, beyond the test in their text.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 
-use crate::catalog::Class;
-use crate::facts::{Effect, Fact, Mark, Role, Target};
-use crate::recipes;
+use crate::facts::{Change, Effect, Fact, Inspection, Mark, Role, Target};
 use crate::rules::evaluate::resource_types;
 use crate::rules::question::Question;
+use crate::{recipes, stacks};
 
 pub const CLAUSE: &str = "when { resource.createdBy == principal.name || resource.new }";
 
@@ -24,24 +24,34 @@ const BUILD: &str = r#"[Action::"read", Action::"read-secret", Action::"write", 
 
 /// The text of a stored grant as it is enforced. Earlier versions wrote `build` for any resource.
 pub fn confined(text: &str) -> Cow<'_, str> {
-    if text.contains(BUILD) && !text.contains(&format!("\n{CLAUSE}")) {
+    if text.contains(BUILD) && !is_confined(text) {
         return format!("{NOTICE}{}", text.replace(BUILD, &format!("{BUILD}{CLAUSE}\n"))).into();
     }
     text.into()
 }
 
+/// Text from an agent stays within one line, so it cannot pass for this.
+pub fn is_confined(text: &str) -> bool {
+    text.lines().any(|line| line.starts_with(CLAUSE))
+}
+
 /// Whether a change takes in something of another's without acting on it, so that no permit is asked about that.
 pub fn takes_from_others(question: &Question) -> bool {
     let Some(facts) = question.facts.filter(|_| question.classes.is_change()) else { return false };
-    let imports = |it: &crate::facts::Inspection| it.changes.iter().any(|change| change.effect == Effect::Import);
     let mut others = facts.targets.iter().filter(|it| it.role == Role::Source && !it.is_created_by(question.agent));
+    let copied = LazyCell::new(|| recipes::copied_types(question.call, question.account));
     let is_taken = |source: &Target| {
-        let is_only_referred_to = || {
-            let is_harmless = resource_types::source_class(&source.kind) == Class::Read;
-            is_harmless && source.has(Mark::Production) != Some(true) && !matches!(source.fact, Fact::Failed(_))
-        };
-        recipes::copied_types(question.call, question.account).contains(&source.kind.as_str())
-            || !(source.fact == Fact::Absent || recipes::is_catch_all(&source.kind) || is_only_referred_to())
+        let is_known = !matches!(source.fact, Fact::Failed(_));
+        let is_harmless = resource_types::is_shared(&source.kind) || recipes::is_catch_all(&source.kind);
+        let is_free_to_use = source.fact == Fact::Absent || is_known && is_harmless;
+        !is_free_to_use || source.has(Mark::Production) == Some(true) || copied.contains(&source.kind.as_str())
     };
-    facts.inspection.as_ref().is_some_and(|it| imports(it) || it.unlisted.is_some()) || others.any(is_taken)
+    facts.inspection.as_ref().is_some_and(reaches_outside) || others.any(is_taken)
+}
+
+/// A member that is neither a resource with a recipe nor attached to one may be a setting of the whole account.
+fn reaches_outside(inspection: &Inspection) -> bool {
+    let is_traced = |kind: &str| recipes::reads_cloudformation_type(kind) || stacks::is_attached_or_reviewed(kind);
+    let is_outside = |change: &Change| change.effect == Effect::Import || !is_traced(&change.kind);
+    inspection.unlisted.is_some() || inspection.changes.iter().any(is_outside)
 }

@@ -71,17 +71,21 @@ fn it_refers_to_the_networks_of_others_and_takes_none_of_their_data() {
     let image = ask("ec2:CopyImage", &[Write], json!({"SourceImageId": "i"})).from("ec2:image", "i", tagged(&[]));
     let mapping = ask("lambda:CreateEventSourceMapping", &[Write], json!({}));
     let mapping = mapping.on("lambda:function", "f", tagged(&[])).made_by("builder", None);
-    for asked in [snapshot, image, mapping.from("sqs:queue", "q", tagged(&[]))] {
+    let behind = ask("ec2:CreateFleet", &[Write], json!({})).from("elbv2:target-group", "g", tagged(&[]));
+    for asked in [snapshot, image, behind, mapping.from("sqs:queue", "q", tagged(&[]))] {
         assert!(!covers(&own(), &asked) && covers(&own(), &asked.clone().made_by("builder", None)));
     }
 }
 
 #[test]
-fn it_imports_nothing_into_a_stack() {
-    for (effect, is_covered) in [(Effect::Add, true), (Effect::Import, false)] {
+fn its_stacks_import_nothing_and_set_nothing_for_the_account() {
+    let (queue, setting) = ("AWS::SQS::Queue", "AWS::EC2::SnapshotBlockPublicAccess");
+    for (effect, kind, is_covered) in
+        [(Effect::Add, queue, true), (Effect::Import, queue, false), (Effect::Add, setting, false)]
+    {
         let execute = ask("cloudformation:ExecuteChangeSet", &[Execute], json!({}));
         let mut asked = execute.on("cloudformation:stack", "s", tagged(&[])).made_by("builder", None);
-        let changes = vec![Change::new(effect, "Queue", "AWS::SQS::Queue")];
+        let changes = vec![Change::new(effect, "Member", kind)];
         asked.facts.as_mut().unwrap().inspection = Some(Inspection { changes, ..Inspection::default() });
         assert_eq!(covers(&own(), &asked), is_covered);
     }
