@@ -22,7 +22,6 @@ class Kind(NamedTuple):
 
 
 KINDS = [
-    Kind("SimpleDB, which boto3 signs with SigV2", r"^sdb:\w+ MissingAuthenticationToken"),
     Kind("Not signed", r"The request is not signed", is_required=True),
     Kind(
         "Signed with keys that are no agent's", r"not one that this Countersign|token does not belong", is_required=True
@@ -43,7 +42,7 @@ def differing(folder: Path) -> list[Result]:
 
 
 def print_all(folder: Path) -> None:
-    lines = map(json.loads, (folder / LOG).read_text().splitlines())
+    lines = map(json.loads, (folder / LOG).read_bytes().splitlines())
     cases = {line["action"]: line for line in lines if "decision" in line}
     _print_unchecked([case for case in cases.values() if not READS.issuperset(case["classes"])])
     _print_differences(folder, cases)

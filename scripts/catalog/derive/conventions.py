@@ -21,3 +21,5 @@ ERRORS = _patterns("errors")
 FOREIGN = _patterns("foreign")
 PAGES: list[list[str]] = tomllib.loads((ROOT / "catalog/recipes/_common.toml").read_text())["pages"]
 ABSENT: dict[str, list[str]] = _FILE["absent"]
+DESCRIBES_TAGS: list[str] = _FILE["tags"]["described"]
+WHOLES: dict[str, dict[str, str]] = _FILE["wholes"]

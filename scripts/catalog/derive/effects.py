@@ -1,10 +1,10 @@
 """What a call does to tags and state, and how to tell afterwards that it took effect."""
 
-from derive import reads
+from derive import reads, words
 from derive.answers import is_plain
-from derive.api import Operation, descend
+from derive.api import Member, Operation, descend
 from derive.binding import Binding
-from derive.conventions import MEMBERS, OPERATIONS
+from derive.conventions import ERRORS, MEMBERS, NOUNS, OPERATIONS
 from sources import Json
 
 
@@ -25,15 +25,30 @@ def on_tags(operation: Operation, has_subject: bool, copies: bool) -> str:
         return f"{'set' if is_added else 'replace'} {given}" if given and not others else "unknown"
     if copies:
         return f"copy {given}" if given else "copy"
-    if not has_subject or operation.does("creates"):
+    may_overwrite = operation.verb == "Import" and not any(map(ERRORS["taken"].fullmatch, operation.errors))
+    if not has_subject or (operation.does("creates") and not may_overwrite):
         return ""
     if operation.is_about_tags:
         return "unknown"
     # A call that makes something tags that, and not what it names.
-    if operation.tags and operation.does("updates"):
-        removes = any(it.is_list and MEMBERS["removed_tags"].fullmatch(it.name) for it in operation.input)
-        return f"replace {given}" if given and not removes else "unknown"
+    if operation.tags and (operation.does("updates") or may_overwrite):
+        if any(it.is_list and MEMBERS["removed_tags"].fullmatch(it.name) for it in operation.input):
+            return "unknown"
+        if _are_its_own(operation, operation.tags):
+            return f"replace {given}" if given else "unknown"
     return ""
+
+
+def _are_its_own(operation: Operation, tags: Member) -> bool:
+    """And not those of what it starts or selects, as `stagingAreaTags` and `computeResources.tags` are."""
+    owner = words.noun(tags.name).partition("tag")[0]
+    outer = tags.parent.naming.noun if tags.parent else operation.noun
+    is_wrapper = words.are_akin(outer, operation.noun) or NOUNS["wrapper"].fullmatch(
+        outer.rpartition(operation.noun)[2]
+    )
+    return bool(is_wrapper or outer.endswith("request")) and (
+        owner in ("add", "resource") or operation.noun.endswith(owner)
+    )
 
 
 def sets(operation: Operation, subjects: list[Binding]) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from derive import arns, cloudformation, getters, iam, reads, words
 from derive.answers import Answer
 from derive.api import Member, Service
-from derive.conventions import MEMBERS, NOUNS
+from derive.conventions import MEMBERS, NOUNS, WHOLES
 from derive.iam import IamType, Reference
 from derive.kind import Kind, Piece
 
@@ -137,7 +137,8 @@ def _find_whole_in_answer(reference: Reference, kind: Kind, kinds: list[Kind]) -
             Piece.of(own).among([it]) for own in named for it in kind.create.input if it.required
         )
         is_made_in = is_made_in and not (kind.is_taggable or NOUNS["referred_to"].fullmatch(whole.noun))
-        if named and (is_contained or is_checked or is_made_in):
+        is_listed = WHOLES.get(kind.key.service.name, {}).get(kind.name) == whole.name
+        if named and (is_contained or is_checked or is_made_in or is_listed):
             kind.whole, kind.whole_path = whole, answer.path(named[0])
             return
 

@@ -82,7 +82,9 @@ class Leftovers:
         noun, form = member.naming
         if form == "arn" or (member.takes_arn and noun == "resource"):
             is_beside = entry.is_creation or (bool(entry.subjects) and operation.does("updates"))
-            is_source = (is_beside and noun != "resource") or OPERATIONS["copies"].fullmatch(operation.name)
+            is_written = noun == "target" and any(it.naming == ("source", "arn") for it in operation.input)
+            is_source = is_beside and noun != "resource" and not is_written
+            is_source |= bool(OPERATIONS["copies"].fullmatch(operation.name))
             (entry.other_sources if is_source else entry.other_subjects).append(f"any {member.path}")
             self.names_anything = True
         elif entry.made and not member.required and (noun, form) == ("resource", "identifier"):
@@ -128,6 +130,11 @@ class Leftovers:
         # Another name for a subject, which may be the only one that a call gives.
         optional = [it.kind.noun for it in entry.subjects if not it.member.is_always_given]
         if is_near and form and optional and noun in (*optional, ""):
+            return True
+        # Such as `PrimaryReplicationGroupId`, which IAM does not check.
+        starts = (noun.removesuffix(it) for it in self._tagged_nouns() if noun.endswith(it))
+        is_another = member.required and member.depth == 1 and any(map(NOUNS["another"].fullmatch, starts))
+        if is_another and form and operation.is_change and not entry.is_creation:
             return True
         is_vouched_for = bool(self.reference.of(operation)) and not operation.destroys
         if is_vouched_for and not (member.required and noun in operation.noun):

@@ -5,7 +5,7 @@ import re
 from derive import words
 from derive.answers import MAX_STATE, Answer
 from derive.api import Member, Operation, Service, descend
-from derive.conventions import ABSENT, ERRORS, MEMBERS, NOUNS, OPERATIONS
+from derive.conventions import ABSENT, DESCRIBES_TAGS, ERRORS, MEMBERS, NOUNS, OPERATIONS
 from derive.kind import Kind, Piece
 from sources import Json
 
@@ -23,7 +23,7 @@ def describe(service: Service, kind: Kind) -> None:
     readers = [it.reads for it in kind.stack_types if it.is_taggable and it.has_handlers]
     is_read_so = readers and all(kind.getter and kind.getter.name in it for it in readers)
     lists_too = any(OPERATIONS["lists_tags"].fullmatch(name) for it in readers for name in it)
-    if first and "tags" in first and is_read_so and not lists_too:
+    if first and "tags" in first and ((is_read_so and not lists_too) or service.name in DESCRIBES_TAGS):
         return
     # An ARN that was built may be wrong, so it is used only where the answer gives neither an ARN nor tags.
     has_arn = kind.is_named_by_arn or bool(first and "arn" in first)

@@ -35,6 +35,8 @@ pub struct Common {
     pub pages: Vec<(String, String)>,
     /// The type of an ARN that no recipe knows.
     pub any_arn: String,
+    /// What a call may give as a resource's owner, to mean the caller's account.
+    pub own_account: String,
     pub members: MemberMeanings,
     pub creation: CreationNames,
 }

@@ -13,7 +13,7 @@ impl TryFrom<String> for TargetSpec {
             Some(path) => TypeSpec::CloudFormation(path_of(path)?),
             None => TypeSpec::of(word),
         };
-        let mut spec = Self::new(kind, words.next().map(path_of).transpose()?);
+        let mut spec = Self::new(kind, words.next().filter(|path| *path != "-").map(path_of).transpose()?);
         while let Some(keyword) = words.next() {
             let word = words.next().ok_or_else(|| format!("nothing follows `{keyword}` in `{line}`"))?;
             match keyword {

@@ -40,7 +40,8 @@ impl TargetSpec {
             names.extend(self.default.as_deref());
         }
         let within = joined(self.within.iter().map(|path| text_at(path.as_ref(), scope).unwrap_or_default()));
-        let shared = [within.as_deref(), text_at(self.region.as_ref(), scope), text_at(self.account.as_ref(), scope)];
+        let account = text_at(self.account.as_ref(), scope).filter(|account| *account != COMMON.own_account);
+        let shared = [within.as_deref(), text_at(self.region.as_ref(), scope), account];
         let is_too_long = names.len() > 1 && shared.iter().flatten().any(|text| text.len() > MAX_SHARED);
         let [within, region, account] =
             shared.map(|text| text.map(|text| if is_too_long { clipped(text, 100) } else { text.into() }));

@@ -1,7 +1,7 @@
 //! Calls for which the sources of the derived recipes miss a subject or its tags.
 
 use super::*;
-use crate::facts::Role;
+use crate::facts::{Fact, Role, TagChange};
 use crate::recipes::Freshness::Recent;
 use crate::recipes::targets;
 
@@ -9,7 +9,8 @@ use crate::recipes::targets;
 async fn a_protected_resource_is_seen_behind_the_call() {
     let (pairs, map) = (protect(), json!({"countersign": "protect"}));
     let lower = json!([{"key": "countersign", "value": "protect"}]);
-    let template = "arn:aws:inspector:eu-west-1:111111111111:target/0-a/template/0-b";
+    let arn = |service, resource| format!("arn:aws:{service}:eu-west-1:{ACCOUNT}:{resource}");
+    let template = arn("inspector", "target/0-a/template/0-b");
     for (id, params, answers) in [
         (
             "ds:RestoreFromSnapshot",
@@ -57,10 +58,84 @@ async fn a_protected_resource_is_seen_behind_the_call() {
             json!({"DomainName": "a.org"}),
             json!({"ListTagsForDomain": {"TagList": pairs}}),
         ),
+        (
+            "directconnect:AssociateMacSecKey",
+            json!({"connectionId": "dxlag-1"}),
+            json!({"DescribeLags": {"lags": [{"lagId": "dxlag-1", "tags": lower}]}}),
+        ),
+        (
+            "redshift:DeleteUsageLimit",
+            json!({"UsageLimitId": "u"}),
+            json!({
+                "DescribeUsageLimits": {"UsageLimits": [{"UsageLimitId": "u", "ClusterIdentifier": "c"}]},
+                "DescribeClusters": {"Clusters": [{"ClusterIdentifier": "c", "Tags": pairs}]},
+            }),
+        ),
+        (
+            "es:DeleteOutboundCrossClusterSearchConnection",
+            json!({"CrossClusterSearchConnectionId": "x"}),
+            json!({
+                "DescribeOutboundCrossClusterSearchConnections": {"CrossClusterSearchConnections": [
+                    {"CrossClusterSearchConnectionId": "x", "SourceDomainInfo": {"DomainName": "d"}},
+                ]},
+                "DescribeDomain": {"DomainStatus": {"DomainName": "d"}},
+                "ListTags": {"TagList": pairs},
+            }),
+        ),
+        (
+            "pinpoint:DeleteCampaign",
+            json!({"ApplicationId": "a", "CampaignId": "c"}),
+            json!({"GetCampaign": "NotFoundException", "GetApp": {"ApplicationResponse": {"Id": "a", "tags": map}}}),
+        ),
+        (
+            "rekognition:DeleteDataset",
+            json!({"DatasetArn": arn("rekognition", "project/p/dataset/train/1")}),
+            json!({
+                "DescribeDataset": "ResourceNotFoundException",
+                "DescribeProjects": {"ProjectDescriptions": [{"ProjectArn": arn("rekognition", "project/p/1")}]},
+                "ListTagsForResource": {"Tags": map},
+            }),
+        ),
+        (
+            "elasticache:FailoverGlobalReplicationGroup",
+            json!({"GlobalReplicationGroupId": "g", "PrimaryRegion": "eu-west-2", "PrimaryReplicationGroupId": "r"}),
+            json!({
+                "DescribeReplicationGroups": {"ReplicationGroups": [{"ReplicationGroupId": "r"}]},
+                "ListTagsForResource": {"TagList": pairs},
+            }),
+        ),
+        (
+            "rds:CreateIntegration",
+            json!({"SourceArn": arn("rds", "cluster:a"), "TargetArn": arn("redshift", "cluster:c")}),
+            json!({"DescribeClusters": {"Clusters": [{"ClusterIdentifier": "c", "Tags": pairs}]}}),
+        ),
+        ("lambda:DeleteLayerVersion", json!({"LayerName": "l"}), json!({"ListTags": {"Tags": map}})),
+        ("securityhub:DisableSecurityHub", json!({}), json!({"ListTagsForResource": {"Tags": map}})),
+        (
+            "vpc-lattice:PutAuthPolicy",
+            json!({"resourceIdentifier": "sn-1"}),
+            json!({"GetServiceNetwork": {"id": "sn-1"}, "ListTagsForResource": {"tags": map}}),
+        ),
     ] {
         let facts = Aws::with(answers).gather(&call(id, params), Recent).await;
         assert!(facts.targets.iter().any(|it| it.role == Role::Subject && is_protected(it)), "{id}: {facts:?}");
     }
+}
+
+#[tokio::test]
+async fn a_dash_for_an_owner_is_the_callers_account() {
+    let call = call("glacier:DeleteVault", json!({"accountId": "-", "vaultName": "v"}));
+    let facts = Aws::with(json!({"DescribeVault": "ResourceNotFoundException"})).gather(&call, Recent).await;
+    assert_eq!(facts.targets[0].fact, Fact::Absent);
+}
+
+#[tokio::test]
+async fn only_a_resources_own_tags_are_taken_to_replace_those_that_it_has() {
+    let aws = Aws::with(json!({"GetLens": {"Lens": {"Tags": {"old": "1"}}}}));
+    let import = call("wellarchitected:ImportLens", json!({"LensAlias": "l", "Tags": {"new": "1"}}));
+    assert_eq!(aws.gather(&import, Recent).await.tag_change, TagChange::Keys(["new", "old"].map(String::from).into()));
+    let launched = json!({"computeEnvironment": "e", "computeResources": {"tags": {"new": "1"}}});
+    assert_eq!(aws.gather(&call("batch:UpdateComputeEnvironment", launched), Recent).await.tag_change, TagChange::None);
 }
 
 #[test]
