@@ -301,6 +301,26 @@ def test_a_derived_read_that_will_never_work_is_unchecked_and_a_fault_is_not(ser
     assert relay.count("DeleteStream") == sent
 
 
+@pytest.mark.parametrize(
+    ("rule", "refusal", "code"),
+    [
+        ("", "AccessDeniedException", "OK"),
+        (
+            forbid("identitystore:CreateGroup", 'resource.name == "d-0000000000"'),
+            "AccessDeniedException",
+            "CountersignHeld",
+        ),
+        ("", "SomethingElse", "CountersignHeld"),
+    ],
+    ids=["tags", "name", "refused"],
+)
+def test_a_type_without_tags_needs_no_read_to_be_known_unprotected(serve, relay, rule, refusal, code):
+    relay.on("DescribeIdentityStore", answer(400, json.dumps({"__type": refusal})), math.inf)
+    relay.on("CreateGroup", answer(200, "{}"))
+    expect(code, client(serve(CHECKED + rule).env(), "identitystore").create_group, IdentityStoreId="d-1234567890")
+    assert relay.count("CreateGroup") == (code == "OK")
+
+
 def test_another_accounts_queue_can_be_approved(serve, relay, queue):
     gateway = serve(CHECKED)
     relay.on("GetQueueAttributes", answer(400, '{"__type":"QueueDoesNotExist"}'), math.inf)

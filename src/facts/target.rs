@@ -90,6 +90,9 @@ pub struct Resource {
     /// Why AWS will not say all that its recipe asks. Such a resource is unchecked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unreadable: Option<String>,
+    /// It could not be read, and is of a type that has no tags, so there are none to miss.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untaggable: bool,
     #[serde(skip)]
     pub whole: Whole<Target>,
 }
@@ -122,9 +125,7 @@ impl Target {
         if self.fact.resource().is_some_and(|resource| resource.has(mark)) {
             return Some(true);
         }
-        matches!(self.fact, Fact::Found(_) | Fact::Absent)
-            .then_some(false)
-            .filter(|_| self.why_own_tags_are_unread().is_none())
+        self.fact.has_all_tags().then_some(false).filter(|_| self.why_own_tags_are_unread().is_none())
     }
 
     /// Why its tags are not known, where a lookup was to give them.
@@ -149,6 +150,15 @@ impl Fact {
         match self {
             Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
             _ => None,
+        }
+    }
+
+    /// No tag can be missing from it. One that was found on a type that should have none shows the recipe to be wrong.
+    pub fn has_all_tags(&self) -> bool {
+        match self {
+            Self::Found(_) | Self::Absent => true,
+            Self::Unchecked(Some(resource)) => resource.is_untaggable && resource.tags.is_empty(),
+            Self::NotRead | Self::Failed(_) | Self::Unchecked(None) => false,
         }
     }
 

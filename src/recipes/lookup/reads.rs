@@ -204,7 +204,10 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
         {
             return LookupResult::Absent;
         }
-        unreadable(named, failure.why.clone())
+        let mut unread = unread(named, failure.why.clone());
+        let leads_on = named.kind.whole.is_some() || named.kind.reads.iter().any(|read| depth.needs(read));
+        unread.resource.is_untaggable = is_settled && !leads_on;
+        LookupResult::Found(unread)
     }
 
     /// AWS's template for an ARN may be wrong, and then a derived read is asked about the wrong name.
@@ -280,8 +283,12 @@ impl Item {
 }
 
 fn unreadable(named: &ResourceName, why: String) -> LookupResult {
+    LookupResult::Found(unread(named, why))
+}
+
+fn unread(named: &ResourceName, why: String) -> Box<Item> {
     let resource = Resource { unreadable: Some(why), ..Resource::default() };
-    LookupResult::Found(Box::new(Item { arn: named.arn(), resource, ..Item::default() }))
+    Box::new(Item { arn: named.arn(), resource, ..Item::default() })
 }
 
 pub fn mark_unread(resource: &mut Resource, read: &Read) {

@@ -85,9 +85,11 @@ impl Reference {
     }
 
     /// The target under the name that the call gives it.
-    pub fn target(&self, fact: Fact) -> Target {
+    pub fn target(&self, mut fact: Fact) -> Target {
         let named = &self.named;
-
+        if let Fact::Unchecked(Some(resource)) = &mut fact {
+            resource.is_untaggable &= !named.kind.unsure;
+        }
         let name = match &named.within {
             // It may be a statement, with data in it.
             _ if named.kind.alias && !named.understood => UNTRACED.into(),

@@ -138,6 +138,22 @@ async fn only_a_resources_own_tags_are_taken_to_replace_those_that_it_has() {
     assert_eq!(aws.gather(&call("batch:UpdateComputeEnvironment", launched), Recent).await.tag_change, TagChange::None);
 }
 
+#[tokio::test]
+async fn only_a_type_that_surely_has_no_tags_has_all_of_them_unread() {
+    let denied = Aws::new(|_, _| "AccessDeniedException".into());
+    for (id, params, expected) in [
+        ("identitystore:DeleteUser", json!({"IdentityStoreId": "d-1", "UserId": "u"}), true),
+        ("kinesis:DeleteStream", json!({"StreamName": "s"}), false),
+        // Its whole has tags, and only its answer names that.
+        ("opensearch:DeleteVpcEndpoint", json!({"VpcEndpointId": "e"}), false),
+        ("glue:DeleteCustomEntityType", json!({"Name": "unsure"}), false),
+    ] {
+        let facts = denied.gather(&call(id, params), Recent).await;
+        assert!(matches!(facts.targets[0].fact, Fact::Unchecked(_)), "{facts:?}");
+        assert_eq!(facts.targets[0].fact.has_all_tags(), expected, "{id}");
+    }
+}
+
 #[test]
 fn a_call_that_reaches_what_it_does_not_name_is_a_guess() {
     let is_guess = |id, params| targets(&call(id, params), ACCOUNT).guessed;

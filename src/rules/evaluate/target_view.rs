@@ -79,12 +79,13 @@ impl<'a> TargetView<'a> {
         // Until it is looked up, a name may be an alias, an ARN or another spelling.
         let name_gap =
             gap.filter(|_| !resource_types::has_exact_names(target.kind.split(':').next().unwrap_or_default()));
+        let tags_gap = gap.filter(|_| !target.fact.has_all_tags());
         let mut view = Self {
             name_gap,
             arn_gap: if target.arn.is_empty() { gap.or(Some(Gap::Unchecked)) } else { name_gap },
-            tags_gap: gap,
-            protected_gap: gap,
-            production_gap: gap,
+            tags_gap,
+            protected_gap: tags_gap,
+            production_gap: tags_gap,
             since_gap: gap.max(question.history.is_none().then_some(Gap::Unread)),
             ..Self::default()
         };
