@@ -99,7 +99,10 @@ impl Making {
 
     /// What the new one is in, as its type's reads need that.
     pub fn within(&self, call: &Call, references: &[Reference]) -> Option<String> {
-        let given = |label: &String| call.params.get(label).and_then(Value::as_str).unwrap_or_default();
+        let given = |label: &String| {
+            let member = call.params.iter().find(|(member, _)| member.eq_ignore_ascii_case(label));
+            member.and_then(|(_, value)| value.as_str()).unwrap_or_default()
+        };
         joined(self.kind.scope.iter().map(given)).or_else(|| {
             let whole = self.kind.whole_kind()?;
             Some(references.iter().find(|it| it.named.real_kind().id == whole.id)?.named.given.clone())

@@ -40,6 +40,12 @@ async fn a_token_that_aws_has_seen_makes_nothing() {
     assert_eq!(launch(json!({}), NOW).await, ["i-0000000a"]);
     assert!(launch(bearing, NOW).await.is_empty() && launch(json!({}), OLD).await.is_empty());
 
+    let system = json!({"FileSystemId": "fs-0000000a", "CreationTime": NOW});
+    let before = json!({"DescribeFileSystems": {"FileSystems": [system.clone()]}});
+    let create = |before| names("efs:CreateFileSystem", json!({"CreationToken": "t"}), before, system.clone());
+    assert!(create(before).await.is_empty());
+    assert_eq!(create(json!({})).await, ["fs-0000000a"]);
+
     // Its answer has no time, so only a listing can tell.
     let table = |listed| {
         let answer = json!({"RouteTable": {"RouteTableId": "rtb-0000000a"}});
