@@ -13,6 +13,7 @@ import members
 import overlay
 import services
 import sources
+import terraform
 from derive import files
 from generated import GENERATED, write_frame
 from sources import Json
@@ -55,6 +56,7 @@ def main() -> None:
         (GENERATED / f"{name}.json").write_text(json.dumps(value, indent=0, sort_keys=True) + "\n")
     # These build on the models that were just written.
     batches.main()
+    terraform.main()
     files.write(names)
 
 
