@@ -33,7 +33,7 @@ def connect(tmp_path):
         command = [TOOLS / "outsider/bin/python", ROOT / "integration/clients/mcp_client.py", BINARY]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         client = cleanup.enter_context(subprocess.Popen(command, env=clean_env(tmp_path) | gateway.env(), **pipes))
-        assert json.loads(client.stdout.readline()) == ["call_aws", "describe_operation", "wait_for_hold"]
+        assert json.loads(client.stdout.readline()) == ["call_aws", "describe_operation", "propose", "wait_for_hold"]
 
         def use(tool, seconds=90, **arguments):
             print(json.dumps([tool, arguments, seconds]), file=client.stdin, flush=True)
@@ -122,3 +122,15 @@ def test_operations_are_described_from_the_catalog(gateway, connect):
 def test_it_takes_only_an_agents_key(upstream, tmp_path):
     done = run([BINARY, "mcp"], clean_env(tmp_path) | upstream.env, check=False)
     assert (done.returncode, "not an agent key" in done.stderr) == (1, True)
+
+
+def test_a_plan_is_proposed_waited_for_and_carried_out(gateway, connect, direct, background, queue):
+    use, sent = connect(gateway), {"QueueUrl": queue, "MessageBody": "hello"}
+    assert "no operation" in use("propose", calls=[{"call": "sqs:Send"}]).text
+    held = use("propose", calls=[{"call": "sqs:SendMessage", "params": sent}], why="a greeting")
+    assert (held.word, held.is_error, held.id) == ("HELD", True, gateway.hold()["id"])
+    waiting = background(use, "wait_for_hold", id=held.id)
+    gateway.approve()
+    assert waiting.result().word == "APPROVED"
+    assert [use("call_aws", operation="sqs:SendMessage", params=sent).word for _ in range(2)] == ["OK", "HELD"]
+    assert messages(direct, queue) == 1

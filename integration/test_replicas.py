@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from harness.network import Link
+from harness.plans import change, propose, step, terraform
 from harness.processes import eventually
 from harness.relay import delay
 from harness.resources import messages, queues
@@ -233,3 +234,23 @@ def test_a_stop_that_the_database_refuses_is_recorded_when_it_can_be(replicas, p
     postgres.run(database, "ALTER TABLE countersign_state DROP CONSTRAINT refuses")
     eventually(lambda: any(line.get("event") == "stop" for line in two.log()))
     assert ([attempt(send).code for send in senders], relay.changes()) == (["CountersignStopped"] * 2, [])
+
+
+def test_a_plan_is_approved_on_one_replica_and_its_steps_are_used_once_on_any(replicas, direct, queue, background):
+    gateways = one, two, _ = replicas(3)
+    waiting = background(propose, one, [step("sqs:SendMessage", QueueUrl=queue, MessageBody="hello")] * 2)
+    two.approve()
+    assert waiting.result(30).returncode == 0
+    uses = [background(attempt, sender(gateway, queue)) for gateway in gateways * 5]
+    assert [use.result().code for use in uses].count("OK") == messages(direct, queue) == 2
+
+
+def test_what_a_step_learns_on_one_replica_is_known_on_another(replicas, relay):
+    one, two = replicas(2)
+    vpc = change("aws_vpc.vpc", "create", after={"cidr_block": "10.9.0.0/16"}, after_unknown={"id": True})
+    table = change("aws_route_table.table", "create", after={}, after_unknown={"vpc_id": True})
+    propose(one, terraform(vpc, table, table={"vpc_id": ["aws_vpc.vpc.id"]}), "--no-wait")
+    one.approve()
+    made = client(two.env(), "ec2").create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    expect("OK", client(one.env(), "ec2").create_route_table, VpcId=made)
+    assert relay.changes() == ["CreateVpc", "CreateRouteTable"]

@@ -20,6 +20,7 @@ mod http_client;
 pub mod identity;
 mod listener;
 mod mcp;
+pub mod plans;
 mod prefixes;
 mod recipes;
 mod rules;

@@ -20,6 +20,21 @@ pub fn and_more(first: &str, count: usize) -> String {
     if count > 1 { format!("{first} and {} more", count - 1) } else { first.to_owned() }
 }
 
+/// `DeleteDBInstance` is `delete DB instance`.
+pub fn words(name: &str) -> String {
+    let letters: Vec<char> = name.chars().collect();
+    let is_lower = |at: usize| letters.get(at).is_some_and(char::is_ascii_lowercase);
+    let mut words = String::new();
+    for (at, letter) in letters.iter().enumerate() {
+        let starts_word = letter.is_ascii_uppercase() && is_lower(at + 1);
+        if at > 0 && (starts_word || letter.is_ascii_uppercase() && is_lower(at - 1)) {
+            words.push(' ');
+        }
+        words.push(if starts_word { letter.to_ascii_lowercase() } else { *letter });
+    }
+    words
+}
+
 /// At most `bytes` of it, and then `…` if there was more.
 pub fn clipped(text: &str, bytes: usize) -> Cow<'_, str> {
     match text.split_at_checked(text.floor_char_boundary(bytes)) {
@@ -59,5 +74,11 @@ mod tests {
     fn controls_and_direction_marks_are_spelled_out_and_other_text_is_not() {
         assert_eq!(visible("a\x1b[2J\r\n\u{202e}\u{200b}\u{9b}"), r"a\u{1b}[2J\r\n\u{202e}\u{200b}\u{9b}");
         assert_eq!(visible(r#"café "日本" \ <b>"#), r#"café "日本" \ <b>"#);
+    }
+
+    #[test]
+    fn operation_names_become_words_and_keep_their_acronyms() {
+        assert_eq!(super::words("DeleteDBInstance"), "delete DB instance");
+        assert_eq!(super::words("ListObjectsV2"), "list objects V2");
     }
 }

@@ -11,11 +11,12 @@ use proptest::test_runner::RngSeed;
 
 type Check = fn(&[u8]) -> Option<()>;
 
-const TARGETS: [(&str, Check); 7] = [
+const TARGETS: [(&str, Check); 8] = [
     ("answer", checks::answer),
     ("chunks", checks::chunks),
     ("form", checks::form),
     ("params", checks::params),
+    ("plan", checks::plan),
     ("policy", checks::policy),
     ("request", checks::request),
     ("signature", checks::signature),

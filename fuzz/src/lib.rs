@@ -186,3 +186,24 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
 fn own_hosts() -> [String; 1] {
     ["localhost".to_owned()]
 }
+
+/// A plan's file, of either kind. What is kept of it reads back the same, and a call with no open value fits itself.
+pub fn plan(data: &[u8]) -> Option<()> {
+    use countersign::plans::{self, Matcher, Plan, Surroundings};
+    const ACCOUNT: &str = "111122223333";
+    let read = |text: &str| plans::read(text, &Surroundings::default(), ACCOUNT, "us-east-1");
+    let text = str::from_utf8(data).ok()?;
+    let plan = read(text).ok()?;
+    let kept = serde_json::to_string(&plan).unwrap();
+    assert_eq!(serde_json::to_string(&serde_json::from_str::<Plan>(&kept).unwrap()).unwrap(), kept);
+    let slim = read(&plans::slim(text).unwrap()).unwrap();
+    assert_eq!(serde_json::to_string(&slim.calls).unwrap(), serde_json::to_string(&plan.calls).unwrap());
+    let matcher = Matcher::new(&plan, ACCOUNT, std::iter::empty());
+    for planned in &plan.calls {
+        let sample = planned.sample(ACCOUNT).unwrap();
+        plan.show(planned, &sample.params, &str::to_owned);
+        let fits = matcher.check(planned, &sample);
+        assert!(plan.is_of_terraform || fits.is_ok(), "{fits:?}");
+    }
+    Some(())
+}

@@ -10,16 +10,16 @@ use serde::{Deserialize, Serialize};
 use super::grant::Given;
 use super::repeats::{self, Stands};
 use super::review::PATIENCE_FOR_FACTS;
-use super::{Action, ActionId, Approval, Case, Earlier, State, Story};
+use super::{Action, ActionId, Approval, Case, Earlier, REMARKS, State, Story};
 use crate::catalog::{self, Class, Classes};
 use crate::facts::{
-    self, Change, Creation, Difference, Differences, Estimate, FEW_TARGETS, Fact, Inspection, Mark, Role, STACK,
-    Target, Tier,
+    self, Change, Creation, Difference, Differences, Effect, Estimate, FEW_TARGETS, Fact, Inspection, Mark, Role,
+    STACK, ShownStep, Target, Tier,
 };
 use crate::findings::Finding;
 use crate::recipes;
 use crate::rules::judgment::Judgment;
-use crate::text::and_more;
+use crate::text::{and_more, words};
 use crate::value::Value;
 use crate::wire::{Params, ParamsText, Payload};
 
@@ -57,6 +57,12 @@ pub struct Card {
     pub findings: Vec<Finding>,
     /// What a stack or Cloud Control call would add, change, replace and delete.
     pub changes: Vec<Change>,
+    /// A plan's, deletes first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<ShownStep>,
+    /// Once a plan is approved: the titles of the steps that are not done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undone: Option<Vec<String>>,
     pub cost: Option<Estimate>,
     pub assessment: Option<Judgment>,
     /// What is not known, and what an approval would cover unseen.
@@ -124,6 +130,16 @@ impl Card {
         }
     }
 
+    /// For one that is pending.
+    pub fn standing(&self) -> &'static str {
+        match (self.waiting, self.steps.is_empty(), self.state) {
+            (_, false, State::Authorized) => "the agent may carry it out",
+            (true, ..) => "the agent is waiting",
+            (_, false, _) => "the agent is not waiting",
+            _ => "the agent must repeat the call",
+        }
+    }
+
     /// The list that it is in. An approved call that is stuck may need a person again, so it is among the holds.
     pub fn listed_as(&self) -> State {
         if self.stuck.is_some() { State::HeldForReview } else { self.state }
@@ -135,6 +151,7 @@ impl Card {
         Some(Self {
             digest: notes().find_map(|note| note.digest.clone()).unwrap_or_default(),
             approvals: story.approvals(),
+            undone: notes().find_map(|note| note.undone.clone()),
             earlier: notes().flat_map(|note| note.earlier.clone()).collect(),
             ..Self::new(id, story.state()?, story.case.as_ref()?)
         })
@@ -165,6 +182,8 @@ impl Card {
             rules: decision.rules.clone(),
             findings: decision.findings.clone(),
             changes: case.facts.iter().flat_map(|facts| &facts.inspection).flat_map(|it| it.changes.clone()).collect(),
+            steps: case.steps().to_vec(),
+            undone: None,
             cost: case.facts.as_ref().and_then(|facts| facts.cost.clone()),
             assessment: case.assessment.clone(),
             cautions: cautions(case),
@@ -248,6 +267,19 @@ pub fn leaves(params: &Params) -> Vec<(String, &Value)> {
 const CHANGE_SET: &str = "cloudformation:change-set";
 
 fn summary(case: &Case) -> String {
+    if case.is_plan() {
+        let verbs = [
+            (Effect::Delete, "delete"),
+            (Effect::Replace, "replace"),
+            (Effect::Change, "change"),
+            (Effect::Add, "add"),
+        ];
+        let counts = verbs.into_iter().filter_map(|(effect, verb)| {
+            let count = facts::titles(case.steps().iter().filter(|step| step.effect == effect)).len();
+            (count > 0).then(|| format!("{count} to {verb}"))
+        });
+        return format!("{} proposes a plan: {}.", case.agent, Vec::from_iter(counts).join(", "));
+    }
     let (service, operation) = case.operation.split_once(':').unwrap_or(("", &case.operation));
     // A change set's name is often made up, and says nothing of what it is for.
     let is_on_change_set = case.targets().first().is_some_and(|first| first.kind == CHANGE_SET);
@@ -264,21 +296,6 @@ fn summary(case: &Case) -> String {
         None => "",
     };
     format!("{} asks {service} to {}{subjects} in {}{effect}.", case.agent, words(operation), case.region)
-}
-
-/// `DeleteDBInstance` is `delete DB instance`.
-fn words(name: &str) -> String {
-    let letters: Vec<char> = name.chars().collect();
-    let is_lower = |at: usize| letters.get(at).is_some_and(char::is_ascii_lowercase);
-    let mut words = String::new();
-    for (at, letter) in letters.iter().enumerate() {
-        let starts_word = letter.is_ascii_uppercase() && is_lower(at + 1);
-        if at > 0 && (starts_word || letter.is_ascii_uppercase() && is_lower(at - 1)) {
-            words.push(' ');
-        }
-        words.push(if starts_word { letter.to_ascii_lowercase() } else { *letter });
-    }
-    words
 }
 
 fn differences(case: &Case) -> Option<Differences> {
@@ -308,6 +325,10 @@ fn cautions(case: &Case) -> Vec<String> {
     }
     if let Some(Stands { what, hours, .. }) = repeats::stands(case) {
         cautions.push(format!("An approval also covers {what} for {hours} hours, unless it is rejected later."));
+    }
+    if case.is_plan() {
+        let remarks = case.params.parse().unwrap_or_default().remove(REMARKS).unwrap_or_default();
+        cautions.extend(remarks.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned));
     }
     if has_partial_mask(&case.params) {
         cautions.push("Part of a value is masked as a secret, and could be anything. Reveal it to read it all.".into());
@@ -357,11 +378,5 @@ mod tests {
         let leaves = super::leaves(&params);
         assert_eq!(leaves.len(), 2001);
         assert!(leaves.iter().map(|(path, _)| path.len()).sum::<usize>() < 50_000);
-    }
-
-    #[test]
-    fn operation_names_become_words_and_keep_their_acronyms() {
-        assert_eq!(super::words("DeleteDBInstance"), "delete DB instance");
-        assert_eq!(super::words("ListObjectsV2"), "list objects V2");
     }
 }

@@ -8,10 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{ActionId, State};
 use crate::catalog::{self, Classes};
-use crate::facts::{Fact, Facts, Inspection, Role, Target};
+use crate::facts::{Fact, Facts, Inspection, Role, ShownStep, Target};
 use crate::rules::judgment::Judgment;
 use crate::rules::{Decision, History, Question};
 use crate::wire::{Call, ParamsText, Payload};
+
+/// The operation of a plan's hold.
+pub const PLAN: &str = "countersign:Plan";
+/// Among a plan's parameters: what its card cautions of.
+pub const REMARKS: &str = "Remarks";
 
 /// One call as it was judged: enough to show its card, and to replay the decision.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,8 +120,21 @@ pub struct Flight {
     /// The SDK's id for the call, which its retries share.
     pub invocation: Option<String>,
     pub grant: Option<ActionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanUse>,
     /// The client hung up before the answer.
     pub abandoned: bool,
+}
+
+/// The plan that released a call.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanUse {
+    pub plan: ActionId,
+    /// Which of its calls this is. A read of what it made is none of them.
+    pub call: Option<usize>,
+    /// Its step can be used again already, though its outcome is not known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_given_back: bool,
 }
 
 /// What an agent is told in place of AWS's answer.
@@ -156,6 +174,14 @@ impl Case {
     pub fn question<'a>(&'a self, call: &'a Call) -> Question<'a> {
         let (facts, history) = (self.facts.as_ref(), self.history.as_ref());
         Question { agent: &self.agent, account: &self.account, call, classes: self.classes, facts, history }
+    }
+
+    pub fn is_plan(&self) -> bool {
+        self.operation == PLAN
+    }
+
+    pub fn steps(&self) -> &[ShownStep] {
+        self.facts.as_ref().map_or(&[], |facts| &facts.steps)
     }
 
     pub fn targets(&self) -> &[Target] {

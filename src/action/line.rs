@@ -25,6 +25,14 @@ pub struct Note {
     /// The grant that authorized it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<ActionId>,
+    /// The plan that authorized it, and its step there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<ActionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// On the line that ends an approved plan: the steps that were not done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undone: Option<Vec<String>>,
     /// The approved action that it is a later part of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub continues: Option<ActionId>,

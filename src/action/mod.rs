@@ -9,6 +9,7 @@ mod id;
 mod ledger;
 mod line;
 pub mod ownership;
+pub mod plan;
 pub mod preparations;
 mod release;
 pub mod repair;
@@ -25,9 +26,9 @@ mod submit;
 #[cfg(test)]
 mod tests;
 
-pub use budget::history;
+pub use budget::{history, tighten as with_budgets};
 pub use card::{Card, ShownTarget, leaves};
-pub use case::{Action, Approval, Case, Code, Earlier, Notice};
+pub use case::{Action, Approval, Case, Code, Earlier, Notice, PLAN, PlanUse, REMARKS};
 pub use id::{ActionId, Ids};
 pub use ledger::{PlainRead, ending, find, live, recount, refuse, secrets, select};
 pub use line::{Event, Line, Note};
@@ -36,4 +37,4 @@ pub use request::{Finished, Request};
 pub use settings::Settings;
 pub use state::State;
 pub use story::Story;
-pub use submit::{Next, Step, Submission, submit};
+pub use submit::{Next, Step, Submission, submit, submit_plan};

@@ -57,7 +57,15 @@ impl Maker {
     pub fn of(Action { id, case, flight, .. }: &Action) -> Option<Self> {
         let flight = flight.as_ref()?;
         let (agent, account, region) = (case.agent.clone(), case.account.clone(), case.region.clone());
-        Some(Self { agent, account, region, action: *id, sent: flight.sent, grant: flight.grant, plan: None })
+        Some(Self {
+            agent,
+            account,
+            region,
+            action: *id,
+            sent: flight.sent,
+            grant: flight.grant,
+            plan: flight.plan.map(|used| used.plan),
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::case::Flight;
 use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, PlainRead, REPEAT_NOTICES, UNDOABLE};
 use super::request::{Finished, Request};
-use super::{Action, ActionId, Case, Code, Ids, Note, budget, grant, preparations};
+use super::{Action, ActionId, Case, Code, Ids, Note, PlanUse, Settings, budget, grant, plan, preparations};
 use crate::store::{Commit, Store, StoreError, Tx, View, Written};
 
 /// A request that may be signed, with its conditions and the identity that signs it. The function that signs with real
@@ -28,6 +28,7 @@ pub enum Authority {
     Grant(ActionId),
     /// The approval of an earlier call that this one continues.
     Opening(ActionId),
+    Plan(PlanUse),
 }
 
 /// A plain read on its way. Its answer must wait for `recorded`.
@@ -54,16 +55,22 @@ pub fn release_read<S>(
 /// Charges everything that the call uses up, and writes `EXECUTING`. The token is dropped unless that commits.
 pub fn release<S>(
     tx: &mut Tx<'_>,
+    settings: &Settings,
     mut action: Action,
-    authority: Authority,
+    (authority, step): (Authority, Option<String>),
     invocation: Option<String>,
     request: Box<Request<S>>,
 ) -> Result<(Released<S>, Sending), StoreError> {
-    let mut note = Note { conditions: request.conditions(), ..Note::default() };
+    let mut note = Note { conditions: request.conditions(), step, ..Note::default() };
+    let mut plan = None;
     match authority {
         Authority::Rule => {}
         Authority::Approval => note.digest = Some(action.digest.clone()),
         Authority::Opening(opening) => note.continues = Some(opening),
+        Authority::Plan(used) => {
+            plan::charge(tx, settings, &action.case.agent, used)?;
+            (note.plan, plan) = (Some(used.plan), Some(used));
+        }
         Authority::Grant(grant) => {
             grant::charge(tx, &action.case, grant)?;
             note.grant = Some(grant);
@@ -77,7 +84,7 @@ pub fn release<S>(
         tx.keep(&ATTEMPTS, &ledger::attempt_key(&action.fingerprint, invocation), action.id, ATTEMPT_LIFETIME)?;
     }
     action.flight =
-        Some(Flight { node: tx.node().into(), sent: tx.now(), invocation, grant: note.grant, abandoned: false });
+        Some(Flight { node: tx.node().into(), sent: tx.now(), invocation, grant: note.grant, plan, abandoned: false });
     let (id, row) = (action.id, Box::new(ledger::execute(tx, action, &note)?));
     Ok((Released(request), Sending { action: id, authority, row }))
 }

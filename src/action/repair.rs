@@ -62,7 +62,8 @@ fn is_bad<T>(row: Result<T, StoreError>) -> bool {
 fn recall(id: ActionId, Story { case, lines, .. }: Story) -> Option<Action> {
     let last = lines.last()?;
     let state = last.state.filter(|state| !state.is_final())?;
-    let flight = Flight { node: last.node.clone(), sent: last.time, invocation: None, grant: None, abandoned: true };
+    let flight =
+        Flight { node: last.node.clone(), sent: last.time, invocation: None, grant: None, plan: None, abandoned: true };
     Some(Action {
         state,
         expires: lines.iter().rev().find_map(|line| line.note.expires).filter(|_| state.is_pending()),

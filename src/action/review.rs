@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::ledger::{self, Detail, RepeatNotice};
-use super::{Action, ActionId, Approval, Code, Event, Note, Settings, State};
+use super::{Action, ActionId, Approval, Code, Event, Note, Settings, State, plan};
 use crate::clock::later;
 use crate::store::{StoreError, Tx, View};
 use crate::text::reads_as;
@@ -112,8 +112,11 @@ pub fn reject(tx: &mut Tx<'_>, id: ActionId, operator: &str, why: Option<&str>) 
 /// Ends what the approval of an action that has succeeded still covers. Says whether there was any such thing.
 pub fn withdraw(tx: &mut Tx<'_>, id: ActionId, operator: &str) -> Result<bool, StoreError> {
     let openings = tx.view().recall_all(&ledger::OPENINGS, "")?;
-    let Some(opening) = openings.iter().find(|it| it.action == id && !it.key.is_empty()) else { return Ok(false) };
-    tx.forget(&ledger::OPENINGS, &opening.key)?;
+    match openings.iter().find(|it| it.action == id && !it.key.is_empty()) {
+        Some(opening) => tx.forget(&ledger::OPENINGS, &opening.key)?,
+        None if plan::withdraw(tx, id)? => {}
+        None => return Ok(false),
+    }
     tx.log(&Event::new("approval-withdrawn", json!({ "about": id })).by(operator)).map(|_| true)
 }
 

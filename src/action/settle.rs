@@ -8,7 +8,9 @@ use super::case::Flight;
 pub use super::ledger::REPEAT_NOTICE_LIFETIME;
 use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, Opening, REPEAT_NOTICES, RepeatNotice, UNDOABLE};
 use super::review::{self, Reviewed};
-use super::{Action, ActionId, Code, Line, Note, Notice, Settings, State, budget, grant, ownership, repeats, stop};
+use super::{
+    Action, ActionId, Code, Line, Note, Notice, Settings, State, budget, grant, ownership, plan, repeats, stop,
+};
 use crate::clock::later;
 use crate::facts::Fact;
 use crate::store::{StoreError, Tx};
@@ -64,7 +66,10 @@ pub fn settle(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, outcome:
     }
     match outcome {
         Settlement::Unknown(_) if action.state == State::Unknown => Ok(()),
-        Settlement::NoEffect(reason) if action.state == State::Unknown => fail(tx, &mut action, &Note::because(reason)),
+        Settlement::NoEffect(reason) if action.state == State::Unknown => {
+            plan::refund(tx, &action)?;
+            fail(tx, &mut action, &Note::because(reason))
+        }
         Settlement::Succeeded { status, remark, opens } => {
             opens.map_or(Ok(()), |opens| open(tx, &action, opens))?;
             let matters = action.case.classes.is_change() && !action.harmless_to_repeat;
@@ -80,6 +85,9 @@ pub fn settle(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, outcome:
             if let Some(grant) = action.flight.as_ref().and_then(|flight| flight.grant) {
                 grant::refund_cost(tx, &action.case, grant)?;
             }
+            if action.harmless_to_repeat {
+                plan::refund(tx, &action)?;
+            }
             fail(tx, &mut action, &Note { status: Some(status), ..Note::because(reason) })
         }
         Settlement::Refused { status, reason, redirect } => {
@@ -89,6 +97,7 @@ pub fn settle(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, outcome:
         }
         Settlement::NoEffect(reason) => give_back(tx, settings, action, reason),
         Settlement::Unknown(reason) => {
+            plan::leave_for_retry(tx, &mut action)?;
             ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &Note::because(reason))
         }
     }
@@ -121,6 +130,7 @@ pub fn reconcile(tx: &mut Tx<'_>, id: ActionId, succeeded: bool, note: &Note) ->
             tx.keep(&UNDOABLE, &action.case.account, undoable, REPEAT_NOTICE_LIFETIME)?;
         }
     } else {
+        plan::refund(tx, &action)?;
         fail(tx, &mut action, note)?;
     }
     Ok(Ok(action))
@@ -150,7 +160,10 @@ pub fn recover(
         let Some(mut action) = ledger::find(&tx.view(), id)? else { continue };
         let note = Note::because(reason);
         match action.case.classes.is_change() {
-            true => ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &note)?,
+            true => {
+                plan::leave_for_retry(tx, &mut action)?;
+                ledger::advance(tx, &mut action, &[State::Unknown], Detail::Brief, &note)?;
+            }
             false => fail(tx, &mut action, &note)?,
         }
     }
@@ -172,6 +185,7 @@ fn settle_attempts(tx: &mut Tx<'_>, retry: &Action) -> Result<(), StoreError> {
 fn succeed(tx: &mut Tx<'_>, action: &mut Action, note: &Note, told: &str) -> Result<Notice, StoreError> {
     budget::remember(tx, &action.case.decision.remember_succeeded)?;
     ownership::end(tx, &action.case)?;
+    plan::note_done(tx, action)?;
     let notice = action.notice(Code::AlreadyDone, told);
     ledger::end(tx, action, State::Succeeded, note, &notice)?;
     Ok(notice)
@@ -235,9 +249,10 @@ fn approval_expiry(settings: &Settings, action: &Action) -> Option<Timestamp> {
     action.approvals.last().filter(|_| action.is_approved()).map(|last| later(last.time, settings.hold_expiry))
 }
 
-/// Gives back what the release took from budgets and from a grant.
+/// Gives back what the release took from budgets, a grant and a plan.
 fn refund(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
     budget::refund(tx, action)?;
+    plan::refund(tx, action)?;
     let grant = action.flight.as_ref().and_then(|flight| flight.grant);
     grant.map_or(Ok(()), |grant| grant::refund(tx, &action.case, grant))
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::review::BATCH_BYTES;
-use super::{Action, ActionId, Code, Event, Note, State, grant, ledger};
+use super::{Action, ActionId, Code, Event, Note, State, grant, ledger, plan};
 use crate::store::{StoreError, Table, Tx, View};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,7 +65,9 @@ pub fn stop(tx: &mut Tx<'_>, agent: Option<&str>, operator: &str) -> Result<(), 
     tx.put(&STOPS, "", &stops)?;
     tx.log(&Event::new("stop", json!({ "agent": agent })).by(operator))?;
     grant::revoke(tx, operator, |grant| stops.covers(&grant.agent))?;
-    tx.forget_all(&ledger::OPENINGS, &agent.map(|agent| format!("{agent}/")).unwrap_or_default())
+    let prefix = agent.map(|agent| format!("{agent}/")).unwrap_or_default();
+    plan::withdraw_all(tx, &prefix)?;
+    tx.forget_all(&ledger::OPENINGS, &prefix)
 }
 
 /// The holds and unused approvals of stopped agents, in batches that are each a short transaction.

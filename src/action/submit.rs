@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::grant::{CostCap, Usable};
 use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, REPEAT_NOTICES, SECRETS};
+use super::plan::{self, Claim};
 use super::release::{Authority, Released, Sending, release};
 use super::request::{BodyState, Request};
 use super::{Action, ActionId, Case, Code, Note, Notice, Settings, State, budget, grant, stop};
@@ -38,6 +39,9 @@ pub struct Submission {
     /// The grants that would release it, or let it see secrets.
     pub grants: Vec<ActionId>,
     pub cap: Option<Box<CostCap>>,
+    pub plan: Option<Box<Claim>>,
+    /// The address of the step that releases it, once that is known.
+    pub step: Option<String>,
     /// The key of the opening that it claims to continue.
     pub continues: Option<String>,
     /// Its first target is a change set, and the fingerprint is of what that holds and not of its name.
@@ -100,8 +104,16 @@ pub fn submit<S>(
         return Ok(Step::Keep(request, turn_away(tx, action, Code::Refused, error.to_string())?));
     }
     call.update(tx, &mut action)?;
-    let (released, sending) = release(tx, action, authority, call.invocation, request)?;
+    let (released, sending) = release(tx, settings, action, (authority, call.step), call.invocation, request)?;
     Ok(Step::Send(released, sending))
+}
+
+/// Opens a plan's hold or joins it. A plan itself is never sent.
+pub fn submit_plan(tx: &mut Tx<'_>, settings: &Settings, mut plan: Submission) -> Result<Next, StoreError> {
+    Ok(match rule(tx, settings, &mut plan, BodyState::Bound)? {
+        Ruling::Keep(next) => next,
+        Ruling::Send(..) => Next::Refresh,
+    })
 }
 
 fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyState) -> Result<Ruling, StoreError> {
@@ -148,7 +160,7 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
         let Notice { code, action: earlier, reason } = kept.notice;
         return block(tx, action, call, code, format!("it repeats action {earlier}: {reason}"));
     }
-    if let Some(authority) = standing_authority(&tx.view(), call)? {
+    if let Some(authority) = standing_authority(&tx.view(), call, body)? {
         return send(tx, action, body, authority);
     }
     if !call.fresh {
@@ -182,9 +194,32 @@ fn resume(tx: &mut Tx<'_>, call: &Submission) -> Result<Option<Next>, StoreError
 }
 
 /// What authorizes the call with no further word from a person.
-fn standing_authority(view: &View<'_>, call: &mut Submission) -> Result<Option<Authority>, StoreError> {
+fn standing_authority(
+    view: &View<'_>,
+    call: &mut Submission,
+    body: BodyState,
+) -> Result<Option<Authority>, StoreError> {
     if call.case.decision.awaits_facts {
         return Ok(None);
+    }
+    // A plan comes first, since its later steps need what this call's answer says.
+    match call.plan.take().as_deref().map(|claim| plan::usable(view, &call.case, claim)).transpose()? {
+        Some(plan::Usable::Yes(used, step)) => {
+            call.step = step.map(|step| step.address.clone());
+            // A body that declared no hash is held to the planned one as it streams.
+            if let Some(sha256) = step.and_then(|step| step.sha256.as_ref()).filter(|_| body == BodyState::Unhashed) {
+                Arc::make_mut(&mut call.case)
+                    .payload
+                    .iter_mut()
+                    .for_each(|payload| payload.sha256 = Some(sha256.clone()));
+            }
+            return Ok(Some(Authority::Plan(used)));
+        }
+        Some(plan::Usable::No(Some(why))) if call.case.decision.verdict == Verdict::Hold => {
+            let decision = Arc::make_mut(&mut Arc::make_mut(&mut call.case).decision);
+            decision.reason = format!("{why} {}", decision.reason);
+        }
+        _ => {}
     }
     let grant = match grant::first_usable(view, &call.case, &call.grants, call.cap.as_deref())? {
         Usable::Yes(id) => Some(Authority::Grant(id)),
@@ -416,6 +451,27 @@ impl Action {
 }
 
 impl Submission {
+    /// `sealed` is all that is kept of the plan.
+    pub fn of_plan(fingerprint: String, key: String, case: Case, sealed: Sealed) -> Self {
+        Self {
+            fingerprint,
+            invocation: None,
+            key,
+            case: Arc::new(case),
+            secrets: Some(sealed),
+            harmless_to_repeat: false,
+            fresh: true,
+            has_connection: false,
+            joined: None,
+            grants: Vec::new(),
+            cap: None,
+            plan: None,
+            step: None,
+            continues: None,
+            is_of_draft: false,
+        }
+    }
+
     fn new_action(&self, id: ActionId) -> Action {
         let action = Action::new(id, self.fingerprint.clone(), self.case.clone());
         Action { harmless_to_repeat: self.harmless_to_repeat, ..action }

@@ -246,6 +246,8 @@ impl Real {
             joined: None,
             grants: Vec::new(),
             cap: None,
+            plan: None,
+            step: None,
             continues: None,
             is_of_draft: false,
         }

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
-use super::model::{Op, Service};
+use super::model::{OWN_SERVICE, Op, Service};
 
 /// Names the sources and overlays that the catalog was generated from.
 pub fn version() -> &'static str {
@@ -19,7 +19,17 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn service(name: &str) -> Option<&'static Service> {
-    CATALOG.loaded.get(name)?.get_or_init(|| load(name)).as_deref()
+    match CATALOG.loaded.get(name) {
+        Some(loaded) => loaded.get_or_init(|| load(name)).as_deref(),
+        None => own(name),
+    }
+}
+
+/// The gateway's own service, which agents' commands call as they would AWS. It is not among [`names`].
+fn own(name: &str) -> Option<&'static Service> {
+    static MODEL: LazyLock<Option<Service>> =
+        LazyLock::new(|| serde_json::from_str(include_str!("../../catalog/countersign.json")).ok());
+    (name == OWN_SERVICE).then(|| MODEL.as_ref()).flatten()
 }
 
 /// Finds `ec2:RunInstances`.
@@ -31,7 +41,7 @@ pub fn operation(id: &str) -> Option<Op> {
 /// The services whose clients may put `signing_name` in a credential scope, sorted by name.
 pub fn signed_as(signing_name: &str) -> impl Iterator<Item = &'static Service> + Clone + use<> {
     let names = CATALOG.index.signed_as.get(signing_name).map(Vec::as_slice).unwrap_or_default();
-    names.iter().filter_map(|name| service(name))
+    names.iter().filter_map(|name| service(name)).chain(own(signing_name))
 }
 
 /// Each service's host prefixes, by the name in its `AWS_ENDPOINT_URL_<NAME>` variable. S3 is left out.
@@ -42,6 +52,11 @@ pub fn host_prefixes() -> &'static BTreeMap<&'static str, Vec<&'static str>> {
 /// The text of the recipe that was derived for a service.
 pub fn derived_recipe(service: &str) -> Option<String> {
     String::from_utf8(unpack(&format!("recipes/{service}.toml.zst"))?).ok()
+}
+
+/// The JSON of the operations that each of Terraform's resource types can call.
+pub fn terraform_types() -> Option<Vec<u8>> {
+    unpack("terraform/types.json.zst")
 }
 
 static FRAMES: Dir = include_dir!("$CARGO_MANIFEST_DIR/catalog/generated");

@@ -10,6 +10,8 @@ use super::path::{EACH, Path};
 use super::review::{AddedClass, RoundTrip, Screening};
 use crate::value::Map;
 
+pub(super) const OWN_SERVICE: &str = "countersign";
+
 /// An operation of a service. Services are loaded once and never freed, so this is a cheap copy.
 #[derive(Clone, Copy)]
 pub struct Op {
@@ -261,6 +263,11 @@ impl Op {
     /// `service:Operation`.
     pub fn id(self) -> &'static str {
         &self.model.id
+    }
+
+    /// The gateway answers it, and AWS has no such operation.
+    pub fn is_own(self) -> bool {
+        self.service.name == OWN_SERVICE
     }
 
     /// The operation itself, if this is one of its earlier bindings.

@@ -13,6 +13,10 @@ impl Pattern {
         self.0.is_match(text)
     }
 
+    pub fn matches_in<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.find_iter(text).map(|found| found.as_str())
+    }
+
     /// `text` without any of the matches.
     pub fn cut_from(&self, text: &str) -> String {
         self.0.replace_all(text, "").into_owned()

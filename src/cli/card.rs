@@ -78,5 +78,5 @@ fn standing(card: &Card) -> String {
     let Some(expires) = card.expires else { return String::new() };
     let left = expires.duration_since(Clock::default().now()).as_secs().max(0);
     let left = if left < 120 { format!("{left} s") } else { format!("{} min", left / 60) };
-    format!("{left} left; {}", if card.waiting { "the agent is waiting" } else { "the agent must repeat the call" })
+    format!("{left} left; {}", card.standing())
 }

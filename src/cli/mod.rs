@@ -16,6 +16,7 @@ mod iam;
 mod keyboard;
 mod log;
 mod metadata;
+mod propose;
 mod proxies;
 mod replay;
 mod report;
@@ -65,6 +66,8 @@ enum Command {
     Env(agent::Env),
     /// Offer AWS to an agent as MCP tools, on standard input and output, with the AWS_* variables that `env` gives
     Mcp,
+    /// As an agent, have a Terraform plan or a list of calls approved once. Exits with 1 unless it is
+    Propose(propose::Propose),
     #[command(flatten)]
     Backup(backup::Backup),
     #[command(flatten)]
@@ -131,6 +134,7 @@ impl Cli {
             Command::Run(run) => run.run(client()?),
             Command::Env(env) => block_on(env.run(&client()?)).map(done),
             Command::Mcp => block_on(crate::mcp::serve()).map(done),
+            Command::Propose(propose) => block_on(propose.run()).map(done),
             Command::Backup(backup) => block_on(backup.run(&client()?)).map(done),
             Command::Decide(decide) => block_on(decide.run(&client()?)).map(done),
             Command::Review => block_on(review::run(&client()?)).map(done),

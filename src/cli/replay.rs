@@ -147,6 +147,10 @@ impl Replaying<'_> {
     }
 
     fn case(&mut self, case: &Case, id: ActionId, time: Timestamp) -> Result<Option<Decision>> {
+        // The rules decide a plan's calls, each of which has its own record.
+        if case.is_plan() {
+            return Ok(None);
+        }
         let row = ReplayedCall::new(time, id.to_string(), &case.agent, &case.operation, case.decision.verdict);
         let Some(call) = case.call() else { return self.unknown_operation(row) };
         // Even where nothing was looked up, the call names its targets.

@@ -14,6 +14,7 @@ mod search;
 pub mod sections;
 pub mod service;
 mod state;
+mod steps;
 mod streamed;
 mod web;
 

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 pub use super::rows::{Row, assignments};
 use super::rows::{difference, literal};
+use super::steps;
 use crate::action::grant::Given;
-use crate::action::{ActionId, Approval, Card, Earlier, ShownTarget};
+use crate::action::{ActionId, Approval, Card, Earlier, REMARKS, ShownTarget};
 use crate::catalog::Class;
 use crate::facts::{Creation, Role, Tier};
 use crate::text::{and_more, counted};
@@ -54,6 +55,7 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("findings", Warning, card.findings.iter().map(|found| format!("{}: {}", found.name, found.detail))),
         section("cost", Detail, card.cost.iter().flat_map(|cost| cost.rows())),
         section("assessor", Detail, card.assessment.iter().flat_map(|judgment| judgment.rows())),
+        section("calls", Detail, card.steps.iter().flat_map(steps::rows)),
         section("targets", Detail, card.targets.iter().flat_map(|shown| target(shown, card))),
         section("parameters", Detail, parameters(card)),
         section("body", Detail, card.payload.iter().map(body)),
@@ -69,6 +71,8 @@ pub fn sections(card: &Card) -> Vec<Section> {
 pub fn comparison(card: &Card) -> Vec<Section> {
     let sections = [
         section("changed", Tone::Warning, changed(card)),
+        section("progress", Tone::Detail, steps::progress(card)),
+        section("plan", Tone::Detail, steps::outline(card)),
         section("changes", Tone::Detail, card.differences.iter().flat_map(difference)),
         section("incomplete", Tone::Warning, card.not_compared.iter().cloned()),
         section("resources", Tone::Detail, card.changes.iter().map(ToString::to_string)),
@@ -120,7 +124,11 @@ fn production(card: &Card) -> Section {
 
 fn parameters(card: &Card) -> Vec<Row> {
     let unparsed = |_| vec![card.params.as_str().to_owned().into()];
-    card.params.parse().map_or_else(unparsed, |params| assignments(&card.operation, &params))
+    card.params.parse().map_or_else(unparsed, |mut params| {
+        // A plan's are among its cautions.
+        params.retain(|name, _| card.steps.is_empty() || name != REMARKS);
+        assignments(&card.operation, &params)
+    })
 }
 
 impl Section {

@@ -9,6 +9,7 @@ use super::estimate::Estimate;
 use super::inspection::Inspection;
 use super::mark::Mark;
 use super::shared_tags;
+use super::step::ShownStep;
 use super::target::{Role, Target};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,9 @@ pub struct Facts {
     /// Found out only where a rule reads it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prepares: Option<Preparation>,
+    /// What a plan would do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<ShownStep>,
     /// Only for a card.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub differences: Option<Box<Differences>>,

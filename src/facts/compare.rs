@@ -74,7 +74,9 @@ impl Facts {
         let assets = self.inspection.iter().zip(&approved.inspection).flat_map(|(now, then)| {
             then.assets.iter().filter_map(|(name, then)| Some(compare_assets(name, now.assets.get(name)?, then)))
         });
-        each.chain(inspected).chain(assets).chain(values)
+        let steps = (self.steps != approved.steps)
+            .then(|| Comparison::Changed("what is known of its steps has changed".into()));
+        each.chain(inspected).chain(assets).chain(values).chain(steps)
     }
 
     /// For a call on another change set than the `approved` one: its facts, as if the two had one name and id.

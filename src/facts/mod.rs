@@ -9,6 +9,7 @@ mod estimate;
 mod inspection;
 mod mark;
 mod shared_tags;
+mod step;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -21,4 +22,5 @@ pub use estimate::{Estimate, money};
 pub use inspection::{Change, Effect, Inspection, Particulars, PropertyEdit, PropertyValues, STACK, Unlisted};
 pub use mark::Mark;
 pub use shared_tags::{FEW_TARGETS, tags_of};
+pub use step::{NEW, ShownCall, ShownStep, titles, undone};
 pub use target::{EXISTS, Fact, OwnTags, Resource, Role, Target, Tier, UNREAD, UNTRACED};

@@ -30,7 +30,8 @@ pub struct Client {
 #[derive(Clone)]
 pub struct Request {
     op: Op,
-    endpoint: std::sync::Arc<catalog::Endpoint>,
+    /// The region and the service that it is signed for.
+    scope: [String; 2],
     outgoing: Outgoing,
     /// Tells the gateway that a repeat is not a second call.
     invocation: String,
@@ -89,8 +90,13 @@ impl Client {
             );
         }
         let outgoing = wire::encode(op, &params)?;
-        let endpoint = catalog::endpoint(op, region.as_ref().unwrap_or(&self.region), &params)?;
-        Ok(Request { op, endpoint, outgoing, invocation })
+        let region = region.unwrap_or_else(|| self.region.clone());
+        let endpoint = (!op.is_own()).then(|| catalog::endpoint(op, &region, &params)).transpose()?;
+        let scope = endpoint.map_or_else(
+            || [region, op.service.signing_name.clone()],
+            |it| [it.signing_region.clone(), it.signing_name.clone()],
+        );
+        Ok(Request { op, scope, outgoing, invocation })
     }
 
     pub async fn send(&self, request: &Request, if_held: IfHeld) -> Result<Reply> {
@@ -121,7 +127,7 @@ impl Client {
     }
 
     fn sign(&self, request: &Request, if_held: IfHeld) -> Result<http::Request<Bytes>> {
-        let Request { endpoint, outgoing, invocation, .. } = request;
+        let Request { scope: [region, service], outgoing, invocation, .. } = request;
         let mut outgoing = outgoing.clone();
         let host = self.gateway.authority().context("AWS_ENDPOINT_URL has no host")?.as_str();
         let payload = Hex::sha256(&outgoing.body);
@@ -138,7 +144,7 @@ impl Client {
         for (name, value) in own.into_iter().chain(self.token.as_deref().map(|token| ("x-amz-security-token", token))) {
             outgoing.headers.insert(name, value.parse()?);
         }
-        let signer = self.secret.signer(Clock::default().now(), &endpoint.signing_region, &endpoint.signing_name);
+        let signer = self.secret.signer(Clock::default().now(), region, service);
         signer.authorize(&self.key_id, &mut outgoing)?;
         let body = outgoing.body.clone();
         Ok(outgoing.into_request(&format!("{}://{host}", self.gateway.scheme_str().unwrap_or("http")), body)?)

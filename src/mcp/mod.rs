@@ -3,14 +3,19 @@
 mod client;
 mod describe;
 mod present;
+pub mod propose;
 
+use std::fs::File;
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use client::{Client, IfHeld, Reply, Request};
+use anyhow::{Context, Result, bail};
+pub use client::Client;
+use client::{IfHeld, Reply, Request};
 use lru::LruCache;
 use parking_lot::Mutex;
+use propose::Standing;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -28,6 +33,7 @@ struct Server {
     manual: Manual,
     /// The calls to repeat, by their holds.
     held: Mutex<LruCache<ActionId, Request>>,
+    plans: Mutex<LruCache<ActionId, ()>>,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +55,12 @@ enum Use {
     DescribeOperation {
         name: Option<String>,
     },
+    Propose {
+        calls: Option<Vec<Params>>,
+        file: Option<PathBuf>,
+        folder: Option<PathBuf>,
+        why: Option<String>,
+    },
     WaitForHold {
         id: ActionId,
     },
@@ -64,7 +76,8 @@ const BETWEEN_REPEATS: Duration = Duration::from_secs(2);
 /// Serves on standard input and output until the client goes away.
 pub async fn serve() -> Result<()> {
     let manual = toml::from_str(include_str!("tools.toml"))?;
-    let server = Server { client: Client::from_environment()?, manual, held: Mutex::new(LruCache::new(HOLDS_KEPT)) };
+    let (held, plans) = (LruCache::new(HOLDS_KEPT).into(), LruCache::new(HOLDS_KEPT).into());
+    let server = Server { client: Client::from_environment()?, manual, held, plans };
     server.serve(rmcp::transport::stdio()).await?.waiting().await?;
     Ok(())
 }
@@ -79,9 +92,28 @@ impl Server {
                 let request = self.client.prepare(describe::operation(&operation)?, params, region, body)?;
                 self.send(&request, IfHeld::Answer).await?
             }
+            Use::Propose { calls, file, folder, why } => {
+                let text = match (calls, &file) {
+                    (Some(calls), None) => serde_json::to_string(&calls)?,
+                    (None, Some(file)) => propose::read(File::open(file).context("the file cannot be read")?)?,
+                    _ => bail!("give either `calls` or `file`"),
+                };
+                let folder = folder.or_else(|| Some(file?.parent()?.to_owned())).unwrap_or_default();
+                return Ok(self.told(propose::propose(&self.client, &text, &folder, why).await?));
+            }
+            Use::WaitForHold { id } if self.plans.lock().contains(&id) => {
+                return Ok(self.told(propose::wait(&self.client, id).await?));
+            }
             Use::WaitForHold { id } => self.wait(id).await?,
         };
         Ok(result(reply.results.is_ok(), present::reply(&reply)))
+    }
+
+    fn told(&self, standing: Standing) -> CallToolResult {
+        if let Standing::Held(id) = standing {
+            self.plans.lock().put(id, ());
+        }
+        result(!matches!(standing, Standing::Held(_)), present::standing(&standing))
     }
 
     async fn wait(&self, id: ActionId) -> Result<Reply> {

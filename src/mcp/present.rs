@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::Reply;
+use super::propose::Standing;
 use crate::text::visible;
 
 /// About 12,000 tokens.
@@ -28,6 +29,16 @@ pub fn reply(reply: &Reply) -> String {
     };
     let id = reply.action.map(|id| format!(" {id}")).unwrap_or_default();
     format!("{word}{id}: {advice}\n{}", wrapped(&data, reply.is_partial))
+}
+
+pub fn standing(standing: &Standing) -> String {
+    match standing {
+        Standing::Held(id) => {
+            format!("HELD {id}: A person must review the plan. Tell your user this id, then use wait_for_hold.")
+        }
+        Standing::Approved(id) => format!("APPROVED {id}: Make the plan's calls now, exactly as they are planned."),
+        Standing::Unneeded => "OK: No step of the plan needs an approval.".into(),
+    }
 }
 
 /// It may quote the tool's arguments.

@@ -29,7 +29,10 @@ pub use creation::key::{is_catch_all, is_same_type, resource_key};
 pub use creation::made::{Made, Succeeded};
 pub use creation::making::{copied_types, may_make, would_make};
 pub use creation::members::{Added, Origin, has_companions};
-pub use difference::{Masks, compare_settings, compare_values, compares, differences, is_dependent, secret_properties};
+pub use difference::{
+    Masks, compare_settings, compare_values, compares, differences, is_dependent, is_ordered, secret_properties,
+    undone_by,
+};
 pub use format::param_test::ParamTest;
 pub use lookup::gather::{Freshness, Gatherer, Scope};
 pub use lookup::lag::{SentTags, lag};

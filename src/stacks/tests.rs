@@ -28,7 +28,8 @@ impl Reader for Aws {
 async fn inspect(aws: &Aws, operation: &str, params: Value) -> Facts {
     let (op, params) = (catalog::operation(operation).unwrap(), params.as_object().unwrap().clone());
     let call = Call { op, region: "us-east-1".into(), params, unknown: Vec::new(), payload: None };
-    let (gatherer, scope) = (Gatherer::new(Clock::default()), Scope { account: ACCOUNT, principal: "gateway" });
+    let (gatherer, scope) =
+        (Gatherer::new(Clock::default()), Scope { account: ACCOUNT, principal: "gateway", is_planned: false });
     let mut facts = Facts::default();
     Inspector { reader: aws, gatherer: &gatherer, scope, guard: None, masks: None }
         .inspect(&call, &mut facts, Freshness::Fresh)

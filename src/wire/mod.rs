@@ -25,6 +25,7 @@ pub use call::{AwsError, Call, Outgoing, Params, Payload};
 pub use error::WireError;
 pub use masked::{Masked, ParamsText};
 pub use members::names::streams_answer;
+pub use members::scalar::canonical;
 pub use memory::{memory_to_decode, memory_to_decode_request};
 pub use request::decode::{Decoded, decode};
 pub use request::encode::{amend, encode, encode_in};

@@ -1,6 +1,7 @@
 //! The rows that describe actions, and the only code that can write a line about one.
 
 mod moves;
+pub mod plans;
 mod record;
 mod rows;
 mod unstored;

@@ -1,9 +1,11 @@
 //! The one function that moves a stored action, writes its line, and keeps its rows in step.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
+use super::plans;
 use super::record::{About, Record};
 use super::rows::{ACTIONS, ATTEMPT_LIFETIME, ENDINGS, EXPIRIES, FINDABLE, LINKS, SECRETS, earlier, find, link, live};
 use super::usage::{self, USAGE};
@@ -31,7 +33,11 @@ pub fn advance(
     detail: Detail,
     note: &Note,
 ) -> Result<(), StoreError> {
-    walk(tx, action, path, detail, note)?;
+    let note = match action.case.is_plan() {
+        true => plans::follow(tx, action, path.last().copied().unwrap_or(action.state), note)?,
+        false => Cow::Borrowed(note),
+    };
+    walk(tx, action, path, detail, &note)?;
     if action.state.is_final() { erase(tx, action) } else { save(tx, action) }
 }
 
@@ -58,6 +64,15 @@ pub fn end(tx: &mut Tx<'_>, action: &mut Action, state: State, note: &Note, noti
 }
 
 pub fn expire(tx: &mut Tx<'_>, action: &mut Action) -> Result<(), StoreError> {
+    if plans::undone(&tx.view(), action)?.is_some_and(|undone| undone.is_empty()) {
+        return advance(
+            tx,
+            action,
+            &[State::Executing, State::Succeeded],
+            Detail::Brief,
+            &Note::because("each step was done"),
+        );
+    }
     let reason = match action.state {
         State::HeldForReview => "nobody approved it in time",
         _ => "it was not used in time",

@@ -9,10 +9,10 @@ use tokio::sync::oneshot;
 use super::answer::Answer;
 use super::fingerprint::Fingerprints;
 use super::judge::{Judge, Judged, Look};
-use super::preparation;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::waiting::{Standing, Waiting, take_in, until};
+use super::{plans, preparation};
 use crate::action::{
     self, ActionId, Authority, Case, Code, Next, Notice, Released, Sending, Step, Submission, repeats,
 };
@@ -180,10 +180,11 @@ impl Authorizer {
         &self,
         judge: &Judge,
         proposal: &mut Proposal,
-        judged: Judged,
+        mut judged: Judged,
         joined: Option<ActionId>,
         has_connection: bool,
     ) -> Result<(Ticket, Step<Identity>), Refusal> {
+        let plan = plans::claim(&self.shared, judge, proposal, &mut judged)?;
         let secrets = judge.seal(proposal, &judged)?;
         let (Judged { case, rules, fresh, grants, .. }, mut request) = (judged, proposal.take_request()?);
         let conditions = case.facts.as_ref().map(|facts| recipes::conditions(&proposal.call, facts, &case.account));
@@ -203,6 +204,8 @@ impl Authorizer {
             continues: part_of.or_else(|| Some(stands?.key.clone())),
             is_of_draft: essence.is_some_and(|essence| essence.is_of_draft),
             cap: action::grant::CostCap::of(&case, &rules, &proposal.call),
+            plan,
+            step: None,
             case,
             fresh,
             has_connection,

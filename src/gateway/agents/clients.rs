@@ -60,8 +60,12 @@ pub fn keeps_state(user_agent: &str) -> bool {
 
 /// Whether it is a change whose answer holds a secret that this client would put in its state.
 pub fn stores_secret(user_agent: &str, call: &Call) -> bool {
+    answers_secret(call) && keeps_state(user_agent)
+}
+
+pub fn answers_secret(call: &Call) -> bool {
     let is_true = |name: &String| call.params.get(name).is_some_and(|value| value.as_bool() == Some(true));
-    CLIENTS.stored_secrets.get(call.op.id()).is_some_and(|names| names.iter().all(is_true)) && keeps_state(user_agent)
+    CLIENTS.stored_secrets.get(call.op.id()).is_some_and(|names| names.iter().all(is_true))
 }
 
 /// Puts the gateway's address into each URL in a successful answer that this client would send its next call to.

@@ -51,6 +51,10 @@ impl Fingerprints {
         Ok((self.of(proposal, &essence), Essence { is_of_draft, opens, drafts }))
     }
 
+    pub fn of_plan(&self, proposal: &Proposal, plan: &[u8]) -> String {
+        self.bound_hash(proposal, "plan", plan)
+    }
+
     pub fn opening_key(&self, proposal: &Proposal, claim: &str) -> String {
         format!("{}/{}", proposal.agent(), self.bound_hash(proposal, &proposal.call.region, claim.as_bytes()))
     }

@@ -25,11 +25,11 @@ impl Investigator {
     pub async fn gather(
         &self,
         reader: &UpstreamReader<'_>,
-        Proposal { call, identity, .. }: &Proposal,
+        proposal: &Proposal,
         needs: Needs,
         freshness: Freshness,
     ) -> Option<Facts> {
-        let scope = Scope { account: identity.account(), principal: identity.principal() };
+        let (call, scope) = (&proposal.call, scope(proposal));
         match needs {
             Needs::Nothing => None,
             Needs::Targets => Some(recipes::targets(call, scope.account)),
@@ -72,11 +72,15 @@ impl Investigator {
             return *classes;
         }
         let facts = facts.get_or_insert_with(|| recipes::targets(call, identity.account()));
-        let scope = Scope { account: identity.account(), principal: identity.principal() };
+        let scope = scope(proposal);
         let inspector = Inspector { reader, gatherer: &self.gatherer, scope, guard: self.guard.as_ref(), masks };
         // Boxed, so that other calls do not carry these large futures around.
         let stack = Box::pin(inspector.inspect(call, facts, freshness)).await;
         facts.cost = Box::pin(self.prices.estimate(reader, call, stack.as_ref().zip(facts.inspection.as_ref()))).await;
         facts.inspection.as_ref().map_or(*classes, |inspection| stacks::classes(inspection, *classes))
     }
+}
+
+fn scope(Proposal { identity, is_planned, .. }: &Proposal) -> Scope<'_> {
+    Scope { account: identity.account(), principal: identity.principal(), is_planned: *is_planned }
 }

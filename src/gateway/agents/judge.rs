@@ -33,7 +33,7 @@ use crate::store::StoreError;
 use crate::upstream::{Identity, Kept, UpstreamReader};
 use crate::value::Value;
 use crate::vault::{Hasher, Sealed};
-use crate::wire::{self, Decoded, Dialect, Masked, Outcome, Params};
+use crate::wire::{self, Call, Decoded, Dialect, Masked, Outcome, Params};
 
 pub struct Judge {
     shared: Arc<Shared>,
@@ -53,6 +53,8 @@ pub struct Judged {
     pub hides_values: bool,
     pub rules: Arc<RuleSet>,
     pub fresh: bool,
+    /// Its targets were read with what tells each from another of its name.
+    pub is_identified: bool,
     /// Some facts are left from an earlier attempt. They will do for a hold, and not for a release.
     pub is_stale: bool,
     /// The grants whose permits match.
@@ -72,6 +74,8 @@ pub struct Look {
 
 impl Look {
     pub const FIRST: Self = Self { freshness: Freshness::Recent, is_background: false, kept: None };
+    /// For a call that may be a step of a plan.
+    pub const IDENTIFIED: Self = Self { freshness: Freshness::Identified, is_background: false, kept: None };
     pub const FRESH: Self = Self { freshness: Freshness::Fresh, is_background: false, kept: None };
     pub const BACKGROUND: Self = Self { freshness: Freshness::Fresh, is_background: true, kept: None };
 
@@ -153,6 +157,14 @@ impl Judge {
         }
     }
 
+    /// One look at a step of a plan, whose steps share their lookups. What it does not find may be yet to be made.
+    pub async fn judge_planned(&self, step: &Proposal, kept: &Kept) -> Result<Arc<Case>, Refusal> {
+        let reader =
+            UpstreamReader::new(&self.shared.upstream, &step.identity, Some(&step.share)).for_facts(step.agent());
+        let reader = reader.keeping(Some(kept)).until(Instant::now() + MOST_TIME);
+        Ok(self.judge_once(step, reader, Freshness::Fresh).await?.0.case)
+    }
+
     /// With how long a target that was not found may take to show.
     async fn judge_once(
         &self,
@@ -173,7 +185,7 @@ impl Judge {
         let mut question = Question { agent, account, call, classes, facts: None, history: None };
 
         let fresh = freshness == Freshness::Fresh;
-        let needs = if fresh { Needs::Creators } else { rules.needs(agent, call, classes) };
+        let needs = if freshness != Freshness::Recent { Needs::Creators } else { rules.needs(agent, call, classes) };
         let needs = given().map(|grant| grant.needs(&rules, &question)).fold(needs, Needs::max);
         let freshness = if needs == Needs::Creators && !fresh { Freshness::Identified } else { freshness };
         let mut facts = self.investigator.gather(&reader, proposal, needs, freshness).await;
@@ -244,7 +256,19 @@ impl Judge {
             rules_digest: rules.digest().to_owned(),
             catalog: catalog::version().into(),
         };
-        Ok((Judged { case: Arc::new(case), hides_values, rules, fresh, is_stale: false, grants, kept: None }, lag))
+        Ok((
+            Judged {
+                case: Arc::new(case),
+                hides_values,
+                rules,
+                fresh,
+                is_identified: needs == Needs::Creators,
+                is_stale: false,
+                grants,
+                kept: None,
+            },
+            lag,
+        ))
     }
 
     /// The parameters that the case masks, for an approver who asks and for a probe.
@@ -314,6 +338,15 @@ impl Judge {
         }
     }
 
+    /// The parameters as a card compares them.
+    pub fn card_params(&self, call: &Call) -> Params {
+        CardMasks { screen: &self.screen, mask: &|secret| self.mask(secret) }.call(call)
+    }
+
+    pub fn mask_text(&self, text: &str) -> String {
+        self.screen.mask_text(text, |secret| self.mask(secret)).into()
+    }
+
     fn mask_value(&self, secret: &Value) -> String {
         match secret {
             Value::String(text) => self.mask(text.as_bytes()),
@@ -322,7 +355,7 @@ impl Judge {
     }
 
     /// Equal secrets have equal masks, so a reader of the log can tell whether a value changed.
-    fn mask(&self, secret: &[u8]) -> String {
+    pub fn mask(&self, secret: &[u8]) -> String {
         format!("[secret {}]", hex::encode(self.masks.hash(&[secret]).split_at(8).0))
     }
 }

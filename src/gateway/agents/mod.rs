@@ -14,6 +14,7 @@ mod judge;
 mod object_urls;
 mod outcome;
 mod pipeline;
+mod plans;
 mod preparation;
 mod proposal;
 mod readings;

@@ -7,13 +7,13 @@ use super::answer::Answer;
 use super::authorize::{AnswerSender, Authorizer, Release};
 use super::exchange::Received;
 use super::fingerprint::Fingerprints;
-use super::preparation;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::respond::Responder;
+use super::{plans, preparation};
 use crate::action::awaited::{self, Creations};
 use crate::action::settle::{self, Opens, Redirect, Settlement};
-use crate::action::{self, ActionId, Authority, Case, Code, Note, Notice, PlainRead, preparations, repeats};
+use crate::action::{self, ActionId, Authority, Case, Code, Note, Notice, PlainRead, plan, preparations, repeats};
 use crate::gateway::shared::Shared;
 use crate::gateway::upkeep::Reconciler;
 use crate::recipes;
@@ -102,6 +102,12 @@ impl Recorder {
         let mut outcome = with_sequel(outcome, &authorizer.fingerprints, proposal, &release, &received);
         let draft = drafted(proposal, &received);
         let asset = preparation::uploaded(proposal, release.sending.authority, &received).map(Box::new);
+        let learnt = match (release.sending.authority, &outcome) {
+            (Authority::Plan(used), Settlement::Succeeded { .. } | Settlement::Unknown(_)) => {
+                plans::learn(&self.shared, proposal, &release.case, used, &received).map(|learnt| (used.plan, learnt))
+            }
+            _ => None,
+        };
         let (is_unknown, had_no_effect) =
             (matches!(outcome, Settlement::Unknown(_)), matches!(outcome, Settlement::NoEffect(_)));
         // AWS's own 5xx has the SDK try again, which is right only if that does no harm.
@@ -121,6 +127,7 @@ impl Recorder {
             draft.map_or(Ok(()), |[agent, id, content]| repeats::keep_draft(tx, agent, &id, content))?;
             asset.map_or(Ok(()), |asset| preparations::keep_upload(tx, &asset.0, asset.1))?;
             let Some(action) = sending.current(&tx.view())? else { return Ok(()) };
+            learnt.map_or(Ok(()), |(id, (at, learnt))| plan::keep_learnt(tx, id, at, &learnt))?;
             made.map_or(Ok(()), |made| awaited::note(tx, &action, &made))?;
             settle::settle(tx, &shared.actions, action, outcome)
         });

@@ -19,7 +19,7 @@ use super::proposal::Proposal;
 use super::refusal::{self, Known, Refusal};
 use super::respond::Responder;
 use super::secret_read::Spare;
-use super::{creating, exchange, harmless, preparation};
+use super::{creating, exchange, harmless, plans, preparation};
 use crate::action;
 use crate::catalog::{Class, Classes};
 use crate::gateway::settings::Settings;
@@ -83,6 +83,10 @@ impl Agents {
         // A stopped agent does not get the gateway to look things up for it either.
         self.shared.gate.check(&admitted.caller.key.agent)?;
         let identity = self.shared.callers.identity(&admitted.caller).await?;
+        if admitted.decoded.call.op.is_own() {
+            let proposal = Proposal::new(admitted, identity, None, parts);
+            return Box::pin(plans::answer(&self.shared, &self.judge, &self.authorizer.fingerprints, proposal)).await;
+        }
         let restored = self.judge.restore(&mut admitted, &identity, parts).await?;
         let spare = Spare::of(&admitted, &identity, parts).filter(|_| restored.is_none());
         let mut proposal = Proposal::new(admitted, identity, restored, parts);
@@ -102,7 +106,8 @@ impl Agents {
 
     async fn decide(self: &Arc<Self>, mut proposal: Box<Proposal>, parts: &Parts) -> Result<Answer, Refusal> {
         // Gather facts, and ask the rules.
-        let mut judged = self.judge.judge(&proposal, Look::FIRST).await?;
+        let is_planned = proposal.classes.is_change() && plans::is_expected(&self.shared, &proposal)?;
+        let mut judged = self.judge.judge(&proposal, if is_planned { Look::IDENTIFIED } else { Look::FIRST }).await?;
         if proposal.classes.is_change() && preparation::may_be_asset(&proposal, &judged) {
             Box::pin(preparation::check_upload(&mut proposal)).await?;
             judged = Box::pin(self.judge.judge(&proposal, Look::FRESH)).await?;

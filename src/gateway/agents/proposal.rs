@@ -39,6 +39,8 @@ pub struct Proposal {
     pub restored: Option<Box<Restored>>,
     /// Set if it is proposed for the second time, having turned out to read a secret.
     pub exposure: Option<Exposure>,
+    /// It is a step of a plan that is being proposed.
+    pub is_planned: bool,
     /// Set if it may upload an asset.
     pub is_named_for_content: Option<bool>,
     /// The address that the agent called, where an answer has to name one.
@@ -91,6 +93,7 @@ impl Proposal {
             received,
             restored,
             exposure: None,
+            is_planned: false,
             is_named_for_content: None,
             host: parts.headers.get(header::HOST).cloned(),
             user_agent: parts.headers.get(header::USER_AGENT).cloned(),
@@ -100,6 +103,34 @@ impl Proposal {
             invocation: None,
             arrived: Instant::now(),
         })
+    }
+
+    /// One call of the plan that this proposes. It is only ever judged.
+    pub fn for_step(&self, call: Call) -> Self {
+        Self {
+            caller: self.caller.clone(),
+            share: self.share.clone(),
+            identity: self.identity.clone(),
+            classes: call.op.classes(&call.params),
+            call: Arc::new(call),
+            protocol: self.protocol,
+            request: None,
+            memory: self.share.memory_for_call(),
+            received: 0,
+            answer_memory: self.share.memory_for_answer(),
+            upload_memory: None,
+            restored: None,
+            exposure: None,
+            is_planned: true,
+            is_named_for_content: None,
+            host: None,
+            user_agent: None,
+            attempts: None,
+            fingerprint: String::new(),
+            essence: None,
+            invocation: None,
+            arrived: Instant::now(),
+        }
     }
 
     /// Notes what the request says of the client that sent it.

@@ -109,6 +109,10 @@ impl<'a> Waiting<'a> {
         let Some(held) = held.filter(|it| it.state == State::HeldForReview && proposal.exposure.is_none()) else {
             return Ok(true);
         };
+        let plans = self.shared.plans.of(proposal.agent(), self.shared.clock.now())?;
+        if plans.iter().any(|plan| plan.since >= id.made() && !plan.calls_of(proposal.call.op.id()).is_empty()) {
+            return Ok(true);
+        }
         let (rules, question) = (self.shared.rules.get(), held.case.question(&proposal.call));
         let decision = rules.decide(&question);
         // The card has only the history that the earlier rules read.

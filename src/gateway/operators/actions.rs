@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::access::{Access, AccessError};
 use crate::action::review::{self, Consent, Declined, Reviewed};
-use crate::action::{self, Action, ActionId, Card, Event, Line, Note, State, Story, settle};
+use crate::action::{self, Action, ActionId, Card, Event, Line, Note, State, Story, plan, settle};
 use crate::rules::Verdict;
 use crate::store::{StoreError, Tx};
 use crate::users::operators::Role;
@@ -48,7 +48,7 @@ impl Access {
     /// A waiting call is judged again as soon as it is approved, and may then be held again or blocked. This waits a
     /// moment for that, and returns the card as it is then.
     pub async fn after_recheck(&self, approved: Card) -> Result<Card, AccessError> {
-        if approved.state != State::Authorized || !approved.waiting {
+        if approved.state != State::Authorized || !approved.waiting || approved.operation == action::PLAN {
             return Ok(approved);
         }
         let mut commits = self.commits();
@@ -84,9 +84,10 @@ impl Access {
         // The second operator at the glass may be any approver.
         let seconds = action.approvals.iter().any(|approval| approval.emergency) && self.operator.may(Role::Approve);
         self.require(if consent.emergency.is_some() && !seconds { Role::Emergency } else { Role::Approve })?;
-        let call = self.shared.unseal(&action)?;
-        let decision = self.shared.rules.get().decide(&action.case.question(&call));
-        let forbidden = (decision.verdict == Verdict::Deny).then(|| decision.reason.clone());
+        // Each of a plan's calls is judged when it comes.
+        let call = (!action.case.is_plan()).then(|| self.shared.unseal(&action)).transpose()?;
+        let decision = call.map(|call| self.shared.rules.get().decide(&action.case.question(&call)));
+        let forbidden = decision.filter(|it| it.verdict == Verdict::Deny).map(|it| it.reason.clone());
         let shared = self.shared.clone();
         self.review(&action, move |tx, operator| {
             review::approve(tx, &shared.actions, id, operator, &consent, forbidden)
@@ -124,9 +125,13 @@ impl Access {
     /// An open action's parameters with their secrets. The log says who asked.
     pub async fn reveal(&self, id: ActionId) -> Result<Params, AccessError> {
         self.require(Role::Approve)?;
-        let call = self.shared.unseal(&self.open(id).await?)?;
+        let action = self.open(id).await?;
+        let params = match action.case.is_plan() {
+            true => self.shared.plans.secrets(&action)?,
+            false => self.shared.unseal(&action)?.params,
+        };
         self.transact(move |tx, operator| tx.log(&Event::new("revealed", json!({ "about": id })).by(operator))).await?;
-        Ok(call.params)
+        Ok(params)
     }
 
     /// The action if it is open, and otherwise an error that says what became of it.
@@ -154,11 +159,17 @@ impl Access {
         work: impl FnOnce(&mut Tx<'_>, &str) -> Reviewed + Send + 'static,
     ) -> Result<Card, AccessError> {
         let reviewed = self.transact(work).await?.map(|action| self.card(&action));
+        if action.case.is_plan() {
+            self.shared.plans.forget();
+            self.shared.waiters.wake_agent(&action.case.agent);
+        }
         self.shared.waiters.wake(&action.fingerprint);
         Ok(reviewed?)
     }
 
     pub(super) fn card(&self, action: &Action) -> Card {
-        Card::of(action, self.shared.waiters.any(&action.fingerprint))
+        let card = Card::of(action, self.shared.waiters.any(&action.fingerprint));
+        let undone = action.case.is_plan().then(|| self.shared.store.view(|view| plan::undone(view, action)).ok()?);
+        Card { undone: undone.flatten(), ..card }
     }
 }

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::callers::Callers;
 use super::gate::Gate;
 use super::grants::CompiledGrants;
+use super::plans::Plans;
 use super::requests::Requests;
 use super::rules::RulesInForce;
 use super::stops::Stopper;
@@ -30,6 +31,7 @@ pub struct Shared {
     pub actions: action::Settings,
     pub rules: RulesInForce,
     pub grants: CompiledGrants,
+    pub plans: Plans,
     pub callers: Callers,
     pub gate: Arc<Gate>,
     pub stopper: Stopper,
@@ -54,6 +56,7 @@ impl Shared {
             actions: action::Settings::new(settings.hold_expiry, &vault)?,
             rules: RulesInForce::new(rules, settings.rules_path.clone(), store.clone()),
             grants: CompiledGrants::new(store.clone()),
+            plans: Plans::new(store.clone(), vault.clone()),
             callers: Callers::new(store.clone(), vault.clone(), upstream.clone(), clock.clone()),
             stopper: Stopper::new(store.clone(), gate.clone(), settings.folder.clone())?,
             waiters: Waiters::default(),

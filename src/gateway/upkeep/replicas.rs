@@ -139,7 +139,13 @@ impl Replica {
                     }
                 });
             }
-            _ => line.fingerprint.iter().for_each(|fingerprint| self.shared.waiters.wake(fingerprint)),
+            _ => {
+                if line.operation.as_deref() == Some(action::PLAN) {
+                    self.shared.plans.forget();
+                    line.agent.iter().for_each(|agent| self.shared.waiters.wake_agent(agent));
+                }
+                line.fingerprint.iter().for_each(|fingerprint| self.shared.waiters.wake(fingerprint));
+            }
         }
         Ok(())
     }

@@ -57,6 +57,11 @@ pub fn is_dependent(label: &str) -> bool {
     CONVENTIONS.dependents.is_match(label)
 }
 
+/// Whether the order of this list's items matters.
+pub fn is_ordered(member: &str) -> bool {
+    CONVENTIONS.ordered.is_match(member)
+}
+
 /// Of a CloudFormation type.
 pub fn secret_properties(kind: &str) -> &'static [Path] {
     CONVENTIONS.secret_properties.get(kind).map_or(&[], Vec::as_slice)

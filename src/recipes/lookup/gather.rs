@@ -11,7 +11,7 @@ use super::recent::{Key, Recent};
 use super::{own_tags, unchecked};
 use crate::catalog::Class;
 use crate::clock::Clock;
-use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, Resource, Role, Target, Tier, Whole};
+use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, NEW, Resource, Role, Target, Tier, Whole};
 use crate::recipes::conditions::can_require_new;
 use crate::recipes::format::recipe::Calls;
 use crate::recipes::format::relation::Relation;
@@ -35,6 +35,8 @@ pub struct Scope<'a> {
     pub account: &'a str,
     /// The upstream identity.
     pub principal: &'a str,
+    /// The call is a step of a plan, and may name what earlier steps have yet to make.
+    pub is_planned: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +72,7 @@ impl Gatherer {
             changes: classes.is_change(),
             links: targeting.calls.filter(follows_links).map_or(&[], |calls| &calls.also),
             abroad: targeting.calls.is_some_and(|calls| calls.abroad),
+            is_planned: scope.is_planned,
         };
         let references = references(targeting, call, &search.home);
         let (mut targets, others): (Vec<_>, Vec<_>) = search.resolve(&references, 0).await.into_iter().unzip();
@@ -162,6 +165,7 @@ struct Search<'a, R> {
     changes: bool,
     links: &'static [String],
     abroad: bool,
+    is_planned: bool,
 }
 
 /// A named target, and the others that it led to.
@@ -183,6 +187,7 @@ impl<'r, R: Reader> Search<'r, R> {
             changes: true,
             links: &[],
             abroad: false,
+            is_planned: false,
         }
     }
 
@@ -298,7 +303,11 @@ impl<'r, R: Reader> Search<'r, R> {
         let is_probed = || itself && among <= FEW_TARGETS && (makes || Targeting::of(self.call.op).deletes());
         let worth_it =
             !kind.reads.is_empty() && (state || !kind.is_plain_part() || kind.tier == Tier::Derived && is_probed());
-        (worth_it && is_telling()).then_some((depth, !fresh && !itself))
+        (worth_it && is_telling() && !self.is_unmade(reference)).then_some((depth, !fresh && !itself))
+    }
+
+    fn is_unmade(&self, Reference { named, .. }: &Reference) -> bool {
+        self.is_planned && (named.name.contains(NEW) || named.within.as_ref().is_some_and(|whole| whole.contains(NEW)))
     }
 
     fn target(&self, reference: &Reference, seen: Option<LookupResult>, whole: Option<Target>) -> Target {
@@ -312,6 +321,8 @@ impl<'r, R: Reader> Search<'r, R> {
         };
         let mut target = match (seen, whole, Obstacle::of(reference, &self.home)) {
             _ if !kind.is_readable() => reference.target(UNCHECKED),
+            // A part that is not named yet is in a whole that may be there.
+            (_, None, _) if self.is_unmade(reference) => reference.target(Fact::Absent),
             (.., Some(_)) if self.abroad || reference.relation.role() == Role::Source => reference.target(UNCHECKED),
             (Some(LookupResult::Absent), _, Some(Obstacle::Spelling)) if !kind.is_plain_part() => {
                 reference.target(Fact::Absent)

@@ -21,7 +21,7 @@ use crate::value::{Value, json};
 use crate::wire::{AwsError, Call, Params};
 
 const ACCOUNT: &str = "111111111111";
-const SCOPE: Scope<'_> = Scope { account: ACCOUNT, principal: "gateway" };
+const SCOPE: Scope<'_> = Scope { account: ACCOUNT, principal: "gateway", is_planned: false };
 
 type Script = dyn Fn(&str, &Value) -> Value + Send + Sync;
 

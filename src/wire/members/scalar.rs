@@ -125,6 +125,11 @@ pub fn read_text(text: &str, shape: &Shape, member: &Member, style: Style, side:
     read(&Node::text(text), shape, member, style, side)
 }
 
+/// A value as a call would have it, from one that a person wrote: `"30"` for a number, or a time in any zone.
+pub fn canonical(value: &Value, shape: &Shape, member: &Member) -> Option<Value> {
+    read_text(&crate::text::unquoted(value), shape, member, Style::Text, Side::Request)
+}
+
 pub fn write_text<'a>(value: &'a Value, shape: &Shape, member: &Member, style: Style) -> Option<Cow<'a, str>> {
     if let Node::Text(text) = write(value, shape, member, style)? { Some(text) } else { None }
 }

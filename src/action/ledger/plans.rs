@@ -1,0 +1,84 @@
+//! The rows that an approved plan has beside its action, kept in step with that action's state.
+
+use std::borrow::Cow;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::rows::unless_bad;
+use crate::action::{Action, ActionId, Note, State};
+use crate::facts;
+use crate::store::{Lapsing, StoreError, Table, Tx, View};
+use crate::vault::Sealed;
+
+/// By `agent/plan`.
+pub const APPROVED: Lapsing<Approved> = Lapsing::new("plans");
+/// By plan.
+pub const PROGRESS: Table<Progress> = Table::new("plan-progress");
+/// By `plan/call`: what AWS's answer said of the step's resource.
+pub const LEARNT: Table<Sealed> = Table::new("plan-learnt");
+/// By `agent/plan`: the plans whose resources their agent may still read back.
+pub const READ_BACK: Lapsing<(String, ActionId)> = Lapsing::new("plan-reads");
+
+const READ_BACK_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
+
+/// All that a call needs of a plan's action, whose own row is large.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approved {
+    pub id: ActionId,
+    pub since: Timestamp,
+    pub expires: Timestamp,
+}
+
+/// By the position of each planned call.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// How often it has been released, and not given back.
+    pub released: Vec<u32>,
+    /// How often it has succeeded.
+    pub done: Vec<u32>,
+}
+
+pub fn key(agent: &str, plan: ActionId) -> String {
+    format!("{agent}/{plan}")
+}
+
+/// Call it before a plan's action moves to `state`. The note that ends it gains what was not done.
+pub(super) fn follow<'a>(
+    tx: &mut Tx<'_>,
+    action: &Action,
+    state: State,
+    note: &'a Note,
+) -> Result<Cow<'a, Note>, StoreError> {
+    let (id, key) = (action.id, key(&action.case.agent, action.id));
+    if let Some(expires) = note.expires.filter(|_| state == State::Authorized) {
+        let since = action.approvals.last().map_or(tx.now(), |approval| approval.time);
+        tx.keep(&APPROVED, &key, Approved { id, since, expires }, expires.duration_since(tx.now()))?;
+        if action.state != State::Authorized {
+            let none = vec![0; action.case.steps().iter().map(|step| step.calls.len()).sum()];
+            tx.put(&PROGRESS, id.as_str(), &Progress { released: none.clone(), done: none })?;
+            tx.keep(&READ_BACK, &key, (key.clone(), id), READ_BACK_LIFETIME)?;
+        }
+    }
+    if !(state.is_final() && action.state == State::Authorized) {
+        return Ok(Cow::Borrowed(note));
+    }
+    let undone = undone(&tx.view(), action)?;
+    if state == State::Blocked {
+        tx.forget(&READ_BACK, &key)?;
+    }
+    tx.forget(&APPROVED, &key)?;
+    tx.remove(&PROGRESS, id.as_str())?;
+    let learnt = tx.view().keys(&LEARNT, &format!("{id}/"), &format!("{id}0"), usize::MAX)?;
+    learnt.iter().try_for_each(|key| tx.remove(&LEARNT, key))?;
+    Ok(Cow::Owned(Note { undone, ..note.clone() }))
+}
+
+/// The titles of an approved plan's steps that are not done. `None` for any other action.
+pub fn undone(view: &View<'_>, action: &Action) -> Result<Option<Vec<String>>, StoreError> {
+    if !(action.case.is_plan() && action.state == State::Authorized) {
+        return Ok(None);
+    }
+    let done = unless_bad(view.get(&PROGRESS, action.id.as_str()))?.unwrap_or_default().done;
+    Ok(Some(facts::undone(action.case.steps(), |at| done.get(at).is_some_and(|times| *times > 0))))
+}

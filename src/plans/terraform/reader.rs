@@ -1,0 +1,179 @@
+//! From a plan's changes to its steps.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+
+use super::attributes::{Attribute, add_sensitive};
+use super::file::{Configuration, DATA, File, Resource, StateModule};
+use super::members::Subject;
+use super::references::References;
+use super::steps::{self, Calls};
+use super::surroundings::Surroundings;
+use super::types::{Action, Type};
+use crate::catalog::{Arn, partition};
+use crate::facts::Effect;
+use crate::findings::quoted;
+use crate::plans::conventions::CONVENTIONS;
+use crate::plans::plan::{Naming, Plan, PlanError, Step, check_count};
+use crate::text::{and_more, clipped};
+use crate::value::Value;
+
+const MAX_ADDRESS: usize = 512;
+
+pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &str) -> Result<Plan, PlanError> {
+    let configuration = check(file)?;
+    let mut changes = Vec::new();
+    for (at, resource) in file.resource_changes.iter().enumerate().filter(|(_, it)| it.mode != DATA) {
+        changes.extend(actions(resource)?.into_iter().map(|(action, effect)| (at, resource, action, effect)));
+    }
+    check_count(changes.iter().map(|(at, ..)| at).collect::<BTreeSet<_>>().len(), "resources that change")?;
+    let (mut changes, outside): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(_, it, ..)| it.is_of_aws());
+    changes.sort_by_key(|(at, _, action, effect)| {
+        (*effect != Effect::Delete, *effect != Effect::Replace, (*effect != Effect::Replace).then_some(*action), *at)
+    });
+    let giving = changes.iter().enumerate().filter(|(_, (_, _, action, _))| *action != Action::Delete);
+    let step_of: HashMap<_, _> = giving.map(|(step, (at, ..))| (*at, step)).collect();
+
+    let mut references = References::new(file, &configuration.root_module, |at| step_of.get(&at).copied());
+    let (mut plan, names) = (
+        Plan { sensitive: sensitive(file, configuration), is_of_terraform: true, ..Plan::default() },
+        RefCell::default(),
+    );
+    let subject = |name: &str, kind, action, now, before, (own, block)| Subject {
+        block,
+        kind,
+        action,
+        nouns: steps::nouns(name, kind),
+        now,
+        before,
+        own,
+        account,
+        files: &surroundings.files,
+        names: &names,
+    };
+    for (_, resource, action, effect) in changes {
+        let provider =
+            references.block(resource).and_then(|it| configuration.provider_config.get(&it.provider_config_key));
+        let setting = |path: &[&str]| {
+            let first = provider?.expressions.get(path.first()?);
+            constant(file, path.iter().skip(1).try_fold(first?, |it, name| it.item(0).unwrap_or(it).get(name))?)
+        };
+        let mut step = Step::new(clipped(&resource.address, MAX_ADDRESS).into(), effect);
+        step.role = setting(&["assume_role", "role_arn"]).map(str::to_owned);
+        let before = if action == Action::Create { Attribute::Null } else { Attribute::known(&resource.change.before) };
+        let mut now = if action == Action::Delete { before.clone() } else { references.after(resource) };
+        if let Attribute::Block(attributes) = &mut now {
+            steps::settle_tags(attributes, &before, action);
+        }
+        let region = now.get("region").text().or(setting(&["region"])).unwrap_or(region).to_owned();
+        if partition(&region).is_none() {
+            return Err(PlanError(format!("{}: {} is not the name of an AWS region", step.address, quoted(&region))));
+        }
+        let own = (references.own(plan.steps.len()), references.block(resource));
+        let subject = Type::named(&resource.kind).map(|kind| subject(&resource.kind, kind, action, now, before, own));
+        let is_abroad = step.role.as_deref().and_then(Arn::parse).is_some_and(|role| role.account != account);
+        let calls = subject.as_ref().filter(|_| !is_abroad).and_then(|subject| steps::calls(subject, &region));
+        step.gap = match &calls {
+            None if is_abroad => {
+                Some("its provider assumes a role in another account, so its calls are held one by one".into())
+            }
+            None => Some(format!("the calls of {} are not known, so they are held one by one", quoted(&resource.kind))),
+            Some(Calls { left, .. }) if left.is_empty() => None,
+            Some(Calls { left, .. }) => Some(format!(
+                "no call is known for {}, so one that sets it is held",
+                clipped(&left.join(", "), MAX_ADDRESS)
+            )),
+        };
+        step.naming = subject.as_ref().map(naming).unwrap_or_default();
+        plan.push(step, calls.map(|it| it.calls).unwrap_or_default())?;
+    }
+    plan.unknowns = references.into_unknowns()?;
+    plan.find_twins();
+
+    if let Some((backend, kind)) =
+        surroundings.backend.as_ref().zip(Type::named("state")).filter(|_| !plan.calls.is_empty())
+    {
+        let state = subject("state", kind, Action::Update, backend.attributes(), Attribute::Null, (0, None));
+        let calls =
+            steps::calls(&state, backend.region.as_deref().filter(|it| partition(it).is_some()).unwrap_or(region));
+        let step = Step { is_state: true, ..Step::new("the state and its lock".into(), Effect::Change) };
+        plan.push(step, calls.map(|it| it.calls).unwrap_or_default())?;
+    }
+    if let Some((_, first, ..)) = outside.first() {
+        let which = and_more(&clipped(&first.address, MAX_ADDRESS), outside.len());
+        plan.remarks.push(format!("The gateway does not see what the plan does outside AWS: {which}."));
+    }
+    Ok(plan)
+}
+
+fn check(file: &File) -> Result<&Configuration, PlanError> {
+    let why = match &file.configuration {
+        _ if file.format_version.is_empty() => {
+            "it is neither a list of calls nor what `tofu show -json PLAN` prints".into()
+        }
+        _ if !(file.format_version.starts_with("1.") || file.format_version.starts_with("0.")) => {
+            format!("its format is {}, and only 1.x is known", quoted(&file.format_version))
+        }
+        _ if file.errored => "planning failed, so it cannot be applied".into(),
+        None if file.resource_changes.is_empty() => {
+            "it is a state. Name the plan's file: `tofu show -json PLAN`".into()
+        }
+        found => {
+            static NONE: std::sync::LazyLock<Configuration> = std::sync::LazyLock::new(Configuration::default);
+            return Ok(found.as_ref().unwrap_or(&NONE));
+        }
+    };
+    Err(PlanError(why))
+}
+
+fn actions(resource: &Resource) -> Result<Vec<(Action, Effect)>, PlanError> {
+    let written: Vec<_> = resource.change.actions.iter().map(String::as_str).filter(|it| *it != "forget").collect();
+    Ok(match written[..] {
+        [] if !resource.change.actions.is_empty() => Vec::new(),
+        ["no-op" | "read"] => Vec::new(),
+        ["create"] => vec![(Action::Create, Effect::Add)],
+        ["update"] => vec![(Action::Update, Effect::Change)],
+        ["delete"] => vec![(Action::Delete, Effect::Delete)],
+        ["delete", "create"] | ["create", "delete"] => {
+            vec![(Action::Delete, Effect::Replace), (Action::Create, Effect::Replace)]
+        }
+        _ => return Err(PlanError(format!("{} has actions that are not known", quoted(&resource.address)))),
+    })
+}
+
+/// A provider's setting, if it is written out or is one variable.
+fn constant<'a>(file: &'a File, expression: &'a Value) -> Option<&'a str> {
+    let variable = || match expression.get("references")?.as_array()?.as_slice() {
+        [only] => Some(&file.variables.get(only.as_str()?.strip_prefix("var.")?)?.value),
+        _ => None,
+    };
+    expression.get("constant_value").or_else(variable)?.as_str()
+}
+
+fn naming(Subject { kind, nouns, now, before, .. }: &Subject<'_>) -> Naming {
+    let ids: BTreeSet<_> = CONVENTIONS.ids.values().flatten().filter_map(|name| before.get(name).text()).collect();
+    let computed = now.block().into_iter().flatten().filter(|(_, value)| **value == Attribute::Computed);
+    Naming {
+        nouns: nouns.clone(),
+        ids: ids.into_iter().map(str::to_owned).collect(),
+        unknown: computed.map(|(name, _)| (name.clone(), kind.reviewed.gives.get(name).cloned())).collect(),
+    }
+}
+
+fn sensitive(file: &File, configuration: &Configuration) -> BTreeSet<String> {
+    fn add_data(module: &StateModule, found: &mut BTreeSet<String>) {
+        module.resources.iter().for_each(|it| add_sensitive(&it.values, &it.sensitive_values, found));
+        module.child_modules.iter().for_each(|child| add_data(child, found));
+    }
+    let mut found = BTreeSet::new();
+    for Resource { change, .. } in &file.resource_changes {
+        add_sensitive(&change.before, &change.before_sensitive, &mut found);
+        add_sensitive(&change.after, &change.after_sensitive, &mut found);
+    }
+    for (name, variable) in &file.variables {
+        let is_sensitive = configuration.root_module.variables.get(name).is_some_and(|it| it.sensitive);
+        add_sensitive(&variable.value, &is_sensitive.into(), &mut found);
+    }
+    add_data(&file.prior_state.values.root_module, &mut found);
+    found
+}
