@@ -344,3 +344,19 @@ def test_a_build_grant_from_before_ownership_is_confined(serve, postgres, relay,
     expect("OK", agent(gateway)("sns").create_topic, Name=name)
     expect(HELD, agent(gateway)("sqs").send_message, QueueUrl=queue, MessageBody="hello")
     assert relay.changes() == ["CreateTopic"]
+
+
+@pytest.mark.parametrize("deployer", ["other", "outsider"])
+def test_a_draft_gives_no_stack_that_another_deploys(serve, relay, direct, name, deployer):
+    gateway = serve(EVERYTHING + forbid("cloudformation:UpdateTerminationProtection", f"!({MINE})"))
+    mine, theirs = (
+        aws("cloudformation") for aws in [agent(gateway), direct if deployer == "outsider" else agent(gateway, "other")]
+    )
+    which, body = {"StackName": name, "ChangeSetName": "first"}, '{"Resources": {"Queue": {"Type": "AWS::SQS::Queue"}}}'
+    mine.create_change_set(**which, ChangeSetType="CREATE", TemplateBody=body)
+    theirs.execute_change_set(**which)
+    eventually(lambda: theirs.describe_stacks(StackName=name)["Stacks"][0]["StackStatus"] == "CREATE_COMPLETE")
+    protect = {"StackName": name, "EnableTerminationProtection": True}
+    expect(DENIED, mine.update_termination_protection, **protect)
+    expect("OK", theirs.update_termination_protection, **protect)
+    assert relay.count("UpdateTerminationProtection") == (deployer == "other")

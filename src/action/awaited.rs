@@ -3,11 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Action;
 use super::ledger::unless_bad;
 use super::ownership::{self, Maker};
+use super::{Action, Case};
 use crate::catalog::Op;
-use crate::recipes::{self, Made};
+use crate::recipes::{self, Binding, Made};
 use crate::store::{Lapsing, StoreError, Tx, View};
 use crate::{catalog, stacks};
 
@@ -50,11 +50,11 @@ pub fn may_create(op: Op) -> bool {
 /// Records what a successful action made, and notes what more to look for.
 pub fn note(tx: &mut Tx<'_>, action: &Action, Creations { made, since }: &Creations) -> Result<(), StoreError> {
     let Some(maker) = Maker::of(action) else { return Ok(()) };
-    ownership::record(tx, &maker, made)?;
     let (case, mut all) = (&action.case, Vec::new());
+    let deploys = catalog::operation(&case.operation).is_some_and(stacks::deploys);
+    ownership::record(tx, &maker, &with_stack(made, case, deploys))?;
     let members = case.facts.iter().flat_map(|facts| &facts.inspection).map(stacks::awaited).find(|it| !it.is_empty());
     let stack = made.iter().map(|made| &made.target).chain(case.targets()).find(|target| target.kind == STACK);
-    let deploys = catalog::operation(&case.operation).is_some_and(stacks::deploys);
     if let Some((members, stack)) = members.zip(stack).filter(|_| deploys) {
         let name = if stack.arn.is_empty() { &stack.name } else { &stack.arn };
         all.push((name, What::Members(members), LONGEST_DEPLOYMENT));
@@ -67,6 +67,21 @@ pub fn note(tx: &mut Tx<'_>, action: &Action, Creations { made, since }: &Creati
         let (key, until) = (action.key.clone(), crate::clock::later(tx.now(), lifetime));
         save(tx, Awaited { maker: maker.clone(), key, since: *since, name: name.clone(), what, until })
     })
+}
+
+/// A stack belongs to whoever first deploys something there. Until then it is only its drafter's draft.
+fn with_stack(made: &[Made], case: &Case, deploys: bool) -> Vec<Made> {
+    let mut made = made.to_vec();
+    for stack in made.iter_mut().filter(|made| made.target.kind == STACK && !deploys) {
+        stack.binding = match stack.binding.take() {
+            Some(Binding::Identity(id)) => Some(Binding::Draft(id)),
+            _ => None,
+        };
+    }
+    let is_first = deploys && case.facts.iter().flat_map(|facts| &facts.inspection).any(|it| it.makes_stack);
+    let first = case.targets().iter().find(|target| is_first && target.kind == STACK);
+    made.extend(first.cloned().and_then(Made::found));
+    made
 }
 
 /// What a successful call is known to have made.

@@ -78,7 +78,7 @@ pub fn record(tx: &mut Tx<'_>, maker: &Maker, made: &[Made]) -> Result<(), Store
         let is_rival = |other: &Ownership| {
             other.maker.agent != maker.agent
                 && maker.sent.duration_since(other.at) < RACE
-                && !other.binding.differs_from(&binding)
+                && !other.binding.gives_way_to(&binding)
         };
         if unless_bad(tx.view().get(&OWNED, &key))?.as_ref().is_some_and(is_rival) {
             tx.remove(&OWNED, &key)?;
@@ -102,6 +102,7 @@ pub(super) fn end(tx: &mut Tx<'_>, case: &Case) -> Result<(), StoreError> {
 pub fn add_creators(view: &View<'_>, facts: &mut Facts, account: &str, region: &str) -> Result<(), StoreError> {
     // The objects of a call are in one bucket.
     let mut last: Option<(String, Option<Ownership>)> = None;
+    let makes_stack = facts.inspection.as_ref().is_some_and(|inspection| inspection.makes_stack);
     for target in &mut facts.targets {
         let whole = outermost(target);
         let Some(key) = recipes::resource_key(whole, account, region) else { continue };
@@ -109,6 +110,7 @@ pub fn add_creators(view: &View<'_>, facts: &mut Facts, account: &str, region: &
             last = Some((key.clone(), unless_bad(view.get(&OWNED, &key))?));
         }
         let owned = last.as_ref().and_then(|(_, owned)| owned.as_ref()).filter(|it| it.is_of(whole, view.now()));
+        let owned = owned.filter(|it| !matches!(it.binding, Binding::Draft(_)) || makes_stack || is_in_review(whole));
         target.created = owned.map(|owned| owned.creation(!std::ptr::eq(whole, target)).into());
     }
     facts.has_creators = true;
@@ -130,6 +132,14 @@ impl Ownership {
         let [grant, plan] = [grant, plan].map(|id| id.map(|id| id.to_string()));
         Creation { by: agent.clone(), at: self.at, action: action.to_string(), grant, plan, of_whole }
     }
+}
+
+fn is_in_review(stack: &Target) -> bool {
+    stack
+        .fact
+        .resource()
+        .and_then(|it| it.state.get("StackStatus"))
+        .is_some_and(|status| status == "REVIEW_IN_PROGRESS")
 }
 
 fn outermost(target: &Target) -> &Target {

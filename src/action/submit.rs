@@ -138,10 +138,13 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
     {
         return Ok(Ruling::Keep(Next::Tell(ending)));
     }
-    let decision = &mut Arc::make_mut(&mut call.case).decision;
-    *decision = budget::tighten(&tx.view(), decision.clone())?;
+    let mut decision = budget::tighten(&tx.view(), call.case.decision.clone())?;
     if let Some(earlier) = unknown {
-        hold_repeat(Arc::make_mut(decision), earlier);
+        hold_repeat(Arc::make_mut(&mut decision), earlier);
+    }
+    // The case is shared, so a change copies it.
+    if !Arc::ptr_eq(&decision, &call.case.decision) {
+        Arc::make_mut(&mut call.case).decision = decision;
     }
     let action = pending.unwrap_or_else(|| call.new_action(settings.ids.next(tx.now())));
     let action = Action { unknown_attempts: attempts, ..action };

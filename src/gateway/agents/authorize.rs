@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::answer::Answer;
+use super::creating::{self, Before};
 use super::fingerprint::Fingerprints;
 use super::judge::{Judge, Judged, Look};
 use super::proposal::Proposal;
@@ -47,7 +47,7 @@ pub struct Release {
     pub is_on_several: bool,
     /// What it was released with.
     pub case: Arc<Case>,
-    pub sent: Timestamp,
+    pub before: Option<Box<Before>>,
     pub ticket: Ticket,
 }
 
@@ -68,9 +68,12 @@ impl Authorizer {
     ) -> Result<Authorized, Refusal> {
         self.identify(proposal, &judged)?;
         let mut waiting = Waiting::new(&self.shared, judge, proposal);
-        let mut joined = None;
+        let (mut joined, mut before) = (None, None);
         loop {
             judge.assess(proposal, &mut judged).await?;
+            if before.is_none() {
+                before = creating::before(&self.shared, proposal, &judged.case).await;
+            }
             // Nothing executes without a live request.
             if judged.fresh && sender.is_closed() {
                 return Err(Refusal::HungUp);
@@ -78,7 +81,7 @@ impl Authorizer {
             let (unscreen, grants) = (judged.case.decision.unscreen, judged.grants.clone());
             let (rules, kept) = (judged.rules.clone(), judged.kept.take());
             let is_on_several = judged.case.facts.as_ref().is_some_and(Facts::is_on_several);
-            let (case, sent) = (judged.case.clone(), self.shared.clock.now());
+            let case = judged.case.clone();
             let (step, connection) = self.submit_with_connection(judge, proposal, judged, joined, sender).await?;
             let next = match step {
                 (ticket, Step::Send(released, sending)) => {
@@ -88,7 +91,7 @@ impl Authorizer {
                     return Ok(Authorized::Released {
                         released,
                         connection,
-                        release: Release { sending, unscreen, is_on_several, case, sent, ticket },
+                        release: Release { sending, unscreen, is_on_several, case, before, ticket },
                     });
                 }
                 (_, Step::Keep(request, next)) => {
@@ -111,7 +114,7 @@ impl Authorizer {
                 }
                 Next::Replay(notice) => return Ok(Authorized::Replay(notice)),
                 Next::Wait { notice, until, poll } => {
-                    joined = Some(notice.action);
+                    (joined, before) = (Some(notice.action), None);
                     let standing = Standing { notice, expires: until, poll, rules, grants };
                     rejudged = Box::pin(self.wait(proposal, &mut waiting, sender, standing)).await?;
                 }
@@ -126,9 +129,9 @@ impl Authorizer {
                     judged = Box::pin(judge.judge(proposal, look)) => judged?,
                 },
             };
-            if let Some(before) = proposal.essence.as_ref().map(|_| proposal.fingerprint.clone()) {
+            if let Some(earlier) = proposal.essence.as_ref().map(|_| proposal.fingerprint.clone()) {
                 self.identify(proposal, &judged)?;
-                if proposal.fingerprint != before {
+                if proposal.fingerprint != earlier {
                     waiting = Waiting::new(&self.shared, judge, proposal);
                 }
             }

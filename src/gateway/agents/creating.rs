@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use http::header::DATE;
-use jiff::SignedDuration;
 use jiff::fmt::rfc2822::DateTimeParser;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use super::authorize::Release;
 use super::exchange::Received;
 use super::proposal::Proposal;
 use crate::action::awaited::{self, Creations};
@@ -26,23 +25,28 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// AWS rounds its times down to seconds, and its clocks differ a little.
 const SLACK: SignedDuration = SignedDuration::from_secs(2);
 
-/// What was there before. `None` for a call that can make nothing.
-pub async fn list_earlier(shared: &Shared, proposal: &Proposal, case: &Case) -> Option<Box<Earlier>> {
-    if !(case.classes.is_change() && awaited::may_create(proposal.call.op)) {
+/// What was there just before a create was sent.
+pub struct Before {
+    earlier: Earlier,
+    /// It was not sent before this.
+    sent: Timestamp,
+}
+
+/// `None` for a call that can make nothing.
+pub async fn before(shared: &Shared, proposal: &Proposal, case: &Case) -> Option<Box<Before>> {
+    if !(case.classes.is_change() && awaited::may_create(proposal.call.op)) || case.decision.verdict == Verdict::Deny {
         return None;
     }
-    if case.decision.verdict == Verdict::Deny {
-        return Some(Box::default());
-    }
-    Some(Box::pin(Earlier::list(&reader(shared, proposal), &proposal.call, &case.account)).await.into())
+    let earlier = Box::pin(Earlier::list(&reader(shared, proposal), &proposal.call, &case.account)).await;
+    Some(Box::new(Before { earlier, sent: shared.clock.now() }))
 }
 
 /// Nothing, unless it succeeded.
 pub async fn made(
     shared: &Shared,
     proposal: &Proposal,
-    Release { case, sent, .. }: &Release,
-    earlier: &Earlier,
+    case: &Case,
+    Before { earlier, sent }: &Before,
     received: &Received,
 ) -> Option<Creations> {
     let (Some(facts), Received::Whole(answer, Outcome::Succeeded { .. })) = (&case.facts, received) else {

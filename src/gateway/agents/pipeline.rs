@@ -143,7 +143,6 @@ impl Agents {
     /// Any other call. Nothing is sent before its record is durable, and no answer is given before its outcome's is.
     async fn act(self: Arc<Self>, mut proposal: Box<Proposal>, judged: Judged, mut sender: AnswerSender) {
         proposal.memory.step_aside_if_large().await;
-        let earlier = creating::list_earlier(&self.shared, &proposal, &judged.case).await;
         // Ask the assessor, record, hold, release.
         let answer = match self.authorizer.authorize(&self.judge, &mut proposal, judged, &mut sender).await {
             Ok(Authorized::Released { released, connection, release }) => {
@@ -154,9 +153,9 @@ impl Agents {
                     self.recorder.watch_for_hang_up(id, &share, &mut sender, sending).await
                 };
                 self.judge.note_sent(&proposal, &received);
-                let made = match earlier {
-                    Some(earlier) => {
-                        Box::pin(creating::made(&self.shared, &proposal, &release, &earlier, &received)).await
+                let made = match &release.before {
+                    Some(before) => {
+                        Box::pin(creating::made(&self.shared, &proposal, &release.case, before, &received)).await
                     }
                     None => None,
                 };

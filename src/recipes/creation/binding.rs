@@ -18,6 +18,8 @@ pub enum Binding {
     Identity(Params),
     /// AWS did not show it yet, so its creation time must lie between these.
     Between(Timestamp, Timestamp),
+    /// The identity of a stack that was made only to hold a change set. It counts until something is deployed there.
+    Draft(Params),
 }
 
 impl Binding {
@@ -32,16 +34,19 @@ impl Binding {
     pub fn fits(&self, found: &Resource) -> bool {
         match self {
             Self::Name => true,
-            Self::Identity(fields) => fields.iter().all(|(label, value)| found.identity.get(label) == Some(value)),
+            Self::Identity(fields) | Self::Draft(fields) => {
+                fields.iter().all(|(label, value)| found.identity.get(label) == Some(value))
+            }
             Self::Between(first, last) => {
                 creation_time(&found.identity).is_some_and(|at| (*first..=*last).contains(&at))
             }
         }
     }
 
-    /// Whether the two are surely of different resources.
-    pub fn differs_from(&self, other: &Self) -> bool {
-        matches!((self, other), (Self::Identity(one), Self::Identity(other)) if one != other)
+    /// Whether `other` is surely of a later resource.
+    pub fn gives_way_to(&self, other: &Self) -> bool {
+        matches!(self, Self::Draft(_))
+            || matches!((self, other), (Self::Identity(one), Self::Identity(other)) if one != other)
     }
 }
 

@@ -86,7 +86,8 @@ impl Origin<'_> {
 }
 
 impl Made {
-    fn found(target: Target) -> Option<Self> {
+    /// One that is known to be new, as it was looked up.
+    pub fn found(target: Target) -> Option<Self> {
         let Fact::Found(found) = &target.fact else { return None };
         Some(Self::bound(Binding::of(found)?, target))
     }
