@@ -108,7 +108,7 @@ impl Agents {
         // Gather facts, and ask the rules.
         let is_planned = proposal.classes.is_change() && plans::is_expected(&self.shared, &proposal)?;
         let mut judged = self.judge.judge(&proposal, if is_planned { Look::IDENTIFIED } else { Look::FIRST }).await?;
-        if proposal.classes.is_change() && preparation::may_be_asset(&proposal, &judged) {
+        if proposal.classes.is_change() && preparation::may_be_asset(&proposal, &judged.case, &judged.rules) {
             Box::pin(preparation::check_upload(&mut proposal)).await?;
             judged = Box::pin(self.judge.judge(&proposal, Look::FRESH)).await?;
         }

@@ -2,13 +2,13 @@
 
 use super::admission::PARSE_WAIT;
 use super::exchange::Received;
-use super::judge::Judged;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use crate::action::preparations::Upload;
 use crate::action::{Authority, Case};
 use crate::facts::{Facts, Preparation};
 use crate::recipes::Reader;
+use crate::rules::RuleSet;
 use crate::shares::STREAM_BUFFERS;
 use crate::stacks;
 use crate::stacks::assets::Asset;
@@ -16,7 +16,7 @@ use crate::stacks::assets::Asset;
 /// The tools send a larger one in parts.
 const MAX_CHECKED: usize = 8 << 20;
 
-pub fn may_be_asset(proposal: &Proposal, Judged { case, rules, .. }: &Judged) -> bool {
+pub fn may_be_asset(proposal: &Proposal, case: &Case, rules: &RuleSet) -> bool {
     let both = Asset::started_by(&proposal.call).zip(case.facts.as_ref());
     both.is_some_and(|(asset, facts)| rules.reads_prepares() && asset.may_be_in_asset_bucket(facts))
 }
