@@ -149,14 +149,19 @@ def waiting(serve, direct, name, background):
     return start
 
 
-def test_waiting_holds_look_nothing_up_for_news_that_is_not_about_them(waiting, relay, direct, name):
-    gateway, calls = waiting()
+def tell_other_news(gateway):
+    """None of it bears on the holds, but for the one that is rejected."""
     gateway.env("other")
-    before = relay.count()
     gateway.reload(READS + ASK_FIRST + forbid("sns:DeleteTopic"))
     gateway.command("stop", "--agent", "other")
     gateway.command("resume")
     gateway.command("reject", gateway.holds()[0]["id"])
+
+
+def test_waiting_holds_look_nothing_up_for_news_that_is_not_about_them(waiting, relay, direct, name):
+    gateway, calls = waiting()
+    before = relay.count()
+    tell_other_news(gateway)
     eventually(lambda: sum(call.done() for call in calls) == 1)
     time.sleep(1)
     assert relay.count() == before
@@ -176,12 +181,8 @@ def test_nor_do_a_thousand(serve, relay):
     with closing(Crowd(env)) as waiters:
         waiters.send(wire(raw.json_rpc(env, "sqs", "AmazonSQS.DeleteQueue", it, "1.0").plus(patient)) for it in bodies)
         eventually(lambda: len(gateway.holds()) == 1000, 240, 2)
-        gateway.env("other")
         before = relay.count()
-        gateway.reload(READS + ASK_FIRST + forbid("sns:DeleteTopic"))
-        gateway.command("stop", "--agent", "other")
-        gateway.command("resume")
-        gateway.command("reject", gateway.holds()[0]["id"])
+        tell_other_news(gateway)
         eventually(lambda: waiters.answers, 60)
         time.sleep(3)
         print(f"{before} lookups for the cards, and {relay.count() - before} since")
