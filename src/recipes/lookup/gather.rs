@@ -9,7 +9,7 @@ use super::obstacle::{Obstacle, is_asked_alike, namesake};
 use super::reads::{Depth, Item, LookupResult, LookupRunner, mark_unread};
 use super::recent::{Key, Recent};
 use super::{own_tags, unchecked};
-use crate::catalog::Class;
+use crate::catalog::{self, Class};
 use crate::clock::Clock;
 use crate::facts::{EXISTS, FEW_TARGETS, Fact, Facts, NEW, Resource, Role, Target, Tier, Whole};
 use crate::recipes::conditions::can_require_new;
@@ -289,7 +289,9 @@ impl<'r, R: Reader> Search<'r, R> {
         let makes = itself && Targeting::of(self.call.op).makes();
         // A derived read may refuse a name that the call accepts, or an ARN that was built wrong.
         let is_comparable = kind.tier == Tier::Reviewed || makes || is_asked_alike(&reference.named, self.call);
-        let is_own_service = kind.service() == self.call.op.service.name && is_comparable;
+        // Two versions of an API have the same resources.
+        let signing_name = catalog::service(kind.service()).map(|service| &service.signing_name);
+        let is_own_service = signing_name == Some(&self.call.op.service.signing_name) && is_comparable;
         let depth = Depth { identity: self.identity, state, links, is_own_service, makes };
         let is_telling = || match Obstacle::of(reference, &self.home) {
             None => true,

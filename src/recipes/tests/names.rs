@@ -137,10 +137,18 @@ async fn a_peer_in_another_region_and_a_made_up_association_are_no_failed_lookup
     for (op, params) in [
         ("ec2:CreateTransitGatewayPeeringAttachment", peering),
         ("ec2:DisassociateAddress", json!({"AssociationId": "bogus"})),
+        ("ec2:DisassociateVpcCidrBlock", json!({"AssociationId": "vpc-cidr-assoc-BOGUS"})),
     ] {
         let facts = Aws::with(json!({})).gather(&call(op, params), Freshness::Fresh).await;
         assert!(!facts.targets.is_empty() && facts.targets.iter().all(|it| it.fact == Fact::Absent), "{facts:?}");
     }
+}
+
+#[tokio::test]
+async fn a_name_that_another_version_of_the_api_refuses_is_absent() {
+    let create = call("es:CreateElasticsearchDomain", json!({"DomainName": "no.good"}));
+    let facts = Aws::with(json!({"DescribeDomain": "InvalidDomainName"})).gather(&create, Freshness::Recent).await;
+    assert_eq!(facts.targets[0].fact, Fact::Absent);
 }
 
 #[tokio::test]
