@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::unless_bad;
 use super::{Action, ActionId, Case};
-use crate::catalog::Class;
+use crate::catalog::{self, Class};
 use crate::facts::{Creation, Fact, Facts, Target};
 use crate::recipes::{self, Binding, Made};
 use crate::store::{StoreError, Table, Tx, View};
@@ -94,7 +94,7 @@ pub fn record(tx: &mut Tx<'_>, maker: &Maker, made: &[Made]) -> Result<(), Store
 /// For a call that has succeeded: what it deleted is nobody's.
 pub(super) fn end(tx: &mut Tx<'_>, case: &Case) -> Result<(), StoreError> {
     let Some(facts) = case.facts.as_ref().filter(|_| case.classes.contains(Class::Destroy)) else { return Ok(()) };
-    let ended = case.call().map(|call| recipes::ended(&call, &case.account, facts));
+    let ended = catalog::operation(&case.operation).map(|op| recipes::ended(op, || case.call(), &case.account, facts));
     ended.iter().flatten().try_for_each(|key| tx.remove(&OWNED, key))
 }
 
@@ -135,11 +135,8 @@ impl Ownership {
 }
 
 fn is_in_review(stack: &Target) -> bool {
-    stack
-        .fact
-        .resource()
-        .and_then(|it| it.state.get("StackStatus"))
-        .is_some_and(|status| status == "REVIEW_IN_PROGRESS")
+    let status = stack.fact.resource().and_then(|found| found.state.get("StackStatus"));
+    status.is_some_and(|status| status == "REVIEW_IN_PROGRESS")
 }
 
 fn outermost(target: &Target) -> &Target {
@@ -157,4 +154,39 @@ fn make_room(tx: &mut Tx<'_>, maker: &Maker, key: &str) -> Result<(), StoreError
     }
     tx.put(&ORDER, &place, &(key.to_owned(), maker.action))?;
     tx.put(&COUNTS, &maker.agent, &count.wrapping_add(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::action::Ids;
+    use crate::clock::Clock;
+    use crate::facts::{Resource, Role};
+    use crate::store::testing::Disk;
+
+    fn topic(number: u64) -> Target {
+        let (name, fact) = (number.to_string(), Fact::Found(Resource::default()));
+        let arn = format!("arn:aws:sns:eu-west-1:111111111111:{name}");
+        Target { kind: "sns:topic".into(), name, arn, role: Role::Subject, fact, tier: None, created: None }
+    }
+
+    #[tokio::test]
+    async fn an_agent_owns_the_latest_that_it_made_and_never_crowds_out_another() {
+        let (clock, ids) = (Clock::default(), Ids::new().unwrap());
+        let store = Disk::default().store(&clock).unwrap();
+        // The other agent makes topic 0 again, once the first agent's is gone.
+        let first = [("busy", 0), ("other", 0)].into_iter();
+        for (agent, number) in first.chain((1..=MAX_OWNED + 2).map(|number| ("busy", number))) {
+            clock.advance(RACE * 2);
+            let (agent, account, region) = (agent.into(), "111111111111".into(), "eu-west-1".into());
+            let (sent, action) = (clock.now(), ids.next(clock.now()));
+            let maker = Maker { agent, account, region, action, sent, grant: None, plan: None };
+            store.transact(move |tx| record(tx, &maker, Made::found(topic(number)).as_slice())).await.unwrap();
+        }
+        let mut facts = Facts { targets: (0..=3).map(topic).collect(), ..Facts::default() };
+        store.view(|view| add_creators(view, &mut facts, "111111111111", "eu-west-1")).unwrap();
+        let creators = facts.targets.iter().map(|target| target.created.as_ref().map(|created| created.by.as_str()));
+        assert_eq!(Vec::from_iter(creators), [Some("other"), None, None, Some("busy")]);
+        assert_eq!(store.view(|view| view.scan(&OWNED, "")).unwrap().len() as u64, MAX_OWNED + 1);
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::key::resource_key;
 use super::making::is_trial;
+use crate::catalog::Op;
 use crate::facts::{Facts, Role, Target, Tier};
 use crate::recipes::format::embedded;
 use crate::recipes::format::relation::Relation;
@@ -9,8 +10,16 @@ use crate::recipes::naming::references::Reference;
 use crate::recipes::naming::targeting::Targeting;
 use crate::wire::Call;
 
+/// False for an operation that only deletes what is inside something, such as an object or a message.
+fn may_end(op: Op) -> bool {
+    let mut acted_on = Targeting::of(op).specs.iter().filter(|(relation, _)| *relation == Relation::On);
+    acted_on.any(|(_, spec)| spec.fixed_kind(&op.service.name).is_none_or(|kind| kind.alias || !kind.is_plain_part()))
+}
+
 /// Their keys. It may give one too many, such as what a stack retains, since that only costs a question later.
-pub fn ended(call: &Call, account: &str, facts: &Facts) -> Vec<String> {
+/// `call` is asked for only where `op` can end anything.
+pub fn ended(op: Op, call: impl FnOnce() -> Option<Call>, account: &str, facts: &Facts) -> Vec<String> {
+    let Some(call) = &may_end(op).then(call).flatten() else { return Vec::new() };
     // A reviewed entry knows the parameters with which it deletes something less, such as a function's version.
     if is_trial(call, Tier::Reviewed) {
         return Vec::new();

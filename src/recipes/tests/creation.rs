@@ -109,7 +109,10 @@ async fn deleting_a_version_does_not_end_its_function() {
     let aws = Aws::with(json!({"GetFunctionConfiguration": {"FunctionName": "f"}}));
     for (params, count) in [(json!({"FunctionName": "f"}), 1), (json!({"FunctionName": "f", "Qualifier": "1"}), 0)] {
         let call = call("lambda:DeleteFunction", params);
-        assert_eq!(ended(&call, ACCOUNT, &aws.gather(&call, Freshness::Recent).await).len(), count);
+        assert_eq!(
+            ended(call.op, || Some(call.clone()), ACCOUNT, &aws.gather(&call, Freshness::Recent).await).len(),
+            count
+        );
     }
 }
 
