@@ -18,11 +18,16 @@ def test_unattended(env):
     story = run(DEMO, env)
     assert "remove_bucket: old-reports" in story.stdout
     assert "CountersignDenied" in story.stderr
+    assert ("remove_bucket: draft-3" in story.stdout, "It is not in the plan" in story.stdout) == (True, True)
 
 
 def test_a_person_may_say_no(env):
     terminal = Terminal(DEMO, env)
     terminal.wait_for("[y/N]")
     terminal.type("n\n")
+    terminal.wait_for("The agent's command returns")
+    before, terminal.screen = terminal.screen, ""
+    terminal.wait_for("[y/N]")
+    terminal.type("n\n")
     assert terminal.finish() == 0
-    assert "CountersignDenied" in terminal.screen.partition("The agent's command returns")[2]
+    assert "CountersignDenied" in (before + terminal.screen).partition("The agent's command returns")[2]

@@ -2,11 +2,12 @@
 
 import json
 import math
+import re
 import signal
 
 from harness.plans import approved, change, held, propose, terraform
 from harness.processes import ROOT
-from harness.relay import Reply
+from harness.relay import Reply, answer
 from harness.resources import queues
 from harness.rules import permit
 from harness.sdk import client, expect
@@ -166,3 +167,41 @@ def test_two_thousand_resources_are_one_card(gateway, relay):
     expect("OK", client(gateway.env(), "ec2").create_vpc, CidrBlock="10.0.0.0/16", TagSpecifications=tags)
     assert (len(gateway.json("show", card["id"])["undone"]), relay.changes()) == (1999, ["CreateVpc"])
     assert "the limit is 10000" in propose(gateway, terraform(*[change("aws_vpc.a", "create")] * 10_001)).stderr
+
+
+def test_a_plan_of_only_unknown_types_is_shown_all_the_same(gateway):
+    card = held(gateway, terraform(change("aws_made_up.a", "create", after={})))
+    assert "NOT COVERED" in card["steps"][0]["remarks"][0]
+
+
+def test_a_colleagues_topic_does_not_pass_for_the_new_one_where_a_rule_permits_the_create(serve, direct, relay):
+    gateway, theirs = serve(DEFAULT + permit("sns:CreateTopic")), "terraform-20240101000000000000000001"
+    topic = direct("sns").create_topic(Name=theirs)["TopicArn"]
+    plan = topic_and_policy(None)
+    plan["resource_changes"][0]["change"]["after_unknown"] = NEW | {"name": True}
+    approved(gateway, plan)
+    expect("OK", client(gateway.env(), "sns").create_topic, Name=theirs)
+    set_policy(gateway, "CountersignHeld", topic, {"Service": "events.amazonaws.com"})
+    assert relay.changes() == ["CreateTopic"]
+
+
+def test_an_old_resource_that_aws_gives_for_a_repeated_token_is_not_the_plans(gateway, direct, relay):
+    theirs = direct("ec2").create_volume(AvailabilityZone="us-east-1a", Size=1)["VolumeId"]
+    volume = change(
+        "aws_ebs_volume.a", "create", after={"availability_zone": "us-east-1a", "size": 1}, after_unknown=NEW
+    )
+    attach = {"device_name": "/dev/sdf", "instance_id": "i-0123456789abcdef0"}
+    attach = change("aws_volume_attachment.attach", "create", after=attach, after_unknown={"volume_id": True})
+    approved(gateway, terraform(volume, attach, attach={"volume_id": ["aws_ebs_volume.a.id"]}))
+
+    def aged(exchange):
+        reply = exchange.forward()
+        body = re.sub(rb"<createTime>\d{4}", b"<createTime>2020", reply.body)
+        return Reply(reply.status, body, reply.headers)
+
+    relay.on("DescribeVolumes", aged, math.inf)
+    relay.on("CreateVolume", answer(200, f"<CreateVolumeResponse><volumeId>{theirs}</volumeId></CreateVolumeResponse>"))
+    ec2 = client(gateway.env(), "ec2")
+    ec2.create_volume(AvailabilityZone="us-east-1a", Size=1, ClientToken="theirs")
+    sent = {"Device": "/dev/sdf", "InstanceId": "i-0123456789abcdef0", "VolumeId": theirs}
+    assert f"{theirs} was not on its card" in expect("CountersignHeld", ec2.attach_volume, **sent).message

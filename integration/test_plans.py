@@ -181,10 +181,12 @@ def test_propose_waits_and_says_why_it_was_rejected(gateway, queue, background):
 def test_an_approved_plan_can_be_ended_and_says_what_was_not_done(gateway, direct, queue, how):
     card = approved(gateway, sends(queue, "a", "b"))
     expect("OK", sender(gateway, queue))
+    assert "1 step to do" in gateway.command("plans").stdout
     assert "1 of 2 steps done" in gateway.command("show", card["id"]).stdout
     for command in [["reject", card["id"]]] if how == "reject" else [["stop"], ["resume"]]:
         gateway.command(*command)
     expect("CountersignHeld", sender(gateway, queue, "b"))
+    assert gateway.json("plans") == []
     assert "NOT DONE: change call 2" in gateway.command("show", card["id"]).stdout
     assert messages(direct, queue) == 1
 
@@ -312,3 +314,21 @@ def test_a_file_as_people_save_it_is_the_same_plan(gateway, queue, saved):
 def test_a_file_that_is_no_plan_gets_its_cause(gateway, file, cause):
     refused = propose(gateway, file)
     assert (refused.returncode, cause in refused.stderr, gateway.holds()) == (1, True, [])
+
+
+def test_a_stack_is_made_only_from_the_template_that_its_card_showed(gateway, direct, relay, bucket, name):
+    def upload(kind):
+        template = json.dumps({"Resources": {"It": {"Type": kind}}})
+        direct("s3").put_object(Bucket=bucket, Key="t.json", Body=template)
+
+    sent = {"StackName": name, "TemplateURL": f"https://{bucket}.s3.amazonaws.com/t.json"}
+    upload("AWS::SQS::Queue")
+    card = approved(gateway, [step("cloudformation:CreateStack", **sent)])
+    assert "its stack would add It (AWS::SQS::Queue)" in card["steps"][0]["remarks"]
+    upload("AWS::SNS::Topic")
+    create = client(gateway.env(), "cloudformation").create_stack
+    assert "would not change as its card showed" in expect("CountersignHeld", create, **sent).message
+    assert relay.changes() == []
+    upload("AWS::SQS::Queue")
+    attempt(create, **sent)
+    assert relay.changes() == ["CreateStack"]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::grant::Given;
 use super::repeats::{self, Stands};
 use super::review::PATIENCE_FOR_FACTS;
-use super::{Action, ActionId, Approval, Case, Earlier, REMARKS, State, Story};
+use super::{Action, ActionId, Approval, Case, Earlier, PLAN, REMARKS, State, Story};
 use crate::catalog::{self, Class, Classes};
 use crate::facts::{
     self, Change, Creation, Difference, Differences, Effect, Estimate, FEW_TARGETS, Fact, Inspection, Mark, Role,
@@ -130,12 +130,16 @@ impl Card {
         }
     }
 
+    pub fn is_plan(&self) -> bool {
+        self.operation == PLAN
+    }
+
     /// For one that is pending.
     pub fn standing(&self) -> &'static str {
-        match (self.waiting, self.steps.is_empty(), self.state) {
-            (_, false, State::Authorized) => "the agent may carry it out",
+        match (self.waiting, self.is_plan(), self.state) {
+            (_, true, State::Authorized) => "the agent may carry it out",
             (true, ..) => "the agent is waiting",
-            (_, false, _) => "the agent is not waiting",
+            (_, true, _) => "the agent is not waiting",
             _ => "the agent must repeat the call",
         }
     }

@@ -10,7 +10,7 @@ use crate::action::{Card, Line, State};
 use crate::clock::Clock;
 use crate::console::caption::remark;
 use crate::console::sections::{self, Tone};
-use crate::text::visible;
+use crate::text::{counted, visible};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -62,6 +62,7 @@ impl Display for Row<'_> {
         writeln!(f, "{BOLD}{}{BOLD:#}  {}  {DIM}{}{DIM:#}", card.id, visible(&card.operation), standing(card))?;
         write!(f, "    {}", visible(&card.summary))?;
         card.findings.iter().try_for_each(|finding| write!(f, " {WARNING}[{}]{WARNING:#}", visible(&finding.name)))?;
+        card.undone.iter().try_for_each(|undone| write!(f, " {} to do.", counted(undone.len(), "step")))?;
         card.stuck.iter().try_for_each(|why| write!(f, "\n    {WARNING}Stuck: {}{WARNING:#}", visible(why)))
     }
 }

@@ -27,6 +27,11 @@ pub enum Decide {
         #[arg(long)]
         json: bool,
     },
+    /// List the approved plans that their agents can still carry out. `reject` ends one
+    Plans {
+        #[arg(long)]
+        json: bool,
+    },
     /// List the calls whose outcome is not known
     Unknowns {
         #[arg(long)]
@@ -54,7 +59,7 @@ pub enum Decide {
         #[arg(long, value_name = "REASON")]
         break_glass: Option<String>,
     },
-    /// Refuse a held call, or take back an unused approval
+    /// Refuse a held call, or take back an unused approval or a plan
     Reject {
         id: ActionId,
         /// The agent is told this
@@ -89,6 +94,7 @@ impl Decide {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
             Self::Holds { json } => list(client.get("/holds").await?, json, "Nothing is held."),
+            Self::Plans { json } => list(client.get("/plans").await?, json, "No plan is in force."),
             Self::Unknowns { json } => list(client.get("/unknowns").await?, json, "Every outcome is known."),
             Self::Show { id, json, reveal } => show(client, id, json, reveal).await,
             Self::Approve { id, digest, confirm, break_glass } => {
@@ -145,6 +151,9 @@ pub async fn approve(client: &Client, id: ActionId, consent: &Consent) -> Result
         (State::Blocked, _) => format!("{id} was not sent. It was blocked when it was checked again: see `show {id}`."),
         (State::Executing | State::Succeeded | State::Failed | State::Unknown, _) => {
             format!("Approved {id}, and sent.")
+        }
+        (State::Authorized, _) if card.is_plan() => {
+            format!("Approved {id}. Its calls go through as the agent makes them.")
         }
         (State::Authorized, true) => {
             format!("Approved {id}. The agent is waiting, so it goes through if its facts still hold.")

@@ -96,8 +96,9 @@ const LOG_WAIT: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Router<Operators> {
     Router::new()
-        .route("/holds", get(|access| cards(access, State::HeldForReview)))
-        .route("/unknowns", get(|access| cards(access, State::Unknown)))
+        .route("/holds", get(|access| cards(access, State::HeldForReview, |_| true)))
+        .route("/plans", get(|access| cards(access, State::Authorized, Card::is_plan)))
+        .route("/unknowns", get(|access| cards(access, State::Unknown, |_| true)))
         .route("/actions/{id}", get(show))
         .route("/actions/{id}/approve", post(approve))
         .route("/actions/{id}/reject", post(reject))
@@ -137,11 +138,11 @@ impl PageQuery {
     }
 }
 
-async fn cards(access: Access, state: State) -> Response {
+async fn cards(access: Access, state: State, is_wanted: fn(&Card) -> bool) -> Response {
     streamed::json(move |body| {
         let mut serializer = serde_json::Serializer::new(body);
         let mut list = serializer.serialize_seq(None)?;
-        access.each_card(state, |card| list.serialize_element(&card).map_err(StoreError::from))?;
+        access.each_card(state, |card| if is_wanted(&card) { Ok(list.serialize_element(&card)?) } else { Ok(()) })?;
         Ok(list.end()?)
     })
 }

@@ -126,7 +126,7 @@ fn parameters(card: &Card) -> Vec<Row> {
     let unparsed = |_| vec![card.params.as_str().to_owned().into()];
     card.params.parse().map_or_else(unparsed, |mut params| {
         // A plan's are among its cautions.
-        params.retain(|name, _| card.steps.is_empty() || name != REMARKS);
+        params.retain(|name, _| !card.is_plan() || name != REMARKS);
         assignments(&card.operation, &params)
     })
 }

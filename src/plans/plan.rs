@@ -1,6 +1,7 @@
 //! A plan, as the gateway keeps it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 
@@ -73,6 +74,7 @@ pub struct PlannedCall {
 pub struct PlanError(pub(super) String);
 
 pub(super) const MAX_STEPS: usize = 10_000;
+const SHORT: usize = 6;
 const MAX_CALLS: usize = 50_000;
 
 impl Step {
@@ -120,12 +122,37 @@ impl Plan {
 
     /// `text` with `mask` in place of each sensitive value. A short one is masked only where it is the whole text.
     pub fn masked(&self, text: &str, mask: impl Fn(&str) -> String) -> String {
-        const SHORT: usize = 6;
         if self.sensitive.contains(text) {
             return mask(text);
         }
-        let within = self.sensitive.iter().filter(|secret| secret.len() >= SHORT && text.contains(*secret));
-        within.fold(text.to_owned(), |text, secret| text.replace(secret, &mask(secret)))
+        let (mut masked, mut rest) = (String::new(), text);
+        loop {
+            let mut letters = rest.chars();
+            rest = match (self.sensitive_start(rest), letters.next()) {
+                (Some(secret), _) => {
+                    masked += &mask(secret);
+                    rest.strip_prefix(secret).unwrap_or_default()
+                }
+                (_, Some(letter)) => {
+                    masked.push(letter);
+                    letters.as_str()
+                }
+                _ => return masked,
+            };
+        }
+    }
+
+    /// The longest sensitive value that `text` starts with, unless that is short.
+    fn sensitive_start(&self, mut text: &str) -> Option<&str> {
+        while text.len() >= SHORT {
+            let before = self.sensitive.range::<str, _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
+            if text.starts_with(before) {
+                return Some(before.as_str()).filter(|secret| secret.len() >= SHORT);
+            }
+            let shared = text.bytes().zip(before.bytes()).take_while(|(one, other)| one == other).count();
+            text = text.get(..text.floor_char_boundary(shared))?;
+        }
+        None
     }
 }
 
@@ -133,5 +160,20 @@ pub(super) fn check_count(count: usize, what: &str) -> Result<(), PlanError> {
     match count {
         ..=MAX_STEPS => Ok(()),
         _ => Err(PlanError(format!("it has {count} {what}, and the limit is {MAX_STEPS}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_sensitive_value_is_masked_wherever_it_is_and_a_short_one_only_alone() {
+        let sensitive = ["sesame", "sesame street", "sesameA", "é12", "1"].map(str::to_owned).into();
+        let masked = |text| {
+            Plan { sensitive: Clone::clone(&sensitive), ..Plan::default() }.masked(text, |it| format!("<{}>", it.len()))
+        };
+        let texts = ["é sesameZ, sesame street!", "1", "1 é12 and 21", "sesam"];
+        assert_eq!(texts.map(masked), ["é <6>Z, <13>!", "<1>", "1 é12 and 21", "sesam"]);
     }
 }

@@ -70,7 +70,7 @@ async fn approve(visit: Visit, Json(form): Json<DecisionForm>) -> Said {
     let cards = each("Approved", &form.cards, approve).await?;
     let next = if cards.iter().any(|card| card.state == State::HeldForReview) {
         " Another operator's approval is still needed."
-    } else if cards.iter().any(|card| card.state == State::Authorized && !card.waiting) {
+    } else if cards.iter().any(|card| card.state == State::Authorized && !card.waiting && !card.is_plan()) {
         " It takes effect when the agent repeats the call."
     } else {
         ""

@@ -48,7 +48,7 @@ impl Access {
     /// A waiting call is judged again as soon as it is approved, and may then be held again or blocked. This waits a
     /// moment for that, and returns the card as it is then.
     pub async fn after_recheck(&self, approved: Card) -> Result<Card, AccessError> {
-        if approved.state != State::Authorized || !approved.waiting || approved.operation == action::PLAN {
+        if approved.state != State::Authorized || !approved.waiting || approved.is_plan() {
             return Ok(approved);
         }
         let mut commits = self.commits();

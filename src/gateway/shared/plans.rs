@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard, RwLock};
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::plan::{self, Approved, Demands, Progress};
 use crate::action::{self, Action, ActionId};
-use crate::facts::Target;
+use crate::facts::{Inspection, Target};
 use crate::plans::{Learnt, Plan};
 use crate::store::{Store, StoreError, View};
 use crate::vault::Vault;
@@ -17,6 +18,7 @@ use crate::wire::Params;
 
 pub struct Plans {
     by_agent: RwLock<HashMap<String, Known>>,
+    changes: AtomicU64,
     store: Store,
     vault: Arc<Vault>,
 }
@@ -25,6 +27,8 @@ struct Known {
     plans: Arc<[Arc<ApprovedPlan>]>,
     /// After this the store must be asked again.
     until: Timestamp,
+    /// And once the count of changes is no longer this.
+    changes: u64,
 }
 
 /// What a plan's action keeps encrypted.
@@ -38,11 +42,13 @@ pub struct SealedPlan {
 }
 
 /// What a card showed of a step.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Seen {
     pub demands: Arc<Demands>,
     /// Without their tags and state, which the plan itself may change, and which the rules see anew.
     pub subjects: Vec<Target>,
+    /// What each of its calls on a stack would do.
+    pub inspections: Vec<Inspection>,
 }
 
 pub struct ApprovedPlan {
@@ -59,20 +65,24 @@ pub struct ApprovedPlan {
 
 impl Plans {
     pub fn new(store: Store, vault: Arc<Vault>) -> Self {
-        Self { by_agent: RwLock::default(), store, vault }
+        Self { by_agent: RwLock::default(), changes: AtomicU64::new(0), store, vault }
     }
 
     /// As they were last read, the newest first.
     pub fn of(&self, agent: &str, now: Timestamp) -> Result<Arc<[Arc<ApprovedPlan>]>, StoreError> {
-        let known = self.by_agent.read().get(agent).filter(|known| now < known.until).map(|known| known.plans.clone());
+        let known = self
+            .by_agent
+            .read()
+            .get(agent)
+            .filter(|known| now < known.until && known.changes == self.changes.load(Ordering::SeqCst))
+            .map(|known| known.plans.clone());
         known.map_or_else(|| self.read(agent), Ok)
     }
 
     /// As the store has them now.
     pub fn read(&self, agent: &str) -> Result<Arc<[Arc<ApprovedPlan>]>, StoreError> {
-        // The lock is held over the read, so that an approval's `forget` cannot come between read and insert.
-        let mut by_agent = self.by_agent.write();
-        let earlier = by_agent.get(agent).map(|known| known.plans.clone()).unwrap_or_default();
+        let changes = self.changes.load(Ordering::SeqCst);
+        let earlier = self.by_agent.read().get(agent).map(|known| known.plans.clone()).unwrap_or_default();
         let known = self.store.view(|view| {
             let approved = plan::approved(view, agent)?;
             let until = approved.iter().map(|it| it.expires).min().unwrap_or(Timestamp::MAX);
@@ -82,16 +92,16 @@ impl Plans {
                     None => self.load(view, &approved).transpose(),
                 }
             });
-            Ok(Known { plans: each.collect::<Result<_, StoreError>>()?, until })
+            Ok(Known { plans: each.collect::<Result<_, StoreError>>()?, until, changes })
         })?;
         let plans = known.plans.clone();
-        by_agent.insert(agent.to_owned(), known);
+        self.by_agent.write().insert(agent.to_owned(), known);
         Ok(plans)
     }
 
-    /// Call it after a plan has been approved.
+    /// Call it after a plan has been approved or has ended.
     pub fn forget(&self) {
-        self.by_agent.write().values_mut().for_each(|known| known.until = Timestamp::MIN);
+        self.changes.fetch_add(1, Ordering::SeqCst);
     }
 
     /// How far it has got, and what each call that is done has learnt.

@@ -26,7 +26,7 @@ pub struct Outline<'a> {
     differences: Differences,
     cost: Estimate,
     decision: Decision,
-    seen: Vec<(Demands, Vec<Target>)>,
+    seen: Vec<Seen>,
     secrets: Params,
     listed: HashSet<String>,
     reasons: IndexSet<String>,
@@ -64,7 +64,10 @@ impl<'a> Outline<'a> {
             differences: Differences::default(),
             cost: Estimate::default(),
             decision: Decision::new(Verdict::Permit),
-            seen: steps.iter().map(|_| (Demands::new(), Vec::new())).collect(),
+            seen: steps
+                .iter()
+                .map(|_| Seen { demands: Demands::new().into(), subjects: Vec::new(), inspections: Vec::new() })
+                .collect(),
             secrets: Params::new(),
             listed: HashSet::new(),
             reasons: IndexSet::new(),
@@ -103,8 +106,9 @@ impl<'a> Outline<'a> {
             step.calls.push(call);
             step.remarks = IndexSet::<_>::from_iter(step.remarks.drain(..).chain(remarks)).into_iter().collect();
         }
-        if let Some((demands, subjects)) = self.seen.get_mut(planned.step) {
-            demands.add(case);
+        if let Some(Seen { demands, subjects, inspections }) = self.seen.get_mut(planned.step) {
+            Arc::make_mut(demands).add(case);
+            inspections.extend(case.facts.iter().flat_map(|facts| facts.inspection.clone()));
             subjects.extend(case.targets().iter().filter(|it| it.role == Role::Subject).map(identified));
         }
     }
@@ -212,8 +216,11 @@ impl<'a> Outline<'a> {
         };
         self.facts.cost = (self.cost != Estimate::default()).then_some(self.cost);
         self.facts.differences = Some(Box::new(self.differences));
-        let seen = self.seen.into_iter().map(|(demands, subjects)| Seen { demands: Arc::new(demands), subjects });
-        Outlined { facts: self.facts, decision: self.decision, seen: seen.collect(), secrets: self.secrets }
+        // Nobody will be shown it, and the log has the reason.
+        if self.decision.verdict == Verdict::Deny {
+            self.facts = Facts::default();
+        }
+        Outlined { facts: self.facts, decision: self.decision, seen: self.seen, secrets: self.secrets }
     }
 }
 

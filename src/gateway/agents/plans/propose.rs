@@ -98,7 +98,10 @@ async fn propose(
     let outline = outline(&sensitive, proposal).await?;
     let classes = outline.classes;
     let Outlined { facts, mut decision, seen, secrets } = outline.finish();
-    if decision.verdict == Verdict::Permit {
+    // Where a step's calls are not known, a person should hear that they will be asked one by one.
+    let is_known =
+        facts.steps.iter().zip(&plan.steps).all(|(shown, step)| step.gap.is_none() || !shown.calls.is_empty());
+    if decision.verdict == Verdict::Permit && is_known {
         let decision = shared.store.view(|view| action::with_budgets(view, Arc::new(decision.clone())))?;
         if decision.verdict == Verdict::Permit {
             return Ok(Standing::Unneeded);

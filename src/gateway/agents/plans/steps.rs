@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::masks::Sensitive;
 use crate::action::plan::{self, Candidate, Claim};
 use crate::action::{ActionId, Case, PlanUse};
 use crate::catalog::{self, Class};
+use crate::clock::later;
 use crate::cost;
-use crate::facts::{Fact, Role, Target};
+use crate::facts::{Comparison, Fact, Facts, Inspection, Role, Target};
 use crate::gateway::agents::exchange::Received;
 use crate::gateway::agents::judge::{Judge, Judged};
 use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
 use crate::gateway::shared::{ApprovedPlan, Seen, Shared};
 use crate::plans::{Matcher, Mismatch, PlannedCall, Step};
+use crate::recipes::Binding;
 use crate::rules::Verdict;
 use crate::text::{clipped, unquoted};
 use crate::value::Value;
@@ -32,6 +36,8 @@ enum Miss {
 
 /// More calls than this seldom race for the same steps.
 const MAX_CANDIDATES: usize = 256;
+/// How far AWS's clock may be behind the gateway's.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 const MAX_DIFFERENCES: usize = 3;
 const MAX_VALUE: usize = 200;
 
@@ -160,16 +166,42 @@ fn obstacle(
     if planned.sha256.as_ref().zip(sent).is_some_and(|(own, sent)| own != sent) {
         return Some("its content is not the planned one".into());
     }
-    if case.decision.verdict == Verdict::Permit {
-        return None;
-    }
-    if !is_identified || !fresh && cost::is_costly(call) && case.facts.as_ref().is_none_or(|facts| facts.cost.is_none())
-    {
+    let is_unpriced = cost::is_costly(call) && case.facts.as_ref().is_none_or(|facts| facts.cost.is_none());
+    if !(*fresh || *is_identified && !(is_unpriced && case.decision.verdict == Verdict::Hold)) {
         return Some("its facts have not been read".into());
     }
+    if let Some(now) = case.facts.as_ref().and_then(|facts| facts.inspection.as_ref()) {
+        let alone = |inspection: &Inspection| Facts { inspection: Some(inspection.clone()), ..Facts::default() };
+        if !seen.inspections.iter().any(|then| alone(now).compare(&alone(then)) == Comparison::Same) {
+            return Some("its stack would not change as its card showed".into());
+        }
+    }
+    // This goes for a call that the rules permit too, since later steps would take its subject for a new one.
+    wrong_subject(plan, (step, seen), matcher, case)
+}
+
+/// The first thing that a call acts on which is neither on its step's card nor made by the plan.
+fn wrong_subject(
+    plan: &ApprovedPlan,
+    (step, seen): (&Step, &Seen),
+    matcher: &Matcher<'_>,
+    case: &Case,
+) -> Option<String> {
     let is_there =
         |target: &&Target| target.role == Role::Subject && target.fact != Fact::Absent && !target.is_missing_part();
-    case.targets().iter().filter(is_there).filter(|target| !matcher.has_made(target)).find_map(|now| {
+    // A create that repeats a client token is answered with what that token made before.
+    let is_older = |target: &Target| {
+        let before = Binding::Between(Timestamp::MIN, later(plan.since, -CLOCK_SKEW));
+        let is_shown = || {
+            plan.seen
+                .iter()
+                .flat_map(|seen| &seen.subjects)
+                .any(|it| it.fact != Fact::Absent && it.title() == target.title())
+        };
+        target.fact.resource().is_some_and(|resource| before.fits(resource)) && !is_shown()
+    };
+    let mut others = case.targets().iter().filter(is_there).filter(|it| !matcher.has_made(it) || is_older(it));
+    others.find_map(|now| {
         let is_whole = |then: &Target| {
             now.kind != then.kind && now.name.strip_prefix(&then.name).is_some_and(|it| it.starts_with('/'))
         };
