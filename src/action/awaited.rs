@@ -48,7 +48,7 @@ pub fn may_create(op: Op) -> bool {
 }
 
 /// Records what a successful action made, and notes what more to look for.
-pub fn note(tx: &mut Tx<'_>, action: &Action, Creations { made, since }: &Creations) -> Result<(), StoreError> {
+pub fn note(tx: &mut Tx<'_>, action: &Action, Creations { made, since, .. }: &Creations) -> Result<(), StoreError> {
     let Some(maker) = Maker::of(action) else { return Ok(()) };
     let (case, mut all) = (&action.case, Vec::new());
     let deploys = catalog::operation(&case.operation).is_some_and(stacks::deploys);
@@ -88,6 +88,8 @@ fn with_stack(made: &[Made], case: &Case, deploys: bool) -> Vec<Made> {
 pub struct Creations {
     pub made: Vec<Made>,
     pub since: Timestamp,
+    /// The answer is of something that was there before.
+    pub is_old: bool,
 }
 
 /// In one account and region, or in all.

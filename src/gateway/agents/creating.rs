@@ -57,10 +57,11 @@ pub async fn made(
     let answered = date.unwrap_or(now);
     let between = (later(answered, -(now.duration_since(*sent) + SLACK)), later(answered, SLACK));
     let succeeded = Succeeded { call: &proposal.call, account: &case.account, facts, earlier, between };
-    let mut made = succeeded.made(received.results(proposal).as_ref());
+    let results = received.results(proposal);
+    let (mut made, is_old) = (succeeded.made(results.as_ref()), results.is_some_and(|it| succeeded.answers_old(&it)));
     succeeded.bind(&reader(shared, proposal), &mut made).await;
     succeeded.bind_unseen(&mut made);
-    Some(Creations { made, since: between.0 })
+    Some(Creations { made, since: between.0, is_old })
 }
 
 /// Says of each target who made it. One that is nobody's may have come with something that was made a moment ago.

@@ -103,6 +103,8 @@ impl Recorder {
         let draft = drafted(proposal, &received);
         let asset = preparation::uploaded(proposal, release.sending.authority, &received).map(Box::new);
         let learnt = match (release.sending.authority, &outcome) {
+            // Later steps must not take it for the plan's own.
+            _ if made.as_ref().is_some_and(|made| made.is_old) => None,
             (Authority::Plan(used), Settlement::Succeeded { .. } | Settlement::Unknown(_)) => {
                 plans::learn(&self.shared, proposal, &release.case, used, &received).map(|learnt| (used.plan, learnt))
             }

@@ -101,7 +101,7 @@ impl Reconciler {
             let succeeded = Succeeded { call: &call, account, facts, earlier: &Earlier::default(), between };
             let mut made = succeeded.made_unseen(&reader).await;
             succeeded.bind(&reader, &mut made).await;
-            creations = Some(Creations { made, since: between.0 });
+            creations = Some(Creations { made, since: between.0, is_old: false });
         }
         Some((action.fingerprint, probe, creations))
     }

@@ -53,6 +53,17 @@ impl Succeeded<'_> {
             .collect()
     }
 
+    /// Whether AWS has answered with an old resource that the call did not name, as it does for a repeated client token.
+    pub fn answers_old(&self, results: &Params) -> bool {
+        let references = Reference::all(self.call, self.account);
+        let is_unnamed =
+            |making: &&Making| making.may_reuse(self.call) && !references.iter().any(|it| making.is_named_by(it));
+        Making::of(self.call.op).iter().filter(is_unnamed).any(|making| {
+            let answered = self.answered(making, &references, &making.items(results));
+            answered.iter().any(|(named, item)| self.signs_of_newness(named, item).contains(&Some(false)))
+        })
+    }
+
     /// For a call whose answer was lost, and that a probe has settled.
     pub async fn made_unseen(&self, reader: &impl Reader) -> Vec<Made> {
         let Some(ProbeSpec::Finds { read, with }) = Targeting::of(self.call.op).calls.and_then(|it| it.probe.as_ref())
@@ -99,12 +110,7 @@ impl Succeeded<'_> {
             return Vec::new();
         }
         let references = Reference::all(self.call, self.account);
-        let within = making.within(self.call, &references);
-        let answered = items.iter().filter_map(|item| {
-            let given = item.get(making.name?)?.as_str().filter(|given| !given.is_empty())?;
-            Some((ResourceName::parse(making.kind, given, within.as_deref(), self.home()), *item))
-        });
-        let mut answered: Vec<_> = answered.filter(|(named, _)| named.understood).collect();
+        let mut answered = self.answered(making, &references, items);
         // The facts start with a target for each reference.
         let named: Vec<_> =
             references.iter().zip(&self.facts.targets).filter(|(it, _)| making.is_named_by(it)).collect();
@@ -130,11 +136,28 @@ impl Succeeded<'_> {
         made.collect()
     }
 
+    fn answered<'a>(
+        &self,
+        making: &Making,
+        references: &[Reference],
+        items: &[&'a Params],
+    ) -> Vec<(ResourceName, &'a Params)> {
+        let within = making.within(self.call, references);
+        let answered = items.iter().filter_map(|item| {
+            let given = item.get(making.name?)?.as_str().filter(|given| !given.is_empty())?;
+            Some((ResourceName::parse(making.kind, given, within.as_deref(), self.home()), *item))
+        });
+        answered.filter(|(named, _)| named.understood).collect()
+    }
+
     /// For one that was not looked for by name.
     fn is_new(&self, named: &ResourceName, item: &Params, may_be_old: bool) -> bool {
-        let signs =
-            [self.earlier.has(named).map(|was_there| !was_there), creation_time(item).map(|at| at >= self.between.0)];
+        let signs = self.signs_of_newness(named, item);
         !may_be_old || signs.contains(&Some(true)) && !signs.contains(&Some(false))
+    }
+
+    fn signs_of_newness(&self, named: &ResourceName, item: &Params) -> [Option<bool>; 2] {
+        [self.earlier.has(named).map(|was_there| !was_there), creation_time(item).map(|at| at >= self.between.0)]
     }
 
     /// Whether the name is the agent's choice, and not an id that AWS gave out.

@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
-
 use super::masks::Sensitive;
 use crate::action::plan::{self, Candidate, Claim};
 use crate::action::{ActionId, Case, PlanUse};
 use crate::catalog::{self, Class};
-use crate::clock::later;
 use crate::cost;
 use crate::facts::{Comparison, Fact, Facts, Inspection, Role, Target};
 use crate::gateway::agents::exchange::Received;
@@ -17,7 +14,6 @@ use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
 use crate::gateway::shared::{ApprovedPlan, Seen, Shared};
 use crate::plans::{Matcher, Mismatch, PlannedCall, Step};
-use crate::recipes::Binding;
 use crate::rules::Verdict;
 use crate::text::{clipped, unquoted};
 use crate::value::Value;
@@ -36,8 +32,6 @@ enum Miss {
 
 /// More calls than this seldom race for the same steps.
 const MAX_CANDIDATES: usize = 256;
-/// How far AWS's clock may be behind the gateway's.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 const MAX_DIFFERENCES: usize = 3;
 const MAX_VALUE: usize = 200;
 
@@ -177,30 +171,14 @@ fn obstacle(
         }
     }
     // This goes for a call that the rules permit too, since later steps would take its subject for a new one.
-    wrong_subject(plan, (step, seen), matcher, case)
+    wrong_subject(step, seen, matcher, case)
 }
 
 /// The first thing that a call acts on which is neither on its step's card nor made by the plan.
-fn wrong_subject(
-    plan: &ApprovedPlan,
-    (step, seen): (&Step, &Seen),
-    matcher: &Matcher<'_>,
-    case: &Case,
-) -> Option<String> {
+fn wrong_subject(step: &Step, seen: &Seen, matcher: &Matcher<'_>, case: &Case) -> Option<String> {
     let is_there =
         |target: &&Target| target.role == Role::Subject && target.fact != Fact::Absent && !target.is_missing_part();
-    // A create that repeats a client token is answered with what that token made before.
-    let is_older = |target: &Target| {
-        let before = Binding::Between(Timestamp::MIN, later(plan.since, -CLOCK_SKEW));
-        let is_shown = || {
-            plan.seen
-                .iter()
-                .flat_map(|seen| &seen.subjects)
-                .any(|it| it.fact != Fact::Absent && it.title() == target.title())
-        };
-        target.fact.resource().is_some_and(|resource| before.fits(resource)) && !is_shown()
-    };
-    let mut others = case.targets().iter().filter(is_there).filter(|it| !matcher.has_made(it) || is_older(it));
+    let mut others = case.targets().iter().filter(is_there).filter(|it| !matcher.has_made(it));
     others.find_map(|now| {
         let is_whole = |then: &Target| {
             now.kind != then.kind && now.name.strip_prefix(&then.name).is_some_and(|it| it.starts_with('/'))
