@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::catalog::Pattern;
 use crate::text::words;
+use crate::value::Value;
 use crate::wire::Params;
 
 #[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
@@ -25,16 +26,30 @@ pub struct Conventions {
     pub pairs: Vec<(String, String)>,
     pub tagged: Pattern,
     pub incidental: Pattern,
+    pub on_by_default: Pattern,
     pub id_members: Pattern,
     pub label_members: Pattern,
+    pub policies: Pattern,
+    pub tests: Pattern,
+    pub drawn: Pattern,
     pub unsent: Pattern,
     pub keeps: Vec<String>,
+    pub protocols: BTreeMap<String, String>,
     pub unique: Pattern,
     pub zone: Pattern,
     pub files: BTreeMap<String, Vec<String>>,
     pub members: Params,
     pub samples: Vec<(Pattern, String)>,
     pub mentions: Mentions,
+    pub defaults: BTreeMap<String, DefaultPart>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DefaultPart {
+    pub attribute: Option<String>,
+    pub of: String,
+    pub mark: Option<(String, Value)>,
 }
 
 #[derive(Deserialize)]

@@ -1,11 +1,13 @@
 //! What AWS's answer to a planned call says of its step's resource.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::conventions::Name;
+use super::conventions::{CONVENTIONS, Name};
 use super::plan::{Naming, Plan};
 use super::planned::Need;
-use crate::catalog::partition;
+use crate::catalog::{Arn, partition};
 use crate::facts::{Fact, Role, Target};
 use crate::text::unquoted;
 use crate::value::Value;
@@ -16,8 +18,13 @@ pub struct Learnt {
     /// Its id, name, ARN and URL. An answer also names what the resource is in or uses, and those are not among them.
     pub(super) ids: Vec<String>,
     pub(super) attributes: Vec<(String, String)>,
+    /// The ids of what AWS made along with it. They are found anew for each call.
+    #[serde(skip)]
+    pub(super) parts: Vec<String>,
 }
 
+/// The template for the id of a step that takes over a default.
+const ADOPTED: &str = "$adopted";
 /// The longest ARN.
 const MAX_VALUE: usize = 2048;
 
@@ -47,12 +54,26 @@ impl Plan {
                 .filter_map(Value::as_str);
             let new = targets.iter().take(1).filter(|it| it.role == Role::Subject && it.fact == Fact::Absent);
             let ids = texts.chain(bare).chain(new.map(|it| &*it.arn));
+            // Application Auto Scaling knows a resource by the end of its ARN: `table/orders`.
+            let ids = ids
+                .flat_map(|id| [Some(id), Arn::parse(id).map(|it| it.resource).filter(|it| it.contains('/'))])
+                .flatten();
             learnt.ids = ids.filter(|id| is_fit(id) && !id.contains('*')).map(str::to_owned).collect();
         }
         for (attribute, template) in &step.naming.unknown {
             let name = Name::of(attribute);
             let is_named = |member: &Name| member.key == name.key || member.is_of_noun(&name, &step.naming.nouns);
             let values = match template {
+                // A lookup for work inside it, such as on one of its rules, will not say again whose default it is.
+                Some(template) if template == ADOPTED => {
+                    learnt.ids.extend(
+                        targets
+                            .iter()
+                            .filter(|it| matches!(as_default(it), Some((Some(_), _))))
+                            .map(|it| it.name.clone()),
+                    );
+                    continue;
+                }
                 Some(template) => Vec::from_iter(fill(template, call, account, &members)),
                 None => members.iter().filter(|(member, _)| is_named(member)).flat_map(|it| scalars(it.1)).collect(),
             };
@@ -60,6 +81,27 @@ impl Plan {
         }
         learnt
     }
+}
+
+/// The targets that AWS made along with a step's resource, such as a VPC's default security group. No answer to a change
+/// names those, so only their lookups can tell.
+pub fn defaults_among(targets: &[Target], learnt: &HashMap<usize, Learnt>) -> Vec<(usize, Learnt)> {
+    let of_step = |target: &Target| {
+        let (attribute, whole) = as_default(target)?;
+        let (at, _) = learnt.iter().find(|(_, it)| it.ids.iter().any(|id| id == whole))?;
+        let attributes = Vec::from_iter(attribute.map(|it| (it.to_owned(), target.name.clone())));
+        Some((*at, Learnt { ids: Vec::new(), attributes, parts: vec![target.name.clone()] }))
+    };
+    targets.iter().filter_map(of_step).collect()
+}
+
+/// If it is some resource's default: that one's attribute for it, and its id.
+fn as_default(target: &Target) -> Option<(Option<&str>, &str)> {
+    let (part, Fact::Found(found)) = (CONVENTIONS.defaults.get(&target.kind)?, &target.fact) else { return None };
+    if let Some((member, mark)) = &part.mark {
+        found.state.get(member).filter(|it| *it == mark || it.as_array().is_some_and(|it| it.contains(mark)))?;
+    }
+    Some((part.attribute.as_deref(), found.state.get(&part.of)?.as_str()?))
 }
 
 fn is_fit(value: &str) -> bool {

@@ -85,13 +85,20 @@ impl<'a> Matcher<'a> {
     pub fn has_made(&self, target: &Target) -> bool {
         let wholes = target.name.match_indices('/').filter_map(|(at, _)| target.name.get(..at));
         let names: HashSet<&str> = wholes.chain([&*target.name, &*target.arn]).collect();
-        self.learnt.values().flatten().flat_map(|learnt| &learnt.ids).any(|id| names.contains(id.as_str()))
+        self.learnt
+            .values()
+            .flatten()
+            .flat_map(|it| it.ids.iter().chain(&it.parts))
+            .any(|id| names.contains(id.as_str()))
     }
 
     fn members(&self, fields: &[Field], params: &Params, makes: bool, path: &mut Vec<String>, found: &mut Mismatch) {
         let differs = |path: &[String], name: &str| [path, &[name.to_owned()]].concat();
         for (name, value) in params {
-            match (fields.iter().find(|field| field.name == *name).map(|field| &field.value), value) {
+            let field = fields.iter().find(|field| field.name == *name);
+            let may_be_left_out = field.is_some_and(|field| field.need == Need::May);
+            match (field.map(|field| &field.value), value) {
+                (Some(Planned::Unknown { .. }), _) if makes && may_be_left_out && is_blank(value, false) => {}
                 (Some(Planned::Members(fields)), Value::Object(params)) => {
                     path.push(name.clone());
                     self.members(fields, params, makes, path, found);

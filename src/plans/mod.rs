@@ -17,7 +17,7 @@ mod tests;
 mod unknown;
 
 pub use file::{MAX_FILE_MIB, read, slim};
-pub use learnt::Learnt;
+pub use learnt::{Learnt, defaults_among};
 pub use matching::{Matcher, Mismatch};
 pub use plan::{Plan, PlanError, PlannedCall, Step};
 pub use terraform::{Backend, LocalFile, Surroundings, local_files};

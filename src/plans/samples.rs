@@ -96,8 +96,11 @@ impl Describer<'_> {
         masked: Option<&Params>,
         makes: bool,
     ) -> Params {
-        let shown = fields.filter_map(|Field { name, value, .. }| {
-            let shown = self.show_value(value, masked.and_then(|it| it.get(name)), makes)?;
+        let shown = fields.filter_map(|Field { name, need, value }| {
+            let mut shown = self.show_value(value, masked.and_then(|it| it.get(name)), makes)?;
+            if *need == Need::May && matches!(value, Planned::Unknown { .. }) {
+                shown = format!("{} or left out", unquoted(&shown)).into();
+            }
             Some((name.clone(), shown)).filter(|_| !(*value == Planned::Any && CONVENTIONS.incidental.is_match(name)))
         });
         shown.collect()
@@ -129,7 +132,7 @@ impl Describer<'_> {
             }
             (Planned::Members(fields), None | Some(Value::Object(_))) => {
                 let shown = self.show_members(fields.iter(), masked.and_then(Value::as_object), makes);
-                Some(shown).filter(|it| !(makes && it.is_empty()))?.into()
+                Some(shown).filter(|it| !(makes && it.is_empty()) || fields.is_empty())?.into()
             }
             (Planned::Items { items, .. }, Some(Value::Array(values))) => {
                 let mut values = values.iter();

@@ -83,6 +83,12 @@ impl Attribute {
         }
     }
 
+    /// A block that is written, and has no values to set.
+    pub fn is_bare_block(&self) -> bool {
+        let is_absent = |value: &Self| matches!(value, Self::List(items) if items.is_empty());
+        matches!(self, Self::List(_)) && self.block().is_some_and(|block| block.values().all(is_absent))
+    }
+
     pub fn get(&self, name: &str) -> &Self {
         self.block().and_then(|block| block.get(name)).unwrap_or(&Self::Null)
     }

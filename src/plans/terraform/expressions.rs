@@ -23,6 +23,17 @@ pub type Piece<'a> = (&'a str, Option<&'a str>);
 const MAX_PIECES: usize = 128;
 
 impl<'a> Written<'a> {
+    /// Also whether they surely set the value, which may otherwise be computed.
+    pub fn references(&self) -> Option<(Vec<&'a str>, bool)> {
+        Some(match self {
+            Self::Nowhere => return None,
+            Self::Dynamic => (vec!["local"], false),
+            Self::Within(references) => (references.clone(), false),
+            Self::As(references) => (references.clone(), true),
+            Self::Blocks(blocks) => (blocks.iter().flat_map(|block| all_references(block)).collect(), true),
+        })
+    }
+
     pub fn member(&self, name: &str) -> Self {
         match self {
             Self::Blocks(blocks) => {

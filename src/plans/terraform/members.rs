@@ -27,8 +27,8 @@ pub struct Subject<'a> {
     pub before: Attribute,
     /// Its block in the configuration, if the plan has that.
     pub block: Option<&'a Block>,
-    /// For a create, the unknown that stands for its ids.
-    pub own: usize,
+    /// For a create, what stands for its ids.
+    pub own: Planned,
     pub account: &'a str,
     pub files: &'a BTreeMap<String, LocalFile>,
     pub names: &'a RefCell<HashMap<String, Rc<Name>>>,
@@ -91,7 +91,7 @@ impl Members<'_> {
             is_filled
         };
         for member in members {
-            let common = || self.subject.kind.template(&member.name).filter(|_| is_request);
+            let common = || is_request.then(|| self.common_template(member)).flatten();
             match with.get(&member.name).or_else(|| common().filter(|_| !only)) {
                 Some(template) => _ = fill(member, &mut || (self.fill)(self, member, template, scope)),
                 None if is_incidental(member) => _ = fill(member, &mut || Some(Field::may(Planned::Any))),
@@ -107,7 +107,8 @@ impl Members<'_> {
         let empty = Attributes::new();
         let attributes = scope.values.block().unwrap_or(&empty).iter();
         // A resource's own ids are not those of a structure in its request.
-        let attributes = attributes.filter(|(name, _)| scope.flattened == 0 || !["id", "arn"].contains(&name.as_str()));
+        let is_inner = scope.is_top && scope.flattened > 0;
+        let attributes = attributes.filter(|(name, _)| !(is_inner && ["id", "arn"].contains(&name.as_str())));
         let mut attributes: Vec<_> = attributes.map(|(text, value)| (text, self.name(text), value)).collect();
         attributes.sort_by_key(|(.., value)| !value.is_set());
         for round in 0..3 {
@@ -145,6 +146,11 @@ impl Members<'_> {
         fields
     }
 
+    fn common_template(&self, member: &Member) -> Option<&'static Value> {
+        let (kind, (service, _)) = (self.subject.kind, self.op.id().split_once(':')?);
+        kind.template(&member.name).or_else(|| kind.template(&format!("{service}:{}", member.name)))
+    }
+
     /// The member's value, if it is the attribute of this name.
     pub fn attribute(&self, member: &Member, name: &str, scope: Scope<'_>) -> Option<Field> {
         let value = scope.values.get(name);
@@ -152,6 +158,11 @@ impl Members<'_> {
         let is_unique = scope.is_top && self.is_unique(name);
         let mut field = match value {
             Attribute::Computed if is_unique && self.makes => self.unique(name),
+            Attribute::Unknown { .. }
+                if is_unique && self.makes && matches!(self.prefix(name), Attribute::Unknown { .. }) =>
+            {
+                self.unique(name)
+            }
             Attribute::Computed if (is_own || is_unique) && self.subject.action == Action::Create && !self.makes => {
                 self.own_ids(member)
             }
@@ -200,7 +211,7 @@ impl Members<'_> {
     }
 
     pub fn own_ids(&self, member: &Member) -> Field {
-        let planned = Planned::Unknown { at: self.subject.own, form: Form::Id };
+        let planned = self.subject.own.clone();
         Field::must(self.as_shape(member, planned.clone()).unwrap_or(planned))
     }
 
@@ -222,11 +233,23 @@ impl Members<'_> {
             || now.block().is_some_and(|block| block.contains_key(&format!("{name}_prefix")))
     }
 
+    fn prefix(&self, name: &str) -> &Attribute {
+        self.subject.now.get(&format!("{name}_prefix"))
+    }
+
+    /// A name that the provider makes up, unless that or its prefix turns out to be given.
     fn unique(&self, name: &str) -> Field {
-        let prefix = format!("{name}_prefix");
-        self.carried.borrow_mut().insert((self.within.borrow().clone(), prefix.clone()));
-        let start = self.subject.now.get(&prefix).text().unwrap_or("terraform-").to_owned();
-        Field::must(Planned::Starts { start, rest: Rest::Unique })
+        let (Subject { now, kind, .. }, prefix) = (self.subject, self.prefix(name));
+        self.carried.borrow_mut().insert((self.within.borrow().clone(), format!("{name}_prefix")));
+        let start = prefix.text().or(kind.reviewed.prefix.as_deref()).unwrap_or("terraform-").to_owned();
+        let made_up = Planned::Starts { start, rest: Rest::Unique };
+        let given = [now.get(name), prefix].into_iter().filter_map(|value| match value {
+            Attribute::Unknown { at, .. } => Some(Planned::Unknown { at: *at, form: Form::Label }),
+            _ => None,
+        });
+        let mut given = Vec::from_iter(given);
+        given.dedup();
+        Field::must(if given.is_empty() { made_up } else { Planned::OneOf([given, vec![made_up]].concat()) })
     }
 
     /// `name` is the member's, or for an item its list's. `nouns` are for the members of a block.
@@ -237,6 +260,8 @@ impl Members<'_> {
             (_, Attribute::Null | Attribute::Computed) => Some(Field::may(Planned::Empty)),
             (_, Attribute::List(items)) if items.is_empty() => Some(Field::may(Planned::Empty)),
             (Shape::String, Attribute::Document(planned)) => Some(Field::must(planned.clone())),
+            // No answer gives a switch, so it can only be one that nothing sets.
+            (Shape::Boolean, Attribute::Unknown { is_sure: false, .. }) => Some(Field::may(Planned::Empty)),
             (_, Attribute::Unknown { at, is_sure }) => {
                 let item = if let Shape::List(item) = shape { self.shape(item) } else { shape };
                 Some(values::unknown(*at, *is_sure, name, member, [shape, item]))
@@ -260,6 +285,8 @@ impl Members<'_> {
                     .map(|(key, value)| Some(Field::must(self.value(item, name, value, nouns)?.value).named(key)));
                 Some(Field::holding(entries.collect::<Option<_>>()?, Planned::Members))
             }
+            // `block {}` and `allow {}` differ only in which of them is there.
+            (Shape::Structure(_), _) if value.is_bare_block() => Some(Field::must(Planned::Members(Vec::new()))),
             (Shape::Structure(inner), _) if value.block().is_some() => {
                 let scope = Scope { values: value, up: &Attribute::Null, nouns, is_top: false, flattened: 0 };
                 Some(Field::holding(

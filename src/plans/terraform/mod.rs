@@ -10,6 +10,7 @@ mod members;
 mod policy;
 mod reader;
 mod references;
+mod settling;
 mod steps;
 mod surroundings;
 mod templates;

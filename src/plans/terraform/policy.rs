@@ -1,26 +1,68 @@
 //! The policy that `data "aws_iam_policy_document"` will give, once the ARNs in it are known.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::attributes::Attribute;
+use crate::findings;
 use crate::plans::planned::{Field, Form, Need, Planned};
+use crate::value::Value;
 
 pub const ADDRESS: &str = "data.aws_iam_policy_document.";
 
-/// `None` where it merges other documents, or more than the items of its lists is unknown.
-pub fn document(source: &Attribute) -> Option<Planned> {
-    let merged = ["source_policy_documents", "override_policy_documents", "source_json", "override_json"];
-    let Attribute::List(statements) = source.get("statement") else { return None };
-    if merged.iter().any(|name| source.get(name).is_given()) {
-        return None;
-    }
-    let statements = statements.iter().map(|it| statement(it).map(Field::must)).collect::<Option<_>>()?;
-    let mut fields = vec![
-        text(source.get("version"), "2012-10-17")?.named("Version"),
-        text(source.get("policy_id"), "")?.named("Id"),
+/// The lists of documents whose statements come before its own, and after.
+pub const MERGED: [&str; 2] = ["source_policy_documents", "override_policy_documents"];
+
+/// `None` where more than the items of its lists is unknown.
+pub fn document(data: &Attribute, sources: Vec<Planned>, overrides: Vec<Planned>) -> Option<Planned> {
+    let Attribute::List(own) = data.get("statement") else { return None };
+    let own: Vec<_> = own.iter().map(|it| statement(it).map(Field::must)).collect::<Option<_>>()?;
+    let [before, after] = [sources, overrides].map(|documents| documents.into_iter().flat_map(statements));
+    // A statement takes the place of an earlier one with its Sid.
+    let mut sids = HashSet::new();
+    let mut items =
+        Vec::from_iter(before.chain(own).chain(after).rev().filter(|it| sid(it).is_none_or(|it| sids.insert(it))));
+    items.reverse();
+    let fields = vec![
+        text(data.get("version"), "2012-10-17")?.named("Version"),
+        text(data.get("policy_id"), "")?.named("Id"),
+        Field::must(Planned::Items { items, is_ordered: false }).named("Statement"),
     ];
-    fields.push(Field::must(Planned::Items { items: statements, is_ordered: false }).named("Statement"));
     Some(Planned::Json(Box::new(Planned::Members(fields))))
+}
+
+/// A document that is known, as the provider may write it again: with its lists in any order.
+pub fn known(text: &str) -> Option<Planned> {
+    fn planned(value: &Value) -> Field {
+        match value {
+            Value::Object(map) => {
+                Field::must(Planned::Members(map.iter().map(|(key, it)| planned(it).named(key)).collect()))
+            }
+            Value::Array(items) => {
+                Field::must(Planned::Items { items: items.iter().map(planned).collect(), is_ordered: false })
+            }
+            _ if *value == "" => Field::may(Planned::Empty),
+            _ => Field::must(Planned::Is(value.clone())),
+        }
+    }
+    Some(Planned::Json(Box::new(planned(&findings::document(text)?).value)))
+}
+
+fn statements(document: Planned) -> Vec<Field> {
+    let Planned::Json(inner) = document else { return Vec::new() };
+    match member(&inner, "Statement") {
+        Some(Planned::Items { items, .. }) => items.clone(),
+        one => Vec::from_iter(one.cloned().map(Field::must)),
+    }
+}
+
+fn sid(statement: &Field) -> Option<String> {
+    let Planned::Is(sid) = member(&statement.value, "Sid")? else { return None };
+    sid.as_str().map(str::to_owned)
+}
+
+fn member<'a>(structure: &'a Planned, name: &str) -> Option<&'a Planned> {
+    let Planned::Members(fields) = structure else { return None };
+    fields.iter().find(|field| field.name == name).map(|field| &field.value)
 }
 
 fn statement(block: &Attribute) -> Option<Planned> {

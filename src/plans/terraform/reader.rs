@@ -7,6 +7,7 @@ use super::attributes::{Attribute, add_sensitive};
 use super::file::{Configuration, DATA, File, Resource, StateModule};
 use super::members::Subject;
 use super::references::References;
+use super::settling::settle;
 use super::steps::{self, Calls};
 use super::surroundings::Surroundings;
 use super::types::{Action, Type};
@@ -15,6 +16,7 @@ use crate::facts::Effect;
 use crate::findings::quoted;
 use crate::plans::conventions::CONVENTIONS;
 use crate::plans::plan::{Naming, Plan, PlanError, Step, check_count};
+use crate::plans::planned::{Form, Planned};
 use crate::text::{and_more, clipped};
 use crate::value::Value;
 
@@ -62,20 +64,23 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
         step.role = setting(&["assume_role", "role_arn"]).map(str::to_owned);
         let before = if action == Action::Create { Attribute::Null } else { Attribute::known(&resource.change.before) };
         let mut now = if action == Action::Delete { before.clone() } else { references.after(resource) };
-        if let Attribute::Block(attributes) = &mut now {
-            steps::settle_tags(attributes, &before, action);
+        let kind = Type::named(&resource.kind);
+        if let (Attribute::Block(attributes), Some(kind)) = (&mut now, kind) {
+            settle(attributes, &before, kind, action);
         }
         let region = now.get("region").text().or(setting(&["region"])).unwrap_or(region).to_owned();
         if partition(&region).is_none() {
             return Err(PlanError(format!("{}: {} is not the name of an AWS region", step.address, quoted(&region))));
         }
-        let own = (references.own(plan.steps.len()), references.block(resource));
-        let subject = Type::named(&resource.kind).map(|kind| subject(&resource.kind, kind, action, now, before, own));
+        let own = kind.and_then(|kind| adopted(kind, &now, plan.steps.len(), &mut references));
+        let own = own.unwrap_or_else(|| Planned::Unknown { at: references.own(plan.steps.len()), form: Form::Id });
+        let own = (own, references.block(resource));
+        let subject = kind.map(|kind| subject(&resource.kind, kind, action, now, before, own));
         let is_abroad = step.role.as_deref().and_then(Arn::parse).is_some_and(|role| role.account != account);
         let calls = subject.as_ref().filter(|_| !is_abroad).and_then(|subject| steps::calls(subject, &region));
         step.gap = match &calls {
             None if is_abroad => {
-                Some("its provider assumes a role in another account, so its calls are held one by one".into())
+                Some("its provider assumes a role in another account, so its calls are held one by one: run propose with that role's credentials".into())
             }
             None => Some(format!("the calls of {} are not known, so they are held one by one", quoted(&resource.kind))),
             Some(Calls { left, .. }) if left.is_empty() => None,
@@ -93,7 +98,8 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
     if let Some((backend, kind)) =
         surroundings.backend.as_ref().zip(Type::named("state")).filter(|_| !plan.calls.is_empty())
     {
-        let state = subject("state", kind, Action::Update, backend.attributes(), Attribute::Null, (0, None));
+        let state =
+            subject("state", kind, Action::Update, backend.attributes(), Attribute::Null, (Planned::Empty, None));
         let calls =
             steps::calls(&state, backend.region.as_deref().filter(|it| partition(it).is_some()).unwrap_or(region));
         let step = Step { is_state: true, ..Step::new("the state and its lock".into(), Effect::Change) };
@@ -102,6 +108,15 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
     if let Some((_, first, ..)) = outside.first() {
         let which = and_more(&clipped(&first.address, MAX_ADDRESS), outside.len());
         plan.remarks.push(format!("The gateway does not see what the plan does outside AWS: {which}."));
+    }
+    let is_drawn =
+        |(_, it, action, _): &&(_, &Resource, _, _)| *action == Action::Create && CONVENTIONS.drawn.is_match(&it.kind);
+    if let Some((_, first, ..)) = outside.iter().find(is_drawn) {
+        let address = clipped(&first.address, MAX_ADDRESS);
+        plan.remarks.push(format!(
+            "{address} has no value yet, so calls that use it may be held. If it is applied first, with -target, the next \
+             plan has their values."
+        ));
     }
     Ok(plan)
 }
@@ -148,6 +163,17 @@ fn constant<'a>(file: &'a File, expression: &'a Value) -> Option<&'a str> {
         _ => None,
     };
     expression.get("constant_value").or_else(variable)?.as_str()
+}
+
+/// The id of a resource that is there already, and that a create only takes over.
+fn adopted(kind: Type, now: &Attribute, step: usize, references: &mut References<'_>) -> Option<Planned> {
+    let (given, attribute) = (now.get(kind.reviewed.adopts.first()?), kind.reviewed.adopts.last()?);
+    match given {
+        Attribute::Unknown { at, .. } => {
+            Some(Planned::Unknown { at: references.adopted(step, *at, attribute), form: Form::Id })
+        }
+        _ => Some(Planned::Is(now.get(attribute).text()?.into())),
+    }
 }
 
 fn naming(Subject { kind, nouns, now, before, .. }: &Subject<'_>) -> Naming {

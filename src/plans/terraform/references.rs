@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::attributes::Attribute;
 use super::expressions::{Written, all_references, is_picked, module_path, pieces, resource_in};
@@ -10,6 +10,7 @@ use super::file::{Block, DATA, File, Module, ModuleCall, Resource, StateModule, 
 use super::policy;
 use crate::plans::conventions::CONVENTIONS;
 use crate::plans::plan::PlanError;
+use crate::plans::planned::Planned;
 use crate::plans::unknown::Unknown;
 use crate::value::Value;
 
@@ -43,6 +44,9 @@ struct Place<'a> {
     module: &'a str,
     for_each: &'a Value,
 }
+
+/// What references lead to, short of the policy documents that they end at.
+type Found<'a> = (Unknown, Vec<Instance<'a>>);
 
 /// A reference that is still to be followed, and the attribute that is taken of whatever it leads to.
 type Lead<'a> = (Place<'a>, &'a str, Option<&'a str>);
@@ -91,21 +95,38 @@ impl<'a> References<'a> {
         self.unknowns.insert_full(Unknown { steps: [(step, Some("id".to_owned()))].into(), ..Unknown::default() }).0
     }
 
-    pub fn after(&mut self, resource: &'a Resource) -> Attribute {
-        let block = self.block(resource);
-        let place = Place {
-            module: &resource.module_address,
-            for_each: block.map_or(&Value::Null, |it| &it.for_each_expression),
-        };
-        let expressions = Vec::from_iter(block.map(|block| &block.expressions));
-        self.merge(place, &resource.change.after, &resource.change.after_unknown, Written::Blocks(expressions))
+    /// The id of what a step takes over: this attribute of the steps that the unknown `at` refers to.
+    pub fn adopted(&mut self, step: usize, at: usize, attribute: &str) -> usize {
+        let mut unknown = self.unknowns.get_index(at).cloned().unwrap_or_default();
+        let given = unknown.steps.into_iter().map(|(step, _)| (step, attribute));
+        unknown.steps = given.chain([(step, "id")]).map(|(step, name)| (step, Some(name.to_owned()))).collect();
+        self.unknowns.insert_full(unknown).0
     }
 
-    fn merge(&mut self, place: Place<'a>, value: &Value, unknown: &Value, written: Written<'a>) -> Attribute {
+    pub fn after(&mut self, resource: &'a Resource) -> Attribute {
+        let (place, written) = self.source(resource);
+        self.merge((place, ""), &resource.change.after, &resource.change.after_unknown, written)
+    }
+
+    fn source(&self, resource: &'a Resource) -> (Place<'a>, Written<'a>) {
+        let block = self.block(resource);
+        let for_each = block.map_or(&Value::Null, |it| &it.for_each_expression);
+        let written = Written::Blocks(Vec::from_iter(block.map(|block| &block.expressions)));
+        (Place { module: &resource.module_address, for_each }, written)
+    }
+
+    /// `name` is that of the attribute.
+    fn merge(
+        &mut self,
+        (place, name): (Place<'a>, &str),
+        value: &Value,
+        unknown: &Value,
+        written: Written<'a>,
+    ) -> Attribute {
         match (value, unknown) {
-            (_, Value::Bool(true)) => self.unknown(place, &written),
+            (_, Value::Bool(true)) => self.unknown(place, name, &written),
             (Value::Array(items), _) => Attribute::List(Vec::from_iter(items.iter().enumerate().map(|(at, item)| {
-                self.merge(place, item, unknown.item(at).unwrap_or(&Value::Null), written.item(item))
+                self.merge((place, name), item, unknown.item(at).unwrap_or(&Value::Null), written.item(item))
             }))),
             (Value::Object(map), _) => {
                 let keys: IndexSet<_> =
@@ -114,7 +135,7 @@ impl<'a> References<'a> {
                     keys.into_iter()
                         .map(|key| {
                             let [value, unknown] = [value, unknown].map(|it| it.get(key).unwrap_or(&Value::Null));
-                            (key.clone(), self.merge(place, value, unknown, written.member(key)))
+                            (key.clone(), self.merge((place, key), value, unknown, written.member(key)))
                         })
                         .collect(),
                 )
@@ -123,21 +144,17 @@ impl<'a> References<'a> {
         }
     }
 
-    fn unknown(&mut self, place: Place<'a>, written: &Written<'a>) -> Attribute {
-        let (references, is_sure) = match written {
-            Written::Nowhere => return Attribute::Computed,
-            Written::Dynamic => (vec!["local"], false),
-            Written::Within(references) => (references.clone(), false),
-            Written::As(references) => (references.clone(), true),
-            Written::Blocks(blocks) => (blocks.iter().flat_map(|block| all_references(block)).collect(), true),
-        };
-        if let Some(document) = self.policy(place, &references) {
-            return document;
+    fn unknown(&mut self, place: Place<'a>, name: &str, written: &Written<'a>) -> Attribute {
+        let Some((references, is_sure)) = written.references() else { return Attribute::Computed };
+        if CONVENTIONS.policies.is_match(name)
+            && let Some(document) = self.only_policy(place, &references)
+        {
+            return Attribute::Document(document);
         }
         // `each` means something else in each block.
         let key = (place.module, references.iter().copied().chain(all_references(place.for_each)).collect());
         let at = self.found.get(&key).copied().unwrap_or_else(|| {
-            let unknown = self.follow(references.iter().map(|reference| (place, *reference, None)).collect());
+            let (unknown, _) = self.follow(place, &references, false);
             let is_unknown = unknown.is_untraced || !(unknown.steps.is_empty() && unknown.outside.is_empty());
             let at = is_unknown.then(|| self.unknowns.insert_full(unknown).0);
             self.found.insert(key, at);
@@ -146,22 +163,56 @@ impl<'a> References<'a> {
         at.map_or(Attribute::Computed, |at| Attribute::Unknown { at, is_sure })
     }
 
-    /// The document, if all that is referred to is one policy document that will be put together later.
-    fn policy(&mut self, place: Place<'a>, references: &[&'a str]) -> Option<Attribute> {
-        let ([reference], true) = (references, self.depth < MAX_DEPTH && self.work < MAX_WORK) else { return None };
-        let (address, index, _) = resource_in(reference).filter(|_| reference.starts_with(policy::ADDRESS))?;
-        let instances = self.instances.get(&(place.module, address))?.iter().filter(|it| is_picked(it.index, index));
-        let sources: Vec<_> = instances.map(|instance| instance.resource).collect::<Option<_>>()?;
-        self.depth += 1;
-        self.work += sources.iter().map(|it| it.change.after.heap_bytes() / 64 + 1).sum::<usize>();
-        let documents: Option<Vec<_>> = sources.into_iter().map(|it| policy::document(&self.after(it))).collect();
-        self.depth -= 1;
-        // The plan does not say which of several instances is meant.
-        Some(Attribute::Document(documents.filter(|it| it.len() == 1)?.pop()?))
+    /// The policy documents that references lead to, if they lead to nothing else that is known to be unknown.
+    fn policies(&mut self, place: Place<'a>, references: &[&'a str]) -> Option<Vec<Instance<'a>>> {
+        let (rest, documents) = self.follow(place, references, true);
+        (rest.steps.is_empty() && rest.outside.is_empty()).then_some(documents)
     }
 
-    fn follow(&mut self, mut leads: Vec<Lead<'a>>) -> Unknown {
-        let (mut unknown, mut seen) = (Unknown::default(), HashSet::new());
+    /// Of several that will be put together later, the plan does not say which is meant.
+    fn only_policy(&mut self, place: Place<'a>, references: &[&'a str]) -> Option<Planned> {
+        let later = Vec::from_iter(self.policies(place, references)?.iter().filter_map(|it| it.resource));
+        let [only] = later[..] else { return None };
+        self.policy(only)
+    }
+
+    fn policy(&mut self, data: &'a Resource) -> Option<Planned> {
+        self.work += data.change.after.heap_bytes() / 64 + 1;
+        (self.depth < MAX_DEPTH && self.work < MAX_WORK).then_some(())?;
+        self.depth += 1;
+        let values = self.after(data);
+        let merged = policy::MERGED.map(|name| self.merged(data, name, values.get(name)));
+        self.depth -= 1;
+        let [sources, overrides] = merged;
+        policy::document(&values, sources?, overrides?)
+    }
+
+    /// The documents in a list of those that a policy document takes statements from.
+    fn merged(&mut self, data: &'a Resource, name: &str, list: &Attribute) -> Option<Vec<Planned>> {
+        let mut documents = Vec::from_iter(list.items().iter().filter_map(Attribute::text).map(policy::known));
+        if data.change.after_unknown.get(name).is_some_and(has_unknown) {
+            let (place, written) = self.source(data);
+            let found = self.policies(place, &written.member(name).references()?.0)?;
+            found.iter().find(|it| it.resource.is_some())?;
+            for Instance { resource, values, .. } in found {
+                match resource {
+                    Some(later) => documents.push(self.policy(later)),
+                    // A list of known length has given its known items already.
+                    None if matches!(list, Attribute::List(_)) => {}
+                    None => {
+                        self.work += values.heap_bytes() / 64;
+                        (self.work < MAX_WORK).then_some(())?;
+                        documents.push(policy::known(values.get("json")?.as_str()?));
+                    }
+                }
+            }
+        }
+        documents.into_iter().collect()
+    }
+
+    fn follow(&mut self, place: Place<'a>, references: &[&'a str], ends_at_policies: bool) -> Found<'a> {
+        let mut leads: Vec<Lead<'a>> = references.iter().map(|reference| (place, *reference, None)).collect();
+        let (mut unknown, mut policies, mut seen) = (Unknown::default(), IndexMap::new(), HashSet::new());
         while let Some((place, reference, attribute)) = leads.pop().filter(|_| self.work <= MAX_WORK) {
             self.work += 1;
             if !seen.insert((place.module, std::ptr::from_ref(place.for_each), reference, attribute)) {
@@ -171,6 +222,7 @@ impl<'a> References<'a> {
                 leads.extend(all_references(expression).into_iter().map(|reference| (place, reference, attribute)));
             };
             match pieces(reference).as_slice() {
+                [("local", _), (name, _)] if CONVENTIONS.tests.is_match(name) => {}
                 [("local" | "self", _), ..] => unknown.is_untraced = true,
                 [("each", _), ("value", _), rest @ ..] => {
                     go(
@@ -205,7 +257,9 @@ impl<'a> References<'a> {
                     let mut count = 0;
                     for instance in instances.filter(|it| is_picked(it.index, index)) {
                         count += 1;
-                        if let Some((block, expression)) = self.add(instance, own.or(attribute), &mut unknown) {
+                        if ends_at_policies && reference.starts_with(policy::ADDRESS) {
+                            policies.insert(std::ptr::from_ref(instance.values), *instance);
+                        } else if let Some((block, expression)) = self.add(instance, own.or(attribute), &mut unknown) {
                             go(Place { for_each: &block.for_each_expression, ..place }, expression, None);
                         }
                     }
@@ -213,7 +267,7 @@ impl<'a> References<'a> {
                 }
             }
         }
-        unknown
+        (unknown, policies.into_values().collect())
     }
 
     /// Adds one instance's attribute, and returns the expression that this is itself set by.
@@ -239,7 +293,10 @@ impl<'a> References<'a> {
             Some(step) => drop(unknown.steps.insert((step, attribute.map(str::to_owned)))),
             None => drop(unknown.outside.insert(resource.address.clone())),
         }
-        Some((block?, block?.expressions.get(attribute?)?))
+        // A step learns its own name from its call, however that was put together.
+        let is_learnt =
+            instance.step.is_some() && CONVENTIONS.ids.values().flatten().any(|it| Some(&**it) == attribute);
+        Some((block?, block?.expressions.get(attribute?)?)).filter(|_| !is_learnt)
     }
 
     /// The parent of a module's instance, and the call there that makes it.

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
-use super::attributes::{Attribute, Attributes};
+use super::attributes::Attribute;
 use super::members::{Members, Scope, Subject};
+use super::settling::TAGS;
 use super::types::{Action, Entry};
 use crate::catalog::{self, Op, Shape};
 use crate::plans::conventions::{CONVENTIONS, Name};
@@ -30,11 +31,12 @@ struct Builder<'a> {
     wanted: BTreeSet<String>,
 }
 
-const TAGS: &str = "tags";
-
 /// `None` if there is no telling which call makes or deletes it.
 pub fn calls(subject: &Subject<'_>, region: &str) -> Option<Calls> {
     let Subject { kind, action, now, before, .. } = subject;
+    if *action == Action::Delete && CONVENTIONS.keeps.iter().any(|name| now.get(name).is_set()) {
+        return Some(Calls { calls: Vec::new(), left: Vec::new() });
+    }
     let is_wanted = |(name, value): &(&String, &Attribute)| match action {
         Action::Create => value.is_set(),
         Action::Update => !value.is_still(before.get(name)),
@@ -42,88 +44,23 @@ pub fn calls(subject: &Subject<'_>, region: &str) -> Option<Calls> {
     };
     let wanted = now.block().into_iter().flatten().filter(is_wanted).map(|(name, _)| name.clone()).collect();
     let mut builder = Builder { subject, region, wanted };
-    let entries = || kind.reviewed.calls.iter().filter(|entry| entry.on.contains(action));
-    let listed = match action {
-        Action::Create => &kind.derived.create,
-        Action::Update => &kind.derived.update,
-        Action::Delete => &kind.derived.delete,
-    };
 
-    let mut built = Vec::new();
-    if *action == Action::Delete && CONVENTIONS.keeps.iter().any(|name| now.get(name).is_set()) {
-        return Some(Calls { calls: Vec::new(), left: Vec::new() });
-    }
-    if *action != Action::Update {
-        built.extend(
-            entries()
-                .filter(|entry| entry.main)
-                .map(|entry| builder.reviewed(entry))
-                .find(|it| !it.is_empty())
-                .into_iter()
-                .flatten(),
-        );
-        if built.is_empty() && !listed.is_empty() && kind.derived(listed, *action).next().is_some() {
-            let is_fit = |op: &Op| {
-                listed.first().is_some_and(|it| it == op.id()) && is_removing(*op) == (*action == Action::Delete)
-            };
-            let op = kind.derived(listed, *action).next().filter(is_fit)?;
-            built.push(builder.build(op, &Entry { main: true, ..Entry::default() }, now, true)?);
-        }
-        if built.is_empty() && (*action == Action::Create && !listed.is_empty() || entries().any(|entry| entry.main)) {
-            return None;
-        }
-        builder.wanted.retain(|name| built.iter().all(|(_, carried)| !carried.contains(name)));
-    }
-    built.extend(
-        entries().filter(|entry| !entry.main || *action == Action::Update).flat_map(|entry| builder.reviewed(entry)),
-    );
+    let has_main = *action != Action::Update && kind.reviewed.adopts.is_empty();
+    let mut built = if has_main { builder.main()? } else { Vec::new() };
+    builder.take(&built);
+    built.extend(builder.entries().filter(|entry| !(entry.main && has_main)).flat_map(|entry| builder.reviewed(entry)));
+    builder.take(&built);
     if *action != Action::Delete {
-        builder.wanted.retain(|name| built.iter().all(|(_, carried)| !carried.contains(name)));
         built.extend(builder.tags());
-        let others = kind.derived(listed, *action).filter(|op| kind.derived.tag.iter().all(|id| id != op.id()));
+        let others =
+            kind.derived(builder.listed(), *action).filter(|op| kind.derived.tag.iter().all(|id| id != op.id()));
         built.extend(others.filter_map(|op| builder.derived(op)));
+        builder.take(&built);
     }
 
-    let is_left = |name: &String| {
-        built.iter().all(|(_, carried)| !carried.contains(name))
-            && !CONVENTIONS.unsent.is_match(name)
-            && !kind.reviewed.unsent.contains(name)
-    };
-    let left = builder.wanted.into_iter().filter(is_left).collect();
+    let is_sent = |name: &String| !CONVENTIONS.unsent.is_match(name) && !kind.reviewed.unsent.contains(name);
+    let left = builder.wanted.into_iter().filter(is_sent).collect();
     Some(Calls { calls: built.into_iter().map(|(call, _)| call).collect(), left })
-}
-
-/// Gives `now` the tags that calls are made of: all for a create, and for an update those that change.
-pub fn settle_tags(now: &mut Attributes, before: &Attribute, action: Action) {
-    let Some(own) = now.remove(TAGS) else { return };
-    let all = now.remove("tags_all").filter(|all| *all != Attribute::Computed).unwrap_or(own);
-    if action == Action::Create {
-        now.insert(TAGS.into(), all);
-    } else if action == Action::Update {
-        let (none, old) = (Attributes::new(), [before.get("tags_all"), before.get(TAGS)]);
-        let old = old.iter().find_map(|it| it.block()).unwrap_or(&none);
-        let (set, removed) = match &all {
-            Attribute::Unknown { .. } => (all.clone(), Attributes::new()),
-            _ => {
-                let new = all.block().unwrap_or(&none);
-                let only_in = |own: &Attributes, is_other: &dyn Fn(&String, &Attribute) -> bool| -> Attributes {
-                    own.iter()
-                        .filter(|(key, value)| is_other(key, value))
-                        .map(|(k, v)| (k.clone(), v.clone()))
-                        .collect()
-                };
-                (
-                    Attribute::Block(only_in(new, &|key, value| old.get(key) != Some(value))),
-                    only_in(old, &|key, _| !new.contains_key(key)),
-                )
-            }
-        };
-        let keys = Attribute::List(removed.keys().map(|key| Attribute::Scalar(key.as_str().into())).collect());
-        now.extend(
-            [("set_tags", set), ("removed_tags", Attribute::Block(removed)), ("removed_keys", keys)]
-                .map(|(k, v)| (k.into(), v)),
-        );
-    }
 }
 
 /// The words that AWS may have for a type: those of its name, and those of the call that makes it.
@@ -136,6 +73,39 @@ pub fn nouns(name: &str, kind: super::types::Type) -> Vec<Vec<String>> {
 }
 
 impl Builder<'_> {
+    fn entries(&self) -> impl Iterator<Item = &'static Entry> {
+        self.subject.kind.reviewed.calls.iter().filter(|entry| entry.on.contains(&self.subject.action))
+    }
+
+    fn listed(&self) -> &'static [String] {
+        let derived = self.subject.kind.derived;
+        match self.subject.action {
+            Action::Create => &derived.create,
+            Action::Update => &derived.update,
+            Action::Delete => &derived.delete,
+        }
+    }
+
+    /// What these calls carry is no longer wanted.
+    fn take(&mut self, built: &[Built]) {
+        self.wanted.retain(|name| built.iter().all(|(_, carried)| !carried.contains(name)));
+    }
+
+    /// The calls that make or delete it. Some types need none.
+    fn main(&self) -> Option<Vec<Built>> {
+        let (Subject { kind, action, now, .. }, listed) = (self.subject, self.listed());
+        let reviewed = || self.entries().filter(|entry| entry.main);
+        if let Some(built) = reviewed().map(|entry| self.reviewed(entry)).find(|built| !built.is_empty()) {
+            return Some(built);
+        }
+        let Some(op) = kind.derived(listed, *action).next() else {
+            let is_needed = reviewed().next().is_some() || *action == Action::Create && !listed.is_empty();
+            return (!is_needed).then(Vec::new);
+        };
+        (listed.first()? == op.id() && is_removing(op) == (*action == Action::Delete)).then_some(())?;
+        Some(vec![self.build(op, &Entry { main: true, ..Entry::default() }, now, true)?])
+    }
+
     fn reviewed(&self, entry: &Entry) -> Vec<Built> {
         let Some(op) = catalog::operation(&entry.call) else { return Vec::new() };
         let (tests, now) = (self.members(op, false), &self.subject.now);
@@ -145,7 +115,7 @@ impl Builder<'_> {
         let mut built = match &entry.each {
             Some(path) => tests
                 .items(path, self.scope(now, true))
-                .iter()
+                .into_iter()
                 .filter_map(|it| self.build(op, entry, it, false))
                 .collect(),
             None => Vec::from_iter(self.build(op, entry, now, true)),
@@ -208,7 +178,9 @@ impl Builder<'_> {
         let members = self.members(op, entry.main && action == Action::Create);
         let mut fields =
             members.of(op.input(), self.scope(values, is_top), &entry.with, entry.only, &mut BTreeSet::new());
-        let is_given = |name: &str| fields.iter().any(|field| field.name == name && field.value != Planned::Empty);
+        let is_emptied = |name: &str| entry.with.get(name).is_some_and(|it| it == "$empty");
+        let is_given =
+            |name: &str| is_emptied(name) || fields.iter().any(|it| it.name == name && it.value != Planned::Empty);
         op.input().iter().all(|member| !member.required || member.streaming || is_given(&member.name)).then_some(())?;
 
         let carried = members.carried.take();
@@ -220,7 +192,7 @@ impl Builder<'_> {
             let sources = || carried.iter().filter(|(member, _)| *member == field.name).map(|(_, attribute)| attribute);
             let is_wanted = sources().any(|name| self.wanted.contains(name));
             field.need = match field.need {
-                _ if member.required => Need::Must,
+                _ if member.required && field.value != Planned::Empty => Need::Must,
                 _ if is_wanted && !is_whole => Need::Sets,
                 // A provider sends again what has not changed only in a call that replaces it all, and only if it is written.
                 Need::Must if sources().next().is_some() && !is_wanted && entry.each.is_none() => {

@@ -9,6 +9,7 @@ use super::members::{MAX_FLATTENED, Members, Scope};
 use super::types::Action;
 use super::values;
 use crate::catalog::{Member, Shape};
+use crate::plans::conventions::CONVENTIONS;
 use crate::plans::planned::{Field, Planned, Rest};
 use crate::text::unquoted;
 use crate::value::Value;
@@ -16,75 +17,85 @@ use crate::wire::Params;
 
 /// How many items a list may turn out to have, where a template is needed for each and not even its length is known.
 const MAX_UNKNOWN_ITEMS: usize = 5;
+/// Finding what changes in a list compares each item with each. A longer list gets no calls, and its step says so.
+const MAX_COMPARED_ITEMS: usize = 1000;
 
 impl Members<'_> {
     pub fn filled(&self, member: &Member, template: &Value, scope: Scope<'_>) -> Option<Field> {
         self.template(member, &member.name, template, scope)
     }
 
+    /// `name` is the member's, or for an item its list's.
     fn template(&self, member: &Member, name: &str, template: &Value, scope: Scope<'_>) -> Option<Field> {
-        let shape = self.shape(member);
-        let optional = |field: Option<Field>| field.map(|field| Field::may(field.value));
-        let with = match template {
+        match template {
             Value::String(text) if let Some(rest) = text.strip_prefix('?') => {
-                return optional(self.template(member, name, &rest.into(), scope));
+                self.template(member, name, &rest.into(), scope).map(optional)
             }
-            Value::String(text) if text.starts_with('$') => return self.variable(member, name, text, scope),
+            Value::String(text) if text.starts_with('$') => self.variable(member, name, text, scope),
+            Value::String(text) if text.is_empty() => Some(Field::must(Planned::Is("".into()))),
             Value::Array(templates) => {
-                let Shape::List(item) = shape else { return None };
+                let Shape::List(item) = self.shape(member) else { return None };
                 let items =
-                    templates.iter().flat_map(|template| self.each(item, name, template, scope)).collect::<Vec<_>>();
-                let list = |items| Planned::Items { items, is_ordered: false };
-                return Some(if items.is_empty() { Field::may(Planned::Empty) } else { Field::holding(items, list) });
+                    Vec::from_iter(templates.iter().flat_map(|template| self.each(item, name, template, scope)));
+                Some(if items.is_empty() { Field::may(Planned::Empty) } else { Field::holding(items, unordered) })
             }
-            Value::Object(with) => with,
-            Value::String(text) if text.is_empty() => return Some(Field::must(Planned::Is("".into()))),
-            constant => return values::scalar(constant, shape, member).map(|field| Field::must(field.value)),
-        };
-        let like = with.get("$like").and_then(|name| self.subject.kind.template(name.as_str()?)?.as_object());
-        let with: &Params =
-            &like.into_iter().flatten().chain(with).map(|(key, it)| (key.clone(), it.clone())).collect();
+            Value::Object(with) => {
+                let like = with.get("$like").and_then(|name| self.subject.kind.template(name.as_str()?)?.as_object());
+                let with: Params =
+                    like.into_iter().flatten().chain(with).map(|(key, it)| (key.clone(), it.clone())).collect();
+                let field = self.table(member, name, &with, scope)?;
+                Some(if with.contains_key("$may") { optional(field) } else { field })
+            }
+            constant => values::scalar(constant, self.shape(member), member).map(|field| Field::must(field.value)),
+        }
+    }
+
+    fn table(&self, member: &Member, name: &str, with: &Params, scope: Scope<'_>) -> Option<Field> {
         if with.get("$if").and_then(Value::as_str).is_some_and(|test| !self.holds(test, scope)) {
             return self.template(member, name, with.get("$else")?, scope);
         }
-        let path = with.get("$in").and_then(Value::as_str);
-        let inside = path.filter(|path| !path.is_empty()).map(|path| self.at(path, scope));
-        let scope = inside.as_ref().map_or(scope, |values| Scope { values, is_top: false, ..scope });
-        let field = match (with.get("$is"), with.get("$one_of").and_then(Value::as_array), shape) {
-            (Some(template), ..) => self.template(member, name, template, scope),
-            (_, Some(each), _) => {
-                let each: Vec<_> = each.iter().filter_map(|it| self.template(member, name, it, scope)).collect();
-                let need = each.iter().map(|field| field.need).max()?;
-                Some(Field::new(need, Planned::OneOf(each.into_iter().map(|field| field.value).collect())))
-            }
-            (.., Shape::Structure(inner)) => {
-                let scope = Scope { flattened: MAX_FLATTENED, ..scope };
-                Some(Field::holding(
-                    self.of(&inner.members, scope, with, path.is_none(), &mut BTreeSet::new()),
-                    Planned::Members,
-                ))
-            }
-            (.., Shape::Map { value: item, .. }) => {
-                let entries = with.iter().filter(|(key, _)| !key.starts_with('$'));
-                let entries =
-                    entries.filter_map(|(key, template)| Some(self.template(item, key, template, scope)?.named(key)));
-                Some(Field::holding(entries.collect(), Planned::Members))
-            }
-            (.., Shape::List(item)) => {
-                let pair = self.pair(item)?;
-                let entries = with.iter().filter(|(key, _)| !key.starts_with('$')).filter_map(|(key, template)| {
-                    let value = self.template(pair[1], key, template, scope).filter(|it| it.value != Planned::Empty)?;
-                    let fields = vec![
-                        Field::must(Planned::Is(key.as_str().into())).named(&pair[0].name),
-                        Field::must(value.value).named(&pair[1].name),
-                    ];
-                    Some(Field::new(value.need, Planned::Members(fields)))
-                });
-                Some(Field::holding(entries.collect(), |items| Planned::Items { items, is_ordered: false }))
-            }
-            _ => None,
+        let block = with.get("$in").and_then(Value::as_str);
+        let inside = block.filter(|path| !path.is_empty()).map(|path| self.at(path, scope));
+        let scope = inside.map_or(scope, |values| Scope { values, is_top: false, ..scope });
+        if let Some(template) = with.get("$is") {
+            return self.template(member, name, template, scope);
+        }
+        if let Some(each) = with.get("$one_of").and_then(Value::as_array) {
+            return self.one_of(member, name, each, scope);
+        }
+        let entries = |item| {
+            let own = with.iter().filter(|(key, _)| !key.starts_with('$'));
+            own.filter_map(move |(key, template)| Some(self.template(item, key, template, scope)?.named(key)))
         };
-        if with.contains_key("$may") { optional(field) } else { field }
+        Some(match self.shape(member) {
+            Shape::Structure(inner) => {
+                let scope = Scope { flattened: MAX_FLATTENED, ..scope };
+                Field::holding(
+                    self.of(&inner.members, scope, with, block.is_none(), &mut BTreeSet::new()),
+                    Planned::Members,
+                )
+            }
+            Shape::Map { value: item, .. } => Field::holding(entries(item).collect(), Planned::Members),
+            Shape::List(item) => {
+                let [key, value] = self.pair(item)?;
+                let pairs = entries(value).filter(|entry| entry.value != Planned::Empty).map(|entry| {
+                    let key = Field::must(Planned::Is(entry.name.into())).named(&key.name);
+                    Field::new(entry.need, Planned::Members(vec![key, Field::must(entry.value).named(&value.name)]))
+                });
+                Field::holding(pairs.collect(), unordered)
+            }
+            _ => return None,
+        })
+    }
+
+    fn one_of(&self, member: &Member, name: &str, templates: &[Value], scope: Scope<'_>) -> Option<Field> {
+        let mut each = Vec::from_iter(templates.iter().filter_map(|it| self.template(member, name, it, scope)));
+        each.dedup();
+        if each.len() == 1 {
+            return each.pop();
+        }
+        let need = each.iter().map(|field| field.need).max()?;
+        Some(Field::new(need, Planned::OneOf(each.into_iter().map(|field| field.value).collect())))
     }
 
     /// The items that one template in a list stands for.
@@ -92,20 +103,15 @@ impl Members<'_> {
         let Some(path) = template.get("$each").and_then(Value::as_str) else {
             return Vec::from_iter(self.template(item, name, template, scope).filter(|it| it.value != Planned::Empty));
         };
-        let items = self.items(path, scope);
+        let fill =
+            |values| self.template(item, name, template, Scope { values, up: scope.values, is_top: false, ..scope });
+        let mut fields = Vec::from_iter(self.items(path, scope).into_iter().filter_map(fill));
         // Of a list that is not known yet, not even the length is.
-        let copies = |value: &Attribute| if matches!(value, Attribute::Unknown { .. }) { MAX_UNKNOWN_ITEMS } else { 1 };
-        let is_open = matches!(self.at(path.trim_start_matches(['+', '-']), scope), Attribute::Unknown { .. });
-        let fields = items.iter().flat_map(|values| {
-            let field = self.template(item, name, template, Scope { values, up: scope.values, is_top: false, ..scope });
-            let more = field
-                .iter()
-                .cycle()
-                .take(if is_open { copies(values) - 1 } else { 0 })
-                .map(|it| Field::may(it.value.clone()));
-            field.iter().cloned().chain(more).collect::<Vec<_>>()
-        });
-        fields.collect()
+        if let (Attribute::Unknown { .. }, [first]) = (self.at(path.trim_start_matches(['+', '-']), scope), &fields[..])
+        {
+            fields.resize(MAX_UNKNOWN_ITEMS, optional(first.clone()));
+        }
+        fields
     }
 
     fn variable(&self, member: &Member, name: &str, text: &str, scope: Scope<'_>) -> Option<Field> {
@@ -115,6 +121,7 @@ impl Members<'_> {
         let value = self.at(path, scope);
         match (word, path) {
             ("", "none") => None,
+            ("", "empty") => Some(Field::may(Planned::Empty)),
             ("", "any") => Some(Field::may(Planned::Any)),
             ("", "account") => must(Planned::Is(self.subject.account.into())),
             ("", "noun") => {
@@ -127,6 +134,9 @@ impl Members<'_> {
                 && let Some(rest) = rest =>
             {
                 self.template(member, name, &rest.into(), scope)
+            }
+            _ if let (Attribute::Unknown { is_sure: false, .. }, Some(rest)) = (value, rest) => {
+                self.one_of(member, name, &[first.into(), rest.into()], scope)
             }
             ("file", _) => match value.text().and_then(|path| self.subject.files.get(path)) {
                 Some(file) => must(Planned::Sha256(file.sha256.clone())),
@@ -141,14 +151,18 @@ impl Members<'_> {
             ("base64", _) if let Some(text) = value.text() => must(Planned::Is(BASE64_STANDARD.encode(text).into())),
             ("quoted", _) if let Some(text) = value.text() => must(Planned::Is(format!("\"{text}\"").into())),
             ("lower", _) if let Some(text) = value.text() => must(Planned::Is(text.to_lowercase().into())),
+            ("capitals", _) if let Some(text) = value.text() => must(Planned::Is(capitals(text).into())),
+            ("numbered", _) if let Some(number) = value.text().and_then(|it| CONVENTIONS.protocols.get(it)) => {
+                must(Planned::Is(number.as_str().into()))
+            }
             ("zoned", _) => must(Planned::Starts { start: value.text()?.to_owned(), rest: Rest::Zone }),
             ("", _) if scope.is_top && !path.contains('.') && !path.is_empty() => self.attribute(member, path, scope),
-            _ => self.value(member, name, &value, &[self.name(path.rsplit('.').next()?).words.clone()]),
+            _ => self.value(member, name, value, &[self.name(path.rsplit('.').next()?).words.clone()]),
         }
     }
 
     /// `a.b` in the scope, `top.a` of the resource, `before.a`, or with no path the scope itself.
-    pub fn at(&self, path: &str, scope: Scope<'_>) -> Attribute {
+    pub fn at<'s>(&'s self, path: &str, scope: Scope<'s>) -> &'s Attribute {
         let mut steps = path.split('.').filter(|step| !step.is_empty()).peekable();
         let start = match steps.next_if(|step| ["up", "top", "before"].contains(step)) {
             Some("up") => Scope { values: scope.up, is_top: false, ..scope },
@@ -158,31 +172,30 @@ impl Members<'_> {
         };
         steps.peek().into_iter().for_each(|first| self.carry(first, start));
         // Each part of a block that is not known is not known either.
-        steps
-            .fold(
-                start.values,
-                |value, step| if matches!(value, Attribute::Unknown { .. }) { value } else { value.get(step) },
-            )
-            .clone()
+        steps.fold(
+            start.values,
+            |value, step| if matches!(value, Attribute::Unknown { .. }) { value } else { value.get(step) },
+        )
     }
 
     /// A list's items. With `+`, those that are new, and with `-` those that go.
-    pub fn items(&self, path: &str, scope: Scope<'_>) -> Vec<Attribute> {
+    pub fn items<'s>(&'s self, path: &str, scope: Scope<'s>) -> Vec<&'s Attribute> {
         let name = path.trim_start_matches(['+', '-']);
         let (now, before) = (self.at(name, scope), self.subject.before.get(name));
-        let has =
-            |list: &Attribute, item: &Attribute| list.items().iter().any(|it| it.is_still(item) || item.is_still(it));
-        let items = match path.chars().next() {
-            Some('+') => now.items().iter().filter(|item| !has(before, item)).collect(),
-            Some('-') if now == Attribute::Computed => Vec::new(),
-            Some('-') => before.items().iter().filter(|item| !has(&now, item)).collect(),
-            _ => Vec::from_iter(now.items()),
+        let (own, others) = match path.chars().next() {
+            Some('+') => (now.items(), before.items()),
+            Some('-') if *now == Attribute::Computed => return Vec::new(),
+            Some('-') => (before.items(), now.items()),
+            _ => return now.items().iter().collect(),
         };
-        items.into_iter().cloned().collect()
+        if own.len().min(others.len()) > MAX_COMPARED_ITEMS {
+            return Vec::new();
+        }
+        own.iter().filter(|item| !others.iter().any(|it| it.is_still(item) || item.is_still(it))).collect()
     }
 
     pub fn holds(&self, test: &str, scope: Scope<'_>) -> bool {
-        let is = |path, text| matches!(self.at(path, scope), Attribute::Scalar(value) if unquoted(&value) == text);
+        let is = |path, text| matches!(self.at(path, scope), Attribute::Scalar(value) if unquoted(value) == text);
         match (test.split_once("!="), test.split_once('='), test.strip_prefix('!')) {
             (Some((path, text)), ..) => !is(path, text),
             (_, Some((path, text)), _) => is(path, text),
@@ -191,8 +204,25 @@ impl Members<'_> {
                 let file = self.at(path, scope).text().and_then(|path| self.subject.files.get(path));
                 file.zip(bytes.parse().ok()).is_some_and(|(file, bytes)| file.bytes > bytes)
             }
+            _ if let Some(path) = test.strip_prefix('?') => self.at(path, scope).is_given(),
             _ if test.starts_with(['+', '-']) => !self.items(test, scope).is_empty(),
             _ => matches!(self.at(test, scope), value if value.is_set() || matches!(value, Attribute::Unknown { .. })),
         }
     }
+}
+
+fn capitals(text: &str) -> String {
+    let befores = [' '].into_iter().chain(text.chars());
+    text.chars()
+        .zip(befores)
+        .map(|(it, before)| if before.is_alphabetic() { it } else { it.to_ascii_uppercase() })
+        .collect()
+}
+
+fn optional(field: Field) -> Field {
+    Field::may(field.value)
+}
+
+fn unordered(items: Vec<Field>) -> Planned {
+    Planned::Items { items, is_ordered: false }
 }

@@ -21,7 +21,8 @@ pub fn scalar(value: &Value, shape: &Shape, member: &Member) -> Option<Field> {
         _ => Planned::Is(wire::canonical(value, shape, member)?),
     };
     let is_set = Attribute::Scalar(value.clone()).is_set() && *value != "false";
-    Some(Field::new(if is_set { Need::Must } else { Need::May }, planned))
+    let is_needed = is_set || planned != Planned::Empty && CONVENTIONS.on_by_default.is_match(&member.name);
+    Some(Field::new(if is_needed { Need::Must } else { Need::May }, planned))
 }
 
 /// `name` is the member's, or for an item its list's. `item` is the shape of a list's items.

@@ -49,6 +49,8 @@ pub struct ResourceType {
     pub alias: bool,
     /// Its reads may miss tags, so what they find never permits.
     pub unsure: bool,
+    /// The labels of its state that never change, which are kept for work inside it too.
+    pub fixed: Vec<String>,
     /// The state in which a deleted resource is still listed.
     pub gone: FieldTest,
     /// Its loss is a loss of data, so a grant releases that only by name.

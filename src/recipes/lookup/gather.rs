@@ -349,7 +349,7 @@ impl<'r, R: Reader> Search<'r, R> {
         };
         // Work on one part must not void the approval of work on another, so the whole's state is left out.
         if let (Relation::Inside, Fact::Found(resource)) = (reference.relation, &mut target.fact) {
-            resource.state.clear();
+            resource.state.retain(|label, _| kind.fixed.contains(label));
         }
         if kind.unsure {
             target.fact = Fact::Unchecked(target.fact.resource().cloned());

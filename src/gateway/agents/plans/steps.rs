@@ -13,7 +13,7 @@ use crate::gateway::agents::judge::{Judge, Judged};
 use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
 use crate::gateway::shared::{ApprovedPlan, Seen, Shared};
-use crate::plans::{Matcher, Mismatch, PlannedCall, Step};
+use crate::plans::{Matcher, Mismatch, PlannedCall, Step, defaults_among};
 use crate::rules::Verdict;
 use crate::text::{clipped, unquoted};
 use crate::value::Value;
@@ -105,7 +105,9 @@ fn candidates(
         return Ok(Err(Miss::NoStep));
     }
     let (progress, learnt) = shared.plans.progress(plan)?;
-    let matcher = Matcher::new(&plan.plan, &plan.account, learnt.iter().map(|(at, it)| (*at, it)));
+    let defaults = defaults_among(judged.case.targets(), &learnt);
+    let known = learnt.iter().map(|(at, it)| (*at, it)).chain(defaults.iter().map(|(at, it)| (*at, it)));
+    let matcher = Matcher::new(&plan.plan, &plan.account, known);
     let (mut found, mut nearest) = (Vec::new(), Miss::NoStep);
     for &at in positions {
         let Some(planned) = plan.plan.calls.get(at) else { continue };

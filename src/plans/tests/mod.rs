@@ -1,3 +1,5 @@
+mod modules;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -97,7 +99,9 @@ fn every_operation_and_member_in_the_data_is_in_the_catalog() {
     for (name, kind) in &TYPES.reviewed {
         let others = kind.same_as.iter().chain(&kind.members_of);
         others.for_each(|other| assert!(TYPES.reviewed.contains_key(other), "{name}"));
-        assert!(name == "state" || TYPES.derived.contains_key(name) || kind.calls.iter().any(|it| it.main), "{name}");
+        let only_waits = kind.calls.is_empty() && kind.members.is_empty() && !kind.unsent.is_empty();
+        let has_main = kind.calls.iter().any(|it| it.main);
+        assert!(name == "state" || TYPES.derived.contains_key(name) || has_main || only_waits, "{name}");
         kind.without.iter().for_each(|id| assert!(id == "*" || catalog::operation(id).is_some(), "{name} {id}"));
         for entry in &kind.calls {
             let op = catalog::operation(&entry.call).unwrap_or_else(|| panic!("{name} {}", entry.call));
