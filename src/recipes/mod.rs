@@ -25,7 +25,7 @@ pub use coverage::{Coverage, Review, coverage, reads_tags_for};
 pub use creation::binding::Binding;
 pub use creation::earlier::Earlier;
 pub use creation::ended::ended;
-pub use creation::key::{is_catch_all, is_same_type, resource_key};
+pub use creation::key::{is_same_type, resource_key};
 pub use creation::made::{Made, Succeeded};
 pub use creation::making::{copied_types, may_make, would_make};
 pub use creation::members::{Added, Origin, has_companions};

@@ -44,10 +44,6 @@ pub(super) fn reads_arn(kind: &ResourceType) -> bool {
 }
 
 /// Whether the type stands for whatever ARN no better one takes.
-pub fn is_catch_all(kind: &str) -> bool {
-    takes_any(embedded::kind("", kind))
-}
-
 fn takes_any(kind: &ResourceType) -> bool {
     kind.id == COMMON.any_arn || kind.id.split_once(':').is_none_or(|(_, name)| name == "other" || name == TAGGED)
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
+use crate::catalog::Arn;
 use crate::facts::{Change, Effect, Fact, Inspection, Mark, Role, Target};
 use crate::rules::evaluate::resource_types;
 use crate::rules::question::Question;
@@ -41,12 +42,16 @@ pub fn takes_from_others(question: &Question) -> bool {
     let mut others = facts.targets.iter().filter(|it| it.role == Role::Source && !it.is_created_by(question.agent));
     let copied = LazyCell::new(|| recipes::copied_types(question.call, question.account));
     let is_taken = |source: &Target| {
-        let is_known = !matches!(source.fact, Fact::Failed(_));
-        let is_harmless = resource_types::is_shared(&source.kind) || recipes::is_catch_all(&source.kind);
-        let is_free_to_use = source.fact == Fact::Absent || is_known && is_harmless;
-        !is_free_to_use || source.has(Mark::Production) == Some(true) || copied.contains(&source.kind.as_str())
+        let is_harmless = source.fact == Fact::Absent || resource_types::is_shared(&source.kind);
+        let is_free_to_use = is_harmless && source.has(Mark::Production) == Some(false);
+        !is_free_to_use || is_abroad(source, question.account) || copied.contains(&source.kind.as_str())
     };
     facts.inspection.as_ref().is_some_and(reaches_outside) || others.any(is_taken)
+}
+
+/// What AWS provides, such as a managed policy, is in no account or in `aws`.
+fn is_abroad(source: &Target, account: &str) -> bool {
+    Arn::parse(&source.arn).is_some_and(|arn| !["", "aws", account].contains(&arn.account))
 }
 
 /// A member that is neither a resource with a recipe nor attached to one may be a setting of the whole account.

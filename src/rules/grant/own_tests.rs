@@ -78,6 +78,23 @@ fn it_refers_to_the_networks_of_others_and_takes_none_of_their_data() {
 }
 
 #[test]
+fn it_refers_to_nothing_that_is_unknown_or_in_another_account() {
+    let refer = |kind, arn: &str, fact| {
+        let mut asked = ask("ec2:CreateVpc", &[Write], json!({})).from(kind, "it", fact);
+        asked.facts.as_mut().unwrap().targets[0].arn = arn.into();
+        covers(&own(), &asked)
+    };
+    assert!(refer("kms:key", "arn:aws:kms:us-east-1:111122223333:key/k", tagged(&[])));
+    assert!(refer("iam:policy", "arn:aws:iam::aws:policy/ReadOnlyAccess", tagged(&[])));
+    for fact in [tagged(&[]), Fact::Absent, Fact::Unchecked(None)] {
+        assert!(!refer("kms:key", "arn:aws:kms:us-east-1:444455556666:key/k", fact));
+    }
+    assert!(!refer("ec2:vpc", "", Fact::Unchecked(None)));
+    assert!(!refer("lambda:other", "arn:aws:lambda:us-east-1:111122223333:thing:t", tagged(&[])));
+    assert!(!refer("resourcegroupstaggingapi:resource", "arn:aws:new:us-east-1::thing", Fact::Unchecked(None)));
+}
+
+#[test]
 fn its_stacks_import_nothing_and_set_nothing_for_the_account() {
     let (queue, setting) = ("AWS::SQS::Queue", "AWS::EC2::SnapshotBlockPublicAccess");
     for (effect, kind, is_covered) in
