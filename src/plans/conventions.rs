@@ -27,6 +27,7 @@ pub struct Conventions {
     pub tagged: Pattern,
     pub incidental: Pattern,
     pub on_by_default: Pattern,
+    pub off_by_default: Pattern,
     pub id_members: Pattern,
     pub label_members: Pattern,
     pub policies: Pattern,

@@ -89,6 +89,14 @@ impl Attribute {
         matches!(self, Self::List(_)) && self.block().is_some_and(|block| block.values().all(is_absent))
     }
 
+    pub fn add_texts(&self, found: &mut BTreeSet<String>) {
+        match self {
+            Self::List(items) => items.iter().for_each(|item| item.add_texts(found)),
+            Self::Block(attributes) => attributes.values().for_each(|value| value.add_texts(found)),
+            _ => found.extend(self.text().map(str::to_owned)),
+        }
+    }
+
     pub fn get(&self, name: &str) -> &Self {
         self.block().and_then(|block| block.get(name)).unwrap_or(&Self::Null)
     }

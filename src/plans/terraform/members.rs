@@ -9,6 +9,7 @@ use super::file::Block;
 use super::surroundings::LocalFile;
 use super::types::{Action, Type};
 use super::values;
+use super::work::Work;
 use crate::catalog::{Member, Op, Shape};
 use crate::plans::calls::is_incidental;
 use crate::plans::conventions::{CONVENTIONS, Name};
@@ -32,6 +33,9 @@ pub struct Subject<'a> {
     pub account: &'a str,
     pub files: &'a BTreeMap<String, LocalFile>,
     pub names: &'a RefCell<HashMap<String, Rc<Name>>>,
+    pub work: &'a Work,
+    /// The texts that the plan marks as sensitive, and the parts that they are split into.
+    pub sensitive: &'a RefCell<BTreeSet<String>>,
 }
 
 /// Builds one request.
@@ -62,10 +66,24 @@ pub struct Scope<'a> {
 }
 
 pub const MAX_FLATTENED: usize = 2;
+/// No value fits it.
+const NEVER: Planned = Planned::OneOf(Vec::new());
 
 impl Subject<'_> {
     pub fn is_written(&self, attribute: &str) -> bool {
         self.block.is_none_or(|block| block.expressions.get(attribute).is_some())
+    }
+
+    fn is_spelt_out(&self, attribute: &str) -> bool {
+        self.block.and_then(|block| block.expressions.get(attribute)?.get("constant_value")).is_some()
+    }
+
+    /// The parts of a sensitive document are sensitive too.
+    fn note_split(&self, document: &Attribute) {
+        let mut sensitive = self.sensitive.borrow_mut();
+        if document.text().is_some_and(|text| sensitive.contains(text)) {
+            values::parsed(document).inspect(|parts| parts.add_texts(&mut sensitive));
+        }
     }
 }
 
@@ -137,13 +155,29 @@ impl Members<'_> {
                 fill(member, &mut || {
                     let scope = Scope { flattened: scope.flattened + 1, ..scope };
                     let fields = self.of(&inner.members, scope, &Params::new(), false, taken);
-                    let says_something = fields.iter().any(|field| field.value != Planned::Any);
+                    let says_something = fields.iter().any(|field| ![Planned::Any, NEVER].contains(&field.value));
                     says_something.then(|| Field::holding(fields, Planned::Members))
                 });
             }
         }
+        self.close_switches(members, &mut fields);
         fields.sort_by_key(|field| members.iter().position(|member| member.name == field.name));
         fields
+    }
+
+    /// A structure with no values of its own, such as `Allow`, is a setting by being there, even if it is empty.
+    fn close_switches(&self, members: &[Member], fields: &mut Vec<Field>) {
+        let is_structure = |member: &Member| matches!(self.shape(member), Shape::Structure(_));
+        let is_switch = |member: &&Member| {
+            !member.required
+                && matches!(self.shape(member), Shape::Structure(inner) if inner.members.iter().all(is_structure))
+        };
+        for Member { name, .. } in members.iter().filter(is_switch) {
+            fields.retain(|field| field.name != *name || field.value != Planned::Empty);
+            if fields.iter().all(|field| field.name != *name) {
+                fields.push(Field::may(NEVER).named(name));
+            }
+        }
     }
 
     fn common_template(&self, member: &Member) -> Option<&'static Value> {
@@ -172,6 +206,11 @@ impl Members<'_> {
             (is_unique && self.makes, &mut field.value)
         {
             *form = Form::Label;
+        }
+        let is_number_or_switch = matches!(&field.value, Planned::Is(value) if !value.is_string());
+        let is_spelt_out = self.makes && scope.is_top && self.subject.is_spelt_out(name);
+        if is_number_or_switch && is_spelt_out && !CONVENTIONS.off_by_default.is_match(&member.name) {
+            field.need = Need::Must;
         }
         if is_own && field.need == Need::Must && !(member.required || self.makes) {
             field.need = Need::Names;
@@ -255,6 +294,10 @@ impl Members<'_> {
     /// `name` is the member's, or for an item its list's. `nouns` are for the members of a block.
     pub fn value(&self, member: &Member, name: &str, value: &Attribute, nouns: &[Vec<String>]) -> Option<Field> {
         let shape = self.shape(member);
+        self.subject.work.charge(value.text().map_or(0, str::len))?;
+        if matches!(shape, Shape::List(_) | Shape::Structure(_) | Shape::Document) {
+            self.subject.note_split(value);
+        }
         let list = |items| Planned::Items { items, is_ordered: is_ordered(name) };
         match (shape, value) {
             (_, Attribute::Null | Attribute::Computed) => Some(Field::may(Planned::Empty)),

@@ -8,6 +8,7 @@ mod expressions;
 mod file;
 mod members;
 mod policy;
+mod provider;
 mod reader;
 mod references;
 mod settling;
@@ -16,6 +17,7 @@ mod surroundings;
 mod templates;
 mod types;
 mod values;
+mod work;
 
 pub use file::{File, local_files};
 pub use reader::read;

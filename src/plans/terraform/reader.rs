@@ -3,24 +3,29 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::attributes::{Attribute, add_sensitive};
 use super::file::{Configuration, DATA, File, Resource, StateModule};
 use super::members::Subject;
+use super::provider::Setting;
 use super::references::References;
 use super::settling::settle;
 use super::steps::{self, Calls};
 use super::surroundings::Surroundings;
 use super::types::{Action, Type};
+use super::work::Work;
 use crate::catalog::{Arn, partition};
 use crate::facts::Effect;
-use crate::findings::quoted;
+use crate::findings::{document, quoted};
 use crate::plans::conventions::CONVENTIONS;
 use crate::plans::plan::{Naming, Plan, PlanError, Step, check_count};
 use crate::plans::planned::{Form, Planned};
 use crate::text::{and_more, clipped};
-use crate::value::Value;
 
 const MAX_ADDRESS: usize = 512;
+const UNRESOLVED_ROLE: &str = "The plan does not give the role that its provider assumes, so calls as that role are held. \
+                               To cover them, run propose with that role's credentials.";
 
 pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &str) -> Result<Plan, PlanError> {
     let configuration = check(file)?;
@@ -37,10 +42,9 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
     let step_of: HashMap<_, _> = giving.map(|(step, (at, ..))| (*at, step)).collect();
 
     let mut references = References::new(file, &configuration.root_module, |at| step_of.get(&at).copied());
-    let (mut plan, names) = (
-        Plan { sensitive: sensitive(file, configuration), is_of_terraform: true, ..Plan::default() },
-        RefCell::default(),
-    );
+    let mut plan = Plan { is_of_terraform: true, ..Plan::default() };
+    let (names, sensitive) = (RefCell::default(), RefCell::new(sensitive(file, configuration)));
+    let (work, mut unresolved) = (Work::allowed_for(file), BTreeSet::new());
     let subject = |name: &str, kind, action, now, before, (own, block)| Subject {
         block,
         kind,
@@ -52,23 +56,30 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
         account,
         files: &surroundings.files,
         names: &names,
+        work: &work,
+        sensitive: &sensitive,
     };
     for (_, resource, action, effect) in changes {
         let provider =
             references.block(resource).and_then(|it| configuration.provider_config.get(&it.provider_config_key));
-        let setting = |path: &[&str]| {
-            let first = provider?.expressions.get(path.first()?);
-            constant(file, path.iter().skip(1).try_fold(first?, |it, name| it.item(0).unwrap_or(it).get(name))?)
-        };
         let mut step = Step::new(clipped(&resource.address, MAX_ADDRESS).into(), effect);
-        step.role = setting(&["assume_role", "role_arn"]).map(str::to_owned);
+        let (role, of_provider) = (Setting::role(file, provider), Setting::region(file, provider));
+        step.role = role.text().map(str::to_owned);
+        if matches!(role, Setting::Unresolved) {
+            unresolved.insert(UNRESOLVED_ROLE.to_owned());
+        }
         let before = if action == Action::Create { Attribute::Null } else { Attribute::known(&resource.change.before) };
         let mut now = if action == Action::Delete { before.clone() } else { references.after(resource) };
         let kind = Type::named(&resource.kind);
         if let (Attribute::Block(attributes), Some(kind)) = (&mut now, kind) {
             settle(attributes, &before, kind, action);
         }
-        let region = now.get("region").text().or(setting(&["region"])).unwrap_or(region).to_owned();
+        let given = now.get("region").text().or(of_provider.text());
+        if given.is_none() && matches!(of_provider, Setting::Unresolved) {
+            unresolved
+                .insert(format!("The plan does not give its provider's region, so calls outside {region} are held."));
+        }
+        let region = given.unwrap_or(region).to_owned();
         if partition(&region).is_none() {
             return Err(PlanError(format!("{}: {} is not the name of an AWS region", step.address, quoted(&region))));
         }
@@ -78,17 +89,8 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
         let subject = kind.map(|kind| subject(&resource.kind, kind, action, now, before, own));
         let is_abroad = step.role.as_deref().and_then(Arn::parse).is_some_and(|role| role.account != account);
         let calls = subject.as_ref().filter(|_| !is_abroad).and_then(|subject| steps::calls(subject, &region));
-        step.gap = match &calls {
-            None if is_abroad => {
-                Some("its provider assumes a role in another account, so its calls are held one by one: run propose with that role's credentials".into())
-            }
-            None => Some(format!("the calls of {} are not known, so they are held one by one", quoted(&resource.kind))),
-            Some(Calls { left, .. }) if left.is_empty() => None,
-            Some(Calls { left, .. }) => Some(format!(
-                "no call is known for {}, so one that sets it is held",
-                clipped(&left.join(", "), MAX_ADDRESS)
-            )),
-        };
+        work.check(&step.address)?;
+        step.gap = gap(&resource.kind, calls.as_ref(), is_abroad);
         step.naming = subject.as_ref().map(naming).unwrap_or_default();
         plan.push(step, calls.map(|it| it.calls).unwrap_or_default())?;
     }
@@ -105,20 +107,39 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
         let step = Step { is_state: true, ..Step::new("the state and its lock".into(), Effect::Change) };
         plan.push(step, calls.map(|it| it.calls).unwrap_or_default())?;
     }
-    if let Some((_, first, ..)) = outside.first() {
-        let which = and_more(&clipped(&first.address, MAX_ADDRESS), outside.len());
-        plan.remarks.push(format!("The gateway does not see what the plan does outside AWS: {which}."));
-    }
-    let is_drawn =
-        |(_, it, action, _): &&(_, &Resource, _, _)| *action == Action::Create && CONVENTIONS.drawn.is_match(&it.kind);
-    if let Some((_, first, ..)) = outside.iter().find(is_drawn) {
-        let address = clipped(&first.address, MAX_ADDRESS);
-        plan.remarks.push(format!(
-            "{address} has no value yet, so calls that use it may be held. If it is applied first, with -target, the next \
-             plan has their values."
-        ));
-    }
+    plan.remarks.extend(unresolved);
+    plan.remarks.extend(remarks_on_outside(&Vec::from_iter(outside.iter().map(|(_, it, action, _)| (*it, *action)))));
+    plan.sensitive = sensitive.into_inner();
     Ok(plan)
+}
+
+fn gap(kind: &str, calls: Option<&Calls>, is_abroad: bool) -> Option<String> {
+    Some(match calls {
+        None if is_abroad => "its provider assumes a role in another account, so its calls are held one by one: run \
+                              propose with that role's credentials"
+            .into(),
+        None => format!("the calls of {} are not known, so they are held one by one", quoted(kind)),
+        Some(Calls { left, .. }) if left.is_empty() => return None,
+        Some(Calls { left, .. }) => {
+            format!("no call is known for {}, so one that sets it is held", clipped(&left.join(", "), MAX_ADDRESS))
+        }
+    })
+}
+
+fn remarks_on_outside(changes: &[(&Resource, Action)]) -> impl Iterator<Item = String> + use<> {
+    let unseen = changes.first().map(|(first, _)| {
+        let which = and_more(&clipped(&first.address, MAX_ADDRESS), changes.len());
+        format!("The gateway does not see what the plan does outside AWS: {which}.")
+    });
+    let drawn = changes.iter().find(|(it, action)| *action == Action::Create && CONVENTIONS.drawn.is_match(&it.kind));
+    let drawn = drawn.map(|(first, _)| {
+        format!(
+            "{} has no value yet, so calls that use it may be held. If it is applied first, with -target, the next plan \
+             has their values.",
+            clipped(&first.address, MAX_ADDRESS)
+        )
+    });
+    unseen.into_iter().chain(drawn)
 }
 
 fn check(file: &File) -> Result<&Configuration, PlanError> {
@@ -154,15 +175,6 @@ fn actions(resource: &Resource) -> Result<Vec<(Action, Effect)>, PlanError> {
         }
         _ => return Err(PlanError(format!("{} has actions that are not known", quoted(&resource.address)))),
     })
-}
-
-/// A provider's setting, if it is written out or is one variable.
-fn constant<'a>(file: &'a File, expression: &'a Value) -> Option<&'a str> {
-    let variable = || match expression.get("references")?.as_array()?.as_slice() {
-        [only] => Some(&file.variables.get(only.as_str()?.strip_prefix("var.")?)?.value),
-        _ => None,
-    };
-    expression.get("constant_value").or_else(variable)?.as_str()
 }
 
 /// The id of a resource that is there already, and that a create only takes over.
@@ -201,5 +213,10 @@ fn sensitive(file: &File, configuration: &Configuration) -> BTreeSet<String> {
         add_sensitive(&variable.value, &is_sensitive.into(), &mut found);
     }
     add_data(&file.prior_state.values.root_module, &mut found);
+    // A planned call has a document as it is written again, and bytes in base64.
+    let forms = found
+        .iter()
+        .flat_map(|text| document(text).map(|it| it.to_string()).into_iter().chain([BASE64_STANDARD.encode(text)]));
+    found.extend(forms.collect::<Vec<_>>());
     found
 }

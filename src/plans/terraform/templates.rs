@@ -17,8 +17,6 @@ use crate::wire::Params;
 
 /// How many items a list may turn out to have, where a template is needed for each and not even its length is known.
 const MAX_UNKNOWN_ITEMS: usize = 5;
-/// Finding what changes in a list compares each item with each. A longer list gets no calls, and its step says so.
-const MAX_COMPARED_ITEMS: usize = 1000;
 
 impl Members<'_> {
     pub fn filled(&self, member: &Member, template: &Value, scope: Scope<'_>) -> Option<Field> {
@@ -119,6 +117,7 @@ impl Members<'_> {
         let (first, rest) = text.split_once('|').map_or((text, None), |(first, rest)| (first, Some(rest)));
         let (word, path) = first.strip_prefix('$')?.split_once(' ').unwrap_or(("", first.strip_prefix('$')?));
         let value = self.at(path, scope);
+        self.subject.work.charge(if word.is_empty() { 0 } else { value.text().map_or(0, str::len) })?;
         match (word, path) {
             ("", "none") => None,
             ("", "empty") => Some(Field::may(Planned::Empty)),
@@ -188,7 +187,7 @@ impl Members<'_> {
             Some('-') => (before.items(), now.items()),
             _ => return now.items().iter().collect(),
         };
-        if own.len().min(others.len()) > MAX_COMPARED_ITEMS {
+        if self.subject.work.charge(own.len().saturating_mul(others.len())).is_none() {
             return Vec::new();
         }
         own.iter().filter(|item| !others.iter().any(|it| it.is_still(item) || item.is_still(it))).collect()

@@ -1,4 +1,5 @@
 mod modules;
+mod reading;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

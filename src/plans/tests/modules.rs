@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use super::*;
 use crate::facts::{Fact, Resource, Role, Target};
 
-fn only(change: Value, references: &[(&str, &[&str])]) -> Run {
+pub(super) fn only(change: Value, references: &[(&str, &[&str])]) -> Run {
     let written = block(change.get("address").unwrap().as_str().unwrap(), references);
     Run::of(terraform(vec![change], json!({"resources": [written]})))
 }
 
-fn card(run: &Run) -> String {
+pub(super) fn card(run: &Run) -> String {
     let shown = run
         .plan
         .calls
@@ -186,7 +186,7 @@ fn a_block_with_nothing_in_it_is_a_value_too() {
             json!({"Name": "n", "Scope": "REGIONAL", "DefaultAction": action, "VisibilityConfig": {"MetricName": "m"}});
         run.fits("wafv2:CreateWebACL", sent)
     };
-    assert!(fits(json!({"Block": {}})) && !fits(json!({"Allow": {}})));
+    assert!(fits(json!({"Block": {}})) && !fits(json!({"Allow": {}})) && !fits(json!({"Block": {}, "Allow": {}})));
     assert!(card(&run).contains(r#""Block":{}"#), "{}", card(&run));
 }
 
@@ -215,16 +215,6 @@ fn a_rule_of_a_network_acl_has_its_protocol_by_number() {
         }))
     };
     assert!(fits("6") && !fits("-1"));
-}
-
-#[test]
-fn lists_too_long_to_compare_are_said_to_be_uncovered() {
-    let routes = |start: usize| {
-        let each = (start..start + 100_000).map(|at| json!({"gateway_id": format!("igw-{at}")}));
-        json!({"id": "rtb-1", "route": Vec::from_iter(each)})
-    };
-    let plan = terraform(vec![change("aws_route_table.a", &["update"], [routes(0), routes(1), json!({})])], json!({}));
-    assert!(plan.calls.is_empty() && plan.steps[0].gap.as_ref().unwrap().contains("route"));
 }
 
 #[test]
