@@ -51,8 +51,13 @@ pub fn may_create(op: Op) -> bool {
 pub fn note(tx: &mut Tx<'_>, action: &Action, Creations { made, since, .. }: &Creations) -> Result<(), StoreError> {
     let Some(maker) = Maker::of(action) else { return Ok(()) };
     let (case, mut all) = (&action.case, Vec::new());
-    let deploys = catalog::operation(&case.operation).is_some_and(stacks::deploys);
+    let op = catalog::operation(&case.operation);
+    let deploys = op.is_some_and(stacks::deploys);
     ownership::record(tx, &maker, &with_stack(made, case, deploys))?;
+    ownership::record(tx, &maker, &Vec::from_iter(op.into_iter().flat_map(|op| Made::perhaps(op, case.targets()))))?;
+    for key in case.facts.iter().flat_map(|facts| &facts.inspection).flat_map(|it| &it.free_names) {
+        ownership::take_name(tx, &maker, key)?;
+    }
     let members = case.facts.iter().flat_map(|facts| &facts.inspection).map(stacks::awaited).find(|it| !it.is_empty());
     let stack = made.iter().map(|made| &made.target).chain(case.targets()).find(|target| target.kind == STACK);
     if let Some((members, stack)) = members.zip(stack).filter(|_| deploys) {

@@ -69,11 +69,14 @@ impl Maker {
     }
 }
 
-/// Parts, and what is not bound, are left out.
+/// Parts are left out. What is not bound is nobody's, and may stand where another agent's once did.
 pub fn record(tx: &mut Tx<'_>, maker: &Maker, made: &[Made]) -> Result<(), StoreError> {
     for Made { target, binding, .. } in made.iter().filter(|made| !made.is_part()) {
-        let key = recipes::resource_key(target, &maker.account, &maker.region);
-        let Some((key, binding)) = key.zip(binding.clone()) else { continue };
+        let Some(key) = recipes::resource_key(target, &maker.account, &maker.region) else { continue };
+        let Some(binding) = binding.clone() else {
+            take_name(tx, maker, &key)?;
+            continue;
+        };
         // Two agents may each have found the name free, and AWS have said yes to both. Then it is nobody's.
         let is_rival = |other: &Ownership| {
             other.maker.agent != maker.agent
@@ -89,6 +92,12 @@ pub fn record(tx: &mut Tx<'_>, maker: &Maker, made: &[Made]) -> Result<(), Store
         tx.put(&OWNED, &key, &Ownership { maker: maker.clone(), kind, name, arn, binding, at: tx.now() })?;
     }
     Ok(())
+}
+
+/// Ends another agent's record that has only the name to go by, since `maker` may have made something under it.
+pub(super) fn take_name(tx: &mut Tx<'_>, maker: &Maker, key: &str) -> Result<(), StoreError> {
+    let is_stale = |other: Ownership| other.maker.agent != maker.agent && other.binding == Binding::Name;
+    if unless_bad(tx.view().get(&OWNED, key))?.is_some_and(is_stale) { tx.remove(&OWNED, key) } else { Ok(()) }
 }
 
 /// For a call that has succeeded: what it deleted is nobody's.

@@ -30,6 +30,12 @@ pub struct Inspection {
     /// The call gives a role, and the stack has another.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replaces_role: bool,
+    /// A template may name, read or take over something outside itself that is not among the call's targets.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reaches_outside: bool,
+    /// The ownership key of each name that a template gives a new member, and that nothing has now.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub free_names: Vec<String>,
     pub findings: Vec<Finding>,
     /// Why `changes` may leave some out.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,12 +6,14 @@ use super::assets::References;
 use super::json::text_of;
 use super::members::Members;
 use super::resolve::{Resources, TemplateResource, is_unknown, own_resource};
-use super::risks;
 use super::source::StackResource;
 use super::types::TYPES;
-use crate::facts::{Change, Inspection};
+use super::{outside, risks};
+use crate::catalog::Op;
+use crate::facts::{Change, Effect, Inspection};
 use crate::findings::{Finding, Risk};
 use crate::value::Value;
+use crate::wire::Params;
 
 /// The most resources outside the stack that one call may attach things to.
 pub const MAX_REACHED: usize = 200;
@@ -26,6 +28,8 @@ pub struct Collected {
     pub reached: BTreeSet<(String, String)>,
     /// `reached` may leave one out.
     pub guessed: bool,
+    /// For each name that a template gives a new member, the call that would make it.
+    pub creates: Vec<(Op, Params)>,
     pub members: Members,
     pub assets: References,
     /// The tags of an existing resource change.
@@ -61,7 +65,16 @@ impl Collected {
         self.resources.push((path.to_owned(), resource.clone()));
     }
 
-    pub fn change(&mut self, change: Change, versions: [Option<&TemplateResource>; 2]) {
+    /// `beside` is what its stack would hold.
+    pub fn change(&mut self, change: Change, versions: [Option<&TemplateResource>; 2], beside: &Resources) {
+        if change.effect != Effect::Delete {
+            let [_, new] = versions;
+            self.inspection.reaches_outside |= new.is_none_or(|new| outside::in_member(new, beside));
+            let [was, create] = versions.map(|version| version.and_then(outside::create_by_name));
+            let is_kept =
+                |name: &Params| change.effect != Effect::Add && was.as_ref().is_some_and(|(_, it)| it == name);
+            self.creates.extend(create.filter(|(_, name)| !is_kept(name)));
+        }
         let Change { resource: path, kind, .. } = &change;
         let mut properties = BTreeSet::new();
         if let [Some(TemplateResource { properties: old, .. }), Some(TemplateResource { properties: new, .. })] =

@@ -35,7 +35,7 @@ impl<R: Reader> Walk<'_, R> {
         self.report.members.note(&member, old.as_ref(), &Default::default());
         let versions = [old.as_ref(), new.as_ref()];
         let change = particulars::of(Change::new(effect, NAME, kind), text(request, "Identifier"), versions, true);
-        self.report.change(change, versions);
+        self.report.change(change, versions, &Resources::new());
         self.properties.iter_mut().for_each(|properties| properties.compare(NAME, effect, versions));
         for version in old.iter().chain(&new) {
             self.report.reach(NAME, version, &Resources::new(), &Default::default());

@@ -12,7 +12,9 @@ mod guard;
 mod handlers;
 mod json;
 mod members;
+mod namesakes;
 mod outline;
+mod outside;
 mod parse;
 mod particulars;
 mod predict;
@@ -130,7 +132,7 @@ impl<R: Reader> Inspector<'_, R> {
         if report.reached.len() > MAX_REACHED {
             report.gap("", format!("it attaches things to more than {MAX_REACHED} resources"));
         }
-        self.add_targets(&report, &call.region, facts, freshness).await;
+        self.add_targets(&mut report, &call.region, facts, freshness).await;
         report.inspection.assets = report.assets.read(self.reader, &call.region).await;
         facts.guessed |= report.guessed;
         if report.retags {
@@ -141,7 +143,7 @@ impl<R: Reader> Inspector<'_, R> {
     }
 
     /// Cloud Control's recipe finds a resource by CloudFormation's name for its type.
-    async fn add_targets(&self, report: &Collected, region: &str, facts: &mut Facts, freshness: Freshness) {
+    async fn add_targets(&self, report: &mut Collected, region: &str, facts: &mut Facts, freshness: Freshness) {
         let Some(op) = catalog::operation("cloudcontrol:UpdateResource") else { return };
         let mut lookups = Vec::new();
         for (kind, name) in report.reached.iter().take(MAX_REACHED) {
@@ -151,7 +153,9 @@ impl<R: Reader> Inspector<'_, R> {
             let call = Call { op, region: region.to_owned(), params, unknown: Vec::new(), payload: None };
             lookups.push(async move { self.gatherer.gather(self.reader, self.scope, &call, freshness).await.targets });
         }
-        let found = futures_util::stream::iter(lookups).buffered(LOOKUPS_AT_ONCE).concat().await;
+        let mut found = futures_util::stream::iter(lookups).buffered(LOOKUPS_AT_ONCE).concat().await;
+        let creates = std::mem::take(&mut report.creates);
+        found.extend(self.namesakes(creates, region, &mut report.inspection, freshness).await);
         let subjects = facts.targets.iter().filter(|target| target.role == Role::Subject);
         let mut listed: HashSet<_> = subjects.map(|it| (it.kind.clone(), it.name.clone(), it.arn.clone())).collect();
         let is_new = |it: &Target| listed.insert((it.kind.clone(), it.name.clone(), it.arn.clone()));

@@ -61,19 +61,7 @@ pub fn resources(
     if ["Parameters", "Resources"].into_iter().filter_map(section).any(|all| all.len() > MAX_DECLARED) {
         return Err(format!("it has more than {MAX_DECLARED} resources or parameters"));
     }
-    let declared = section("Parameters").into_iter().flatten();
-    let mut names: HashMap<_, _> = declared.map(|(name, it)| (name.as_str(), parameter(name, it, given))).collect();
-    let partition = catalog::partition(site.region).ok_or("the region is not known")?;
-    names.extend([
-        ("AWS::AccountId", site.account.into()),
-        ("AWS::Region", site.region.into()),
-        ("AWS::Partition", partition.name.as_str().into()),
-        ("AWS::URLSuffix", partition.dns_suffix.as_str().into()),
-        ("AWS::StackName", stack.into()),
-        ("AWS::NoValue", Value::Null),
-    ]);
-    let place = (partition.name.as_str(), site);
-    let mut resolver = Resolver { template, place, names, conditions: HashMap::new(), made, depth: 0, vague: false };
+    let mut resolver = Resolver::new(template, site, stack, given, made)?;
     let mut resources = Resources::new();
     for (id, written) in section("Resources").ok_or("it has no `Resources`")? {
         if !(1..=MAX_NAME).contains(&id.len()) || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
@@ -82,6 +70,18 @@ pub fn resources(
         resources.extend(resolver.resource(written)?.map(|resource| (id.clone(), resource)));
     }
     Ok(resources)
+}
+
+/// Something that the template writes outside its resources.
+pub fn value(
+    template: &Params,
+    site: Site,
+    stack: &str,
+    given: &[Value],
+    made: &mut usize,
+    written: &Value,
+) -> Result<Value, String> {
+    Resolver::new(template, site, stack, Some(given), made)?.value(written)
 }
 
 /// A value that may be anything, or an own resource's name, which the template's author may have chosen.
@@ -124,7 +124,7 @@ fn is_exact(text: &str) -> bool {
     !is_unknown(text) && !text.contains('‹') && !text.contains("{{resolve:")
 }
 
-fn exact(value: &Value) -> Option<String> {
+pub fn exact(value: &Value) -> Option<String> {
     Some(text_of(value)).filter(|text| !value.is_array() && !value.is_object() && is_exact(text))
 }
 
@@ -158,6 +158,28 @@ struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
+    fn new(
+        template: &'a Params,
+        site: Site<'a>,
+        stack: &str,
+        given: Option<&[Value]>,
+        made: &'a mut usize,
+    ) -> Result<Self, String> {
+        let declared = template.get("Parameters").and_then(Value::as_object).into_iter().flatten();
+        let mut names: HashMap<_, _> = declared.map(|(name, it)| (name.as_str(), parameter(name, it, given))).collect();
+        let partition = catalog::partition(site.region).ok_or("the region is not known")?;
+        names.extend([
+            ("AWS::AccountId", site.account.into()),
+            ("AWS::Region", site.region.into()),
+            ("AWS::Partition", partition.name.as_str().into()),
+            ("AWS::URLSuffix", partition.dns_suffix.as_str().into()),
+            ("AWS::StackName", stack.into()),
+            ("AWS::NoValue", Value::Null),
+        ]);
+        let place = (partition.name.as_str(), site);
+        Ok(Self { template, place, names, conditions: HashMap::new(), made, depth: 0, vague: false })
+    }
+
     /// `None` if its condition is false.
     fn resource(&mut self, written: &'a Value) -> Result<Option<TemplateResource>, String> {
         let exists = written.get("Condition").map_or(Ok(Some(true)), |name| self.condition(name))?;

@@ -13,7 +13,7 @@ use super::properties::Properties;
 use super::resolve::{self, Resources, TemplateResource, UNKNOWN};
 use super::source::{ChangeSet, Deployed, StackReader, Unread};
 use super::types::{NESTED, TYPES};
-use super::{parse, particulars};
+use super::{outside, parse, particulars};
 use crate::facts::{Change, Effect, Unlisted};
 use crate::recipes::Reader;
 use crate::value::{Value, json};
@@ -142,7 +142,7 @@ impl<R: Reader> Walk<'_, R> {
                 if list(&listed, "Scope").contains(&"Tags".into()) {
                     particulars::note_retagging(&mut change);
                 }
-                self.report.change(change, [old, new]);
+                self.report.change(change, [old, new], &after);
                 let shown = [(&shown_before, old), (&shown_after, new)]
                     .map(|(shown, own)| shown.as_ref().map_or(own, |all| all.get(&id).filter(|_| own.is_some())));
                 self.properties.iter_mut().for_each(|properties| properties.compare(&inner, effect, shown));
@@ -217,6 +217,8 @@ impl<R: Reader> Walk<'_, R> {
         if self.preview && template.contains_key("Transform") {
             self.set_loops_aside(path, &mut template);
         }
+        self.report.inspection.reaches_outside |=
+            outside::in_template(&template, site, &draft.stack_name, &draft.parameters, &mut self.made);
         let mut resolved = |given| resolve::resources(&template, site, &draft.stack_name, given, &mut self.made);
         let resources = resolved(Some(draft.parameters.as_slice())).map_err(|why| doubt.clone().unwrap_or(why))?;
         if !self.preview {

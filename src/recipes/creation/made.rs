@@ -6,8 +6,8 @@ use super::binding::{Binding, creation_time, has_identity, is_creation_time};
 use super::earlier::Earlier;
 use super::key::{goes_by_arn, is_id, reads_arn};
 use super::making::{Making, is_trial};
-use crate::catalog::{Arn, Path};
-use crate::facts::{Fact, Facts, Target, Tier};
+use crate::catalog::{Arn, Op, Path};
+use crate::facts::{Fact, Facts, Role, Target, Tier};
 use crate::recipes::format::embedded;
 use crate::recipes::format::recipe::ProbeSpec;
 use crate::recipes::format::relation::Relation;
@@ -180,6 +180,20 @@ impl Made {
     /// id, it was not checked for being new.
     pub fn is_part(&self) -> bool {
         embedded::kind("", &self.target.kind).inherits()
+    }
+
+    /// One that may be new, and may not.
+    pub(super) fn unbound(target: Target) -> Self {
+        Self { binding: None, ..Self::bound(Binding::Name, target) }
+    }
+
+    /// What a successful call of `op` may have made, of the targets whose lookups did not find them.
+    pub fn perhaps(op: Op, targets: &[Target]) -> impl Iterator<Item = Self> {
+        let unseen = targets.iter().filter(|it| it.role == Role::Subject && !matches!(it.fact, Fact::Found(_)));
+        unseen
+            .filter(move |it| Making::of(op).iter().any(|making| making.kind.id == it.kind))
+            .cloned()
+            .map(Self::unbound)
     }
 
     pub(super) fn bound(binding: Binding, target: Target) -> Self {

@@ -29,6 +29,8 @@ pub struct Origin<'a> {
 pub struct Added<'a> {
     /// CloudFormation's name for its type.
     pub kind: &'a str,
+    /// The outermost stack's name, if the template leaves the member's name to CloudFormation.
+    pub unnamed_in: Option<&'a str>,
     pub logical_id: &'a str,
     pub physical_id: &'a str,
 }
@@ -49,7 +51,7 @@ impl Origin<'_> {
         (is_read && !is_starting).then(|| linked.into_iter().filter_map(Made::found).collect())
     }
 
-    /// The member and what came with it, unless it may have been there before. `None` until that can be told.
+    /// The member and what came with it. One that may have been there before is not bound. `None` until that can be told.
     pub async fn member(self, reader: &impl Reader, added: &Added<'_>) -> Option<Vec<Made>> {
         let named = stack_types::resource(added.kind, added.physical_id, self.home());
         let kind = named.real_kind();
@@ -64,9 +66,12 @@ impl Origin<'_> {
         let service = crate::catalog::service(kind.service());
         let mut creates = kind.created_by.keys().chain(&kind.reused_by).filter_map(|name| service?.operation(name));
         let may_be_old = kind.created_by.is_empty() || creates.any(|op| is_upsert(kind, op));
-        let is_made_up = is_id(kind, &target.name) || is_generated(&target.name, added.logical_id);
-        let is_new = is_made_up || creation_time(&found.identity).map_or(!may_be_old, |at| at >= self.since);
-        Some([target].into_iter().chain(linked).filter(|_| is_new).filter_map(Made::found).collect())
+        let is_made_up = is_id(kind, &target.name) || added.has_generated(&target.name);
+        let is_new = creation_time(&found.identity).map_or(is_made_up || !may_be_old, |at| at >= self.since);
+        if !is_new {
+            return Some(vec![Made::unbound(target)]);
+        }
+        Some([target].into_iter().chain(linked).filter_map(Made::found).collect())
     }
 
     fn home(self) -> Place {
@@ -93,8 +98,15 @@ impl Made {
     }
 }
 
-/// CloudFormation names a member `stack-LogicalId-RANDOM`, where its template does not.
-fn is_generated(name: &str, logical_id: &str) -> bool {
-    let Some((start, random)) = name.rsplit_once('-') else { return false };
-    start.to_lowercase().ends_with(&format!("-{}", logical_id.to_lowercase())) && random.len() >= 12
+impl Added<'_> {
+    /// CloudFormation names a member `stack-LogicalId-RANDOM`, and a parameter `CFN-LogicalId-RANDOM`. The form alone
+    /// shows nothing, since the agent chooses the stack's name and the logical id.
+    fn has_generated(&self, name: &str) -> bool {
+        let name = name.rsplit(['/', ':', '|']).next().unwrap_or(name).to_lowercase();
+        let Some((stack, (start, random))) = self.unnamed_in.zip(name.rsplit_once('-')) else { return false };
+        [stack, "CFN"].iter().any(|prefix| start.starts_with(&format!("{}-", prefix.to_lowercase())))
+            && start.ends_with(&format!("-{}", self.logical_id.to_lowercase()))
+            && (12..=13).contains(&random.len())
+            && random.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    }
 }

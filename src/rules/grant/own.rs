@@ -58,5 +58,5 @@ fn is_abroad(source: &Target, account: &str) -> bool {
 fn reaches_outside(inspection: &Inspection) -> bool {
     let is_traced = |kind: &str| recipes::reads_cloudformation_type(kind) || stacks::is_attached_or_reviewed(kind);
     let is_outside = |change: &Change| change.effect == Effect::Import || !is_traced(&change.kind);
-    inspection.unlisted.is_some() || inspection.changes.iter().any(is_outside)
+    inspection.reaches_outside || inspection.unlisted.is_some() || inspection.changes.iter().any(is_outside)
 }
