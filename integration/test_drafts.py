@@ -37,6 +37,38 @@ def test_its_role_is_on_the_card_of_whoever_executes_it(gateway, relay, cloudfor
     assert relay.changes() == ["CreateChangeSet"]
 
 
+def test_no_number_of_other_roles_keeps_its_own_off_the_card(gateway, relay, cloudformation, name):
+    narrow, power = [f"{ROLE}-narrow-{n:02}" for n in range(16)], f"{ROLE}-zz"
+    for n, role in enumerate(narrow):
+        expect("OK", cloudformation.create_change_set, **change_set(name, ChangeSetName=f"c{n}", RoleARN=role))
+    expect(HELD, cloudformation.create_change_set, **change_set(name, RoleARN=power))
+    assert relay.count("CreateChangeSet") == 16
+    gateway.approve()
+    made = cloudformation.create_change_set(**change_set(name, RoleARN=power))
+    for given in [{"StackName": name, "ChangeSetName": "draft"}, {"ChangeSetName": made["Id"]}]:
+        held = expect(HELD, cloudformation.execute_change_set, **given)
+        card = gateway.command("show", held.action).stdout
+        assert card.index(f'this change set was given the role "{power}"') < min(map(card.index, narrow))
+
+
+def test_a_later_draft_of_its_name_does_not_hide_its_role(gateway, relay, cloudformation, name):
+    expect("OK", cloudformation.create_change_set, **change_set(name, RoleARN=f"{ROLE}-zz"))
+    relay.on("CreateChangeSet", answer(400, "<Response><Error><Code>AlreadyExistsException</Code></Error></Response>"))
+    attempt(cloudformation.create_change_set, **change_set(name, RoleARN=ROLE))
+    expect(HELD, cloudformation.execute_change_set, StackName=name, ChangeSetName="draft")
+    expected = [f'a change set of this name was given the role "{role}"' for role in [ROLE, f"{ROLE}-zz"]]
+    assert [finding["detail"] for finding in gateway.hold()["findings"]] == expected
+
+
+def test_its_role_is_on_the_cards_of_the_stacks_updates_and_its_delete(gateway, direct, cloudformation, name):
+    expect("OK", cloudformation.create_change_set, **change_set(name, RoleARN=ROLE))
+    direct("cloudformation").execute_change_set(StackName=name, ChangeSetName="draft")
+    direct("cloudformation").get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig={"Delay": 1})
+    expect(HELD, cloudformation.update_stack, StackName=name, TemplateBody=json.dumps(QUEUE))
+    expect(HELD, cloudformation.delete_stack, StackName=name)
+    assert [(ROLE in json.dumps(it["findings"]), it["grantable"]) for it in gateway.holds()] == [(True, False)] * 2
+
+
 @pytest.mark.parametrize(("present", "code"), [(ROLE, "OK"), (f"{ROLE}-narrow", HELD)])
 def test_one_that_would_replace_the_stacks_role_is_held(relay, direct, cloudformation, name, present, code):
     def with_role(exchange):

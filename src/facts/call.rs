@@ -11,6 +11,7 @@ use super::mark::Mark;
 use super::shared_tags;
 use super::step::ShownStep;
 use super::target::{Role, Target};
+use crate::findings::Finding;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
@@ -33,6 +34,9 @@ pub struct Facts {
     /// Found out only where a rule reads it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prepares: Option<Preparation>,
+    /// The roles that were given to change sets of its stack, as a card lists them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drafted_roles: Vec<Finding>,
     /// What a plan would do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<ShownStep>,

@@ -200,7 +200,7 @@ impl Judge {
             facts.prepares = preparation::of(&reader, proposal, facts).await;
         }
         if let Some(facts) = facts.as_mut().filter(|facts| facts.inspection.is_some()) {
-            store.view(|view| preparations::add_to(view, facts, account, &call.region))?;
+            store.view(|view| preparations::add_to(view, facts, call, account))?;
         }
         question.classes = lesser.unwrap_or(inspected);
         reader.finish().map_err(|why| Refusal::Unavailable(why.to_string().into()))?;

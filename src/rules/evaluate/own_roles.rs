@@ -20,5 +20,5 @@ pub fn passes_only_own(question: &Question) -> bool {
     let is_own = |given: &Value| given.as_object().map_or_else(|| is_own(given), |named| named.values().all(is_own));
     let in_template = facts.inspection.iter().flat_map(|it| &it.findings).any(|found| found.is(Risk::PassesRole));
     let passed = param_checks::passed_roles(question.call, question.account);
-    !in_template && !passed.is_empty() && passed.iter().all(is_own)
+    !in_template && facts.drafted_roles.is_empty() && !passed.is_empty() && passed.iter().all(is_own)
 }

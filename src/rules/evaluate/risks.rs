@@ -37,7 +37,9 @@ pub fn of(question: &Question, enforced: &BTreeSet<Input>, completeness: Complet
         None if stacks::inspects(call.op) => findings.push(Finding::new(Risk::Uninspected, "it was not inspected")),
         None => {}
     }
-    (shortened(findings), masked)
+    // No number of other findings may push these off the card.
+    let drafted = question.facts.into_iter().flat_map(|facts| &facts.drafted_roles);
+    (drafted.cloned().chain(shortened(findings)).collect(), masked)
 }
 
 pub fn unchecked_target(question: &Question) -> Finding {
