@@ -176,7 +176,8 @@ impl Read {
     }
 }
 
-/// `TYPE [PATH] [each PATH] [in PATH,...] [at PATH] [owner PATH] [if GUARD] [unless GUARD] [or NAME] [else TYPE]`.
+/// `TYPE [PATH] [each PATH] [in PATH,...] [at PATH] [owner PATH] [if GUARD] [unless GUARD] [when GUARD] [or NAME]
+/// [else TYPE]`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TargetSpec {
@@ -191,6 +192,8 @@ pub struct TargetSpec {
     pub account: Option<Path>,
     pub only_if: Option<ParamTest>,
     pub unless: Option<ParamTest>,
+    /// Tested on the whole call, where the other guards are tested on `each`.
+    pub when: Option<ParamTest>,
     /// The name that AWS assumes when none is given.
     pub default: Option<String>,
     /// For `any`, the type of a name that no type with tags of its own takes.
@@ -225,6 +228,7 @@ impl TargetSpec {
             account: None,
             only_if: None,
             unless: None,
+            when: None,
             default: None,
             fallback: None,
         }

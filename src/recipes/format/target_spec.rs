@@ -26,6 +26,7 @@ impl TryFrom<String> for TargetSpec {
                 "owner" => spec.account = Some(path_of(word)?),
                 "if" => spec.only_if = Some(word.to_owned().try_into()?),
                 "unless" => spec.unless = Some(word.to_owned().try_into()?),
+                "when" => spec.when = Some(word.to_owned().try_into()?),
                 "or" => spec.default = Some(word.into()),
                 "else" => spec.fallback = Some(word.into()),
                 _ => return Err(format!("`{keyword}` is not a keyword, in `{line}`")),

@@ -21,6 +21,7 @@ impl TargetSpec {
     /// than [`MAX_NAMED`].
     pub fn pick(&self, home: &str, params: &Params, place: &Place) -> Vec<ResourceName> {
         match &self.each {
+            _ if self.when.as_ref().is_some_and(|guard| !guard.holds(params)) => Vec::new(),
             Some(each) => {
                 let scopes = each.values(params).into_iter().filter_map(Value::as_object);
                 scopes.flat_map(|scope| self.pick_in(home, scope, place)).take(MAX_NAMED + 1).collect()

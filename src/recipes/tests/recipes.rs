@@ -49,7 +49,8 @@ fn spec_paths(spec: &TargetSpec) -> Vec<String> {
     let guards = spec.only_if.iter().chain(&spec.unless).map(|guard| &guard.path);
     let paths =
         [&spec.path, &spec.region, &spec.account].into_iter().chain(&spec.within).flatten().chain(kind).chain(guards);
-    paths.map(|path| spec.each.as_ref().map_or(path.to_string(), |each| format!("{each}.{path}"))).collect()
+    let paths = paths.map(|path| spec.each.as_ref().map_or(path.to_string(), |each| format!("{each}.{path}")));
+    paths.chain(spec.when.iter().map(|guard| guard.path.to_string())).collect()
 }
 
 fn template_paths(prefix: &str, template: &Value) -> Vec<String> {

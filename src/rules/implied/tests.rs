@@ -25,7 +25,8 @@ fn problems(via: Op, route: &Route) -> Vec<String> {
     let item = route.each.as_ref().map(|each| each.member(via.service, via.input()));
     require(item.is_none_or(|item| item.is_some()), "each");
     for path in route.when.iter().chain(&route.unless).map(|test| &test.path).chain(&route.given) {
-        require(path.member(via.service, route.scope(via)).is_some(), &path.to_string());
+        let is_any_list = path.to_string() == "*.*";
+        require(is_any_list || path.member(via.service, route.scope(via)).is_some(), &path.to_string());
     }
     for test in route.known_if.values() {
         require(test.path.member(via.service, via.input()).is_some(), &test.path.to_string());
