@@ -8,9 +8,16 @@ pub const TAGS: &str = "tags";
 pub fn settle(now: &mut Attributes, before: &Attribute, kind: Type, action: Action) {
     settle_conditions(now, kind);
     let Some(own) = now.remove(TAGS) else { return };
-    let all = now.remove("tags_all").filter(|all| *all != Attribute::Computed).unwrap_or(own);
+    let all = now.remove("tags_all").filter(|all| *all != Attribute::Computed).unwrap_or_else(|| own.clone());
     match action {
-        Action::Create => drop(now.insert(TAGS.into(), all)),
+        Action::Create => {
+            let mut defaults = all.block().cloned().unwrap_or_default();
+            defaults.retain(|key, _| *own.get(key) == Attribute::Null);
+            for name in kind.reviewed.also_tagged.iter().filter(|_| !defaults.is_empty()) {
+                add_tags(now.entry(name.clone()).or_default(), &defaults);
+            }
+            now.insert(TAGS.into(), all);
+        }
         Action::Update => now.extend(changed_tags(all, before).map(|(name, value)| (name.into(), value))),
         Action::Delete => {}
     }
@@ -31,6 +38,13 @@ fn settle_conditions(now: &mut Attributes, kind: Type) {
         if let Some(Attribute::Unknown { is_sure, .. }) = now.get_mut(name) {
             *is_sure = false;
         }
+    }
+}
+
+fn add_tags(tags: &mut Attribute, defaults: &Attributes) {
+    if !matches!(tags, Attribute::Unknown { .. }) {
+        let own = tags.block().cloned().unwrap_or_default();
+        *tags = Attribute::Block(defaults.clone().into_iter().chain(own).collect());
     }
 }
 

@@ -178,7 +178,8 @@ impl Builder<'_> {
         let members = self.members(op, entry.main && action == Action::Create);
         let mut fields =
             members.of(op.input(), self.scope(values, is_top), &entry.with, entry.only, &mut BTreeSet::new());
-        let is_emptied = |name: &str| entry.with.get(name).is_some_and(|it| it == "$empty");
+        let is_emptied =
+            |name: &str| entry.with.get(name).and_then(Value::as_str).is_some_and(|it| it.ends_with("$empty"));
         let is_given =
             |name: &str| is_emptied(name) || fields.iter().any(|it| it.name == name && it.value != Planned::Empty);
         op.input().iter().all(|member| !member.required || member.streaming || is_given(&member.name)).then_some(())?;

@@ -43,6 +43,7 @@ pub struct Reviewed {
     pub unique: Vec<String>,
     pub prefix: Option<String>,
     pub conditional: Vec<String>,
+    pub also_tagged: Vec<String>,
     pub adopts: Vec<String>,
     pub gives: BTreeMap<String, String>,
     pub members: Params,

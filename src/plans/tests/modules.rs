@@ -282,3 +282,19 @@ fn a_name_that_is_built_from_a_local_is_still_that_of_one_step() {
         [true, false]
     );
 }
+
+#[test]
+fn an_instances_volumes_get_the_providers_default_tags_and_not_its_own() {
+    let after =
+        json!({"ami": "ami-1", "tags": {"Name": "n"}, "tags_all": {"Name": "n", "Team": "t"}, "volume_tags": null});
+    let run = only(create("aws_instance.a", after, &[]), &[]);
+    let [name, team] = [("Name", "n"), ("Team", "t")].map(|(key, value)| json!({"Key": key, "Value": value}));
+    let fits = |of_volume: &Value| {
+        let tags = json!([{"ResourceType": "instance", "Tags": [name, team]}, {"ResourceType": "volume", "Tags": [of_volume]}]);
+        run.fits(
+            "ec2:RunInstances",
+            json!({"ImageId": "ami-1", "MinCount": 1, "MaxCount": 1, "TagSpecifications": tags}),
+        )
+    };
+    assert!(fits(&team) && !fits(&name));
+}
