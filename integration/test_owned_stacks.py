@@ -2,12 +2,13 @@
 
 import json
 import math
+import time
 
 import pytest
 
 from harness.processes import eventually
 from harness.resources import PROTECT
-from harness.sdk import expect
+from harness.sdk import attempt, expect
 from test_ownership import DENIED, HELD, MAKERS_DESTROY, agent, make_queue, make_topic, refusal
 
 SECRET = "{{resolve:secretsmanager:theirs}}"
@@ -124,6 +125,19 @@ def test_a_name_that_another_agent_takes_is_no_longer_its_first_makers(serve, re
         # This has the stack followed.
         expect(DENIED, other("sns").delete_topic, **make_topic(direct, f"{name}-unowned"))
     expect(DENIED, first("sns").delete_topic, **made)
+
+
+def test_a_throttled_stack_is_not_followed_for_every_call(serve, relay, direct, queue, name):
+    gateway = serve(MAKERS_DESTROY)
+    relay.on("ListStackResources", refusal("Throttling"), math.inf)
+    agent(gateway)("cloudformation").create_stack(**stack(name, It=member("SQS::Queue")))
+    complete(direct, name)
+    relay.arrivals.clear()
+    start = time.monotonic()
+    for who in ["other"] * 4 + ["agent"] * 4:
+        assert attempt(agent(gateway, who)("sqs").purge_queue, QueueUrl=queue).code == DENIED
+    # The maker's first call may look, and the background does every 10 seconds.
+    assert relay.count("DescribeStacks") <= 2 + (time.monotonic() - start) // 10
 
 
 def test_a_stack_whose_members_may_not_be_listed_is_given_up(serve, relay, direct, name):

@@ -13,7 +13,8 @@ use crate::action::awaited::{self, Creations};
 use crate::action::{Case, ownership};
 use crate::clock::later;
 use crate::facts::{Fact, Facts};
-use crate::gateway::shared::{Shared, members};
+use crate::gateway::shared::Shared;
+use crate::gateway::shared::members::{self, Asker};
 use crate::recipes::{Earlier, Succeeded};
 use crate::rules::Verdict;
 use crate::store::StoreError;
@@ -64,12 +65,13 @@ pub async fn made(
     Some(Creations { made, since: between.0, is_old })
 }
 
-/// Says of each target who made it. One that is nobody's may have come with something that was made a moment ago.
-pub async fn add_creators(shared: &Shared, facts: &mut Facts, account: &str, region: &str) -> Result<(), StoreError> {
+/// Says of each target who made it. One that is nobody's may have come with something that the asker has just made.
+pub async fn add_creators(shared: &Shared, facts: &mut Facts, asker: Asker<'_>) -> Result<(), StoreError> {
+    let Asker { account, region, .. } = asker;
     let add = |facts: &mut Facts| shared.store.view(|view| ownership::add_creators(view, facts, account, region));
     add(facts)?;
     let is_any_unowned = facts.targets.iter().any(|it| it.created.is_none() && matches!(it.fact, Fact::Found(_)));
-    if is_any_unowned && Box::pin(members::find(shared, Some((account, region)), Instant::now() + PATIENCE)).await? {
+    if is_any_unowned && Box::pin(members::find(shared, Some(asker), Instant::now() + PATIENCE)).await? {
         add(facts)?;
     }
     Ok(())

@@ -24,6 +24,7 @@ use crate::action::{self, Case, preparations};
 use crate::assessor::{Assessor, Subject};
 use crate::catalog;
 use crate::facts::{Fact, Facts, OwnTags};
+use crate::gateway::shared::members::Asker;
 use crate::gateway::shared::{GrantMatch, Shared};
 use crate::recipes::{self, Freshness, Masks, SentTags};
 use crate::rules::{Decision, Needs, Question, RuleSet, Verdict};
@@ -210,7 +211,7 @@ impl Judge {
             lag
         });
         if let Some(facts) = facts.as_mut().filter(|_| needs == Needs::Creators) {
-            creating::add_creators(&self.shared, facts, account, &call.region).await?;
+            creating::add_creators(&self.shared, facts, Asker { agent, account, region: &call.region }).await?;
         }
         question.facts = facts.as_ref();
         let keys = rules.history_keys(&question);

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::callers::Callers;
 use super::gate::Gate;
 use super::grants::CompiledGrants;
+use super::members::Following;
 use super::plans::Plans;
 use super::requests::Requests;
 use super::rules::RulesInForce;
@@ -37,6 +38,7 @@ pub struct Shared {
     pub stopper: Stopper,
     pub waiters: Waiters,
     pub requests: Requests,
+    pub following: Following,
     /// The actions that this process is sending now.
     pub out: Mutex<HashSet<ActionId>>,
     pub closing: watch::Sender<bool>,
@@ -61,6 +63,7 @@ impl Shared {
             stopper: Stopper::new(store.clone(), gate.clone(), settings.folder.clone())?,
             waiters: Waiters::default(),
             requests: Requests::default(),
+            following: Following::default(),
             out: Mutex::default(),
             closing: watch::Sender::new(false),
             clock,
