@@ -69,8 +69,8 @@ def test_its_role_is_on_the_cards_of_the_stacks_updates_and_its_delete(gateway, 
     assert [(ROLE in json.dumps(it["findings"]), it["grantable"]) for it in gateway.holds()] == [(True, False)] * 2
 
 
-@pytest.mark.parametrize(("present", "code"), [(ROLE, "OK"), (f"{ROLE}-narrow", HELD)])
-def test_one_that_would_replace_the_stacks_role_is_held(relay, direct, cloudformation, name, present, code):
+@pytest.mark.parametrize(("present", "code"), [(ROLE, "OK"), (f"{ROLE}-narrow", HELD), ("", HELD)])
+def test_one_that_would_change_the_stacks_role_is_held(relay, direct, cloudformation, name, present, code):
     def with_role(exchange):
         reply = exchange.forward()
         return Reply(200, reply.body.replace(b"<StackName>", f"<RoleARN>{present}</RoleARN><StackName>".encode()))

@@ -84,14 +84,20 @@ fn describe(upload: Option<Upload>, state: &mut Params) {
     state.extend([("uploaded by".to_owned(), uploader.into()), ("content".to_owned(), content.into())]);
 }
 
-/// A draft does more than prepare if its role is new to a stack that has too many.
+/// A draft does more than prepare if its role is new to a stack that is deployed without one, or that has had too many.
 fn check_draft(view: &View<'_>, facts: &mut Facts, call: &Call, account: &str) -> Result<(), StoreError> {
     let both = given(&call.params, "RoleARN").zip(stack_keys(facts, account, &call.region).next());
     let Some((role, stack)) = both else { return Ok(()) };
     let known = view.recall(&ROLES, &stack)?.unwrap_or_default();
-    if !known.contains(role) && known.len() >= MAX_ROLES && facts.prepares.take().is_some() {
-        let detail = format!("change sets of this stack have been given {} other roles", known.len());
-        facts.drafted_roles.push(Finding::new(Risk::PassesRole, detail));
+    let why = if facts.inspection.as_ref().is_some_and(|it| it.adds_role) {
+        "the stack has no role, and may take on this one at once".to_owned()
+    } else if known.len() >= MAX_ROLES {
+        format!("change sets of this stack have been given {} other roles", known.len())
+    } else {
+        return Ok(());
+    };
+    if !known.contains(role) && facts.prepares.take().is_some() {
+        facts.drafted_roles.push(Finding::new(Risk::PassesRole, why));
     }
     Ok(())
 }

@@ -30,6 +30,9 @@ pub struct Inspection {
     /// The call gives a role, and the stack has another.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replaces_role: bool,
+    /// The call gives a role, and the stack is deployed and has none.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adds_role: bool,
     /// A template may name, read or take over something outside itself that is not among the call's targets.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reaches_outside: bool,

@@ -97,6 +97,7 @@ impl<R: Reader> Walk<'_, R> {
         self.report.inspection.makes_stack |= path.is_empty() && set.is_some() && deployed.is_none();
         if let (Desired::Template(request), Some(Deployed { role, .. })) = (&desired, &deployed) {
             self.report.inspection.replaces_role |= !role.is_empty() && !["", role].contains(&text(request, "RoleARN"));
+            self.report.inspection.adds_role |= role.is_empty() && !text(request, "RoleARN").is_empty();
         }
         let (draft, listed) = match (set, &desired) {
             (Some(ChangeSet { template, stack_name, parameters, changes, .. }), _) => {
