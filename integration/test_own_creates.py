@@ -60,7 +60,10 @@ def test_it_adds_revisions_only_to_its_own_family(granted, relay, direct, name):
     assert relay.changes() == []
     for image in ["one", "two", "three"]:
         expect("OK", ecs.register_task_definition, **revision(name, image))
-    expect("OK", ecs.deregister_task_definition, taskDefinition=f"{name}:2")
+    # As Terraform replaces one.
+    for number in [1, 2, 3]:
+        expect("OK", ecs.deregister_task_definition, taskDefinition=f"{name}:{number}")
+    expect("OK", ecs.register_task_definition, **revision(name, "four"))
 
 
 def test_it_adds_no_version_under_a_colleagues_name(granted, relay, direct, name):

@@ -20,6 +20,7 @@ use crate::recipes::naming::name::{Place, ResourceName};
 use crate::recipes::naming::pick::MAX_NAMED;
 use crate::recipes::naming::references::{Reference, TOO_MANY, UNCHECKED, assemble, references};
 use crate::recipes::naming::targeting::Targeting;
+use crate::recipes::probe::exists;
 use crate::recipes::reader::Reader;
 use crate::wire::Call;
 
@@ -347,9 +348,11 @@ impl<'r, R: Reader> Search<'r, R> {
             }
             _ => reference.target(Fact::Failed("there is no telling what it is a part of".into())),
         };
-        // Work on one part must not void the approval of work on another, so the whole's state is left out.
+        // Work on one part must not void the approval of work on another, so the whole's state is left out, unless
+        // it says that the whole is gone.
+        let is_gone = reference.relation == Relation::Inside && exists(kind, &target) == Some(false);
         if let (Relation::Inside, Fact::Found(resource)) = (reference.relation, &mut target.fact) {
-            resource.state.retain(|label, _| kind.fixed.contains(label));
+            resource.state.retain(|label, _| kind.fixed.contains(label) || is_gone && kind.gone.contains_key(label));
         }
         if kind.unsure {
             target.fact = Fact::Unchecked(target.fact.resource().cloned());
