@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from harness.browsers import ask, button, said, see, session_of
 from harness.gateway import BINARY
 from harness.people import TWO_PEOPLE, Operator
+from harness.plans import change, held, terraform
 from harness.relay import drop_after
 from harness.resources import messages, objects
 from harness.sdk import client, expect
@@ -173,12 +174,28 @@ def test_an_agents_text_is_shown_whole_and_secrets_only_on_request(gateway, visi
 def test_a_card_sets_current_against_requested(gateway, visit, direct, bucket, queue, name):
     direct("sqs").tag_queue(QueueUrl=queue, Tags={"team": "web"})
     expect("CountersignHeld", client(gateway.env(), "sqs").tag_queue, QueueUrl=queue, Tags={"team": "data"})
-    change = f"{name}: changes tag team from web to data"
-    assert change in gateway.command("show", gateway.hold()["id"]).stdout
+    difference = f"{name}: changes tag team from web to data"
+    assert difference in gateway.command("show", gateway.hold()["id"]).stdout
     expect("CountersignHeld", client(gateway.env(), "s3").put_object, Bucket=bucket, Key="new", Body=b"x")
     page = visit(gateway)
-    see(page.get_by_text(change)).to_be_visible()
+    see(page.get_by_text(difference)).to_be_visible()
     see(page.get_by_text(f"{bucket}/new (does not exist)")).to_be_visible()
+
+
+def test_a_plan_is_read_and_approved_on_one_card_with_its_labels_as_text(gateway, visit, name):
+    label = "aws_sqs_queue.<img src=x>"
+    plan = terraform(
+        change(label, "create", after={"name": f"{name}-new"}), change("aws_made_up.a", "create", after={})
+    )
+    card = held(gateway, plan, "--why", "A queue for the jobs")
+    page = visit(gateway)
+    page.locator(".summary").click()
+    for text in (label, "NOT COVERED", f"{name}-new", "A queue for the jobs"):
+        see(page.locator("#card")).to_contain_text(text)
+    assert page.locator("main img").count() == 0
+    button(page, "Approve").click()
+    gateway.await_state(card["id"], "AUTHORIZED")
+    expect("OK", client(gateway.env(), "sqs").create_queue, QueueName=f"{name}-new")
 
 
 def test_a_grant_is_given_from_a_card_and_revoked_and_an_agent_stopped(gateway, visit, direct, bucket):

@@ -3,6 +3,7 @@
 import json
 import math
 import signal
+from functools import partial
 
 from harness.plans import approved, change, held, propose, terraform
 from harness.processes import ROOT
@@ -76,6 +77,38 @@ def test_a_step_that_a_rule_permits_still_gives_its_id_also_after_a_crash(serve,
     topic = client(gateway.env(), "sns").create_topic(Name=name)["TopicArn"]
     gateway.restart()
     set_policy(gateway, "OK", topic, {"Service": "events.amazonaws.com"})
+
+
+def test_a_create_that_differs_takes_its_steps_place_once_a_person_approves_that(gateway, relay, name):
+    plan = approved(gateway, topic_and_policy(name))
+    create = partial(client(gateway.env(), "sns").create_topic, Name=name, Attributes={"DisplayName": "Other"})
+    expect("CountersignHeld", create)
+    hold = gateway.hold()
+    assert "will take what it makes for aws_sns_topic.topic" in gateway.command("show", hold["id"]).stdout
+    gateway.approve(hold)
+    set_policy(gateway, "OK", create()["TopicArn"], {"Service": "events.amazonaws.com"})
+    assert "2 of 2 steps done" in gateway.command("show", plan["id"]).stdout
+    expect("CountersignHeld", client(gateway.env(), "sns").create_topic, Name=name)
+    assert relay.changes() == ["CreateTopic", "SetTopicAttributes"]
+
+
+def test_an_approval_from_before_the_plan_gives_no_place_in_it(gateway, relay, name):
+    create = partial(client(gateway.env(), "sns").create_topic, Name=f"{name}-other")
+    expect("CountersignHeld", create)
+    gateway.approve()
+    approved(gateway, topic_and_policy(name))
+    expect("CountersignHeld", create)
+    assert ([each["name"] for each in gateway.hold()["findings"]], relay.changes()) == (["replaces-step"], [])
+
+
+def test_a_create_of_what_exists_takes_no_steps_place(gateway, direct, name):
+    other = direct("sns").create_topic(Name=f"{name}-other")["TopicArn"]
+    approved(gateway, topic_and_policy(name))
+    create = partial(client(gateway.env(), "sns").create_topic, Name=f"{name}-other")
+    expect("CountersignHeld", create)
+    assert gateway.approve()["findings"] == []
+    create()
+    set_policy(gateway, "CountersignHeld", other, {"Service": "events.amazonaws.com"})
 
 
 def test_a_call_costs_no_more_than_its_card_said(gateway, relay):

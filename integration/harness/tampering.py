@@ -25,13 +25,18 @@ class Tamperer:
 
     def __init__(self, gateway: Gateway, upstream: Relay) -> None:
         self.tried = 0
-        # Each as `sqs:CreateQueue QueueName changed`.
-        self.passed: set[str] = set()
+        # By action: how each copy that got through differs, as `QueueName changed`.
+        self._passed: dict[str, str] = {}
         self._gateway, self._lock, self._is_trying = gateway, threading.Lock(), False
         port = urlsplit(gateway.endpoint).port or 80
         self.front = Relay(port)
         self.front.unscripted, upstream.unscripted = self._tamper, self._refuse_copies
         self.env = {name: value.replace(f":{port}", f":{self.front.port}") for name, value in gateway.env().items()}
+
+    def passed(self) -> set[str]:
+        """The copies that a plan released, each as `sqs:CreateQueue QueueName changed`. Rules permit some others."""
+        planned = [line for line in self._gateway.log() if "plan" in line and line.get("action") in self._passed]
+        return {f"{line['operation']} {self._passed[line['action']]}" for line in planned}
 
     def _refuse_copies(self, exchange: Exchange) -> Reply:
         if not self._is_trying or READS.match(exchange.arrival.call):
@@ -48,11 +53,11 @@ class Tamperer:
             # A copy that gets through has its step for a moment, so the held ones are tried again one by one.
             with ThreadPoolExecutor(8) as pool:
                 answers = list(pool.map(lambda copy: copy[1].signed().send(), copies))
-            for (name, copy), first in zip(copies, answers, strict=True):
+            for (path, copy), first in zip(copies, answers, strict=True):
                 answer = copy.signed().send() if b"has been used" in first.body else first
                 if answer.headers["x-countersign-untrusted"]:
-                    operation = self._gateway.json("show", answer.headers["x-countersign-action"])["operation"]
-                    self.passed.add(f"{operation} {re.sub(r'[.](member[.]|entry[.])?[0-9]+', '', name)}")
+                    name = re.sub(r"[.](member[.]|entry[.])?[0-9]+", "", path)
+                    self._passed[answer.headers["x-countersign-action"]] = name
             self.tried, self._is_trying = self.tried + len(copies), False
             return exchange.forward()
 

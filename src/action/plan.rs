@@ -13,6 +13,7 @@ use super::{Action, ActionId, Case, Note, PlanUse, Settings};
 use crate::catalog::{Class, Classes};
 use crate::clock::later;
 use crate::facts::money;
+use crate::findings::Finding;
 use crate::rules::{Decision, Verdict};
 use crate::store::{StoreError, Tx, View};
 use crate::vault::Sealed;
@@ -34,6 +35,8 @@ pub struct Demands {
 pub enum Claim {
     /// As one of these planned calls, the likeliest first.
     Step { plan: ActionId, calls: Vec<Candidate> },
+    /// It does not, since its values differ. If a person approves it, it takes the place of one of these.
+    Nearly { plan: ActionId, calls: Vec<Candidate> },
     /// It reads what the plan made.
     ReadBack(ActionId),
 }
@@ -146,6 +149,7 @@ impl Progress {
 pub(super) fn usable<'a>(view: &View<'_>, case: &Case, claim: &'a Claim) -> Result<Usable<'a>, StoreError> {
     let (plan, calls) = match claim {
         Claim::Step { plan, calls } => (*plan, calls),
+        Claim::Nearly { .. } => return Ok(Usable::No(None)),
         Claim::ReadBack(plan) => {
             let is_open = unless_bad(view.recall(&READ_BACK, &key(&case.agent, *plan)))?.is_some();
             let used = PlanUse { plan: *plan, call: None, is_given_back: false };
@@ -165,6 +169,33 @@ pub(super) fn usable<'a>(view: &View<'_>, case: &Case, claim: &'a Claim) -> Resu
     }
     let used = || calls.first().map(|call| format!("its step, {}, has been used", call.address));
     Ok(Usable::No(why.or_else(used).map(|why| not_in(plan, &why))))
+}
+
+/// The planned call that a held call stands for if a person approves it, so that later steps may use what it makes.
+pub(super) fn place<'a>(
+    view: &View<'_>,
+    case: &mut Arc<Case>,
+    claim: &'a Claim,
+) -> Result<Option<(PlanUse, &'a Candidate)>, StoreError> {
+    let (Claim::Step { plan, calls } | Claim::Nearly { plan, calls }) = claim else { return Ok(None) };
+    let is_in_force = unless_bad(view.recall(&APPROVED, &key(&case.agent, *plan)))?.is_some();
+    let progress = progress(view, *plan)?;
+    let Some(call) = calls.iter().find(|call| is_in_force && progress.left(call.at, call.times) > 0) else {
+        return Ok(None);
+    };
+    if matches!(claim, Claim::Nearly { .. }) {
+        // As a finding, it is part of what is approved.
+        let resource = resource_of(&call.address);
+        let detail = format!("later steps of the plan {plan} will take what it makes for {resource}");
+        let finding = Finding { name: "replaces-step".into(), detail, accepted: false };
+        Arc::make_mut(&mut Arc::make_mut(case).decision).findings.push(finding);
+    }
+    Ok(Some((PlanUse { plan: *plan, call: Some(call.at), is_given_back: false }, call)))
+}
+
+/// A step's address without its index. Later steps may use any instance of a resource.
+pub fn resource_of(address: &str) -> &str {
+    address.strip_suffix(']').and_then(|it| it.rsplit_once('[')).map_or(address, |(resource, _)| resource)
 }
 
 pub fn not_in(plan: ActionId, why: &str) -> String {

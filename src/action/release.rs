@@ -24,7 +24,8 @@ pub struct Sending {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Authority {
     Rule,
-    Approval,
+    /// With the step of a plan whose place it takes.
+    Approval(Option<PlanUse>),
     Grant(ActionId),
     /// The approval of an earlier call that this one continues.
     Opening(ActionId),
@@ -62,15 +63,15 @@ pub fn release<S>(
     request: Box<Request<S>>,
 ) -> Result<(Released<S>, Sending), StoreError> {
     let mut note = Note { conditions: request.conditions(), step, ..Note::default() };
-    let mut plan = None;
+    let plan = authority.step();
+    if let Some(used) = plan {
+        plan::charge(tx, settings, &action.case.agent, used)?;
+        note.plan = Some(used.plan);
+    }
     match authority {
-        Authority::Rule => {}
-        Authority::Approval => note.digest = Some(action.digest.clone()),
+        Authority::Rule | Authority::Plan(_) => {}
+        Authority::Approval(_) => note.digest = Some(action.digest.clone()),
         Authority::Opening(opening) => note.continues = Some(opening),
-        Authority::Plan(used) => {
-            plan::charge(tx, settings, &action.case.agent, used)?;
-            (note.plan, plan) = (Some(used.plan), Some(used));
-        }
         Authority::Grant(grant) => {
             grant::charge(tx, &action.case, grant)?;
             note.grant = Some(grant);
@@ -103,6 +104,15 @@ fn end_undone_notices(tx: &mut Tx<'_>, case: &Case) -> Result<(), StoreError> {
         }
     }
     Ok(())
+}
+
+impl Authority {
+    pub fn step(self) -> Option<PlanUse> {
+        match self {
+            Self::Plan(used) | Self::Approval(Some(used)) => Some(used),
+            _ => None,
+        }
+    }
 }
 
 impl<S> Released<S> {

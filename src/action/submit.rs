@@ -11,7 +11,7 @@ use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, REPEAT_NOTICES, SECRETS};
 use super::plan::{self, Claim};
 use super::release::{Authority, Released, Sending, release};
 use super::request::{BodyState, Request};
-use super::{Action, ActionId, Case, Code, Note, Notice, Settings, State, budget, grant, stop};
+use super::{Action, ActionId, Case, Code, Note, Notice, PlanUse, Settings, State, budget, grant, stop};
 use crate::catalog::Class;
 use crate::clock::later;
 use crate::facts::{Comparison, Facts};
@@ -163,14 +163,17 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
         let Notice { code, action: earlier, reason } = kept.notice;
         return block(tx, action, call, code, format!("it repeats action {earlier}: {reason}"));
     }
-    if let Some(authority) = standing_authority(&tx.view(), call, body)? {
+    let claim = call.plan.take();
+    if let Some(authority) = standing_authority(&tx.view(), call, claim.as_deref(), body)? {
         return send(tx, action, body, authority);
     }
     if !call.fresh {
         return Ok(Ruling::Keep(Next::Refresh));
     }
+    let place = claim.as_deref().map(|claim| plan::place(&tx.view(), &mut call.case, claim)).transpose()?.flatten();
+    call.step = place.map(|(_, step)| step.address.clone());
     match action.state {
-        State::Authorized if action.is_approved() => redeem(tx, settings, action, call, body),
+        State::Authorized if action.is_approved() => redeem(tx, settings, action, call, body, place.map(|it| it.0)),
         _ => hold(tx, settings, action, call, body, None),
     }
 }
@@ -200,13 +203,14 @@ fn resume(tx: &mut Tx<'_>, call: &Submission) -> Result<Option<Next>, StoreError
 fn standing_authority(
     view: &View<'_>,
     call: &mut Submission,
+    claim: Option<&Claim>,
     body: BodyState,
 ) -> Result<Option<Authority>, StoreError> {
     if call.case.decision.awaits_facts {
         return Ok(None);
     }
     // A plan comes first, since its later steps need what this call's answer says.
-    match call.plan.take().as_deref().map(|claim| plan::usable(view, &call.case, claim)).transpose()? {
+    match claim.map(|claim| plan::usable(view, &call.case, claim)).transpose()? {
         Some(plan::Usable::Yes(used, step)) => {
             call.step = step.map(|step| step.address.clone());
             // A body that declared no hash is held to the planned one as it streams.
@@ -257,6 +261,7 @@ fn redeem(
     mut action: Action,
     call: &mut Submission,
     body: BodyState,
+    place: Option<PlanUse>,
 ) -> Result<Ruling, StoreError> {
     match compare(call, body, &action) {
         Comparison::Replaced(what) => block(tx, action, call, Code::Denied, format!("since it was approved, {what}")),
@@ -279,7 +284,7 @@ fn redeem(
             if body == BodyState::Unhashed {
                 Arc::make_mut(&mut call.case).payload.clone_from(&action.case.payload);
             }
-            send(tx, action, body, Authority::Approval)
+            send(tx, action, body, Authority::Approval(place))
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A plan's steps as rows of its card.
 
+use std::collections::HashSet;
+
 use super::rows::{Row, assignments, literal};
 use crate::action::{Card, leaves};
 use crate::facts::{ShownCall, ShownStep, titles};
@@ -34,7 +36,10 @@ pub fn progress(card: &Card) -> Vec<Row> {
     let Some(undone) = &card.undone else { return Vec::new() };
     let all = titles(&card.steps).len();
     let (done, word) = (all.saturating_sub(undone.len()), if card.state.is_final() { "NOT DONE" } else { "to do" });
-    let left = undone.iter().map(|title| nested(format!("{word}: {title}").into()));
+    let unknown = titles(card.steps.iter().filter(|step| step.has_gap && step.calls.is_empty()));
+    let unknown = HashSet::<_>::from_iter(&unknown);
+    let word = |title| if unknown.contains(title) { "not tracked" } else { word };
+    let left = undone.iter().map(|title| nested(format!("{}: {title}", word(title)).into()));
     std::iter::once(format!("{done} of {} done", counted(all, "step")).into()).chain(left).collect()
 }
 

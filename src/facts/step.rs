@@ -20,6 +20,9 @@ pub struct ShownStep {
     /// Terraform's use of its state.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_state: bool,
+    /// It has calls that are not known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_gap: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +58,7 @@ pub fn undone(steps: &[ShownStep], is_done: impl Fn(usize) -> bool) -> Vec<Strin
         let calls = || step.calls.iter().zip(start..);
         let is_done = match calls().find(|(call, _)| call.is_main) {
             Some((_, at)) => is_done(at),
-            None => step.calls.is_empty() || calls().any(|(_, at)| is_done(at)),
+            None => step.calls.is_empty() && !step.has_gap || calls().any(|(_, at)| is_done(at)),
         };
         start += step.calls.len();
         !is_done

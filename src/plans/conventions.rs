@@ -34,6 +34,8 @@ pub struct Conventions {
     pub tests: Pattern,
     pub drawn: Pattern,
     pub unsent: Pattern,
+    pub secret: Pattern,
+    pub qualified: Pattern,
     pub keeps: Vec<String>,
     pub protocols: BTreeMap<String, String>,
     pub unique: Pattern,
@@ -59,6 +61,7 @@ pub struct Mentions {
     pub resource: Pattern,
     pub nothing: Pattern,
     pub aws_host: Pattern,
+    pub hosted: Vec<String>,
     pub reaching: Vec<String>,
     pub excluding: Vec<String>,
 }

@@ -11,10 +11,12 @@ pub const MAX_FILE_MIB: usize = 64;
 
 /// `region` is for the steps that name none.
 pub fn read(text: &str, surroundings: &Surroundings, account: &str, region: &str) -> Result<Plan, PlanError> {
-    match is_list(text)? {
-        true => calls::read(parse(text)?, region),
-        false => terraform::read(&parse(text)?, surroundings, account, region),
-    }
+    let mut plan = match is_list(text)? {
+        true => calls::read(parse(text)?, region)?,
+        false => terraform::read(&parse(text)?, surroundings, account, region)?,
+    };
+    plan.add_canonical_secrets();
+    Ok(plan)
 }
 
 /// Without the parts that are not read, which are most of a Terraform plan.

@@ -1,12 +1,13 @@
 //! What AWS's answer to a planned call says of its step's resource.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::conventions::{CONVENTIONS, Name};
 use super::plan::{Naming, Plan};
 use super::planned::Need;
+use super::samples::fixed;
 use crate::catalog::{Arn, partition};
 use crate::facts::{Fact, Role, Target};
 use crate::text::unquoted;
@@ -17,6 +18,8 @@ use crate::wire::{Call, Params};
 pub struct Learnt {
     /// Its id, name, ARN and URL. An answer also names what the resource is in or uses, and those are not among them.
     pub(super) ids: Vec<String>,
+    /// Those of its ids that the agent chose, and which a resource of another kind or region may have too.
+    pub(super) names: Vec<String>,
     pub(super) attributes: Vec<(String, String)>,
     /// The ids of what AWS made along with it. They are found anew for each call.
     #[serde(skip)]
@@ -35,6 +38,19 @@ impl Learnt {
 }
 
 impl Plan {
+    /// Forgets each id that the file gives for an existing resource, unless it is one of that step's subjects or names one.
+    pub fn keep_ids(&mut self, is_subject: impl Fn(usize, &str) -> bool) {
+        let mut naming = HashSet::new();
+        for call in &self.calls {
+            let nouns = self.steps.get(call.step).map_or(&[][..], |step| &step.naming.nouns);
+            let own = call.params.iter().filter(|it| Name::of(&it.name).own_attributes(nouns).is_some());
+            naming.extend(own.filter_map(|it| Some((call.step, fixed(&it.value)?.as_str()?.to_owned()))));
+        }
+        for (at, step) in self.steps.iter_mut().enumerate() {
+            step.naming.ids.retain(|id| is_subject(at, id) || naming.contains(&(at, id.clone())));
+        }
+    }
+
     /// For the call at `at`. Without an answer, it is what the call and its targets say.
     pub fn learn(&self, at: usize, call: &Call, account: &str, targets: &[Target], answer: &Params) -> Learnt {
         let Some((planned, step)) = self.calls.get(at).and_then(|it| Some((it, self.steps.get(it.step)?))) else {
@@ -59,6 +75,8 @@ impl Plan {
                 .flat_map(|id| [Some(id), Arn::parse(id).map(|it| it.resource).filter(|it| it.contains('/'))])
                 .flatten();
             learnt.ids = ids.filter(|id| is_fit(id) && !id.contains('*')).map(str::to_owned).collect();
+            let is_chosen = |id: &&String| call.params.values().any(|it| it.as_str() == Some(id));
+            learnt.names = learnt.ids.iter().filter(is_chosen).cloned().collect();
         }
         for (attribute, template) in &step.naming.unknown {
             let name = Name::of(attribute);
@@ -90,7 +108,7 @@ pub fn defaults_among(targets: &[Target], learnt: &HashMap<usize, Learnt>) -> Ve
         let (attribute, whole) = as_default(target)?;
         let (at, _) = learnt.iter().find(|(_, it)| it.ids.iter().any(|id| id == whole))?;
         let attributes = Vec::from_iter(attribute.map(|it| (it.to_owned(), target.name.clone())));
-        Some((*at, Learnt { ids: Vec::new(), attributes, parts: vec![target.name.clone()] }))
+        Some((*at, Learnt { attributes, parts: vec![target.name.clone()], ..Learnt::default() }))
     };
     targets.iter().filter_map(of_step).collect()
 }

@@ -23,7 +23,7 @@ pub struct Matcher<'a> {
     plan: &'a Plan,
     account: &'a str,
     /// By the first of each set of twins.
-    learnt: HashMap<usize, Vec<&'a Learnt>>,
+    learnt: HashMap<usize, Vec<(&'a PlannedCall, &'a Learnt)>>,
     resolved: RefCell<HashMap<usize, Rc<Resolved<'a>>>>,
 }
 
@@ -38,8 +38,9 @@ impl<'a> Matcher<'a> {
     pub fn new(plan: &'a Plan, account: &'a str, learnt: impl Iterator<Item = (usize, &'a Learnt)>) -> Self {
         let mut by_twin = HashMap::<_, Vec<_>>::new();
         for (at, learnt) in learnt {
-            let step = plan.calls.get(at).and_then(|call| plan.steps.get(call.step));
-            step.into_iter().for_each(|step| by_twin.entry(step.twin).or_default().push(learnt));
+            if let Some((call, step)) = plan.calls.get(at).and_then(|it| Some((it, plan.steps.get(it.step)?))) {
+                by_twin.entry(step.twin).or_default().push((call, learnt));
+            }
         }
         Self { plan, account, learnt: by_twin, resolved: RefCell::default() }
     }
@@ -83,19 +84,30 @@ impl<'a> Matcher<'a> {
 
     /// Whether a step has made it, or the whole that it is a part of.
     pub fn has_made(&self, target: &Target) -> bool {
-        let wholes = target.name.match_indices('/').filter_map(|(at, _)| target.name.get(..at));
-        let names: HashSet<&str> = wholes.chain([&*target.name, &*target.arn]).collect();
-        self.learnt
-            .values()
-            .flatten()
-            .flat_map(|it| it.ids.iter().chain(&it.parts))
-            .any(|id| names.contains(id.as_str()))
+        let found_in = target.fact.resource().and_then(|it| it.whole.0.as_deref());
+        let wholes = Vec::from_iter(target.name.match_indices('/').filter_map(|(at, _)| target.name.get(..at)));
+        self.learnt.values().flatten().any(|(by, learnt)| {
+            let is_it = |target: &Target, id: &String| {
+                [&target.name, &target.arn].contains(&id) && (!learnt.names.contains(id) || by.could_make(target))
+            };
+            // The log group `/a/b` is no part of the log group `/a`.
+            let is_whole = |id: &String| wholes.contains(&id.as_str()) && by.could_hold(target);
+            (learnt.ids.iter().chain(&learnt.parts))
+                .any(|id| is_it(target, id) || found_in.map_or_else(|| is_whole(id), |whole| is_it(whole, id)))
+        })
+    }
+
+    /// The name that it, or its whole, shares with something else that a step made.
+    pub fn shared_name(&self, target: &Target) -> Option<&'a str> {
+        let mut names = self.learnt.values().flatten().flat_map(|(_, it)| &it.names);
+        names.find(|name| is_within(target, name)).filter(|_| !self.has_made(target)).map(String::as_str)
     }
 
     fn members(&self, fields: &[Field], params: &Params, makes: bool, path: &mut Vec<String>, found: &mut Mismatch) {
         let differs = |path: &[String], name: &str| [path, &[name.to_owned()]].concat();
+        let by_name: HashMap<_, _> = fields.iter().rev().map(|field| (field.name.as_str(), field)).collect();
         for (name, value) in params {
-            let field = fields.iter().find(|field| field.name == *name);
+            let field = by_name.get(name.as_str());
             let may_be_left_out = field.is_some_and(|field| field.need == Need::May);
             match (field.map(|field| &field.value), value) {
                 (Some(Planned::Unknown { .. }), _) if makes && may_be_left_out && is_blank(value, false) => {}
@@ -167,10 +179,17 @@ impl<'a> Matcher<'a> {
     fn resolved(&self, at: usize) -> Option<Rc<Resolved<'a>>> {
         let unknown = self.plan.unknowns.get(at)?;
         let resolve = || {
-            let mut values = HashSet::new();
-            let mut add = |learnt: &'a Learnt, attribute: Option<&String>| {
+            let (mut values, mut hosts) = (HashSet::new(), HashSet::new());
+            let mut add = |(by, learnt): &(&PlannedCall, &'a Learnt), attribute: Option<&String>| {
                 let named = learnt.attributes.iter().filter(|(name, _)| attribute.is_none_or(|it| it == name));
-                values.extend(learnt.ids.iter().chain(named.map(|(_, value)| value)).map(String::as_str));
+                let takes_names = attribute.is_none_or(|it| !CONVENTIONS.qualified.is_match(it));
+                let ids = learnt.ids.iter().filter(|id| takes_names || !learnt.names.contains(id) || id.contains(':'));
+                for value in ids.chain(named.map(|(_, value)| value)) {
+                    values.insert(value.as_str());
+                    if !learnt.names.contains(value) || CONVENTIONS.mentions.hosted.contains(&by.operation) {
+                        hosts.insert(value.as_str());
+                    }
+                }
             };
             let steps =
                 || unknown.steps.iter().filter_map(|(at, attribute)| Some((self.plan.steps.get(*at)?, attribute)));
@@ -179,10 +198,15 @@ impl<'a> Matcher<'a> {
             }
             self.learnt.values().flatten().filter(|_| unknown.is_untraced).for_each(|learnt| add(learnt, None));
             values.extend(steps().flat_map(|(step, _)| &step.naming.ids).map(String::as_str));
-            Rc::new(Resolved { unknown, values, account: self.account })
+            Rc::new(Resolved { unknown, values, hosts, account: self.account })
         };
         Some(self.resolved.borrow_mut().entry(at).or_insert_with(resolve).clone())
     }
+}
+
+/// Whether `name` is the target's, or that of its whole.
+pub fn is_within(target: &Target, name: &str) -> bool {
+    target.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// The fields that are needed and not there. Of those of which one is needed, the first.

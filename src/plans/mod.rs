@@ -11,6 +11,7 @@ mod matching;
 mod plan;
 mod planned;
 mod samples;
+mod secrets;
 mod terraform;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,6 @@ mod unknown;
 
 pub use file::{MAX_FILE_MIB, read, slim};
 pub use learnt::{Learnt, defaults_among};
-pub use matching::{Matcher, Mismatch};
+pub use matching::{Matcher, Mismatch, is_within};
 pub use plan::{Plan, PlanError, PlannedCall, Step};
 pub use terraform::{Backend, LocalFile, Surroundings, local_files};

@@ -1,13 +1,14 @@
 //! A plan, as the gateway keeps it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 
 use super::planned::Field;
 use super::unknown::Unknown;
-use crate::facts::Effect;
+use crate::catalog::{self, Arn};
+use crate::facts::{Effect, Fact, NEW, Role, Target};
+use crate::recipes;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -63,7 +64,7 @@ pub struct PlannedCall {
     /// Its step is done once it is. A step with no such call is done once any is.
     pub is_main: bool,
     /// It makes its step's resource. It may then also have members that are not planned, if they are empty.
-    pub(super) makes: bool,
+    pub makes: bool,
     /// Its answer holds a secret, though its operation does not say so.
     pub reads_secret: bool,
 }
@@ -74,7 +75,6 @@ pub struct PlannedCall {
 pub struct PlanError(pub(super) String);
 
 pub(super) const MAX_STEPS: usize = 10_000;
-const SHORT: usize = 6;
 const MAX_CALLS: usize = 50_000;
 
 impl Step {
@@ -98,6 +98,40 @@ impl PlannedCall {
             reads_secret: false,
         }
     }
+
+    /// Whether it makes resources of the target's kind.
+    pub fn makes_kind_of(&self, target: &Target) -> bool {
+        let (kind, name) = (target.kind.clone(), NEW.to_owned());
+        let absent = Target {
+            kind,
+            name,
+            arn: String::new(),
+            role: Role::Subject,
+            fact: Fact::Absent,
+            tier: None,
+            created: None,
+        };
+        catalog::operation(&self.operation).is_some_and(|op| recipes::would_make(op, Some(&absent)))
+    }
+
+    /// Where the recipes know nothing that it makes, any kind of its service will do.
+    pub(super) fn could_make(&self, target: &Target) -> bool {
+        let is_known = catalog::operation(&self.operation).is_some_and(recipes::may_make);
+        self.is_in_region(target) && if is_known { self.makes_kind_of(target) } else { self.is_of_service(target) }
+    }
+
+    /// Whether the target could be a part of what it makes.
+    pub(super) fn could_hold(&self, target: &Target) -> bool {
+        self.is_in_region(target) && self.is_of_service(target) && !self.makes_kind_of(target)
+    }
+
+    fn is_of_service(&self, target: &Target) -> bool {
+        self.operation.split(':').next() == target.kind.split(':').next()
+    }
+
+    fn is_in_region(&self, target: &Target) -> bool {
+        Arn::parse(&target.arn).is_none_or(|arn| arn.region.is_empty() || arn.region == self.region)
+    }
 }
 
 impl Plan {
@@ -119,61 +153,11 @@ impl Plan {
             self.steps.get_mut(call.step).into_iter().for_each(|step| step.twin = twin);
         }
     }
-
-    /// `text` with `mask` in place of each sensitive value. A short one is masked only where it is the whole text.
-    pub fn masked(&self, text: &str, mask: impl Fn(&str) -> String) -> String {
-        if self.sensitive.contains(text) {
-            return mask(text);
-        }
-        let (mut masked, mut rest) = (String::new(), text);
-        loop {
-            let mut letters = rest.chars();
-            rest = match (self.sensitive_start(rest), letters.next()) {
-                (Some(secret), _) => {
-                    masked += &mask(secret);
-                    rest.strip_prefix(secret).unwrap_or_default()
-                }
-                (_, Some(letter)) => {
-                    masked.push(letter);
-                    letters.as_str()
-                }
-                _ => return masked,
-            };
-        }
-    }
-
-    /// The longest sensitive value that `text` starts with, unless that is short.
-    fn sensitive_start(&self, mut text: &str) -> Option<&str> {
-        while text.len() >= SHORT {
-            let before = self.sensitive.range::<str, _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
-            if text.starts_with(before) {
-                return Some(before.as_str()).filter(|secret| secret.len() >= SHORT);
-            }
-            let shared = text.bytes().zip(before.bytes()).take_while(|(one, other)| one == other).count();
-            text = text.get(..text.floor_char_boundary(shared))?;
-        }
-        None
-    }
 }
 
 pub(super) fn check_count(count: usize, what: &str) -> Result<(), PlanError> {
     match count {
         ..=MAX_STEPS => Ok(()),
         _ => Err(PlanError(format!("it has {count} {what}, and the limit is {MAX_STEPS}"))),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_longest_sensitive_value_is_masked_wherever_it_is_and_a_short_one_only_alone() {
-        let sensitive = ["sesame", "sesame street", "sesameA", "é12", "1"].map(str::to_owned).into();
-        let masked = |text| {
-            Plan { sensitive: Clone::clone(&sensitive), ..Plan::default() }.masked(text, |it| format!("<{}>", it.len()))
-        };
-        let texts = ["é sesameZ, sesame street!", "1", "1 é12 and 21", "sesam"];
-        assert_eq!(texts.map(masked), ["é <6>Z, <13>!", "<1>", "1 é12 and 21", "sesam"]);
     }
 }

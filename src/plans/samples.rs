@@ -28,6 +28,22 @@ impl PlannedCall {
             payload: self.sha256.clone().map(|sha256| Payload { sha256: Some(sha256), length: None }),
         })
     }
+
+    /// Its `sample` with `""` for each member that it may empty, if it has any.
+    pub fn emptied(&self, sample: &Call) -> Option<Call> {
+        fn add(fields: &[Field], params: &mut Params) {
+            for Field { name, value, .. } in fields {
+                match (value, params.get_mut(name)) {
+                    (Planned::Empty, None) => drop(params.insert(name.clone(), "".into())),
+                    (Planned::Members(fields), Some(Value::Object(inner))) => add(fields, inner),
+                    _ => {}
+                }
+            }
+        }
+        let mut emptied = sample.clone();
+        add(&self.params, &mut emptied.params);
+        Some(emptied).filter(|it| it.params != sample.params)
+    }
 }
 
 /// The value, where none of it is open.
@@ -36,7 +52,16 @@ pub fn fixed(planned: &Planned) -> Option<Value> {
 }
 
 fn sample_members(fields: &[Field], unknown: &dyn Fn(&str) -> String) -> Params {
-    fields.iter().filter_map(|field| Some((field.name.clone(), sample(&field.value, &field.name, unknown)?))).collect()
+    // `AttributeValue` is whatever `AttributeName` says.
+    let named = |name: &str| {
+        let label = format!("{}Name", name.strip_suffix("Value")?);
+        fields.iter().find(|field| field.name == label).and_then(|field| fixed(&field.value))
+    };
+    let each = fields.iter().filter_map(|Field { name, value, .. }| {
+        let label = matches!(value, Planned::Unknown { .. }).then(|| named(name)).flatten();
+        Some((name.clone(), sample(value, label.as_ref().and_then(Value::as_str).unwrap_or(name), unknown)?))
+    });
+    each.collect()
 }
 
 fn sample(planned: &Planned, name: &str, unknown: &dyn Fn(&str) -> String) -> Option<Value> {
@@ -70,17 +95,18 @@ impl Plan {
 
     /// Whether any of its values is a document that is not known yet.
     pub fn has_unknown_document(call: &PlannedCall) -> bool {
-        fn has(field: &Field) -> bool {
-            match &field.value {
+        fn has(name: &str, planned: &Planned) -> bool {
+            match planned {
+                Planned::OneOf(each) => each.iter().any(|it| has(name, it)),
                 Planned::Unknown { form: Form::Structure, .. } => true,
-                Planned::Unknown { form: Form::Text | Form::Label, .. } => {
-                    !CONVENTIONS.id_members.is_match(&field.name)
+                Planned::Unknown { form: Form::Text | Form::Label, .. } => !CONVENTIONS.id_members.is_match(name),
+                Planned::Members(fields) | Planned::Items { items: fields, .. } => {
+                    fields.iter().any(|it| has(&it.name, &it.value))
                 }
-                Planned::Members(fields) | Planned::Items { items: fields, .. } => fields.iter().any(has),
                 _ => false,
             }
         }
-        call.params.iter().any(has)
+        call.params.iter().any(|it| has(&it.name, &it.value))
     }
 }
 
@@ -98,7 +124,8 @@ impl Describer<'_> {
     ) -> Params {
         let shown = fields.filter_map(|Field { name, need, value }| {
             let mut shown = self.show_value(value, masked.and_then(|it| it.get(name)), makes)?;
-            if *need == Need::May && matches!(value, Planned::Unknown { .. }) {
+            let is_zero = matches!(value, Planned::Is(it) if it.as_bool() == Some(false) || it.as_f64() == Some(0.0));
+            if *need == Need::May && (makes && is_zero || matches!(value, Planned::Unknown { .. })) {
                 shown = format!("{} or left out", unquoted(&shown)).into();
             }
             Some((name.clone(), shown)).filter(|_| !(*value == Planned::Any && CONVENTIONS.incidental.is_match(name)))

@@ -27,6 +27,8 @@ pub struct Unknown {
 pub struct Resolved<'a> {
     pub unknown: &'a Unknown,
     pub values: HashSet<&'a str>,
+    /// Those of the values with which a host of AWS's may start.
+    pub hosts: HashSet<&'a str>,
     pub account: &'a str,
 }
 
@@ -104,12 +106,17 @@ impl Resolved<'_> {
         let is_whole =
             |start: &&str| start.starts_with("arn:") && start.matches(':').count() > 4 || start.contains("://");
         let host = mention.split_once("://").and_then(|(_, rest)| rest.split(['/', ':', '?', '#']).next());
+        let is_own_host = |host: &str| {
+            let mut starts = host.match_indices('.').filter_map(|(at, _)| host.get(..at));
+            self.hosts.contains(host)
+                || self.unknown.known.contains(host)
+                || CONVENTIONS.mentions.aws_host.is_match(host) && starts.any(|start| self.hosts.contains(start))
+        };
         mention == self.account
             || is_value(mention)
             || mention.strip_suffix("/32").is_some_and(is_value)
             || wholes.filter(is_whole).any(is_value)
-            || host
-                .filter(|_| !mention.contains('@'))
-                .is_some_and(|host| is_value(host) || CONVENTIONS.mentions.aws_host.is_match(host) && self.is_in(host))
+            || host.filter(|_| !mention.contains('@')).is_some_and(is_own_host)
+            || mention.split_once('@').is_some_and(|(user, host)| !user.contains('/') && self.hosts.contains(host))
     }
 }

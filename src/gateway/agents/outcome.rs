@@ -102,10 +102,10 @@ impl Recorder {
         let mut outcome = with_sequel(outcome, &authorizer.fingerprints, proposal, &release, &received);
         let draft = drafted(proposal, &received);
         let asset = preparation::uploaded(proposal, release.sending.authority, &received).map(Box::new);
-        let learnt = match (release.sending.authority, &outcome) {
+        let learnt = match (release.sending.authority.step(), &outcome) {
             // Later steps must not take it for the plan's own.
             _ if made.as_ref().is_some_and(|made| made.is_old) => None,
-            (Authority::Plan(used), Settlement::Succeeded { .. } | Settlement::Unknown(_)) => {
+            (Some(used), Settlement::Succeeded { .. } | Settlement::Unknown(_)) => {
                 plans::learn(&self.shared, proposal, &release.case, used, &received).map(|learnt| (used.plan, learnt))
             }
             _ => None,
@@ -182,7 +182,8 @@ fn with_sequel(
             let upload =
                 claim.map(|claim| Opens { key: fingerprints.opening_key(proposal, &claim), repeats_for: None });
             // A repeat does not start the time anew.
-            let repeats = || proposal.essence.as_ref()?.opens.clone().filter(|_| authority == Authority::Approval);
+            let repeats =
+                || proposal.essence.as_ref()?.opens.clone().filter(|_| matches!(authority, Authority::Approval(_)));
             Settlement::Succeeded { status, remark, opens: upload.or_else(repeats) }
         }
         (Settlement::Failed { status, reason }, Received::Whole(answer, wire::Outcome::Refused(error)))

@@ -46,7 +46,7 @@ pub struct SealedPlan {
 pub struct Seen {
     pub demands: Arc<Demands>,
     /// Without their tags and state, which the plan itself may change, and which the rules see anew.
-    pub subjects: Vec<Target>,
+    pub targets: Vec<Target>,
     /// What each of its calls on a stack would do.
     pub inspections: Vec<Inspection>,
 }

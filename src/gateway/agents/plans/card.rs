@@ -9,14 +9,16 @@ use super::masks::Sensitive;
 use crate::action::Case;
 use crate::action::plan::Demands;
 use crate::facts::{
-    Differences, Effect, Estimate, Fact, Facts, Mark, NEW, Resource, Role, ShownCall, ShownStep, Target, money,
+    Difference, Differences, Effect, Estimate, Fact, Facts, Mark, NEW, Resource, Role, ShownCall, ShownStep, Target,
+    money,
 };
 use crate::findings::Finding;
 use crate::gateway::shared::Seen;
 use crate::plans::{Plan, PlannedCall, Step};
 use crate::recipes;
 use crate::rules::{Budget, Decision, Verdict};
-use crate::text::and_more;
+use crate::text::{and_more, unquoted};
+use crate::value::Value;
 use crate::wire::{Call, Params};
 
 /// It takes the calls in their order.
@@ -50,12 +52,21 @@ const MAX_TYPED: usize = 3;
 
 impl<'a> Outline<'a> {
     pub fn new(sensitive: &'a Sensitive<'a>) -> Self {
-        let shown = |Step { effect, address, gap, is_state, .. }: &Step| ShownStep {
-            effect: *effect,
-            address: address.clone(),
-            remarks: gap.iter().map(|gap| format!("NOT COVERED: {gap}")).collect(),
-            calls: Vec::new(),
-            is_state: *is_state,
+        let shown = |Step { effect, address, gap, role, is_state, .. }: &Step| {
+            let remarks = [
+                gap.as_ref().map(|gap| format!("NOT COVERED: {gap}")),
+                role.as_ref().map(|role| format!("runs as {role}")),
+                is_state.then(|| "only the agent says that this is its state, which it may read and overwrite".into()),
+            ];
+            let (address, remarks) = (address.clone(), remarks.into_iter().flatten().collect());
+            ShownStep {
+                effect: *effect,
+                address,
+                remarks,
+                calls: Vec::new(),
+                is_state: *is_state,
+                has_gap: gap.is_some(),
+            }
         };
         let Plan { steps, .. } = sensitive.plan;
         Self {
@@ -66,7 +77,7 @@ impl<'a> Outline<'a> {
             decision: Decision::new(Verdict::Permit),
             seen: steps
                 .iter()
-                .map(|_| Seen { demands: Demands::new().into(), subjects: Vec::new(), inspections: Vec::new() })
+                .map(|_| Seen { demands: Demands::new().into(), targets: Vec::new(), inspections: Vec::new() })
                 .collect(),
             secrets: Params::new(),
             listed: HashSet::new(),
@@ -106,10 +117,10 @@ impl<'a> Outline<'a> {
             step.calls.push(call);
             step.remarks = IndexSet::<_>::from_iter(step.remarks.drain(..).chain(remarks)).into_iter().collect();
         }
-        if let Some(Seen { demands, subjects, inspections }) = self.seen.get_mut(planned.step) {
+        if let Some(Seen { demands, targets, inspections }) = self.seen.get_mut(planned.step) {
             Arc::make_mut(demands).add(case);
             inspections.extend(case.facts.iter().flat_map(|facts| facts.inspection.clone()));
-            subjects.extend(case.targets().iter().filter(|it| it.role == Role::Subject).map(identified));
+            targets.extend(case.targets().iter().map(identified));
         }
     }
 
@@ -155,14 +166,22 @@ impl<'a> Outline<'a> {
         {
             let is_there = target.fact != Fact::Absent && !target.is_missing_part();
             if is_there && self.listed.insert(format!("{:?} {} {}", target.role, target.title(), target.arn)) {
-                self.facts.targets.push(target.clone());
+                let mut shown = target.clone();
+                self.sensitive.state(&mut shown);
+                self.facts.targets.push(shown);
             }
             let status = match &target.fact {
                 _ if target.role == Role::Source || !is_there && step.is_some_and(|it| it.effect == Effect::Add) => {
                     continue;
                 }
                 _ if !is_there => "does not exist",
-                Fact::Found(_) if is_added && Some(target) == facts.targets.first() => "EXISTS ALREADY",
+                Fact::Found(found)
+                    if is_added
+                        && Some(target) == facts.targets.first()
+                        && (found.whole.0.is_some() || planned.makes_kind_of(target)) =>
+                {
+                    "EXISTS ALREADY"
+                }
                 Fact::Found(_) => "exists",
                 _ => "could not be checked",
             };
@@ -170,18 +189,10 @@ impl<'a> Outline<'a> {
             remarks.push(format!("acts on {} ({status}{production})", target.title()));
         }
         if !is_state && facts.targets.iter().any(|it| it.role == Role::Subject && matches!(it.fact, Fact::Found(_))) {
-            let masked = Call { params: self.sensitive.call(sample), ..sample.clone() };
-            let found = recipes::differences(Some(&masked).filter(|call| recipes::compares(call.op)), facts);
+            let found = self.differences_of(sample, facts);
             // What is not known yet cannot be compared, and its step says what it is made of.
-            for mut difference in
-                found.listed.into_iter().filter(|it| !it.requested.iter().any(|it| it.to_string().contains(NEW)))
-            {
-                difference.current.iter_mut().chain(&mut difference.requested).for_each(|it| self.sensitive.value(it));
-                difference.meaning = difference.meaning.map(|meaning| self.sensitive.text(&meaning));
-                if !self.differences.listed.contains(&difference) {
-                    self.differences.add(difference);
-                }
-            }
+            let is_known = |it: &Difference| !it.requested.iter().any(|it| it.to_string().contains(NEW));
+            found.listed.into_iter().filter(is_known).for_each(|difference| self.add_difference(difference));
             found.gaps.iter().for_each(|gap| self.differences.gap(format!("{address}: {gap}")));
         }
         if let Some(cost) = &facts.cost {
@@ -193,6 +204,26 @@ impl<'a> Outline<'a> {
             facts.inspection.iter().flat_map(|it| &it.changes).map(|change| format!("its stack would {change}")),
         );
         remarks
+    }
+
+    /// `case` is of a call with all emptied that may be. A file can leave out a setting that its call then removes.
+    pub fn add_removals(&mut self, emptied: &Call, case: &Case) {
+        let found = case.facts.as_ref().map(|facts| self.differences_of(emptied, facts).listed).unwrap_or_default();
+        let is_removal = |it: &Difference| it.requested.iter().all(is_unset) && !it.current.iter().all(is_unset);
+        found.into_iter().filter(is_removal).for_each(|difference| self.add_difference(difference));
+    }
+
+    fn differences_of(&self, call: &Call, facts: &Facts) -> Differences {
+        let masked = Call { params: self.sensitive.call(call), ..call.clone() };
+        recipes::differences(Some(&masked).filter(|call| recipes::compares(call.op)), facts)
+    }
+
+    fn add_difference(&mut self, mut difference: Difference) {
+        difference.current.iter_mut().chain(&mut difference.requested).for_each(|it| self.sensitive.value(it));
+        difference.meaning = difference.meaning.map(|meaning| self.sensitive.text(&meaning));
+        if !self.differences.listed.contains(&difference) {
+            self.differences.add(difference);
+        }
     }
 
     pub fn finish(mut self) -> Outlined {
@@ -222,6 +253,10 @@ impl<'a> Outline<'a> {
         }
         Outlined { facts: self.facts, decision: self.decision, seen: self.seen, secrets: self.secrets }
     }
+}
+
+fn is_unset(value: &Value) -> bool {
+    ["", "0", "false", "[]", "{}", "null"].contains(&&*unquoted(value))
 }
 
 fn identified(target: &Target) -> Target {

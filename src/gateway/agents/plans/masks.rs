@@ -1,5 +1,6 @@
 //! What a plan marks as sensitive is masked, beside what any call's card masks.
 
+use crate::facts::{Fact, Target};
 use crate::gateway::agents::judge::Judge;
 use crate::plans::{Plan, PlannedCall};
 use crate::text::unquoted;
@@ -9,24 +10,39 @@ use crate::wire::{Call, Params};
 pub struct Sensitive<'a> {
     pub judge: &'a Judge,
     pub plan: &'a Plan,
+    /// Those of one call that the plan did not know yet.
+    pub later: Vec<String>,
 }
 
 impl Sensitive<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.plan.sensitive.is_empty() && self.later.is_empty()
+    }
+
     pub fn text(&self, text: &str) -> String {
-        self.plan.masked(text, |secret| self.judge.mask(secret.as_bytes()))
+        let mask = |secret: &str| self.judge.mask(secret.as_bytes());
+        let text = self.later.iter().fold(text.to_owned(), |text, secret| text.replace(secret, &mask(secret)));
+        self.plan.masked(&text, mask)
     }
 
     pub fn value(&self, value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(map) => map.values_mut().for_each(|item| self.value(item)),
-            Value::String(_) | Value::Number(_) if !self.plan.sensitive.is_empty() => {
+            Value::String(_) | Value::Number(_) if !self.is_empty() => {
                 let masked = self.text(&unquoted(value));
                 if masked != unquoted(value) {
                     *value = masked.into();
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Not its tags, which say whether it is in production.
+    pub fn state(&self, target: &mut Target) {
+        if let Fact::Found(resource) | Fact::Unchecked(Some(resource)) = &mut target.fact {
+            resource.state.values_mut().for_each(|value| self.value(value));
         }
     }
 

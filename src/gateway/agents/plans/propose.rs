@@ -12,6 +12,7 @@ use super::card::{Outline, Outlined};
 use super::masks::Sensitive;
 use crate::action::{self, ActionId, Case, Code, Next, Notice, State, Submission, review};
 use crate::catalog::{self, Class};
+use crate::facts::{Effect, Role, Target};
 use crate::gateway::agents::admission::PARSE_WAIT;
 use crate::gateway::agents::answer::{self, Answer};
 use crate::gateway::agents::clients;
@@ -19,13 +20,13 @@ use crate::gateway::agents::fingerprint::Fingerprints;
 use crate::gateway::agents::judge::Judge;
 use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
-use crate::gateway::shared::{SealedPlan, Shared};
+use crate::gateway::shared::{ApprovedPlan, SealedPlan, Shared};
 use crate::plans::{self, Matcher, Plan, PlannedCall, Surroundings};
 use crate::rules::Verdict;
 use crate::text::clipped;
 use crate::upstream::Kept;
 use crate::value::{Value, json};
-use crate::wire::{self, Params, ParamsText};
+use crate::wire::{self, Call, Params, ParamsText};
 
 /// Each is also a word of the answer.
 enum Standing {
@@ -72,29 +73,16 @@ async fn propose(
     fingerprints: &Fingerprints,
     proposal: &mut Proposal,
 ) -> Result<Standing, Refusal> {
-    let plan = read(proposal).await?;
+    let mut plan = read(proposal).await?;
     let approved = shared.plans.read(proposal.agent())?;
     for earlier in approved.iter().filter(|it| it.principal == proposal.identity.principal() && !plan.calls.is_empty())
     {
-        let (mut progress, learnt) = shared.plans.progress(earlier)?;
-        let matcher = Matcher::new(&earlier.plan, &earlier.account, learnt.iter().map(|(at, it)| (*at, it)));
-        let mut takes = |later: &PlannedCall| {
-            let is_it = |at: &&usize| {
-                earlier
-                    .plan
-                    .calls
-                    .get(**at)
-                    .is_some_and(|it| progress.left(**at, it.times) > 0 && matcher.is_still(it, later))
-            };
-            let found = earlier.calls_of(&later.operation).iter().find(is_it);
-            found.and_then(|at| progress.released.get_mut(*at)).map(|released| *released += 1).is_some()
-        };
-        if plan.calls.iter().all(&mut takes) {
+        if has_all(shared, earlier, &plan)? {
             return Ok(Standing::Approved(earlier.id));
         }
     }
 
-    let (rules, sensitive) = (shared.rules.get(), Sensitive { judge, plan: &plan });
+    let (rules, sensitive) = (shared.rules.get(), Sensitive { judge, plan: &plan, later: Vec::new() });
     let outline = outline(&sensitive, proposal).await?;
     let classes = outline.classes;
     let Outlined { facts, mut decision, seen, secrets } = outline.finish();
@@ -131,6 +119,9 @@ async fn propose(
     // A plan that has been used is not the hold that its twin should join.
     let ids = Vec::from_iter(approved.iter().map(|plan| plan.id));
     let fingerprint = fingerprints.of_plan(proposal, &serde_json::to_vec(&(&plan, ids)).unwrap_or_default());
+    let is_named =
+        |target: &Target, id: &str| target.role == Role::Subject && [&*target.name, &*target.arn].contains(&id);
+    plan.keep_ids(|step, id| seen.get(step).is_some_and(|it| it.targets.iter().any(|it| is_named(it, id))));
     let sealed = shared.vault.seal(&fingerprint, &SealedPlan { plan, seen, secrets })?;
     let submission = Submission::of_plan(fingerprint, proposal.caller.key.id.clone(), case, sealed);
     let own = shared.clone();
@@ -142,6 +133,28 @@ async fn propose(
         Next::Tell(notice) | Next::Replay(notice) => Err(Refusal::Recorded(notice)),
         _ => Err(Refusal::Unavailable("the same plan was approved just now".into())),
     }
+}
+
+/// Whether each call of `plan` is one that `earlier` has left.
+fn has_all(shared: &Shared, earlier: &ApprovedPlan, plan: &Plan) -> Result<bool, Refusal> {
+    let (mut progress, learnt) = shared.plans.progress(earlier).map(|(progress, learnt)| (progress, learnt.clone()))?;
+    let matcher = Matcher::new(&earlier.plan, &earlier.account, learnt.iter().map(|(at, it)| (*at, it)));
+    let role = |plan: &Plan, call: &PlannedCall| plan.steps.get(call.step).map(|step| step.role.clone());
+    let mut last = None;
+    Ok(plan.calls.iter().all(|later| {
+        let is_it = |at: &&usize| {
+            earlier.plan.calls.get(**at).is_some_and(|it| {
+                progress.left(**at, it.times) > 0
+                    && matcher.is_still(it, later)
+                    && role(&earlier.plan, it) == role(plan, later)
+            })
+        };
+        // Both are in the same order, so the search starts after the last one found.
+        let positions = earlier.calls_of(&later.operation);
+        let (before, after) = positions.split_at(positions.partition_point(|at| Some(*at) <= last));
+        last = after.iter().chain(before).find(is_it).copied();
+        last.and_then(|at| progress.released.get_mut(at)).map(|released| *released += 1).is_some()
+    }))
 }
 
 async fn read(proposal: &mut Proposal) -> Result<Plan, Refusal> {
@@ -161,21 +174,30 @@ async fn read(proposal: &mut Proposal) -> Result<Plan, Refusal> {
 /// Judges each call as it would be judged on the wire now.
 async fn outline<'a>(sensitive: &'a Sensitive<'a>, proposal: &Proposal) -> Result<Outline<'a>, Refusal> {
     let (kept, mut outline) = (Kept::new(&proposal.share), Outline::new(sensitive));
-    let judge = async |planned: &PlannedCall| {
-        let sample = planned.sample(proposal.identity.account());
-        let sample = sample.ok_or_else(|| Refusal::Malformed(format!("{} cannot be planned", planned.operation)))?;
+    let judge_as = async |planned: &PlannedCall, sample: Call| {
         let mut step = proposal.for_step(sample);
         if planned.reads_secret || sensitive.plan.is_of_terraform && clients::answers_secret(&step.call) {
             step.classes = step.classes.with(Class::ReadSecret);
         }
         Ok::<_, Refusal>((sensitive.judge.judge_planned(&step, &kept).await?, step.call))
     };
+    let judge = async |planned: &PlannedCall| {
+        let sample = planned.sample(proposal.identity.account());
+        let sample = sample.ok_or_else(|| Refusal::Malformed(format!("{} cannot be planned", planned.operation)))?;
+        let is_change = sensitive.plan.steps.get(planned.step).is_some_and(|step| step.effect == Effect::Change);
+        let emptied = match planned.emptied(&sample).filter(|_| is_change) {
+            Some(emptied) => Some(judge_as(planned, emptied).await?),
+            None => None,
+        };
+        Ok::<_, Refusal>((judge_as(planned, sample).await?, emptied))
+    };
     let calls = &sensitive.plan.calls;
     let each: Vec<_> = calls.iter().map(|planned| async { Box::pin(judge(planned)).await }).collect();
     let mut judged = stream::iter(each).buffered(JUDGED_AT_ONCE);
     for planned in calls {
-        let Some((case, sample)) = judged.next().await.transpose()? else { break };
+        let Some(((case, sample), emptied)) = judged.next().await.transpose()? else { break };
         outline.add(planned, &sample, &case);
+        emptied.into_iter().for_each(|(case, emptied)| outline.add_removals(&emptied, &case));
     }
     Ok(outline)
 }

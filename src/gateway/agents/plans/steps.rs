@@ -13,7 +13,7 @@ use crate::gateway::agents::judge::{Judge, Judged};
 use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
 use crate::gateway::shared::{ApprovedPlan, Seen, Shared};
-use crate::plans::{Matcher, Mismatch, PlannedCall, Step, defaults_among};
+use crate::plans::{Matcher, Mismatch, PlannedCall, Step, defaults_among, is_within};
 use crate::rules::Verdict;
 use crate::text::{clipped, unquoted};
 use crate::value::Value;
@@ -29,6 +29,9 @@ enum Miss {
     Differs(usize, bool, usize, Vec<Vec<String>>),
     NoStep,
 }
+
+/// With the creates that the call could take the place of.
+type Missed = (Miss, Vec<Candidate>);
 
 /// More calls than this seldom race for the same steps.
 const MAX_CANDIDATES: usize = 256;
@@ -51,32 +54,31 @@ pub fn claim(
     let verdict = judged.case.decision.verdict;
     let is_last_word = verdict == Verdict::Hold && judged.fresh;
     let plans = match verdict {
-        Verdict::Deny => return Ok(None),
         // Another replica may have approved one a moment ago.
         _ if is_last_word => shared.plans.read(proposal.agent())?,
         _ => shared.plans.of(proposal.agent(), shared.clock.now())?,
     };
-    let mut nearest: Option<(Miss, &ApprovedPlan)> = None;
+    for plan in plans.iter() {
+        mask(&sensitive(judge, plan, &proposal.call), judged);
+    }
+    if verdict == Verdict::Deny {
+        return Ok(None);
+    }
+    let mut nearest: Option<(Miss, &ApprovedPlan, Vec<Candidate>)> = None;
     for plan in plans.iter().filter(|plan| plan.account == judged.case.account) {
         match candidates(shared, plan, &proposal.call, judged)? {
-            Ok(calls) => {
-                mask(&Sensitive { judge, plan: &plan.plan }, judged);
-                return Ok(Some(Box::new(Claim::Step { plan: plan.id, calls })));
-            }
-            Err(miss) => nearest = nearest.filter(|(other, _)| *other <= miss).or(Some((miss, plan))),
+            Ok(calls) => return Ok(Some(Box::new(Claim::Step { plan: plan.id, calls }))),
+            Err((miss, calls)) => nearest = nearest.filter(|it| it.0 <= miss).or(Some((miss, plan, calls))),
         }
     }
     if !judged.case.classes.is_change() {
         return Ok(made_by_plan(&judged.case).map(|plan| Box::new(Claim::ReadBack(plan))));
     }
-    if let Some((miss, plan)) = nearest.filter(|_| is_last_word) {
-        let sensitive = Sensitive { judge, plan: &plan.plan };
-        mask(&sensitive, judged);
-        let why = plan::not_in(plan.id, &explain(miss, plan, &sensitive, &proposal.call));
-        let decision = Arc::make_mut(&mut Arc::make_mut(&mut judged.case).decision);
-        decision.reason = format!("{why} {}", decision.reason);
-    }
-    Ok(None)
+    let Some((miss, plan, calls)) = nearest.filter(|_| is_last_word) else { return Ok(None) };
+    let why = plan::not_in(plan.id, &explain(miss, plan, &sensitive(judge, plan, &proposal.call), &proposal.call));
+    let decision = Arc::make_mut(&mut Arc::make_mut(&mut judged.case).decision);
+    decision.reason = format!("{why} {}", decision.reason);
+    Ok(Some(Box::new(Claim::Nearly { plan: plan.id, calls })))
 }
 
 /// What a planned call that may have had its effect has learnt, for the steps that refer to it.
@@ -99,19 +101,18 @@ fn candidates(
     plan: &ApprovedPlan,
     call: &Call,
     judged: &Judged,
-) -> Result<Result<Vec<Candidate>, Miss>, Refusal> {
+) -> Result<Result<Vec<Candidate>, Missed>, Refusal> {
     let positions = plan.calls_of(call.op.id());
     if positions.is_empty() {
-        return Ok(Err(Miss::NoStep));
+        return Ok(Err((Miss::NoStep, Vec::new())));
     }
     let (progress, learnt) = shared.plans.progress(plan)?;
     let defaults = defaults_among(judged.case.targets(), &learnt);
     let known = learnt.iter().map(|(at, it)| (*at, it)).chain(defaults.iter().map(|(at, it)| (*at, it)));
     let matcher = Matcher::new(&plan.plan, &plan.account, known);
     let (mut found, mut nearest) = (Vec::new(), Miss::NoStep);
-    for &at in positions {
-        let Some(planned) = plan.plan.calls.get(at) else { continue };
-        let Some((step, seen)) = plan.plan.steps.get(planned.step).zip(plan.seen.get(planned.step)) else { continue };
+    let steps = || positions.iter().filter_map(|&at| Some((at, step_at(plan, at)?)));
+    for (at, (step, seen, planned)) in steps() {
         let is_used = progress.left(at, planned.times) == 0;
         let miss = match matcher.check(planned, call) {
             Err(Mismatch { paths }) => Miss::Differs(paths.len(), is_used, at, paths),
@@ -120,10 +121,7 @@ fn candidates(
             Ok(()) => match obstacle(plan, (step, seen, planned), &matcher, call, judged) {
                 Some(what) => Miss::Fits(format!("its step is {}, but {what}", step.address)),
                 None => {
-                    let (address, sha256) = (step.address.clone(), planned.sha256.clone());
-                    let candidate =
-                        Candidate { at, times: planned.times, address, sha256, demands: seen.demands.clone() };
-                    found.push(((Matcher::looseness(planned), !planned.is_main), candidate));
+                    found.push(((Matcher::looseness(planned), !planned.is_main), candidate(at, (step, seen, planned))));
                     if found.len() == MAX_CANDIDATES {
                         break;
                     }
@@ -134,7 +132,28 @@ fn candidates(
         nearest = nearest.min(miss);
     }
     found.sort_by_key(|(rank, _)| *rank);
-    Ok(if found.is_empty() { Err(nearest) } else { Ok(found.into_iter().map(|(_, call)| call).collect()) })
+    if !found.is_empty() {
+        return Ok(Ok(found.into_iter().map(|(_, call)| call).collect()));
+    }
+    let Miss::Differs(_, false, first, _) = nearest else { return Ok(Err((nearest, Vec::new()))) };
+    // Like calls that are approved together all have the same nearest step, so its other instances follow it.
+    let resource = step_at(plan, first).map(|(step, ..)| plan::resource_of(&step.address));
+    let instances = steps().skip_while(|(at, _)| *at != first).filter(|(_, each @ (step, _, planned))| {
+        planned.makes
+            && Some(plan::resource_of(&step.address)) == resource
+            && obstacle(plan, *each, &matcher, call, judged).is_none()
+    });
+    Ok(Err((nearest, instances.take(MAX_CANDIDATES).map(|(at, step)| candidate(at, step)).collect())))
+}
+
+fn step_at(plan: &ApprovedPlan, at: usize) -> Option<(&Step, &Seen, &PlannedCall)> {
+    let planned = plan.plan.calls.get(at)?;
+    Some((plan.plan.steps.get(planned.step)?, plan.seen.get(planned.step)?, planned))
+}
+
+fn candidate(at: usize, (step, seen, planned): (&Step, &Seen, &PlannedCall)) -> Candidate {
+    let (address, sha256) = (step.address.clone(), planned.sha256.clone());
+    Candidate { at, times: planned.times, address, sha256, demands: seen.demands.clone() }
 }
 
 /// Why a call with the planned values is not the planned call.
@@ -173,7 +192,16 @@ fn obstacle(
         }
     }
     // This goes for a call that the rules permit too, since later steps would take its subject for a new one.
-    wrong_subject(step, seen, matcher, case)
+    wrong_subject(step, seen, matcher, case).or_else(|| namesake(seen, matcher, case))
+}
+
+/// The first thing that a call uses or adds to, and that would pass for the plan's own by its name alone.
+fn namesake(seen: &Seen, matcher: &Matcher<'_>, case: &Case) -> Option<String> {
+    let is_shown = |now: &Target, name| seen.targets.iter().any(|then| then.kind == now.kind && is_within(then, name));
+    let mut others =
+        case.targets().iter().filter(|it| it.role == Role::Source && it.fact != Fact::Absent || it.is_missing_part());
+    let other = others.find(|it| matcher.shared_name(it).is_some_and(|name| !is_shown(it, name)))?;
+    Some(format!("{} has only a name in common with what the plan made", other.title()))
 }
 
 /// The first thing that a call acts on which is neither on its step's card nor made by the plan.
@@ -181,13 +209,14 @@ fn wrong_subject(step: &Step, seen: &Seen, matcher: &Matcher<'_>, case: &Case) -
     let is_there =
         |target: &&Target| target.role == Role::Subject && target.fact != Fact::Absent && !target.is_missing_part();
     let mut others = case.targets().iter().filter(is_there).filter(|it| !matcher.has_made(it));
+    let subjects = || seen.targets.iter().filter(|it| it.role == Role::Subject);
     others.find_map(|now| {
         let is_whole = |then: &Target| {
             now.kind != then.kind && now.name.strip_prefix(&then.name).is_some_and(|it| it.starts_with('/'))
         };
-        let then = seen.subjects.iter().find(|then| then.title() == now.title());
+        let then = subjects().find(|then| then.title() == now.title());
         let what = match (then.map(|then| &then.fact), &now.fact) {
-            (None, _) if seen.subjects.iter().any(is_whole) => return None,
+            (None, _) if subjects().any(is_whole) => return None,
             (None, _) => "was not on its card",
             (Some(_), _) if step.is_state => return None,
             (Some(Fact::Absent), Fact::Found(_)) => "has been made since by something else",
@@ -211,13 +240,19 @@ fn made_by_plan(case: &Case) -> Option<ActionId> {
     plans.all(|plan| plan == Some(first)).then_some(first)
 }
 
+fn sensitive<'a>(judge: &'a Judge, plan: &'a ApprovedPlan, call: &Call) -> Sensitive<'a> {
+    let planned = plan.calls_of(call.op.id()).iter().filter_map(|at| plan.plan.calls.get(*at));
+    Sensitive { judge, plan: &plan.plan, later: plan.plan.later_secrets(planned, &call.params) }
+}
+
 /// The record of a call shows no more than its plan's card did.
 fn mask(sensitive: &Sensitive<'_>, judged: &mut Judged) {
-    let Some(params) = judged.case.params.parse().ok().filter(|_| !sensitive.plan.sensitive.is_empty()) else { return };
+    let Some(Ok(params)) = (!sensitive.is_empty()).then(|| judged.case.params.parse()) else { return };
     let (masked, case) = (sensitive.params(params.clone()), Arc::make_mut(&mut judged.case));
     judged.hides_values |= masked != params;
     case.params = ParamsText::of(&masked);
     Arc::make_mut(&mut case.decision).findings.iter_mut().for_each(|it| it.detail = sensitive.text(&it.detail));
+    case.facts.iter_mut().flat_map(|facts| &mut facts.targets).for_each(|target| sensitive.state(target));
     let differences = case.facts.iter_mut().flat_map(|facts| &mut facts.differences).flat_map(|it| &mut it.listed);
     differences.flat_map(|it| it.current.iter_mut().chain(&mut it.requested)).for_each(|value| sensitive.value(value));
 }
