@@ -1,5 +1,7 @@
 """A create that acts on what is already there has that as a subject, so the grant `own` stops at a colleague's."""
 
+import json
+
 import pytest
 
 from harness.resources import PROTECT, archive, launch
@@ -74,6 +76,16 @@ def test_it_adds_no_version_under_a_colleagues_name(granted, relay, direct, name
     expect(HELD, granted("imagebuilder").create_component, name=name, semanticVersion="9.0.0", platform="Linux")
     # The relay cannot tell that this is a read.
     assert set(relay.changes()) <= {"POST /v1/describejobdefinitions"}
+
+
+def test_it_lets_an_api_call_its_function(granted, name):
+    trust = {"Effect": "Allow", "Principal": {"Service": "lambda.amazonaws.com"}, "Action": "sts:AssumeRole"}
+    role = granted("iam").create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps({"Statement": [trust]}))
+    code = {"Runtime": "python3.12", "Handler": "main.handle", "Code": {"ZipFile": archive(b"")}}
+    granted("lambda").create_function(FunctionName=name, Role=role["Role"]["Arn"], **code)
+    api = {"Principal": "apigateway.amazonaws.com", "SourceArn": "arn:aws:execute-api:us-east-1:000000000000:a/*"}
+    permission = {"FunctionName": name, "StatementId": "api", "Action": "lambda:InvokeFunction"}
+    expect("OK", granted("lambda").add_permission, **permission, **api)
 
 
 def test_it_peers_with_no_other_account(granted, relay):
