@@ -8,6 +8,7 @@ use super::format::recipe::ProbeSpec;
 use super::format::relation::Relation;
 use super::format::resource_type::{Read, ResourceType};
 use super::format::template::{self, FieldTest};
+use super::lookup::existence::exists;
 use super::lookup::gather::look_again;
 use super::lookup::reads::LookupRunner;
 use super::naming::name::Place;
@@ -15,7 +16,7 @@ use super::naming::references::{Reference, references};
 use super::naming::targeting::Targeting;
 use super::reader::Reader;
 use crate::catalog::Op;
-use crate::facts::{EXISTS, Fact, Facts, Role, Target, Tier, UNREAD};
+use crate::facts::{Fact, Facts, Role, Target, Tier, UNREAD};
 use crate::value::Value;
 use crate::wire::{Call, Params};
 
@@ -172,18 +173,6 @@ fn existence_sign(kind: &ResourceType, makes: bool, then: &Target, now: &Target)
         (_, Some(false)) => (Sign::Untouched, format!("{title} does not exist")),
         (_, Some(true)) => (Sign::Untouched, format!("{title} still exists")),
     }
-}
-
-pub(super) fn exists(kind: &ResourceType, target: &Target) -> Option<bool> {
-    let resource = match &target.fact {
-        Fact::Found(resource) => resource,
-        Fact::Absent => return Some(false),
-        _ => return None,
-    };
-    if kind.is_plain_part() {
-        return resource.state.get(EXISTS)?.as_bool();
-    }
-    Some(kind.gone.is_empty() || !template::passes(&kind.gone, &|label| resource.field(label), &|_| None)?)
 }
 
 fn state_sign(call: &Call, test: &FieldTest, wanted: bool, then: &Target, now: &Target) -> (Sign, String) {

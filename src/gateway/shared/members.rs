@@ -1,15 +1,12 @@
 //! Finding out what a stack or an instance came with, so that it belongs to whoever made that.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::state::Shared;
-use crate::action::ActionId;
 use crate::action::awaited::{self, Awaited, What};
 use crate::recipes::Origin;
 use crate::stacks;
@@ -21,18 +18,6 @@ const AT_ONCE: usize = 4;
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A look that takes longer, and leaves something awaited, is being throttled or not answered.
 const SLOW: Duration = Duration::from_secs(2);
-
-/// By action and name, how this process is following each awaited row.
-#[derive(Default)]
-pub struct Following(parking_lot::Mutex<HashMap<(ActionId, String), Arc<Pace>>>);
-
-#[derive(Default)]
-struct Pace {
-    /// When the last look began. It is locked for the length of one.
-    began: tokio::sync::Mutex<Option<Instant>>,
-    /// No call waits for it, until a look in the background has been quick.
-    is_slow: AtomicBool,
-}
 
 /// The agent whose call waits, and where that call goes.
 #[derive(Clone, Copy)]
@@ -50,10 +35,10 @@ pub async fn find(shared: &Shared, asker: Option<Asker<'_>>, deadline: Instant) 
     let key = |awaited: &Awaited| (awaited.maker.action, awaited.name.clone());
     if asker.is_none() {
         let keys: Vec<_> = all.iter().map(key).collect();
-        shared.following.0.lock().retain(|known, _| keys.contains(known));
+        shared.following.lock().retain(|known, _| keys.contains(known));
     }
     let looks = futures_util::stream::iter(all).for_each_concurrent(AT_ONCE, |awaited| async move {
-        let pace = shared.following.0.lock().entry(key(&awaited)).or_default().clone();
+        let pace = shared.following.lock().entry(key(&awaited)).or_default().clone();
         let is_left_alone = || asker.is_some() && pace.is_slow.load(Ordering::Relaxed);
         if is_left_alone() {
             return;

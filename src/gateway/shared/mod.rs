@@ -1,6 +1,7 @@
 //! What more than one part of the gateway works with.
 
 mod callers;
+mod following;
 mod gate;
 mod grants;
 pub mod members;

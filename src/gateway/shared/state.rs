@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::callers::Callers;
+use super::following::Following;
 use super::gate::Gate;
 use super::grants::CompiledGrants;
-use super::members::Following;
 use super::plans::Plans;
 use super::requests::Requests;
 use super::rules::RulesInForce;

@@ -12,10 +12,10 @@ use crate::recipes::format::path::path_of;
 use crate::recipes::format::recipe::CreationNames;
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::resource_type::ResourceType;
+use crate::recipes::lookup::existence::exists;
 use crate::recipes::naming::name::joined;
 use crate::recipes::naming::references::Reference;
 use crate::recipes::naming::targeting::Targeting;
-use crate::recipes::probe::exists;
 use crate::value::Value;
 use crate::wire::{Call, Params};
 

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use futures_util::future::{BoxFuture, join_all};
 
 use super::bursts::Bursts;
+use super::existence::exists;
 use super::obstacle::{Obstacle, is_asked_alike, namesake};
 use super::reads::{Depth, Item, LookupResult, LookupRunner, mark_unread};
 use super::recent::{Key, Recent};
@@ -20,7 +21,6 @@ use crate::recipes::naming::name::{Place, ResourceName};
 use crate::recipes::naming::pick::MAX_NAMED;
 use crate::recipes::naming::references::{Reference, TOO_MANY, UNCHECKED, assemble, references};
 use crate::recipes::naming::targeting::Targeting;
-use crate::recipes::probe::exists;
 use crate::recipes::reader::Reader;
 use crate::wire::Call;
 

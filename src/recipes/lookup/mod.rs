@@ -1,6 +1,7 @@
 //! Reading those resources from AWS.
 
 mod bursts;
+pub mod existence;
 pub mod failure;
 pub mod gather;
 pub mod lag;
