@@ -7,6 +7,7 @@ use super::ledger::unless_bad;
 use super::ownership::{self, Maker};
 use super::{Action, Case};
 use crate::catalog::Op;
+use crate::facts::STACK;
 use crate::recipes::{self, Binding, Made};
 use crate::store::{Lapsing, StoreError, Tx, View};
 use crate::{catalog, stacks};
@@ -38,7 +39,6 @@ pub enum What {
 /// By `account/region/name`.
 const AWAITED: Lapsing<Awaited> = Lapsing::new("awaited");
 
-const STACK: &str = "cloudformation:stack";
 const LONGEST_DEPLOYMENT: SignedDuration = SignedDuration::from_hours(6);
 /// Later than this, what is attached to an instance may as well be somebody else's.
 const LONGEST_START: SignedDuration = SignedDuration::from_mins(2);

@@ -156,11 +156,9 @@ pub(super) fn usable<'a>(view: &View<'_>, case: &Case, claim: &'a Claim) -> Resu
             return Ok(if is_open && case.decision.grantable { Usable::Yes(used, None) } else { Usable::No(None) });
         }
     };
-    if unless_bad(view.recall(&APPROVED, &key(&case.agent, plan)))?.is_none() {
-        return Ok(Usable::No(None));
-    }
-    let (progress, mut why) = (progress(view, plan)?, None);
-    for call in calls.iter().filter(|call| progress.left(call.at, call.times) > 0) {
+    let Some(unused) = unused(view, &case.agent, plan, calls)? else { return Ok(Usable::No(None)) };
+    let mut why = None;
+    for call in unused {
         let whole = || Some(ledger::find(view, plan).ok()??.case.decision.clone());
         let Some(more) = call.demands.beyond(case, whole).filter(|_| case.decision.verdict != Verdict::Permit) else {
             return Ok(Usable::Yes(PlanUse { plan, call: Some(call.at), is_given_back: false }, Some(call)));
@@ -178,11 +176,7 @@ pub(super) fn place<'a>(
     claim: &'a Claim,
 ) -> Result<Option<(PlanUse, &'a Candidate)>, StoreError> {
     let (Claim::Step { plan, calls } | Claim::Nearly { plan, calls }) = claim else { return Ok(None) };
-    let is_in_force = unless_bad(view.recall(&APPROVED, &key(&case.agent, *plan)))?.is_some();
-    let progress = progress(view, *plan)?;
-    let Some(call) = calls.iter().find(|call| is_in_force && progress.left(call.at, call.times) > 0) else {
-        return Ok(None);
-    };
+    let Some(&call) = unused(view, &case.agent, *plan, calls)?.unwrap_or_default().first() else { return Ok(None) };
     if matches!(claim, Claim::Nearly { .. }) {
         // As a finding, it is part of what is approved.
         let resource = resource_of(&call.address);
@@ -191,6 +185,20 @@ pub(super) fn place<'a>(
         Arc::make_mut(&mut Arc::make_mut(case).decision).findings.push(finding);
     }
     Ok(Some((PlanUse { plan: *plan, call: Some(call.at), is_given_back: false }, call)))
+}
+
+/// Those of `calls` that may still be released. `None` if the plan is not in force.
+fn unused<'a>(
+    view: &View<'_>,
+    agent: &str,
+    plan: ActionId,
+    calls: &'a [Candidate],
+) -> Result<Option<Vec<&'a Candidate>>, StoreError> {
+    if unless_bad(view.recall(&APPROVED, &key(agent, plan)))?.is_none() {
+        return Ok(None);
+    }
+    let progress = progress(view, plan)?;
+    Ok(Some(calls.iter().filter(|call| progress.left(call.at, call.times) > 0).collect()))
 }
 
 /// A step's address without its index. Later steps may use any instance of a resource.

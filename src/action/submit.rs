@@ -459,14 +459,14 @@ impl Action {
 }
 
 impl Submission {
-    /// `sealed` is all that is kept of the plan.
-    pub fn of_plan(fingerprint: String, key: String, case: Case, sealed: Sealed) -> Self {
+    /// With fresh facts, no connection, and nothing but its case to release it.
+    pub fn new(fingerprint: String, key: String, case: Case) -> Self {
         Self {
             fingerprint,
             invocation: None,
             key,
             case: Arc::new(case),
-            secrets: Some(sealed),
+            secrets: None,
             harmless_to_repeat: false,
             fresh: true,
             has_connection: false,

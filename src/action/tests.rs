@@ -235,21 +235,9 @@ impl Real {
             catalog: "".into(),
         };
         Submission {
-            fingerprint: "f".into(),
             invocation: Some(invocation.into()),
-            key: "key".into(),
-            case: Arc::new(case),
-            secrets: None,
-            harmless_to_repeat: false,
-            fresh: true,
             has_connection: true,
-            joined: None,
-            grants: Vec::new(),
-            cap: None,
-            plan: None,
-            step: None,
-            continues: None,
-            is_of_draft: false,
+            ..Submission::new("f".into(), "key".into(), case)
         }
     }
 

@@ -123,7 +123,8 @@ async fn propose(
         |target: &Target, id: &str| target.role == Role::Subject && [&*target.name, &*target.arn].contains(&id);
     plan.keep_ids(|step, id| seen.get(step).is_some_and(|it| it.targets.iter().any(|it| is_named(it, id))));
     let sealed = shared.vault.seal(&fingerprint, &SealedPlan { plan, seen, secrets })?;
-    let submission = Submission::of_plan(fingerprint, proposal.caller.key.id.clone(), case, sealed);
+    let submission =
+        Submission { secrets: Some(sealed), ..Submission::new(fingerprint, proposal.caller.key.id.clone(), case) };
     let own = shared.clone();
     let (_ticket, commit) = shared.gate.pass(proposal.agent(), || {
         shared.store.transact(move |tx| action::submit_plan(tx, &own.actions, submission))

@@ -53,10 +53,10 @@ pub fn claim(
 ) -> Result<Option<Box<Claim>>, Refusal> {
     let verdict = judged.case.decision.verdict;
     let is_last_word = verdict == Verdict::Hold && judged.fresh;
-    let plans = match verdict {
+    let plans = match is_last_word {
         // Another replica may have approved one a moment ago.
-        _ if is_last_word => shared.plans.read(proposal.agent())?,
-        _ => shared.plans.of(proposal.agent(), shared.clock.now())?,
+        true => shared.plans.read(proposal.agent())?,
+        false => shared.plans.of(proposal.agent(), shared.clock.now())?,
     };
     for plan in plans.iter() {
         mask(&sensitive(judge, plan, &proposal.call), judged);
