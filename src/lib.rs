@@ -30,6 +30,7 @@ mod stacks;
 mod store;
 mod text;
 mod tls;
+mod undo;
 mod upstream;
 mod users;
 pub mod value;

@@ -100,6 +100,12 @@ impl Hasher {
     }
 }
 
+/// In the form that SDKs give a request's token.
+pub fn uuid() -> Result<String, VaultError> {
+    let digits = hex::encode(random::<16>()?);
+    Ok([0..8, 8..12, 12..16, 16..20, 20..32].map(|range| digits.get(range).unwrap_or_default()).join("-"))
+}
+
 pub fn random<const N: usize>() -> Result<[u8; N], VaultError> {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).map_err(|_| VaultError::Random)?;

@@ -44,7 +44,7 @@ const LONGEST_DEPLOYMENT: SignedDuration = SignedDuration::from_hours(6);
 const LONGEST_START: SignedDuration = SignedDuration::from_mins(2);
 
 pub fn may_create(op: Op) -> bool {
-    recipes::may_make(op) || stacks::deploys(op)
+    recipes::may_make(op) || recipes::may_make_undoable(op) || stacks::deploys(op)
 }
 
 /// Records what a successful action made, and notes what more to look for.
@@ -53,7 +53,7 @@ pub fn note(tx: &mut Tx<'_>, action: &Action, Creations { made, since, .. }: &Cr
     let (case, mut all) = (&action.case, Vec::new());
     let op = catalog::operation(&case.operation);
     let deploys = op.is_some_and(stacks::deploys);
-    ownership::record(tx, &maker, &with_stack(made, case, deploys))?;
+    ownership::record(tx, &maker, &with_stack(made, case))?;
     ownership::record(tx, &maker, &Vec::from_iter(op.into_iter().flat_map(|op| Made::perhaps(op, case.targets()))))?;
     for key in case.facts.iter().flat_map(|facts| &facts.inspection).flat_map(|it| &it.free_names) {
         ownership::take_name(tx, &maker, key)?;
@@ -75,8 +75,8 @@ pub fn note(tx: &mut Tx<'_>, action: &Action, Creations { made, since, .. }: &Cr
 }
 
 /// A stack belongs to whoever first deploys something there. Until then it is only its drafter's draft.
-fn with_stack(made: &[Made], case: &Case, deploys: bool) -> Vec<Made> {
-    let mut made = made.to_vec();
+pub fn with_stack(made: &[Made], case: &Case) -> Vec<Made> {
+    let (mut made, deploys) = (made.to_vec(), catalog::operation(&case.operation).is_some_and(stacks::deploys));
     for stack in made.iter_mut().filter(|made| made.target.kind == STACK && !deploys) {
         stack.binding = match stack.binding.take() {
             Some(Binding::Identity(id)) => Some(Binding::Draft(id)),

@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::grant::Given;
 use super::repeats::{self, Stands};
 use super::review::PATIENCE_FOR_FACTS;
-use super::{Action, ActionId, Approval, Case, Earlier, PLAN, REMARKS, State, Story};
+use super::undo::StepResult;
+use super::{Action, ActionId, Approval, Case, Earlier, PLAN, REMARKS, State, Story, UNDO};
 use crate::catalog::{self, Class, Classes};
 use crate::facts::{
-    self, Change, Creation, Difference, Differences, Effect, Estimate, FEW_TARGETS, Fact, Inspection, Mark, Role,
-    STACK, ShownStep, Target, Tier,
+    self, Change, Creation, Difference, Differences, Effect, Estimate, FEW_TARGETS, Fact, Inspection, Mark, Reversal,
+    Role, STACK, ShownStep, Target, Tier,
 };
 use crate::findings::Finding;
 use crate::recipes;
@@ -63,6 +64,12 @@ pub struct Card {
     /// Once a plan is approved: the titles of the steps that are not done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undone: Option<Vec<String>>,
+    /// What became of an undo's steps. They are read from the log, so a list of cards leaves them out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub results: Vec<StepResult>,
+    /// Whether a change can be undone.
+    #[serde(default)]
+    pub reversal: Option<Reversal>,
     pub cost: Option<Estimate>,
     pub assessment: Option<Judgment>,
     /// What is not known, and what an approval would cover unseen.
@@ -131,12 +138,18 @@ impl Card {
     }
 
     pub fn is_plan(&self) -> bool {
-        self.operation == PLAN
+        self.operation == PLAN || self.is_undo()
+    }
+
+    pub fn is_undo(&self) -> bool {
+        self.operation == UNDO
     }
 
     /// For one that is pending.
     pub fn standing(&self) -> &'static str {
         match (self.waiting, self.is_plan(), self.state) {
+            (.., State::Authorized) if self.is_undo() => "the gateway is carrying it out",
+            _ if self.is_undo() => "the gateway carries it out once it is approved",
             (_, true, State::Authorized) => "the agent may carry it out",
             (true, ..) => "the agent is waiting",
             (_, true, _) => "the agent is not waiting",
@@ -188,6 +201,11 @@ impl Card {
             changes: case.facts.iter().flat_map(|facts| &facts.inspection).flat_map(|it| it.changes.clone()).collect(),
             steps: case.steps().to_vec(),
             undone: None,
+            results: Vec::new(),
+            reversal: case
+                .classes
+                .is_change()
+                .then(|| case.facts.as_ref().and_then(|it| it.reversal.clone()).unwrap_or_default()),
             cost: case.facts.as_ref().and_then(|facts| facts.cost.clone()),
             assessment: case.assessment.clone(),
             cautions: cautions(case),
@@ -279,10 +297,16 @@ fn summary(case: &Case) -> String {
             (Effect::Add, "add"),
         ];
         let counts = verbs.into_iter().filter_map(|(effect, verb)| {
-            let count = facts::titles(case.steps().iter().filter(|step| step.effect == effect)).len();
+            let count =
+                facts::titles(case.steps().iter().filter(|step| step.effect == effect && !step.is_left_out)).len();
             (count > 0).then(|| format!("{count} to {verb}"))
         });
-        return format!("{} proposes a plan: {}.", case.agent, Vec::from_iter(counts).join(", "));
+        let left_out = case.steps().iter().filter(|step| step.is_left_out).count();
+        let counts = Vec::from_iter(counts.chain((left_out > 0).then(|| format!("{left_out} left out")))).join(", ");
+        return match case.agent.strip_prefix(super::OPERATOR) {
+            Some(operator) => format!("{operator} asks for an undo: {counts}."),
+            None => format!("{} proposes a plan: {counts}.", case.agent),
+        };
     }
     let (service, operation) = case.operation.split_once(':').unwrap_or(("", &case.operation));
     // A change set's name is often made up, and says nothing of what it is for.

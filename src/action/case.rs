@@ -15,6 +15,10 @@ use crate::wire::{Call, ParamsText, Payload};
 
 /// The operation of a plan's hold.
 pub const PLAN: &str = "countersign:Plan";
+/// An undo is a plan that the gateway makes, and carries out itself.
+pub const UNDO: &str = "countersign:Undo";
+/// What comes before an operator's name where an agent's would be. No agent's has it, and a session's may.
+pub const OPERATOR: &str = "operator=";
 /// Among a plan's parameters: what its card cautions of.
 pub const REMARKS: &str = "Remarks";
 
@@ -124,6 +128,18 @@ pub struct Flight {
     pub plan: Option<PlanUse>,
     /// The client hung up before the answer.
     pub abandoned: bool,
+    #[serde(default)]
+    pub keeps: Keeps,
+}
+
+/// What is kept of a call for the list of changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Keeps {
+    #[default]
+    Nothing,
+    Count,
+    Record,
 }
 
 /// The plan that released a call.
@@ -158,6 +174,10 @@ pub enum Code {
     Unavailable,
 }
 
+pub fn as_caller(operator: &str) -> String {
+    [OPERATOR, operator].concat()
+}
+
 impl Case {
     /// With its secrets masked. `None` if the catalog no longer has the operation.
     pub fn call(&self) -> Option<Call> {
@@ -177,7 +197,11 @@ impl Case {
     }
 
     pub fn is_plan(&self) -> bool {
-        self.operation == PLAN
+        self.operation == PLAN || self.operation == UNDO
+    }
+
+    pub fn is_by_operator(&self) -> bool {
+        self.agent.starts_with(OPERATOR)
     }
 
     pub fn steps(&self) -> &[ShownStep] {

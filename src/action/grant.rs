@@ -54,6 +54,11 @@ const GRANTS: Lapsing<Given> = Lapsing::new("grants");
 /// For a grant over the agent's own things, where the rules have no cap. It is that of the default rules.
 const OWN_CAP_CENTS: u64 = 5000;
 
+/// The operator who gave a grant that is still there.
+pub(super) fn giver(view: &View<'_>, agent: &str, id: ActionId) -> Result<Option<String>, StoreError> {
+    Ok(unless_bad(view.recall(&GRANTS, &format!("{agent}/{id}")))?.map(|grant| grant.given_by))
+}
+
 /// A card gives each of its offers once at a time, so a request that is repeated does not double the calls allowed.
 pub fn give(tx: &mut Tx<'_>, grant: Given) -> Result<Result<Given, Declined>, StoreError> {
     let is_twin = |other: &&Given| other.from == grant.from && other.permit == grant.permit && other.remaining > 0;

@@ -4,6 +4,7 @@ pub mod awaited;
 mod budget;
 mod card;
 mod case;
+pub mod changes;
 pub mod grant;
 mod id;
 mod ledger;
@@ -22,13 +23,14 @@ mod state;
 pub mod stop;
 mod story;
 mod submit;
+pub mod undo;
 
 #[cfg(test)]
 mod tests;
 
 pub use budget::{history, tighten as with_budgets};
 pub use card::{Card, ShownTarget, leaves};
-pub use case::{Action, Approval, Case, Code, Earlier, Notice, PLAN, PlanUse, REMARKS};
+pub use case::{Action, Approval, Case, Code, Earlier, Notice, OPERATOR, PLAN, PlanUse, REMARKS, UNDO, as_caller};
 pub use id::{ActionId, Ids};
 pub use ledger::{PlainRead, ending, find, live, recount, refuse, secrets, select};
 pub use line::{Event, Line, Note};

@@ -107,6 +107,11 @@ pub(super) fn end(tx: &mut Tx<'_>, case: &Case) -> Result<(), StoreError> {
     ended.iter().flatten().try_for_each(|key| tx.remove(&OWNED, key))
 }
 
+/// Whether a resource with this key came through the gateway, as far as its name tells.
+pub fn is_owned(view: &View<'_>, key: &str) -> Result<bool, StoreError> {
+    Ok(unless_bad(view.get(&OWNED, key))?.is_some())
+}
+
 /// Says of each target who made it. They must have been looked up with their identities.
 pub fn add_creators(view: &View<'_>, facts: &mut Facts, account: &str, region: &str) -> Result<(), StoreError> {
     // The objects of a call are in one bucket.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::ledger::plans::{APPROVED, LEARNT, PROGRESS, READ_BACK, key};
 pub use super::ledger::plans::{Approved, Progress, undone};
 use super::ledger::{self, Detail, unless_bad};
-use super::{Action, ActionId, Case, Note, PlanUse, Settings};
+use super::{Action, ActionId, Case, Note, OPERATOR, PlanUse, Settings};
 use crate::catalog::{Class, Classes};
 use crate::clock::later;
 use crate::facts::money;
@@ -41,6 +41,7 @@ pub enum Claim {
     ReadBack(ActionId),
 }
 
+#[derive(Clone)]
 pub struct Candidate {
     pub at: usize,
     pub times: u32,
@@ -258,7 +259,8 @@ pub(super) fn withdraw(tx: &mut Tx<'_>, id: ActionId) -> Result<bool, StoreError
 
 /// Ends at once all that plans allow the agents whose keys start so. Their actions are voided afterwards.
 pub(super) fn withdraw_all(tx: &mut Tx<'_>, prefix: &str) -> Result<(), StoreError> {
-    tx.forget_all(&APPROVED, prefix)?;
+    let keys = tx.view().keys_of(&APPROVED, prefix)?;
+    keys.iter().filter(|key| !key.starts_with(OPERATOR)).try_for_each(|key| tx.forget(&APPROVED, key))?;
     tx.forget_all(&READ_BACK, prefix)
 }
 

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::case::Flight;
+use super::case::{Flight, Keeps, OPERATOR};
+use super::changes::{self, Draft};
 use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, PlainRead, REPEAT_NOTICES, UNDOABLE};
 use super::request::{Finished, Request};
 use super::{Action, ActionId, Case, Code, Ids, Note, PlanUse, Settings, budget, grant, plan, preparations};
@@ -58,7 +59,7 @@ pub fn release<S>(
     tx: &mut Tx<'_>,
     settings: &Settings,
     mut action: Action,
-    (authority, step): (Authority, Option<String>),
+    (authority, step, draft): (Authority, Option<String>, Option<Box<Draft>>),
     invocation: Option<String>,
     request: Box<Request<S>>,
 ) -> Result<(Released<S>, Sending), StoreError> {
@@ -84,8 +85,18 @@ pub fn release<S>(
     if let Some(invocation) = &invocation {
         tx.keep(&ATTEMPTS, &ledger::attempt_key(&action.fingerprint, invocation), action.id, ATTEMPT_LIFETIME)?;
     }
-    action.flight =
-        Some(Flight { node: tx.node().into(), sent: tx.now(), invocation, grant: note.grant, plan, abandoned: false });
+    let is_counted = settings.keeps_changes() && action.case.classes.is_change() && !action.case.is_by_operator();
+    let keeps = if draft.is_some() {
+        Keeps::Record
+    } else if is_counted {
+        Keeps::Count
+    } else {
+        Keeps::Nothing
+    };
+    let (node, sent) = (tx.node().into(), tx.now());
+    action.flight = Some(Flight { node, sent, invocation, grant: note.grant, plan, abandoned: false, keeps });
+    draft.map_or(Ok(()), |draft| changes::begin(tx, &action, *draft))?;
+    note.operator = action.case.agent.strip_prefix(OPERATOR).map(str::to_owned);
     let (id, row) = (action.id, Box::new(ledger::execute(tx, action, &note)?));
     Ok((Released(request), Sending { action: id, authority, row }))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::case::Flight;
+use super::case::{Flight, Keeps};
 use super::ledger::{self, ACTIONS, Detail, SECRETS, USAGE};
 use super::{Action, ActionId, Code, Note, State, Story, budget};
 use crate::store::{StoreError, Tx};
@@ -62,8 +62,15 @@ fn is_bad<T>(row: Result<T, StoreError>) -> bool {
 fn recall(id: ActionId, Story { case, lines, .. }: Story) -> Option<Action> {
     let last = lines.last()?;
     let state = last.state.filter(|state| !state.is_final())?;
-    let flight =
-        Flight { node: last.node.clone(), sent: last.time, invocation: None, grant: None, plan: None, abandoned: true };
+    let flight = Flight {
+        node: last.node.clone(),
+        sent: last.time,
+        invocation: None,
+        grant: None,
+        plan: None,
+        abandoned: true,
+        keeps: Keeps::Count,
+    };
     Some(Action {
         state,
         expires: lines.iter().rev().find_map(|line| line.note.expires).filter(|_| state.is_pending()),

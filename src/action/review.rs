@@ -105,7 +105,9 @@ pub fn reject(tx: &mut Tx<'_>, id: ActionId, operator: &str, why: Option<&str>) 
     let notice = action.notice(Code::Denied, &reason);
     let state = if action.state == State::Authorized { State::Blocked } else { State::Rejected };
     ledger::end(tx, &mut action, state, &Note::because(reason).by(operator), &notice)?;
-    RepeatNotice { notice, until_collected: false }.keep(tx, &action.fingerprint)?;
+    if !action.case.is_by_operator() {
+        RepeatNotice { notice, until_collected: false }.keep(tx, &action.fingerprint)?;
+    }
     Ok(Ok(action))
 }
 

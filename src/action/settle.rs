@@ -9,7 +9,7 @@ pub use super::ledger::REPEAT_NOTICE_LIFETIME;
 use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, Opening, REPEAT_NOTICES, RepeatNotice, UNDOABLE};
 use super::review::{self, Reviewed};
 use super::{
-    Action, ActionId, Code, Line, Note, Notice, Settings, State, budget, grant, ownership, plan, repeats, stop,
+    Action, ActionId, Code, Line, Note, Notice, Settings, State, budget, changes, grant, ownership, plan, repeats, stop,
 };
 use crate::clock::later;
 use crate::facts::Fact;
@@ -185,6 +185,7 @@ fn settle_attempts(tx: &mut Tx<'_>, retry: &Action) -> Result<(), StoreError> {
 fn succeed(tx: &mut Tx<'_>, action: &mut Action, note: &Note, told: &str) -> Result<Notice, StoreError> {
     budget::remember(tx, &action.case.decision.remember_succeeded)?;
     ownership::end(tx, &action.case)?;
+    changes::confirm(tx, action)?;
     plan::note_done(tx, action)?;
     let notice = action.notice(Code::AlreadyDone, told);
     ledger::end(tx, action, State::Succeeded, note, &notice)?;
@@ -194,6 +195,7 @@ fn succeed(tx: &mut Tx<'_>, action: &mut Action, note: &Note, told: &str) -> Res
 fn fail(tx: &mut Tx<'_>, action: &mut Action, note: &Note) -> Result<(), StoreError> {
     // A retry that is waiting gets this failure. After one that the client has seen, a retry is a new attempt.
     let awaited = action.state == State::Executing && action.flight.as_ref().is_some_and(|flight| flight.abandoned);
+    changes::cancel(tx, action)?;
     if !awaited {
         forget_attempt(tx, action)?;
     }
@@ -205,6 +207,7 @@ fn fail(tx: &mut Tx<'_>, action: &mut Action, note: &Note) -> Result<(), StoreEr
 fn give_back(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, reason: String) -> Result<(), StoreError> {
     forget_attempt(tx, &action)?;
     refund(tx, &action)?;
+    changes::cancel(tx, &action)?;
     action.flight = None;
     let expires = approval_expiry(settings, &action).unwrap_or(later(tx.now(), RETRY_WINDOW));
     let note = Note { expires: Some(expires), ..Note::because(reason) };

@@ -38,8 +38,9 @@ impl Stops {
         }
     }
 
+    /// An operator's undo goes on while every agent is stopped.
     pub fn covers(&self, agent: &str) -> bool {
-        self.all || self.agents.contains(agent)
+        self.all && !agent.starts_with(super::OPERATOR) || self.agents.contains(agent)
     }
 
     /// A sentence on the agents that have a stop of their own, if any has.

@@ -7,6 +7,7 @@ use memchr::memmem::Finder;
 use serde::Deserialize;
 
 use super::grant::Given;
+use super::undo::{STEP_EVENT, StepResult};
 use super::{ActionId, Approval, Case, Line, State};
 use crate::clock::later;
 use crate::store::{Cursor, Log, StoreError};
@@ -18,6 +19,8 @@ pub struct Story {
     pub lines: Vec<Line>,
     /// The grants that were given on its card, on the terms that they began with.
     pub grants: Vec<Given>,
+    /// What became of an undo's steps.
+    pub results: Vec<StepResult>,
     /// The `break-glass` events about it.
     emergencies: Vec<Line>,
 }
@@ -25,6 +28,11 @@ pub struct Story {
 #[derive(Deserialize)]
 struct GrantEvent {
     granted: Given,
+}
+
+#[derive(Deserialize)]
+struct StepEvent {
+    result: StepResult,
 }
 
 /// How long after its id was made an action may have its first line, and a plain read its second.
@@ -97,6 +105,8 @@ impl Story {
             self.emergencies.push(line);
         } else if line.event.as_deref() == Some("grant-given") {
             self.grants.extend(serde_json::from_slice(text).map(|GrantEvent { granted }| granted));
+        } else if line.event.as_deref() == Some(STEP_EVENT) {
+            self.results.extend(serde_json::from_slice(text).map(|StepEvent { result }| result));
         }
         Ok(())
     }

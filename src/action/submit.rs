@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+use super::changes::Draft;
 use super::grant::{CostCap, Usable};
 use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, REPEAT_NOTICES, SECRETS};
 use super::plan::{self, Claim};
@@ -42,6 +43,8 @@ pub struct Submission {
     pub plan: Option<Box<Claim>>,
     /// The address of the step that releases it, once that is known.
     pub step: Option<String>,
+    /// What is kept to list the change, and to undo it.
+    pub draft: Option<Box<Draft>>,
     /// The key of the opening that it claims to continue.
     pub continues: Option<String>,
     /// Its first target is a change set, and the fingerprint is of what that holds and not of its name.
@@ -104,7 +107,8 @@ pub fn submit<S>(
         return Ok(Step::Keep(request, turn_away(tx, action, Code::Refused, error.to_string())?));
     }
     call.update(tx, &mut action)?;
-    let (released, sending) = release(tx, settings, action, (authority, call.step), call.invocation, request)?;
+    let (released, sending) =
+        release(tx, settings, action, (authority, call.step, call.draft), call.invocation, request)?;
     Ok(Step::Send(released, sending))
 }
 
@@ -164,7 +168,13 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
         return block(tx, action, call, code, format!("it repeats action {earlier}: {reason}"));
     }
     let claim = call.plan.take();
-    if let Some(authority) = standing_authority(&tx.view(), call, claim.as_deref(), body)? {
+    let authority = standing_authority(&tx.view(), call, claim.as_deref(), body)?;
+    // Nobody would repeat it, and it must end with its undo even if a rule permits it.
+    if call.case.is_by_operator() && !call.case.is_plan() && !matches!(authority, Some(Authority::Plan(_))) {
+        let reason = format!("its undo does not cover it. {}", call.case.decision.reason);
+        return block(tx, action, call, Code::Denied, reason);
+    }
+    if let Some(authority) = authority {
         return send(tx, action, body, authority);
     }
     if !call.fresh {
@@ -475,6 +485,7 @@ impl Submission {
             cap: None,
             plan: None,
             step: None,
+            draft: None,
             continues: None,
             is_of_draft: false,
         }

@@ -172,7 +172,9 @@ struct Real {
 
 fn settings() -> &'static Settings {
     static SETTINGS: OnceLock<Settings> = OnceLock::new();
-    SETTINGS.get_or_init(|| Settings::new(SignedDuration::from_hours(1), &Vault::new(&[1; 32])).unwrap())
+    SETTINGS.get_or_init(|| {
+        Settings::new(SignedDuration::from_hours(1), SignedDuration::from_hours(1), &Vault::new(&[1; 32])).unwrap()
+    })
 }
 
 fn submit(tx: &mut Tx<'_>, submission: Submission) -> Result<Step<()>, StoreError> {

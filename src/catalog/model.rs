@@ -281,6 +281,12 @@ impl Op {
         if self.model.protocols.is_empty() { &self.service.protocols } else { &self.model.protocols }
     }
 
+    /// For the gateway's own calls. A service that has added CBOR still takes its earlier protocol, and some servers
+    /// that stand in for AWS take only that.
+    pub fn plainest_protocol(self) -> Option<Protocol> {
+        self.protocols().iter().min_by_key(|protocol| matches!(protocol, Protocol::Cbor)).copied()
+    }
+
     pub fn input(self) -> &'static [Member] {
         self.service.members(self.model.input)
     }

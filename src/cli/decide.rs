@@ -1,6 +1,7 @@
 //! The commands that decide about actions.
 
 use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use clap::{Subcommand, ValueEnum};
@@ -90,6 +91,8 @@ pub enum Resolved {
     Failed,
 }
 
+const SCRIPT_PATIENCE: Duration = Duration::from_secs(10);
+
 impl Decide {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
@@ -144,6 +147,9 @@ pub async fn approve(client: &Client, id: ActionId, consent: &Consent) -> Result
     // A person is told what became of it. A script is not kept waiting for that.
     let wait = io::stdout().is_terminal();
     let card: Card = client.post(&format!("/actions/{id}/approve?wait={wait}"), consent).await?;
+    if card.is_undo() && card.state == State::Authorized {
+        return follow_undo(client, id, wait).await;
+    }
     say(match (card.state, card.waiting) {
         (State::HeldForReview, _) if card.digest != consent.digest => {
             format!("{id} was not sent. It is held again, because {}.", visible(&card.changed.join("; ")))
@@ -164,6 +170,25 @@ pub async fn approve(client: &Client, id: ActionId, consent: &Consent) -> Result
         ),
         _ => format!("Your approval of {id} is recorded. It needs another operator's too."),
     })
+}
+
+/// Prints each step's result as it comes. Only a person is kept for as long as it takes, and told by the exit status.
+async fn follow_undo(client: &Client, id: ActionId, is_patient: bool) -> Result<()> {
+    say(format_args!("Approved {id}. The gateway is carrying it out."))?;
+    let (began, mut told) = (Instant::now(), 0);
+    while let Ok(card) = client.get::<Card>(&format!("/actions/{id}")).await {
+        card.results.iter().skip(told).try_for_each(|result| say(visible(&result.to_string())))?;
+        told = card.results.len();
+        if card.state.is_final() {
+            ensure!(card.state == State::Succeeded || !is_patient, "not all of it was restored");
+            return Ok(());
+        }
+        if !is_patient && began.elapsed() > SCRIPT_PATIENCE {
+            break;
+        }
+        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_secs(1))).await;
+    }
+    say(format_args!("It goes on without this command. `countersign show {id}` says how far it is."))
 }
 
 pub async fn reject(client: &Client, id: ActionId, reason: Option<String>) -> Result<()> {

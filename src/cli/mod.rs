@@ -30,6 +30,7 @@ mod spool;
 mod store;
 mod tail;
 mod trial;
+mod undo;
 mod users;
 mod verify;
 
@@ -74,6 +75,8 @@ enum Command {
     Decide(decide::Decide),
     /// Stay open in a terminal, ring when a call is held, show its card, and take your decision
     Review,
+    /// Put back what agents changed. On a terminal, shows the card and asks; without one, prints the id of its hold
+    Undo(undo::Undo),
     #[command(flatten)]
     Grant(grant::Grant),
     #[command(flatten)]
@@ -138,6 +141,7 @@ impl Cli {
             Command::Backup(backup) => block_on(backup.run(&client()?)).map(done),
             Command::Decide(decide) => block_on(decide.run(&client()?)).map(done),
             Command::Review => block_on(review::run(&client()?)).map(done),
+            Command::Undo(undo) => block_on(undo.run(&client()?)).map(done),
             Command::Grant(grant) => block_on(grant.run(&client()?)).map(done),
             Command::Users(users) => block_on(users.run(&client()?)).map(done),
             Command::Console => block_on(sign_in_link(&client()?)).and_then(say).map(done),

@@ -179,6 +179,7 @@ async fn serve(
         // `run` can keep an agent from changing a file, but not from pointing a symbolic link elsewhere.
         rules_path: options.rules.map(std::fs::canonicalize).transpose()?,
         hold_wait: options.hold_wait.map(|Period(wait)| wait.unsigned_abs()),
+        keep_changes: options.keep_changes.map_or(SignedDuration::from_hours(30 * 24), |Period(time)| time),
         hold_expiry: options.hold_expiry.map_or(SignedDuration::from_hours(1), |Period(expiry)| expiry),
         host_names: options.host.iter().map(|host| host.to_ascii_lowercase()).chain(["localhost".into()]).collect(),
         hosts_files: Some(HostsFolder::within(folder.path())),

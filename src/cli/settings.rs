@@ -37,6 +37,9 @@ pub struct Options {
     /// How long a hold waits for a person, and an approval for its call [default: 1h]
     #[arg(long, value_name = "DURATION")]
     pub hold_expiry: Option<Period>,
+    /// How long a change can be listed and undone. With 0s nothing is kept, or read for that [default: 30d]
+    #[arg(long, value_name = "DURATION")]
+    pub keep_changes: Option<Period>,
     /// Keep state and log in PostgreSQL, to share them with other replicas [default: a file in the state folder]
     #[arg(long, value_name = "postgres://...")]
     pub store: Option<String>,
@@ -151,6 +154,7 @@ impl Options {
             upstream: self.upstream.or(file.upstream),
             hold_wait: self.hold_wait.or(file.hold_wait),
             hold_expiry: self.hold_expiry.or(file.hold_expiry),
+            keep_changes: self.keep_changes.or(file.keep_changes),
             store: self.store.or(file.store),
             memory: self.memory.or(file.memory),
             lookup_share: self.lookup_share.or(file.lookup_share),

@@ -18,10 +18,11 @@ use crate::action::grant::Given;
 use crate::action::review::{Consent, Declined};
 use crate::action::stop::{Lift, Stops};
 use crate::action::{ActionId, Card, Line, State};
-use crate::gateway::{Access, AccessError, AgentKey, GrantRequest, Halted, Lease, Operators, Shown};
+use crate::gateway::{Access, AccessError, AgentKey, GrantRequest, Halted, Lease, Operators, Shown, UndoProposed};
 use crate::listener::{Connection, Owner};
 use crate::rules::Offer;
 use crate::store::{Cursor, Log, Page, StoreError};
+use crate::undo::Selector;
 use crate::users::Name;
 use crate::users::keys::Key;
 use crate::users::operators::{Operator, Role};
@@ -106,6 +107,7 @@ pub fn routes() -> Router<Operators> {
         .route("/actions/{id}/reveal", post(reveal))
         .route("/actions/{id}/offers", get(offers))
         .route("/actions/{id}/grant", post(grant))
+        .route("/undo", post(undo))
         .route("/grants", get(grants))
         .route("/grants/{id}", delete(revoke_grant))
         .route("/stops", get(stops))
@@ -189,6 +191,10 @@ async fn offers(access: Access, Path(id): Path<ActionId>) -> ApiResult<Vec<Offer
 
 async fn grant(access: Access, Path(id): Path<ActionId>, Json(request): Json<GrantRequest>) -> ApiResult<Given> {
     access.grant(id, request).await.map(Json)
+}
+
+async fn undo(access: Access, Json(selector): Json<Selector>) -> ApiResult<UndoProposed> {
+    access.undo(selector).await.map(Json)
 }
 
 async fn grants(access: Access) -> ApiResult<Vec<Given>> {

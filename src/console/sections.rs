@@ -10,7 +10,7 @@ use super::steps;
 use crate::action::grant::Given;
 use crate::action::{ActionId, Approval, Card, Earlier, REMARKS, ShownTarget};
 use crate::catalog::Class;
-use crate::facts::{Creation, Role, Tier};
+use crate::facts::{Creation, Extent, Role, Tier};
 use crate::text::{and_more, counted};
 use crate::wire::Payload;
 
@@ -48,6 +48,7 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("operation", Context, [format!("{} ({})", card.operation, classes.join(", "))]),
         section("where", Context, [format!("account {}, {}, as {}", card.account, card.region, card.principal)]),
         production(card),
+        reversal(card),
         section("data", Context, data(card)),
         section("dependents", Context, dependents(card)),
         section("why", Context, [card.reason.clone()]),
@@ -120,6 +121,16 @@ fn production(card: &Card) -> Section {
         None => (Tone::Context, "not known"),
     };
     section("production", tone, [answer.to_owned()])
+}
+
+fn reversal(card: &Card) -> Section {
+    let is_whole = card.reversal.as_ref().is_some_and(|it| it.extent == Extent::Whole);
+    let tone = if is_whole || !card.classes.contains(Class::Destroy) || card.is_undo() {
+        Tone::Context
+    } else {
+        Tone::Warning
+    };
+    section("undo", tone, card.reversal.iter().map(ToString::to_string))
 }
 
 fn parameters(card: &Card) -> Vec<Row> {

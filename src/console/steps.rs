@@ -33,6 +33,9 @@ pub fn rows(step: &ShownStep) -> Vec<Row> {
 }
 
 pub fn progress(card: &Card) -> Vec<Row> {
+    if card.is_undo() {
+        return card.results.iter().map(|result| result.to_string().into()).collect();
+    }
     let Some(undone) = &card.undone else { return Vec::new() };
     let all = titles(&card.steps).len();
     let (done, word) = (all.saturating_sub(undone.len()), if card.state.is_final() { "NOT DONE" } else { "to do" });

@@ -8,6 +8,7 @@ use super::difference::Differences;
 use super::estimate::Estimate;
 use super::inspection::Inspection;
 use super::mark::Mark;
+use super::reversal::Reversal;
 use super::shared_tags;
 use super::step::ShownStep;
 use super::target::{Role, Target};
@@ -40,6 +41,9 @@ pub struct Facts {
     /// What a plan would do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<ShownStep>,
+    /// `None` for an operation that has no inverse.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reversal: Option<Reversal>,
     /// Only for a card.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub differences: Option<Box<Differences>>,

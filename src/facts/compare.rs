@@ -36,6 +36,9 @@ impl Facts {
         if readable.differences.as_ref().is_some_and(|it| it.unread) {
             readable.differences.clone_from(&approved.differences);
         }
+        if readable.reversal.as_ref().is_some_and(|it| it.unread) {
+            readable.reversal.clone_from(&approved.reversal);
+        }
         readable.compare(approved)
     }
 
@@ -76,7 +79,12 @@ impl Facts {
         });
         let steps = (self.steps != approved.steps)
             .then(|| Comparison::Changed("what is known of its steps has changed".into()));
-        each.chain(inspected).chain(assets).chain(values).chain(steps)
+        let reversals = self.reversal.iter().zip(&approved.reversal).filter(|(now, then)| now.extent < then.extent);
+        let reversal = reversals.map(|(now, _)| match now.unread {
+            true => Comparison::Unread("what would undo it could not be read again".into()),
+            false => Comparison::Changed(format!("it now {now}")),
+        });
+        each.chain(inspected).chain(assets).chain(values).chain(steps).chain(reversal)
     }
 
     /// For a call on another change set than the `approved` one: its facts, as if the two had one name and id.

@@ -46,6 +46,16 @@ impl Difference {
     pub fn new(target: &str, field: &str, current: Option<Value>, requested: Option<Value>) -> Self {
         Self { target: target.to_owned(), field: field.to_owned(), current, requested, ..Self::default() }
     }
+
+    /// For one from how a call left something to how it is now.
+    pub fn since(&self) -> String {
+        format!(
+            "{} was left as {}, and is now {}",
+            self.field,
+            in_brief(self.current.as_ref()),
+            in_brief(self.requested.as_ref())
+        )
+    }
 }
 
 impl Differences {

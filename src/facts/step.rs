@@ -23,6 +23,9 @@ pub struct ShownStep {
     /// It has calls that are not known.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_gap: bool,
+    /// An undo cannot take it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_left_out: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +45,7 @@ pub struct ShownCall {
 impl ShownStep {
     pub fn title(&self) -> String {
         let verb = match self.effect {
+            _ if self.is_left_out => "LEFT OUT",
             Effect::Add | Effect::Import => "add",
             Effect::Change => "change",
             Effect::Delete => "DELETE",

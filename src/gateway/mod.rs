@@ -9,6 +9,7 @@ mod start;
 mod tests;
 mod upkeep;
 
+pub use agents::UndoProposed;
 pub use operators::{Access, AccessError, AgentKey, Delivered, GrantRequest, Halted, Lease, Operators, Shown};
 pub use settings::Settings;
 pub use start::Gateway;

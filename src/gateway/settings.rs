@@ -17,6 +17,7 @@ pub struct Settings {
     /// The most that a held request waits, however patient its client.
     pub hold_wait: Option<Duration>,
     pub hold_expiry: SignedDuration,
+    pub keep_changes: SignedDuration,
     /// The names that agents reach the gateway by. A label in front of one is a bucket or a host prefix.
     pub host_names: Vec<String>,
     /// Where a confined agent learns the names of the accounts whose roles it assumes.

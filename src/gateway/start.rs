@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::agents::Agents;
+use super::agents::{Agents, Undoer};
 use super::operators::Operators;
 use super::settings::Settings;
 use super::shared::Shared;
@@ -35,6 +35,7 @@ impl Gateway {
         let shared = Arc::new(Shared::new(&settings, rules, store, vault, upstream, clock)?);
         let upkeep = Upkeep::start(shared.clone(), settings.first_token.clone()).await?;
         let agents = Arc::new(Agents::new(shared.clone(), upkeep.reconciler(), settings)?);
-        Ok(Self { agents, operators: Operators::new(shared), upkeep })
+        tokio::spawn(Undoer::follow(agents.clone()));
+        Ok(Self { operators: Operators::new(shared, agents.clone()), agents, upkeep })
     }
 }

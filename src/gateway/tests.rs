@@ -76,6 +76,7 @@ impl Running {
             assessor: None,
             rules_path: None,
             hold_wait: Some(Duration::ZERO),
+            keep_changes: SignedDuration::from_hours(1),
             hold_expiry: SignedDuration::from_hours(1),
             host_names: Vec::new(),
             hosts_files: None,

@@ -11,7 +11,7 @@ use crate::catalog::{self, Class, Member, Op, Shape};
 use crate::facts::Effect;
 use crate::findings::quoted;
 use crate::value::Value;
-use crate::wire::{self, Params};
+use crate::wire::{self, Call, Params};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,6 +65,21 @@ fn step(Listed { call, mut params, region }: Listed, number: usize, home: &str) 
     let call =
         PlannedCall { sha256, is_main: true, ..PlannedCall::new(op.id(), region, members(op, op.input(), &params)) };
     Ok((Step::new(format!("call {number}"), effect), call))
+}
+
+impl Plan {
+    /// Steps that the gateway has made itself, each with its address. They stay in their order.
+    pub fn of_calls(steps: impl Iterator<Item = (String, Effect, Vec<Call>)>) -> Result<Self, PlanError> {
+        let mut plan = Self::default();
+        for (address, effect, calls) in steps {
+            let planned = calls.iter().zip(1..).map(|(Call { op, region, params, .. }, number)| PlannedCall {
+                is_main: number == calls.len(),
+                ..PlannedCall::new(op.id(), region, members(*op, op.input(), params))
+            });
+            plan.push(Step::new(address, effect), planned.collect())?;
+        }
+        Ok(plan)
+    }
 }
 
 /// A client makes it up, and it changes nothing of what the call does.

@@ -8,6 +8,7 @@ mod coverage;
 mod creation;
 mod difference;
 mod format;
+mod inverse;
 mod lookup;
 mod naming;
 mod needed;
@@ -34,6 +35,10 @@ pub use difference::{
     undone_by,
 };
 pub use format::param_test::ParamTest;
+pub use inverse::{
+    Edit, Edits, Entries, Fate, Presence, ResourceEdit, Setting, Snapshot, Subject, UNDO_CONVENTIONS, differing,
+    foresee, may_leave_edits, may_make_undoable, same, subjects,
+};
 pub use lookup::gather::{Freshness, Gatherer, Scope};
 pub use lookup::lag::{SentTags, lag};
 pub use naming::references::targets;

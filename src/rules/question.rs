@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::Classes;
 use crate::cost;
-use crate::facts::{Estimate, Facts, Inspection, Preparation};
+use crate::facts::{Estimate, Extent, Facts, Inspection, Preparation};
 use crate::wire::Call;
 
 /// One call, with what is known about it.
@@ -43,6 +43,12 @@ impl<'a> Question<'a> {
     /// Empty for a call that was not shown to prepare anything.
     pub(super) fn prepares(&self) -> &'static str {
         self.facts.and_then(|facts| facts.prepares).map_or("", Preparation::name)
+    }
+
+    /// Whether all of it can be undone. `None` where the lookup for that failed.
+    pub(super) fn is_reversible(&self) -> Option<bool> {
+        let Some(reversal) = self.facts.and_then(|facts| facts.reversal.as_ref()) else { return Some(false) };
+        (!reversal.unread).then_some(reversal.extent == Extent::Whole)
     }
 
     /// `None` for a costly call that has no estimate.

@@ -20,6 +20,7 @@ pub struct RuleSet {
     /// Everything that a rule in force reads.
     enforced: BTreeSet<Input>,
     reads_history: bool,
+    reads_reversible: bool,
     slices: Slices,
 }
 
@@ -57,6 +58,11 @@ impl RuleSet {
     /// Whether any rule in force reads `context.prepares`.
     pub fn reads_prepares(&self) -> bool {
         self.enforced.contains(&Input::Prepares)
+    }
+
+    /// Whether any rule, a shadow too, reads `context.reversible`.
+    pub fn reads_reversible(&self) -> bool {
+        self.reads_reversible
     }
 
     /// Whether any rule in force reads the cost.
@@ -103,6 +109,7 @@ impl RuleSet {
         Self {
             enforced: rules.iter().filter(|rule| !rule.shadow).flat_map(|rule| rule.inputs.clone()).collect(),
             reads_history: read.iter().any(Input::is_history),
+            reads_reversible: read.contains(&Input::Reversible),
             slices: Slices::new(&rules),
             rules,
             digest,

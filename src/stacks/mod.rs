@@ -40,7 +40,7 @@ use self::source::StackReader;
 use self::types::TYPES;
 use self::walk::{Desired, Walk};
 use crate::catalog::{self, Class, Classes, Op};
-use crate::facts::{Effect, Facts, Inspection, Role, TagChange, Target, Unlisted};
+use crate::facts::{Effect, Facts, Inspection, Reversal, Role, TagChange, Target, Unlisted};
 use crate::recipes::{Freshness, Gatherer, Masks, Reader, Scope};
 use crate::value::Value;
 use crate::wire::{Call, Params};
@@ -88,6 +88,13 @@ pub fn only_drafts(call: &Call, facts: &Facts) -> bool {
 /// Whether the operation can give a stack new members.
 pub fn deploys(op: Op) -> bool {
     matches!(StackCall::of(op), Some(StackCall::Create | StackCall::Update | StackCall::Execute))
+}
+
+/// Where the stack's members settle it. A first deployment is undone by deleting its stack.
+pub fn reversal(inspection: &Inspection) -> Option<Reversal> {
+    inspection
+        .makes_stack
+        .then(|| Reversal::losing(["a member that its template retains, and what a custom resource does"]))
 }
 
 /// The handlers of resource types that the operation can have AWS run.

@@ -108,10 +108,8 @@ impl Upstream {
     }
 }
 
-/// A service that has added CBOR still takes its earlier protocol, and some servers that stand in for AWS take only that.
 fn protocol(op: Op) -> Result<Protocol, LookUpError> {
-    let earlier = op.protocols().iter().min_by_key(|protocol| matches!(protocol, Protocol::Cbor));
-    earlier.copied().ok_or_else(|| LookUpError::failed("the service has no protocol"))
+    op.plainest_protocol().ok_or_else(|| LookUpError::failed("the service has no protocol"))
 }
 
 /// Asked for an operation that it lacks, an emulator's web server answers for it, with no error code of AWS's.

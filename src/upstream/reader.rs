@@ -79,6 +79,10 @@ impl<'a> UpstreamReader<'a> {
         Self { deadline: Some(deadline), ..self }
     }
 
+    pub fn kept(&self) -> Option<&'a Kept> {
+        self.kept
+    }
+
     pub fn finish(self) -> Result<(), Unfinished> {
         self.unfinished.into_inner().map_or(Ok(()), Err)
     }

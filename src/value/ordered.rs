@@ -104,6 +104,14 @@ impl<V> OrderedMap<V> {
         }
     }
 
+    /// Removes the entry for `None`.
+    pub fn set(&mut self, key: &str, value: Option<V>) {
+        match value {
+            Some(value) => self.insert(key.to_owned(), value),
+            None => self.remove(key),
+        };
+    }
+
     pub fn clear(&mut self) {
         *self = Self::new();
     }

@@ -50,6 +50,13 @@ pub struct Outgoing {
     pub earlier_binding: Option<Op>,
 }
 
+impl Call {
+    /// One that the gateway makes up.
+    pub fn new(op: Op, region: &str, params: Params) -> Self {
+        Self { op, region: region.to_owned(), params, unknown: Vec::new(), payload: None }
+    }
+}
+
 impl Outgoing {
     /// With `body` in place of its own. `origin` is empty for a connection that already leads to the host.
     pub fn into_request<B>(self, origin: &str, body: B) -> http::Result<Request<B>> {

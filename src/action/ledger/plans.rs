@@ -20,6 +20,9 @@ pub const LEARNT: Table<Sealed> = Table::new("plan-learnt");
 /// By `agent/plan`: the plans whose resources their agent may still read back.
 pub const READ_BACK: Lapsing<(String, ActionId)> = Lapsing::new("plan-reads");
 
+/// By undo.
+pub const RUNS: Table<Run> = Table::new("undo-runs");
+
 const READ_BACK_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 /// All that a call needs of a plan's action, whose own row is large.
@@ -28,6 +31,19 @@ pub struct Approved {
     pub id: ActionId,
     pub since: Timestamp,
     pub expires: Timestamp,
+    /// Its approvers.
+    #[serde(default)]
+    pub by: Vec<String>,
+}
+
+/// Which node is carrying out an undo, and how far it is.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    pub node: String,
+    pub until: Timestamp,
+    /// The positions of the steps that have a result.
+    pub settled: Vec<usize>,
+    pub restored: usize,
 }
 
 /// By the position of each planned call.
@@ -53,11 +69,14 @@ pub(super) fn follow<'a>(
     let (id, key) = (action.id, key(&action.case.agent, action.id));
     if let Some(expires) = note.expires.filter(|_| state == State::Authorized) {
         let since = action.approvals.last().map_or(tx.now(), |approval| approval.time);
-        tx.keep(&APPROVED, &key, Approved { id, since, expires }, expires.duration_since(tx.now()))?;
+        let by = action.approvals.iter().map(|approval| approval.operator.clone()).collect();
+        tx.keep(&APPROVED, &key, Approved { id, since, expires, by }, expires.duration_since(tx.now()))?;
         if action.state != State::Authorized {
             let none = vec![0; action.case.steps().iter().map(|step| step.calls.len()).sum()];
             tx.put(&PROGRESS, id.as_str(), &Progress { released: none.clone(), done: none })?;
-            tx.keep(&READ_BACK, &key, (key.clone(), id), READ_BACK_LIFETIME)?;
+            if !action.case.is_by_operator() {
+                tx.keep(&READ_BACK, &key, (key.clone(), id), READ_BACK_LIFETIME)?;
+            }
         }
     }
     if !(state.is_final() && action.state == State::Authorized) {
@@ -69,6 +88,7 @@ pub(super) fn follow<'a>(
     }
     tx.forget(&APPROVED, &key)?;
     tx.remove(&PROGRESS, id.as_str())?;
+    tx.remove(&RUNS, id.as_str())?;
     let learnt = tx.view().keys(&LEARNT, &format!("{id}/"), &format!("{id}0"), usize::MAX)?;
     learnt.iter().try_for_each(|key| tx.remove(&LEARNT, key))?;
     Ok(Cow::Owned(Note { undone, ..note.clone() }))

@@ -60,6 +60,10 @@ impl Admission {
         Self { shared, shares: Shares::new(limits), host_names, is_tls }
     }
 
+    pub fn share_of(&self, agent: &str) -> Arc<Share> {
+        self.shares.of(agent)
+    }
+
     pub async fn admit(
         &self,
         parts: &Parts,

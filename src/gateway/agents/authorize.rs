@@ -9,6 +9,7 @@ use super::answer::Answer;
 use super::creating::{self, Before};
 use super::fingerprint::Fingerprints;
 use super::judge::{Judge, Judged, Look};
+use super::keeping::Replaced;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use super::waiting::{Standing, Waiting, take_in, until};
@@ -48,6 +49,7 @@ pub struct Release {
     /// What it was released with.
     pub case: Arc<Case>,
     pub before: Option<Box<Before>>,
+    pub replaced: Option<Arc<Replaced>>,
     pub ticket: Ticket,
 }
 
@@ -81,7 +83,7 @@ impl Authorizer {
             let (unscreen, grants) = (judged.case.decision.unscreen, judged.grants.clone());
             let (rules, kept) = (judged.rules.clone(), judged.kept.take());
             let is_on_several = judged.case.facts.as_ref().is_some_and(Facts::is_on_several);
-            let case = judged.case.clone();
+            let (case, replaced) = (judged.case.clone(), judged.replaced.clone());
             let (step, connection) = self.submit_with_connection(judge, proposal, judged, joined, sender).await?;
             let next = match step {
                 (ticket, Step::Send(released, sending)) => {
@@ -91,7 +93,7 @@ impl Authorizer {
                     return Ok(Authorized::Released {
                         released,
                         connection,
-                        release: Release { sending, unscreen, is_on_several, case, before, ticket },
+                        release: Release { sending, unscreen, is_on_several, case, before, replaced, ticket },
                     });
                 }
                 (_, Step::Keep(request, next)) => {
@@ -189,6 +191,7 @@ impl Authorizer {
     ) -> Result<(Ticket, Step<Identity>), Refusal> {
         let plan = plans::claim(&self.shared, judge, proposal, &mut judged)?;
         let secrets = judge.seal(proposal, &judged)?;
+        let draft = judged.replaced.as_ref().map(|it| it.draft(&self.shared, proposal)).transpose()?;
         let (Judged { case, rules, fresh, grants, .. }, mut request) = (judged, proposal.take_request()?);
         let conditions = case.facts.as_ref().map(|facts| recipes::conditions(&proposal.call, facts, &case.account));
         request.set_conditions(conditions.unwrap_or_default())?;
@@ -209,6 +212,7 @@ impl Authorizer {
             cap: action::grant::CostCap::of(&case, &rules, &proposal.call),
             plan,
             step: None,
+            draft,
             case,
             fresh,
             has_connection,
@@ -218,12 +222,11 @@ impl Authorizer {
         let shared = self.shared.clone();
         let (ticket, commit) = self.shared.gate.pass(proposal.agent(), || {
             self.shared.store.transact(move |tx| {
-                match keys::find(&tx.view(), &submission.key)?.filter(|key| !key.has_expired(tx.now())) {
-                    None => Ok(None),
-                    Some(_) if !Arc::ptr_eq(&rules, &shared.rules.get()) => {
-                        Ok(Some(Step::Keep(request, Next::Refresh)))
-                    }
-                    Some(_) => action::submit(tx, &shared.actions, submission, request).map(Some),
+                let has_key = keys::find(&tx.view(), &submission.key)?.is_some_and(|key| !key.has_expired(tx.now()));
+                match has_key || submission.case.is_by_operator() {
+                    false => Ok(None),
+                    true if !Arc::ptr_eq(&rules, &shared.rules.get()) => Ok(Some(Step::Keep(request, Next::Refresh))),
+                    true => action::submit(tx, &shared.actions, submission, request).map(Some),
                 }
             })
         })?;

@@ -26,6 +26,10 @@ pub enum Received {
 }
 
 impl Received {
+    pub fn is_success(&self) -> bool {
+        matches!(self, Self::Whole(_, Outcome::Succeeded { .. }) | Self::Streaming(..))
+    }
+
     /// What a successful answer says, if it came whole.
     pub fn results(&self, Proposal { call, protocol, .. }: &Proposal) -> Option<Params> {
         let Self::Whole(answer, Outcome::Succeeded { .. }) = self else { return None };

@@ -55,6 +55,10 @@ impl Fingerprints {
         self.bound_hash(proposal, "plan", plan)
     }
 
+    pub fn of_undo(&self, operator: &str, steps: &[u8]) -> String {
+        hex::encode(self.0.hash(&[operator.as_bytes(), steps]).split_at(16).0)
+    }
+
     pub fn opening_key(&self, proposal: &Proposal, claim: &str) -> String {
         format!("{}/{}", proposal.agent(), self.bound_hash(proposal, &proposal.call.region, claim.as_bytes()))
     }

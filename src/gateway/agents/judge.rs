@@ -15,6 +15,7 @@ use super::creating;
 use super::exchange::Received;
 use super::harmless;
 use super::inspect::Investigator;
+use super::keeping::{self, Replaced};
 use super::object_urls;
 use super::preparation;
 use super::proposal::{Proposal, Restored};
@@ -60,6 +61,8 @@ pub struct Judged {
     pub is_stale: bool,
     /// The grants whose permits match.
     pub grants: Vec<GrantMatch>,
+    /// What a change would replace.
+    pub replaced: Option<Arc<Replaced>>,
     /// What its lookups were answered, for a closer look straight after.
     pub kept: Option<Arc<Kept>>,
 }
@@ -204,6 +207,7 @@ impl Judge {
             store.view(|view| preparations::add_to(view, facts, call, account))?;
         }
         question.classes = lesser.unwrap_or(inspected);
+        let (kept, mut replaced) = (reader.kept(), None);
         reader.finish().map_err(|why| Refusal::Unavailable(why.to_string().into()))?;
         let lag = facts.as_mut().filter(|_| classes.is_change()).and_then(|facts| {
             let lag = recipes::lag(call, facts, account);
@@ -213,10 +217,14 @@ impl Judge {
         if let Some(facts) = facts.as_mut().filter(|_| needs == Needs::Creators) {
             creating::add_creators(&self.shared, facts, Asker { agent, account, region: &call.region }).await?;
         }
-        question.facts = facts.as_ref();
+        let (is_change, is_read_by_rules) = (question.classes.is_change(), rules.reads_reversible());
+        if let Some(facts) = facts.as_mut().filter(|_| is_change && is_read_by_rules) {
+            replaced = keeping::before(&self.shared, proposal, facts, kept).await;
+        }
+        let question = Question { facts: facts.as_ref(), ..question };
         let keys = rules.history_keys(&question);
         let history = (!keys.is_empty()).then(|| store.view(|view| action::history(view, keys))).transpose()?;
-        question.history = history.as_ref();
+        let mut question = Question { history: history.as_ref(), ..question };
 
         let (mut decision, classes) = (rules.decide(&question), question.classes);
         // A dry run of a snapshot must not pass for one.
@@ -236,6 +244,12 @@ impl Judge {
         let matches = given().filter_map(|grant| grant.matches(&rules, &question, &decision));
         let mut grants: Vec<GrantMatch> = matches.filter(|grant| grant.unscreens || !reads_back).collect();
         grants.sort_by_key(|grant| !grant.unscreens);
+
+        if let Some(facts) =
+            facts.as_mut().filter(|_| is_change && !is_read_by_rules && decision.verdict != Verdict::Deny)
+        {
+            replaced = keeping::before(&self.shared, proposal, facts, kept).await;
+        }
 
         let Masked { params, hides_values } =
             card.map_or_else(|| self.screen.mask_call(call, mask), |it| it.params(call));
@@ -266,6 +280,7 @@ impl Judge {
                 is_identified: needs == Needs::Creators,
                 is_stale: false,
                 grants,
+                replaced: replaced.map(Arc::new),
                 kept: None,
             },
             lag,
@@ -288,7 +303,7 @@ impl Judge {
         let Judged { case, fresh, grants, .. } = judged;
         // Such a hold is about to be judged again, with the facts for its card.
         let is_provisional = case.decision.verdict == Verdict::Hold && !*fresh && grants.is_empty();
-        let Some((assessor, hasher)) = &self.assessor else { return Ok(()) };
+        let Some((assessor, hasher)) = self.assessor.as_ref().filter(|_| !case.is_by_operator()) else { return Ok(()) };
         if case.decision.verdict == Verdict::Deny || is_provisional {
             return Ok(());
         }
@@ -341,7 +356,12 @@ impl Judge {
 
     /// The parameters as a card compares them.
     pub fn card_params(&self, call: &Call) -> Params {
-        CardMasks { screen: &self.screen, mask: &|secret| self.mask(secret) }.call(call)
+        self.card_masks(&|secret| self.mask(secret)).call(call)
+    }
+
+    /// `mask` is [`Self::mask`].
+    pub fn card_masks<'a>(&'a self, mask: &'a (dyn Fn(&[u8]) -> String + Sync)) -> CardMasks<'a> {
+        CardMasks { screen: &self.screen, mask }
     }
 
     pub fn mask_text(&self, text: &str) -> String {

@@ -11,6 +11,7 @@ mod fingerprint;
 mod harmless;
 mod inspect;
 mod judge;
+mod keeping;
 mod object_urls;
 mod outcome;
 mod pipeline;
@@ -23,6 +24,8 @@ mod replies;
 mod respond;
 mod secret_read;
 mod stand_in;
+mod undo;
 mod waiting;
 
 pub use pipeline::Agents;
+pub use undo::{UndoProposed, Undoer, propose as propose_undo};

@@ -13,10 +13,12 @@ use super::respond::Responder;
 use super::{plans, preparation};
 use crate::action::awaited::{self, Creations};
 use crate::action::settle::{self, Opens, Redirect, Settlement};
-use crate::action::{self, ActionId, Authority, Case, Code, Note, Notice, PlainRead, plan, preparations, repeats};
+use crate::action::{
+    self, ActionId, Authority, Case, Code, Note, Notice, PlainRead, changes, plan, preparations, repeats,
+};
 use crate::gateway::shared::Shared;
 use crate::gateway::upkeep::Reconciler;
-use crate::recipes;
+use crate::recipes::{self, Edits};
 use crate::shares::Share;
 use crate::wire::{self, Call};
 
@@ -95,7 +97,7 @@ impl Recorder {
         proposal: &Proposal,
         release: Release,
         received: Received,
-        made: Option<Creations>,
+        (made, edits): (Option<Creations>, Option<Edits>),
     ) -> Result<Answer, Refusal> {
         let id = release.sending.action;
         let outcome = outcome(proposal.classes.is_change(), &received);
@@ -131,6 +133,8 @@ impl Recorder {
             let Some(action) = sending.current(&tx.view())? else { return Ok(()) };
             learnt.map_or(Ok(()), |(id, (at, learnt))| plan::keep_learnt(tx, id, at, &learnt))?;
             made.map_or(Ok(()), |made| awaited::note(tx, &action, &made))?;
+            let edits = edits.filter(|edits| !edits.is_empty());
+            edits.map_or(Ok(()), |edits| changes::complete(tx, &shared.vault, &action, |kept| *kept = edits))?;
             settle::settle(tx, &shared.actions, action, outcome)
         });
         let recorded = recording.await;

@@ -19,7 +19,7 @@ use super::proposal::Proposal;
 use super::refusal::{self, Known, Refusal};
 use super::respond::Responder;
 use super::secret_read::Spare;
-use super::{creating, exchange, harmless, plans, preparation};
+use super::{creating, exchange, harmless, keeping, plans, preparation};
 use crate::action;
 use crate::catalog::{Class, Classes};
 use crate::gateway::settings::Settings;
@@ -30,10 +30,10 @@ use crate::screen::Screen;
 use crate::shares::may_step_aside;
 
 pub struct Agents {
-    shared: Arc<Shared>,
-    admission: Admission,
-    judge: Judge,
-    authorizer: Authorizer,
+    pub(super) shared: Arc<Shared>,
+    pub(super) admission: Admission,
+    pub(super) judge: Judge,
+    pub(super) authorizer: Authorizer,
     responder: Responder,
     recorder: Recorder,
 }
@@ -104,10 +104,18 @@ impl Agents {
         }
     }
 
-    async fn decide(self: &Arc<Self>, mut proposal: Box<Proposal>, parts: &Parts) -> Result<Answer, Refusal> {
+    pub(super) async fn decide(
+        self: &Arc<Self>,
+        mut proposal: Box<Proposal>,
+        parts: &Parts,
+    ) -> Result<Answer, Refusal> {
         // Gather facts, and ask the rules.
-        let is_planned = proposal.classes.is_change() && plans::is_expected(&self.shared, &proposal)?;
-        let mut judged = self.judge.judge(&proposal, if is_planned { Look::IDENTIFIED } else { Look::FIRST }).await?;
+        let look = match proposal.step {
+            Some(_) => Look::FRESH,
+            None if proposal.classes.is_change() && plans::is_expected(&self.shared, &proposal)? => Look::IDENTIFIED,
+            None => Look::FIRST,
+        };
+        let mut judged = self.judge.judge(&proposal, look).await?;
         if proposal.classes.is_change() && preparation::may_be_asset(&proposal, &judged.case, &judged.rules) {
             Box::pin(preparation::check_upload(&mut proposal)).await?;
             judged = Box::pin(self.judge.judge(&proposal, Look::FRESH)).await?;
@@ -159,8 +167,16 @@ impl Agents {
                     }
                     None => None,
                 };
+                let edits = match release.replaced.as_ref().filter(|_| received.is_success()) {
+                    Some(replaced) => {
+                        let made = made.as_ref().map_or(&[][..], |it| &it.made);
+                        Some(Box::pin(keeping::after(&self.shared, &proposal, &release.case, replaced, made)).await)
+                    }
+                    None => None,
+                };
                 // Screen, and record the outcome.
-                self.recorder.conclude(&self.authorizer, &self.responder, &proposal, release, received, made).await
+                let effects = (made, edits);
+                self.recorder.conclude(&self.authorizer, &self.responder, &proposal, release, received, effects).await
             }
             Ok(Authorized::Replay(notice)) => self.responder.replay(notice, &mut proposal.answer_memory).await,
             Err(refusal) => Err(Box::pin(proposal.drain(refusal)).await),

@@ -11,8 +11,9 @@ use tokio::time::Instant;
 use super::admission::{Admitted, CONTINUE_WAIT, DRAIN_LIMIT};
 use super::clients;
 use super::refusal::{Exposure, Refusal};
+use crate::action::plan::Candidate;
 use crate::action::settle::Opens;
-use crate::action::{Case, Request};
+use crate::action::{ActionId, Case, OPERATOR, Request};
 use crate::catalog::{Class, Classes, Protocol};
 use crate::gateway::shared::Caller;
 use crate::identity::Upload;
@@ -41,6 +42,8 @@ pub struct Proposal {
     pub exposure: Option<Exposure>,
     /// It is a step of a plan that is being proposed.
     pub is_planned: bool,
+    /// For a call of an undo: that undo, and which of its calls this is.
+    pub step: Option<Box<(ActionId, Candidate)>>,
     /// Set if it may upload an asset.
     pub is_named_for_content: Option<bool>,
     /// The address that the agent called, where an answer has to name one.
@@ -94,6 +97,7 @@ impl Proposal {
             restored,
             exposure: None,
             is_planned: false,
+            step: None,
             is_named_for_content: None,
             host: parts.headers.get(header::HOST).cloned(),
             user_agent: parts.headers.get(header::USER_AGENT).cloned(),
@@ -122,6 +126,7 @@ impl Proposal {
             restored: None,
             exposure: None,
             is_planned: true,
+            step: None,
             is_named_for_content: None,
             host: None,
             user_agent: None,
@@ -142,6 +147,10 @@ impl Proposal {
 
     pub fn agent(&self) -> &str {
         &self.caller.key.agent
+    }
+
+    pub fn is_by_operator(&self) -> bool {
+        self.agent().starts_with(OPERATOR)
     }
 
     /// Once it is judged, a large call counts for what it keeps, and no longer for what parsing it might take.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::action::review::Declined;
+use crate::gateway::agents::Agents;
 use crate::gateway::shared::{ReloadError, Shared, StopError};
 use crate::rules::RuleSet;
 use crate::store::{Log, StoreError, Tx};
@@ -14,6 +15,7 @@ use crate::users::operators::{Operator, Role};
 #[derive(Clone)]
 pub struct Access {
     pub(super) shared: Arc<Shared>,
+    pub(super) agents: Arc<Agents>,
     pub operator: Operator,
 }
 

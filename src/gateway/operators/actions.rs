@@ -70,7 +70,7 @@ impl Access {
             .ok_or_else(|| AccessError::Missing(format!("action {id}")))?;
         let mut card = open.map(|action| self.card(&action)).or_else(|| Card::recalled(id, &story));
         if let Some(card) = &mut card {
-            card.grants = story.grants;
+            (card.grants, card.results) = (story.grants, story.results);
             // It may have been sent on the approval of an earlier action.
             let earlier = story.lines.iter().find_map(|line| line.note.continues).filter(|_| card.approvals.is_empty());
             let earlier = earlier.map(|id| Story::find(&self.log(), id)).transpose()?.flatten();
@@ -161,6 +161,7 @@ impl Access {
         let reviewed = self.transact(work).await?.map(|action| self.card(&action));
         if action.case.is_plan() {
             self.shared.plans.forget();
+            self.shared.undo_approved.notify_one();
             self.shared.waiters.wake_agent(&action.case.agent);
         }
         self.shared.waiters.wake(&action.fingerprint);

@@ -6,6 +6,7 @@ mod deliveries;
 mod grants;
 mod sign_in;
 mod stops;
+mod undo;
 mod users;
 mod vitals;
 

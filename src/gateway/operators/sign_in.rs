@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::access::Access;
+use crate::gateway::agents::Agents;
 use crate::gateway::shared::Shared;
 use crate::store::StoreError;
 use crate::users::browsers::{self, SignedOut};
@@ -12,11 +13,12 @@ use crate::users::operators::{self, Operator};
 #[derive(Clone)]
 pub struct Operators {
     pub(super) shared: Arc<Shared>,
+    agents: Arc<Agents>,
 }
 
 impl Operators {
-    pub(in crate::gateway) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared }
+    pub(in crate::gateway) fn new(shared: Arc<Shared>, agents: Arc<Agents>) -> Self {
+        Self { shared, agents }
     }
 
     /// For a channel that has authenticated the operator in its own way.
@@ -65,6 +67,6 @@ impl Operators {
     }
 
     fn access(&self, operator: Operator) -> Access {
-        Access { shared: self.shared.clone(), operator }
+        Access { shared: self.shared.clone(), agents: self.agents.clone(), operator }
     }
 }

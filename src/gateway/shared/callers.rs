@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use jiff::Timestamp;
 use parking_lot::RwLock;
 
 use crate::clock::Clock;
@@ -28,6 +29,15 @@ pub struct Callers {
     vault: Arc<Vault>,
     upstream: Upstream,
     clock: Clock,
+}
+
+impl Caller {
+    /// For an operator's calls, which the gateway makes itself. They need no key, unless it is for a stand-in's session.
+    pub fn for_operator(name: &str, stand_in: Option<&Self>, now: Timestamp) -> Self {
+        let id = stand_in.map(|it| it.key.id.clone()).unwrap_or_default();
+        let key = Key { id, agent: name.into(), created: now, expires: None, stands_for: None, task: None };
+        Self { key, secret: Secret::new(String::new()), session: stand_in.and_then(|it| it.session.clone()) }
+    }
 }
 
 impl Callers {

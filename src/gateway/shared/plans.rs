@@ -41,6 +41,12 @@ pub struct SealedPlan {
     pub secrets: Params,
 }
 
+/// The part that an undo's has too.
+#[derive(Deserialize)]
+struct Masked {
+    secrets: Params,
+}
+
 /// What a card showed of a step.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Seen {
@@ -126,7 +132,7 @@ impl Plans {
     /// What its card masks.
     pub fn secrets(&self, action: &Action) -> Result<Params, StoreError> {
         let sealed = self.store.view(|view| action::secrets(view, action.id))?;
-        let opened = sealed.map(|sealed| self.vault.open::<SealedPlan>(&action.fingerprint, &sealed)).transpose()?;
+        let opened = sealed.map(|sealed| self.vault.open::<Masked>(&action.fingerprint, &sealed)).transpose()?;
         Ok(opened.map(|it| it.secrets).unwrap_or_default())
     }
 

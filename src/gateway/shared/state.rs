@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::callers::Callers;
 use super::following::Following;
@@ -41,6 +41,7 @@ pub struct Shared {
     pub following: Following,
     /// The actions that this process is sending now.
     pub out: Mutex<HashSet<ActionId>>,
+    pub undo_approved: Notify,
     pub closing: watch::Sender<bool>,
 }
 
@@ -55,7 +56,7 @@ impl Shared {
     ) -> anyhow::Result<Self> {
         let (vault, gate) = (Arc::new(vault), Arc::<Gate>::default());
         Ok(Self {
-            actions: action::Settings::new(settings.hold_expiry, &vault)?,
+            actions: action::Settings::new(settings.hold_expiry, settings.keep_changes, &vault)?,
             rules: RulesInForce::new(rules, settings.rules_path.clone(), store.clone()),
             grants: CompiledGrants::new(store.clone()),
             plans: Plans::new(store.clone(), vault.clone()),
@@ -65,6 +66,7 @@ impl Shared {
             requests: Requests::default(),
             following: Following::default(),
             out: Mutex::default(),
+            undo_approved: Notify::new(),
             closing: watch::Sender::new(false),
             clock,
             store,

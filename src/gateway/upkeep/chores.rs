@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use tokio::time::Instant;
 
-use crate::action::{Story, repair, review};
+use crate::action::{Story, changes, repair, review};
 use crate::gateway::shared::{Shared, members};
 use crate::store::{StoreError, Tx, View};
 use crate::users::keys;
@@ -19,7 +20,10 @@ const BATCH: usize = 256;
 /// Until the shutdown. What fails is tried again at the next tick.
 pub async fn keep_house(shared: Arc<Shared>) {
     let store = &shared.store;
-    let is_due = |view: &View<'_>| Ok(review::any_expired(view)? || view.needs_sweep()?);
+    let lifetime = shared.actions.keep_changes;
+    let is_due = |view: &View<'_>| {
+        Ok(review::any_expired(view)? || view.needs_sweep()? || changes::any_outdated(view, lifetime)?)
+    };
     for tick in 0_u64.. {
         if tick % 7200 == 0 {
             drop(store.transact(keys::sweep).await);
@@ -34,7 +38,7 @@ pub async fn keep_house(shared: Arc<Shared>) {
         for key in store.bad_rows() {
             drop(mend(&shared, key).await);
         }
-        while store.view(is_due).unwrap_or(false) && store.transact(tidy).await.is_ok() {}
+        while store.view(is_due).unwrap_or(false) && store.transact(move |tx| tidy(tx, lifetime)).await.is_ok() {}
         if tokio::time::timeout(TICK, shared.closing()).await.is_ok() {
             return;
         }
@@ -48,8 +52,9 @@ pub async fn follow_members(shared: Arc<Shared>) {
     }
 }
 
-fn tidy(tx: &mut Tx<'_>) -> Result<(), StoreError> {
+fn tidy(tx: &mut Tx<'_>, keep_changes: SignedDuration) -> Result<(), StoreError> {
     review::expire(tx, BATCH)?;
+    changes::sweep(tx, keep_changes, BATCH)?;
     tx.sweep(BATCH)
 }
 

@@ -9,12 +9,13 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::action::awaited::{self, Creations};
-use crate::action::{self, ActionId, Note, State, settle};
+use crate::action::{self, ActionId, Note, State, changes, settle};
 use crate::clock::later;
 use crate::gateway::shared::Shared;
 use crate::recipes::{self, Earlier, Probe, Succeeded};
 use crate::store::StoreError;
 use crate::upstream::UpstreamReader;
+use crate::wire::Call;
 
 pub struct Reconciler {
     shared: Arc<Shared>,
@@ -66,8 +67,13 @@ impl Reconciler {
                 }
             };
             let note = Note { evidence: Some(evidence), ..Note::default() };
+            let vault = self.shared.vault.clone();
             let settling = self.shared.store.transact(move |tx| match settle::reconcile(tx, id, succeeded, &note)? {
-                Ok(action) => made.map_or(Ok(()), |made| awaited::note(tx, &action, &made)),
+                Ok(action) => made.map_or(Ok(()), |(made, call)| {
+                    let (account, all) = (&action.case.account, awaited::with_stack(&made.made, &action.case));
+                    changes::complete(tx, &vault, &action, |edits| edits.add_made(&call, account, &all))?;
+                    awaited::note(tx, &action, &made)
+                }),
                 Err(_) => Ok(()),
             });
             drop(settling.await);
@@ -76,7 +82,7 @@ impl Reconciler {
     }
 
     /// The action's fingerprint, what a probe found, and what the call made. `None` once there is nothing to probe.
-    async fn probe(&self, id: ActionId) -> Option<(String, Probe, Option<Creations>)> {
+    async fn probe(&self, id: ActionId) -> Option<(String, Probe, Option<(Creations, Call)>)> {
         // Only those whose turn it is are in memory.
         let (_turn, shared) = (self.turns.acquire().await, self.shared.clone());
         let (action, call) = tokio::task::spawn_blocking(move || {
@@ -101,7 +107,7 @@ impl Reconciler {
             let succeeded = Succeeded { call: &call, account, facts, earlier: &Earlier::default(), between };
             let mut made = succeeded.made_unseen(&reader).await;
             succeeded.bind(&reader, &mut made).await;
-            creations = Some(Creations { made, since: between.0, is_old: false });
+            creations = Some((Creations { made, since: between.0, is_old: false }, call.clone()));
         }
         Some((action.fingerprint, probe, creations))
     }

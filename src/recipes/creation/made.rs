@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::binding::{Binding, creation_time, has_identity, is_creation_time};
 use super::earlier::Earlier;
 use super::key::{goes_by_arn, is_id, reads_arn};
-use super::making::{Making, is_trial};
+use super::making::{Making, is_trial, is_upsert};
 use crate::catalog::{Arn, Op, Path};
 use crate::facts::{Fact, Facts, Role, Target, Tier};
 use crate::recipes::format::embedded;
@@ -42,6 +42,10 @@ pub struct Made {
     named: Option<ResourceName>,
     /// The call would have succeeded too, had somebody else made it since it was looked for.
     may_be_old: bool,
+    /// It is a part that was not looked for, of a call that succeeds on one that exists.
+    is_unchecked: bool,
+    /// What the answer says of it.
+    item: Option<Params>,
 }
 
 impl Succeeded<'_> {
@@ -121,7 +125,9 @@ impl Succeeded<'_> {
                 let is_new = making.kind.inherits() || self.is_new(&named, item, may_be_old || is_chosen);
                 // A name that looks like an id must not pass for that.
                 let is_mimic = is_chosen && is_id(making.kind, &named.name);
-                (is_new && !is_mimic).then(|| Made::new(named, Some(item), !is_chosen, false))
+                let is_unchecked =
+                    making.kind.inherits() && !self.is_new(&named, item, is_upsert(making.kind, self.call.op));
+                (is_new && !is_mimic).then(|| Made { is_unchecked, ..Made::new(named, Some(item), !is_chosen, false) })
             });
             return new.collect();
         }
@@ -182,6 +188,18 @@ impl Made {
         embedded::kind("", &self.target.kind).inherits()
     }
 
+    pub(in crate::recipes) fn is_surely_new(&self) -> bool {
+        !self.is_unchecked && (self.binding.is_some() || self.is_part())
+    }
+
+    pub(in crate::recipes) fn named(&self) -> Option<&ResourceName> {
+        self.named.as_ref()
+    }
+
+    pub(in crate::recipes) fn item(&self) -> Option<&Params> {
+        self.item.as_ref()
+    }
+
     /// One that may be new, and may not.
     pub(super) fn unbound(target: Target) -> Self {
         Self { binding: None, ..Self::bound(Binding::Name, target) }
@@ -202,6 +220,8 @@ impl Made {
             binding: Some(binding),
             named: None,
             may_be_old: false,
+            is_unchecked: false,
+            item: None,
         }
     }
 
@@ -222,7 +242,7 @@ impl Made {
             false => Some(Binding::Identity(ids)),
             true => (is_unique || !has_identity(kind)).then_some(Binding::Name),
         };
-        Self { target, binding, named: Some(named), may_be_old }
+        Self { target, binding, named: Some(named), may_be_old, is_unchecked: false, item: item.cloned() }
     }
 }
 

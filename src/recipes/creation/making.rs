@@ -20,7 +20,7 @@ use crate::value::Value;
 use crate::wire::{Call, Params};
 
 /// One type that an operation makes.
-pub(super) struct Making {
+pub(in crate::recipes) struct Making {
     pub kind: &'static ResourceType,
     /// Where the answer describes each new one. By default, at its root.
     item: Option<Path>,
@@ -137,12 +137,12 @@ pub(super) fn is_upsert(kind: &ResourceType, op: Op) -> bool {
 }
 
 /// Whether the call has a parameter with which it makes or ends nothing, or something else.
-pub(super) fn is_trial(call: &Call, tier: Tier) -> bool {
+pub(in crate::recipes) fn is_trial(call: &Call, tier: Tier) -> bool {
     let mut guards = Targeting::of(call.op).calls.filter(|it| it.tier == tier).into_iter().flat_map(|it| &it.unprobed);
     call.params.get("DryRun") == Some(&Value::Bool(true)) || guards.any(|guard| guard.holds(&call.params))
 }
 
-fn is_plain_create(op: Op) -> bool {
+pub(in crate::recipes) fn is_plain_create(op: Op) -> bool {
     matches(COMMON.creation.operation.as_ref(), &op.model.name)
 }
 

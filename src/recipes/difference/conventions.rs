@@ -62,6 +62,11 @@ pub fn is_ordered(member: &str) -> bool {
     CONVENTIONS.ordered.is_match(member)
 }
 
+/// Whether this member sets only some of the attributes that a read gives.
+pub fn is_merged(member: &str) -> bool {
+    CONVENTIONS.merged.is_match(member) || CONVENTIONS.attribute_values.contains_key(member)
+}
+
 /// Of a CloudFormation type.
 pub fn secret_properties(kind: &str) -> &'static [Path] {
     CONVENTIONS.secret_properties.get(kind).map_or(&[], Vec::as_slice)

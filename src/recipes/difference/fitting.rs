@@ -131,7 +131,7 @@ impl Fitting {
         self.left_out.extend(current.and_then(|it| it.value).filter(|value| !is_empty(value)).map(|_| path));
     }
 
-    fn is_comparable(&self, member: &Member, current: Answered<'_>) -> bool {
+    pub fn is_comparable(&self, member: &Member, current: Answered<'_>) -> bool {
         let is_starred = |text: &str| text.len() > 2 && text.bytes().all(|byte| byte == b'*');
         match (self.service.shape(member.shape), current.shape) {
             (Shape::Structure(_), Shape::Structure(_)) => true,

@@ -10,8 +10,8 @@ mod settings;
 mod sources;
 mod values;
 
-pub use conventions::{is_dependent, is_ordered, secret_properties};
+pub use conventions::{is_dependent, is_merged, is_ordered, secret_properties};
 pub use listing::{compares, differences};
-pub use settings::{Masks, compare_settings};
-pub use sources::{getters, undone_by};
-pub use values::compare_values;
+pub use settings::{Current, Masks, compare_settings, setting_members};
+pub use sources::{getter, getters, undone_by, what_is_set};
+pub use values::{choice, compare_values, is_empty};

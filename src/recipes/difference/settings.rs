@@ -92,6 +92,59 @@ pub async fn compare_settings(
     Some(settings.compare(source, None))
 }
 
+/// The members of `setter` that neither name the resource nor say how the call is made.
+pub fn setting_members(op: Op, setter: Op, getter: Option<Op>, params: &Params) -> Vec<&'static Member> {
+    let specs = Targeting::of(op).calls.into_iter().flat_map(|it| it.on.iter().chain(&it.inside));
+    let paths = specs.flat_map(|spec| spec.path.iter().chain(&spec.account).chain(spec.within.iter().flatten()));
+    let mut naming = Vec::from_iter(paths.map(ToString::to_string));
+    naming.extend(getter.into_iter().flat_map(|getter| passed(getter, setter)).map(|it| it.name.clone()));
+    let pairs = CONVENTIONS.attribute_values.iter().filter(|(value, _)| params.contains_key(value));
+    naming.extend(pairs.map(|(_, name)| name.clone()));
+    let is_setting = |it: &&Member| {
+        !(it.idempotency_token
+            || it.location == Location::Uri
+            || naming.contains(&it.name)
+            || CONVENTIONS.manner.is_match(&it.name))
+    };
+    setter.input().iter().filter(is_setting).collect()
+}
+
+/// Every setting of a setter as it is now, in the shape of its request.
+pub struct Current {
+    pub values: Params,
+    /// The members of which the answer says nothing.
+    pub unknown: Vec<String>,
+}
+
+impl Current {
+    /// By the first read of `named`, or else by the call's getter. `None` if the resource is not there.
+    pub async fn read(
+        reader: &impl Reader,
+        call: &Call,
+        named: Option<&ResourceName>,
+    ) -> Result<Option<Self>, Failure> {
+        let getter = getter(call.op, |name| call.params.contains_key(name));
+        let source = match (named, getter) {
+            (Some(named), _) => Source::of_target(reader, named).await.transpose()?,
+            (None, Some(getter)) => Some(Source::of_getter(reader, getter, call).await?),
+            (None, None) => return Err(Failure::unfit("no read gives its values".into())),
+        };
+        let Some(source) = source else { return Ok(None) };
+        let (service, mut current) = (call.op.service, Self { values: Params::new(), unknown: Vec::new() });
+        let mut fitting = Fitting { service, unknown: Vec::new(), left_out: Vec::new() };
+        for member in setting_members(call.op, call.op, getter, &call.params) {
+            match source.answered().locate(member, service).filter(|it| fitting.is_comparable(member, *it)) {
+                Some(found) => {
+                    let value = fitting.fit(&member.name, (member, None), Some(found), true);
+                    current.values.extend(value.map(|value| (member.name.clone(), value)));
+                }
+                None => current.unknown.push(member.name.clone()),
+            }
+        }
+        Ok(Some(current))
+    }
+}
+
 fn only_gap(why: &str) -> Differences {
     Differences { gaps: vec![why.into()], ..Differences::default() }
 }
@@ -127,23 +180,6 @@ impl Settings<'_> {
 
     fn target(&self) -> &str {
         self.subject.map_or(&self.call.op.service.name, |subject| &subject.name)
-    }
-
-    /// Those that neither name the resource nor say how the call is made.
-    fn members(&self) -> Vec<&'static Member> {
-        let specs = Targeting::of(self.call.op).calls.into_iter().flat_map(|it| it.on.iter().chain(&it.inside));
-        let paths = specs.flat_map(|spec| spec.path.iter().chain(&spec.account).chain(spec.within.iter().flatten()));
-        let mut naming = Vec::from_iter(paths.map(ToString::to_string));
-        naming.extend(self.getter.into_iter().flat_map(|getter| passed(getter, self.setter)).map(|it| it.name.clone()));
-        let pairs = CONVENTIONS.attribute_values.iter().filter(|(value, _)| self.call.params.contains_key(value));
-        naming.extend(pairs.map(|(_, name)| name.clone()));
-        let is_setting = |it: &&Member| {
-            !(it.idempotency_token
-                || it.location == Location::Uri
-                || naming.contains(&it.name)
-                || CONVENTIONS.manner.is_match(&it.name))
-        };
-        self.setter.input().iter().filter(is_setting).collect()
     }
 
     /// The attribute that a member such as `AttributeValue` sets.
@@ -207,7 +243,7 @@ impl Settings<'_> {
     /// `params`, with each setting as `source` has it.
     fn fitted(&self, source: Option<&Source>, params: &Params, fitting: &mut Fitting) -> Params {
         let (mut fitted, is_own_request) = (params.clone(), self.setter == self.call.op);
-        for member in self.members() {
+        for member in setting_members(self.call.op, self.setter, self.getter, &self.call.params) {
             let (name, requested) = (&member.name, params.get(&member.name));
             let current = source.map(Source::answered).and_then(|answer| match self.attribute(name) {
                 Some(attribute) => answer.attribute(attribute),

@@ -34,12 +34,17 @@ pub fn fields(fields: &[Field], items: &[&Params]) -> Params {
 impl Field {
     /// `None` for an empty list too, because AWS leaves some out and not others.
     pub fn value(&self, items: &[&Params]) -> Option<Value> {
+        let mut value = self.in_order(items)?;
+        sort(&mut value);
+        value.as_array().is_none_or(|values| !values.is_empty()).then_some(value)
+    }
+
+    /// As AWS gave it.
+    pub fn in_order(&self, items: &[&Params]) -> Option<Value> {
         let found = items.iter().flat_map(|item| self.path.values(item));
         let mut values: Vec<_> = found.map(|value| self.read(value)).collect();
         let is_list = values.len() > 1 || self.path.steps().any(|step| step == "*");
-        let mut value = if is_list { Value::Array(values) } else { values.pop()? };
-        sort(&mut value);
-        value.as_array().is_none_or(|values| !values.is_empty()).then_some(value)
+        if is_list && !values.is_empty() { Some(Value::Array(values)) } else { values.pop() }
     }
 
     fn read(&self, value: &Value) -> Value {

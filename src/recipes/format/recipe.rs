@@ -152,6 +152,10 @@ impl Calls {
     pub fn makes(&self) -> bool {
         matches!(self.probe, Some(ProbeSpec::Made))
     }
+
+    pub fn deletes(&self) -> bool {
+        matches!(self.probe, Some(ProbeSpec::Gone))
+    }
 }
 
 impl Recipe {

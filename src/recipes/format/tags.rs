@@ -9,7 +9,7 @@ use super::relation::Relation;
 use crate::catalog::Path;
 use crate::facts::{Fact, TagChange, Target};
 use crate::value::Value;
-use crate::wire::Params;
+use crate::wire::{Call, Params};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -45,8 +45,14 @@ pub fn tags_at(path: &Path, params: &Params) -> Tags {
     edits_at(path, params).into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect()
 }
 
+/// Those in any of its members that is named for tags.
+pub fn given_tags(call: &Call) -> Tags {
+    let given = call.params.iter().filter(|(member, _)| member.contains("Tag") || member.starts_with("tag"));
+    given.flat_map(|(_, value)| tags_within(value)).collect()
+}
+
 /// The tags in a member of a request: a map of texts, or pairs of key and value at any depth.
-pub fn tags_within(value: &Value) -> Tags {
+fn tags_within(value: &Value) -> Tags {
     match value {
         Value::Array(items) => items.iter().flat_map(tags_within).collect(),
         Value::Object(tag) if KEY.iter().any(|key| tag.contains_key(key)) => {
@@ -67,6 +73,20 @@ impl TagEffect {
             None => TagChange::All,
             Some(keys) if keys.is_empty() => TagChange::None,
             Some(keys) => TagChange::Keys(keys),
+        }
+    }
+
+    /// The request says what it does to the tags of the resource that it names.
+    pub fn is_plain(&self) -> bool {
+        !matches!(self.verb, Verb::Copy | Verb::Unknown)
+    }
+
+    /// Where the request takes tags to set, or keys to remove. A call that does both takes the keys last.
+    pub fn path_for(&self, removes: bool) -> Option<&Path> {
+        match (self.verb, removes) {
+            (Verb::Set, false) | (Verb::Remove | Verb::RemoveOrClear, true) => self.paths.first(),
+            (Verb::Set, true) => self.paths.get(1),
+            _ => None,
         }
     }
 
@@ -138,8 +158,8 @@ impl TryFrom<String> for TagEffect {
     }
 }
 
-const KEY: [&str; 4] = ["Key", "key", "TagKey", "tagKey"];
-const VALUE: [&str; 4] = ["Value", "value", "TagValue", "tagValue"];
+pub const KEY: [&str; 4] = ["Key", "key", "TagKey", "tagKey"];
+pub const VALUE: [&str; 4] = ["Value", "value", "TagValue", "tagValue"];
 static NO_TAGS: Tags = Tags::new();
 
 /// From maps, from lists of key and value, or from lists of keys.

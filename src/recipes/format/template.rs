@@ -41,7 +41,7 @@ pub fn passes(test: &FieldTest, fields: Variables<'_>, variables: Variables<'_>)
     Some(passed)
 }
 
-fn value(template: &Value, variables: Variables<'_>) -> Option<Value> {
+pub fn value(template: &Value, variables: Variables<'_>) -> Option<Value> {
     match template {
         Value::String(string) => match string.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
             Some(variable) if !variable.contains('{') => variables(variable),

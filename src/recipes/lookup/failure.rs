@@ -1,6 +1,7 @@
 //! What it means that a lookup gave no answer.
 
 use crate::catalog::{LOOKUPS, Op};
+use crate::facts::{Fact, Target};
 use crate::recipes::format::resource_type::Read;
 use crate::recipes::naming::name::ResourceName;
 use crate::recipes::permissions::permission;
@@ -26,6 +27,15 @@ impl Failure {
 
     pub fn unfit(why: String) -> Self {
         Self { error: ReadError::Unfit(why.clone()), why }
+    }
+
+    /// For a target that was neither found nor absent.
+    pub fn of_target(target: Option<&Target>) -> Self {
+        let why = target.and_then(Target::why_unread).unwrap_or("no recipe reads it").to_owned();
+        match target.map(|target| &target.fact) {
+            Some(Fact::Failed(_)) => Self { error: ReadError::Unanswered(why.clone()), why },
+            _ => Self::unfit(why),
+        }
     }
 
     /// AWS says that nothing could have the name that `read` was given.

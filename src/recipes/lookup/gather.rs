@@ -144,6 +144,11 @@ pub async fn identify(reader: &impl Reader, call: &Call, home: Place, references
     Search { state: false, ..Search::anew(reader, call, home) }.targets(references).await
 }
 
+/// The same, with only the reads that rules need.
+pub async fn glance(reader: &impl Reader, call: &Call, home: Place, references: &[Reference]) -> Vec<Target> {
+    Search { state: false, identity: false, ..Search::anew(reader, call, home) }.targets(references).await
+}
+
 /// The same for one, with those that these links lead to.
 pub async fn identify_with(
     reader: &impl Reader,

@@ -12,7 +12,7 @@ use crate::catalog::{Class, LOOKUPS};
 use crate::clock::Clock;
 use crate::facts::{Fact, Facts, OwnTags, Resource, Role, Target};
 use crate::recipes::format::relation::Relation;
-use crate::recipes::format::tags::{Tags, tags_within};
+use crate::recipes::format::tags::{Tags, given_tags};
 use crate::recipes::naming::references::Reference;
 use crate::recipes::naming::targeting::Targeting;
 use crate::value::Value;
@@ -65,8 +65,7 @@ impl SentTags {
             return;
         }
         let destroys = call.op.model.classes.contains(Class::Destroy);
-        let given = call.params.iter().filter(|(member, _)| member.contains("Tag") || member.starts_with("tag"));
-        let given: Tags = given.flat_map(|(_, value)| tags_within(value)).collect();
+        let given = given_tags(call);
         if effect.is_none() && given.is_empty() && (!destroys || self.by_name.lock().is_empty()) {
             return;
         }

@@ -9,7 +9,7 @@ use crate::catalog::{self, Op, Path};
 use crate::facts::Tier;
 use crate::recipes::format::embedded::{self, COMMON};
 use crate::recipes::format::path::path_of;
-use crate::recipes::format::recipe::{Calls, MemberMeanings, ProbeSpec, Recipe};
+use crate::recipes::format::recipe::{Calls, MemberMeanings, Recipe};
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::resource_type::{TargetSpec, TypeSpec};
 use crate::wire::Params;
@@ -69,7 +69,7 @@ impl Targeting {
     }
 
     pub fn deletes(&self) -> bool {
-        self.calls.is_some_and(|calls| matches!(calls.probe, Some(ProbeSpec::Gone)))
+        self.calls.is_some_and(Calls::deletes)
     }
 
     /// The tier of the list of one call's targets. A member that the call leaves out names nothing.

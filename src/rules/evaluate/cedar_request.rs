@@ -73,6 +73,7 @@ impl<'a> CallContext<'a> {
             ("findings".to_owned(), RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))),
             ("cost".to_owned(), RestrictedExpression::new_long(dollars.unwrap_or(0))),
             ("prepares".to_owned(), text(question.prepares())),
+            ("reversible".to_owned(), RestrictedExpression::new_bool(question.is_reversible() == Some(true))),
             ("params".to_owned(), params),
         ]));
         let since = inputs.iter().filter_map(|input| {
@@ -98,6 +99,7 @@ impl<'a> CallContext<'a> {
             Input::Cost if !self.has_cost || self.question.estimate().is_none() && lacks_inspection() => {
                 return Some(Truth::Unknown(Gap::Unread));
             }
+            Input::Reversible if self.question.is_reversible().is_none() => return Some(Truth::Unknown(Gap::Failed)),
             Input::Effects if lacks_inspection() => return Some(Truth::Unknown(Gap::Unread)),
             Input::AgentHistory(_) if self.question.history.is_none() => return Some(Truth::Unknown(Gap::Unread)),
             Input::Param(path) => (path, false),

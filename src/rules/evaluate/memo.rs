@@ -57,7 +57,7 @@ impl Key {
         let is_covered = |input: &Input| match input {
             Input::Action(_) | Input::Agent | Input::Account | Input::Region | Input::Findings => true,
             Input::Param(_) | Input::HasParam(_) | Input::Kind | Input::Name | Input::Arn | Input::Tag(_) => true,
-            Input::Mark(_) | Input::Prepares | Input::Creator | Input::New => true,
+            Input::Mark(_) | Input::Prepares | Input::Reversible | Input::Creator | Input::New => true,
             Input::AgentHistory(_) | Input::TargetHistory(_) | Input::Cost | Input::Effects => false,
         };
         inputs.iter().all(is_covered).then_some(())?;
@@ -72,6 +72,7 @@ impl Key {
             findings,
             members,
             question.prepares(),
+            question.is_reversible(),
         ))
     }
 

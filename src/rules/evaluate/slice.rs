@@ -129,6 +129,7 @@ fn is_constant(rule: &Rule) -> bool {
 fn needs(rule: &Rule, op: Op) -> Needs {
     let of_input = |input: &Input| match input {
         Input::Creator => Needs::Creators,
+        Input::Reversible if op.possible_classes().is_change() => Needs::Facts,
         Input::Tag(_) | Input::Mark(_) | Input::New | Input::TargetHistory(_) => Needs::Facts,
         Input::Name | Input::Arn if !resource_types::has_exact_names(&op.service.name) => Needs::Facts,
         Input::Name | Input::Arn | Input::Kind => Needs::Targets,

@@ -20,6 +20,7 @@ pub enum Input {
     Findings,
     Cost,
     Prepares,
+    Reversible,
     /// The types of resource that a stack call adds, changes or deletes.
     Effects,
     /// The value at a path in `context.params`.
@@ -149,13 +150,14 @@ fn attribute(variable: &Var, names: &[&str], param: fn(Vec<String>) -> Input) ->
         (Var::Context, ["findings"]) => Input::Findings,
         (Var::Context, ["cost"]) => Input::Cost,
         (Var::Context, ["prepares"]) => Input::Prepares,
+        (Var::Context, ["reversible"]) => Input::Reversible,
         (Var::Context, ["adds" | "changes" | "deletes"]) => Input::Effects,
         (Var::Context, ["params", path @ ..]) if !path.is_empty() => {
             param(path.iter().map(|name| (*name).to_owned()).collect())
         }
         (Var::Context, _) => {
             return unknown(
-                "`context` has `account`, `region`, `findings`, `cost`, `adds`, `changes`, `deletes`, `prepares` and `params.Member`",
+                "`context` has `account`, `region`, `findings`, `cost`, `adds`, `changes`, `deletes`, `prepares`, `reversible` and `params.Member`",
             );
         }
         (Var::Resource, ["type"]) => Input::Kind,

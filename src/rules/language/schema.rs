@@ -143,6 +143,7 @@ fn action<'a>(groups: impl IntoIterator<Item = &'a str>, params: &Value) -> Valu
     let attributes = json!({
         "account": text, "region": text, "findings": set, "params": params,
         "cost": { "type": "Long" }, "adds": set, "changes": set, "deletes": set, "prepares": text,
+        "reversible": { "type": "Boolean" },
     });
     let context = json!({ "type": "Record", "attributes": attributes });
     json!({

@@ -8,7 +8,7 @@ use std::{fmt, fs};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::facts::{Change, Creation, Effect, Estimate, Fact, Facts, Inspection, Preparation, Resource};
+use crate::facts::{Change, Creation, Effect, Estimate, Fact, Facts, Inspection, Preparation, Resource, Reversal};
 use crate::rules::decision::{Decision, Verdict};
 use crate::rules::evaluate::history_keys;
 use crate::rules::language::error::LoadError;
@@ -102,6 +102,8 @@ struct Example {
     #[serde(default)]
     deletes: Vec<String>,
     prepares: Option<Preparation>,
+    #[serde(default)]
+    reversible: bool,
     expect: Verdict,
     rule: Option<String>,
     findings: Option<BTreeSet<String>>,
@@ -141,7 +143,7 @@ impl Example {
         let region = self.region.as_deref().unwrap_or("us-east-1").to_owned();
         let call = Call { op, region, params: self.params.clone(), unknown: Vec::new(), payload: None };
         let account = self.account.as_deref().unwrap_or("111122223333");
-        let facts = self.facts(&call, account)?;
+        let facts = Facts { reversal: self.reversible.then_some(Reversal::WHOLE), ..self.facts(&call, account)? };
         let (agent, classes) = (self.agent.as_deref().unwrap_or("agent"), op.classes(&call.params));
         let classes = facts.inspection.as_ref().map_or(classes, |inspection| stacks::classes(inspection, classes));
         let question = Question { agent, account, call: &call, classes, facts: Some(&facts), history: None };

@@ -68,6 +68,11 @@ impl View<'_> {
         Ok(rows.filter(|(_, kept)| kept.until > self.now()).map(|(_, kept)| kept.row).collect())
     }
 
+    /// Those of rows that have lapsed too.
+    pub fn keys_of<T>(&self, table: &Lapsing<T>, prefix: &str) -> Result<Vec<String>, StoreError> {
+        self.keys(&table.table, prefix, &past(prefix), usize::MAX)
+    }
+
     /// Whether [`Tx::sweep`] has work.
     pub fn needs_sweep(&self) -> Result<bool, StoreError> {
         Ok(!self.due(1)?.is_empty() || self.sample(SAMPLE)?.lapsed.len() >= SAMPLE / 4)
@@ -110,10 +115,7 @@ impl Tx<'_> {
     }
 
     pub fn forget_all<T>(&mut self, table: &Lapsing<T>, prefix: &str) -> Result<(), StoreError> {
-        self.view()
-            .keys(&table.table, prefix, &past(prefix), usize::MAX)?
-            .iter()
-            .try_for_each(|key| self.forget(table, key))
+        self.view().keys_of(table, prefix)?.iter().try_for_each(|key| self.forget(table, key))
     }
 
     /// Deletes up to `limit` lapsed rows of each kind.

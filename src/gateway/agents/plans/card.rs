@@ -8,18 +8,20 @@ use indexmap::IndexSet;
 use super::masks::Sensitive;
 use crate::action::Case;
 use crate::action::plan::Demands;
+use crate::catalog::{self, Classes};
 use crate::facts::{
-    Difference, Differences, Effect, Estimate, Fact, Facts, Mark, NEW, Resource, Role, ShownCall, ShownStep, Target,
-    money,
+    Difference, Differences, Effect, Estimate, Fact, Facts, Mark, NEW, Resource, Reversal, Role, ShownCall, ShownStep,
+    Target, money,
 };
 use crate::findings::Finding;
-use crate::gateway::shared::Seen;
+use crate::gateway::shared::{Seen, Shared};
 use crate::plans::{Plan, PlannedCall, Step};
 use crate::recipes;
 use crate::rules::{Budget, Decision, Verdict};
 use crate::text::{and_more, unquoted};
+use crate::upstream::Identity;
 use crate::value::Value;
-use crate::wire::{Call, Params};
+use crate::wire::{Call, Params, ParamsText};
 
 /// It takes the calls in their order.
 pub struct Outline<'a> {
@@ -36,7 +38,7 @@ pub struct Outline<'a> {
     /// The names to type, those of what holds data first.
     confirms: [IndexSet<String>; 2],
     budgets: BTreeMap<String, Budget>,
-    pub classes: crate::catalog::Classes,
+    pub classes: Classes,
 }
 
 pub struct Outlined {
@@ -46,9 +48,39 @@ pub struct Outlined {
     pub secrets: Params,
 }
 
+const MAX_DIFFERENCES: usize = 20;
 const MAX_REASONS: usize = 5;
 /// Past this many, an approver types the first name and how many more there are.
 const MAX_TYPED: usize = 3;
+
+/// The case of a plan or an undo, of this agent, as this identity, in this region.
+pub fn plan_case(
+    shared: &Shared,
+    operation: &'static str,
+    (agent, identity, region): (&str, &Identity, &str),
+    classes: Classes,
+    params: &Params,
+    facts: Facts,
+    decision: Decision,
+) -> Case {
+    Case {
+        agent: agent.to_owned(),
+        operation: operation.into(),
+        account: identity.account().to_owned(),
+        principal: identity.principal().to_owned(),
+        region: region.to_owned(),
+        classes,
+        params: ParamsText::of(params),
+        unknown_members: Vec::new(),
+        payload: None,
+        facts: Some(facts),
+        history: None,
+        decision: Arc::new(decision),
+        assessment: None,
+        rules_digest: shared.rules.get().digest().to_owned(),
+        catalog: catalog::version().into(),
+    }
+}
 
 impl<'a> Outline<'a> {
     pub fn new(sensitive: &'a Sensitive<'a>) -> Self {
@@ -66,6 +98,7 @@ impl<'a> Outline<'a> {
                 calls: Vec::new(),
                 is_state: *is_state,
                 has_gap: gap.is_some(),
+                is_left_out: false,
             }
         };
         let Plan { steps, .. } = sensitive.plan;
@@ -92,7 +125,7 @@ impl<'a> Outline<'a> {
     /// `case` is of the `sample`.
     pub fn add(&mut self, planned: &PlannedCall, sample: &Call, case: &Case) {
         let Some(address) = self.facts.steps.get(planned.step).map(|step| step.address.clone()) else { return };
-        self.classes = case.classes.iter().fold(self.classes, crate::catalog::Classes::with);
+        self.classes = case.classes.iter().fold(self.classes, Classes::with);
         self.add_decision(&address, planned, case);
         let mut remarks = self.add_facts(&address, planned, sample, case);
         let findings = case.decision.findings.iter().filter(|finding| !finding.accepted);
@@ -101,6 +134,11 @@ impl<'a> Outline<'a> {
         remarks.extend(
             recipes::opens(sample.op).then(|| "it is uploaded in parts, whose content is NOT CHECKED".to_owned()),
         );
+
+        let is_state = self.facts.steps.get(planned.step).is_some_and(|step| step.is_state);
+        if case.classes.is_change() && !is_state && !case.is_by_operator() {
+            remarks.extend(self.add_reversal(&address, planned, case));
+        }
 
         let [mut params, optional] = self.sensitive.planned(planned, sample);
         if sample.op.input().iter().any(|member| member.streaming) {
@@ -122,6 +160,38 @@ impl<'a> Outline<'a> {
             inspections.extend(case.facts.iter().flat_map(|facts| facts.inspection.clone()));
             targets.extend(case.targets().iter().map(identified));
         }
+    }
+
+    /// Returns what its step says, unless all of it can be undone. A new resource's settings go when it does.
+    fn add_reversal(&mut self, address: &str, planned: &PlannedCall, case: &Case) -> Option<String> {
+        let effect = self.facts.steps.get(planned.step)?.effect;
+        if !planned.is_main && effect != Effect::Change {
+            return None;
+        }
+        let own = case.facts.as_ref().and_then(|facts| facts.reversal.clone()).unwrap_or_default();
+        let remark = (own != Reversal::WHOLE).then(|| self.sensitive.text(&format!("{} {own}", planned.operation)));
+        let own =
+            Reversal { lost: Vec::from_iter(remark.as_ref().map(|_| format!("see {address}"))), unread: false, ..own };
+        self.facts.reversal = Reversal::of_all(self.facts.reversal.take().into_iter().chain([own]));
+        remark
+    }
+
+    pub fn remark(&mut self, step: usize, remark: String) {
+        self.facts.steps.get_mut(step).into_iter().for_each(|step| step.remarks.push(remark.clone()));
+    }
+
+    pub fn leave_out(&mut self, step: usize, why: &str, differences: impl Iterator<Item = String>) {
+        if let Some(step) = self.facts.steps.get_mut(step) {
+            step.is_left_out = true;
+            step.remarks.extend([why.to_owned()].into_iter().chain(differences.take(MAX_DIFFERENCES)));
+        }
+    }
+
+    /// The approver must type it, whatever the rules ask.
+    pub fn require_name(&mut self, step: usize, name: &str, why: String) {
+        let [stores, _] = &mut self.confirms;
+        stores.insert(name.to_owned());
+        self.remark(step, why);
     }
 
     fn add_decision(&mut self, address: &str, planned: &PlannedCall, case: &Case) {

@@ -5,5 +5,7 @@ mod masks;
 mod propose;
 mod steps;
 
+pub use card::{Outline, Outlined, plan_case};
+pub use masks::Sensitive;
 pub use propose::answer;
 pub use steps::{claim, is_expected, learn};

@@ -8,10 +8,10 @@ use futures_util::{StreamExt, stream};
 use http::Response;
 use http::header::CONTENT_TYPE;
 
-use super::card::{Outline, Outlined};
+use super::card::{Outline, Outlined, plan_case};
 use super::masks::Sensitive;
-use crate::action::{self, ActionId, Case, Code, Next, Notice, State, Submission, review};
-use crate::catalog::{self, Class};
+use crate::action::{self, ActionId, Code, Next, Notice, State, Submission, review};
+use crate::catalog::Class;
 use crate::facts::{Effect, Role, Target};
 use crate::gateway::agents::admission::PARSE_WAIT;
 use crate::gateway::agents::answer::{self, Answer};
@@ -26,7 +26,7 @@ use crate::rules::Verdict;
 use crate::text::clipped;
 use crate::upstream::Kept;
 use crate::value::{Value, json};
-use crate::wire::{self, Call, Params, ParamsText};
+use crate::wire::{self, Call, Params};
 
 /// Each is also a word of the answer.
 enum Standing {
@@ -82,7 +82,7 @@ async fn propose(
         }
     }
 
-    let (rules, sensitive) = (shared.rules.get(), Sensitive { judge, plan: &plan, later: Vec::new() });
+    let sensitive = Sensitive { judge, plan: &plan, later: Vec::new() };
     let outline = outline(&sensitive, proposal).await?;
     let classes = outline.classes;
     let Outlined { facts, mut decision, seen, secrets } = outline.finish();
@@ -99,23 +99,9 @@ async fn propose(
 
     let why = proposal.call.params.get("Why").and_then(Value::as_str);
     let why = why.map(|why| ("Why".to_owned(), sensitive.text(&judge.mask_text(&clipped(why, MAX_WHY))).into()));
-    let case = Case {
-        agent: proposal.agent().to_owned(),
-        operation: action::PLAN.into(),
-        account: proposal.identity.account().to_owned(),
-        principal: proposal.identity.principal().to_owned(),
-        region: proposal.call.region.clone(),
-        classes,
-        params: ParamsText::of(&why.into_iter().chain(remarks(&plan)).collect()),
-        unknown_members: Vec::new(),
-        payload: None,
-        facts: Some(facts),
-        history: None,
-        decision: Arc::new(decision),
-        assessment: None,
-        rules_digest: rules.digest().to_owned(),
-        catalog: catalog::version().into(),
-    };
+    let (whose, params) =
+        ((proposal.agent(), &proposal.identity, &*proposal.call.region), why.into_iter().chain(remarks(&plan)));
+    let case = plan_case(shared, action::PLAN, whose, classes, &params.collect(), facts, decision);
     // A plan that has been used is not the hold that its twin should join.
     let ids = Vec::from_iter(approved.iter().map(|plan| plan.id));
     let fingerprint = fingerprints.of_plan(proposal, &serde_json::to_vec(&(&plan, ids)).unwrap_or_default());

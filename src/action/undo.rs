@@ -1,0 +1,67 @@
+//! An approved undo while the gateway carries it out. It is a plan, so each call is released once.
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::ledger::plans::{APPROVED, RUNS, Run};
+use super::ledger::{self, Detail, unless_bad};
+use super::{ActionId, Event, Note, OPERATOR, State, review};
+use crate::clock::later;
+use crate::store::{StoreError, Tx, View};
+
+/// What became of one step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepResult {
+    pub step: String,
+    pub restored: bool,
+    /// Why not, or what is lost all the same.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+pub const STEP_EVENT: &str = "undo-step";
+/// Another replica takes over from one that has been silent for this long.
+pub const LEASE: SignedDuration = SignedDuration::from_secs(15);
+
+pub fn approved(view: &View<'_>) -> Result<Vec<ActionId>, StoreError> {
+    Ok(view.recall_all(&APPROVED, OPERATOR)?.iter().map(|it| it.id).collect())
+}
+
+/// Takes it on, or keeps it. Gives the steps that are settled, unless it has ended or another replica has it.
+pub fn claim(tx: &mut Tx<'_>, id: ActionId) -> Result<Option<Vec<usize>>, StoreError> {
+    if !approved(&tx.view())?.contains(&id) {
+        return Ok(None);
+    }
+    let run = unless_bad(tx.view().get(&RUNS, id.as_str()))?.unwrap_or_default();
+    if run.node != tx.node() && run.until > tx.now() {
+        return Ok(None);
+    }
+    let run = Run { node: tx.node().into(), until: later(tx.now(), LEASE), ..run };
+    tx.put(&RUNS, id.as_str(), &run).map(|()| Some(run.settled))
+}
+
+pub fn settle_step(tx: &mut Tx<'_>, id: ActionId, at: usize, result: &StepResult) -> Result<(), StoreError> {
+    tx.log(&Event::new(STEP_EVENT, json!({ "about": id, "result": result })))?;
+    let Some(mut run) = unless_bad(tx.view().get(&RUNS, id.as_str()))? else { return Ok(()) };
+    run.settled.push(at);
+    run.restored += usize::from(result.restored);
+    tx.put(&RUNS, id.as_str(), &run)
+}
+
+/// It has `FAILED` if a step that its card promised was not restored.
+pub fn finish(tx: &mut Tx<'_>, id: ActionId, promised: usize) -> Result<(), StoreError> {
+    let Ok(mut action) = review::open(tx, id, &[State::Authorized])? else { return Ok(()) };
+    let restored = unless_bad(tx.view().get(&RUNS, id.as_str()))?.unwrap_or_default().restored;
+    let end = if restored >= promised { State::Succeeded } else { State::Failed };
+    let note = Note::because(format!("{restored} of {} restored", crate::text::counted(promised, "step")));
+    ledger::advance(tx, &mut action, &[State::Executing, end], Detail::Brief, &note)
+}
+
+impl std::fmt::Display for StepResult {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (word, colon) =
+            (if self.restored { "restored" } else { "NOT RESTORED" }, if self.detail.is_empty() { "" } else { ": " });
+        write!(f, "{word}, {}{colon}{}", self.step, self.detail)
+    }
+}

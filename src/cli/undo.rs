@@ -1,0 +1,70 @@
+//! `undo`: an operator has changes put back.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, bail};
+
+use super::client::Client;
+use super::common::say;
+use super::decide::{approve, consent};
+use super::settings::Period;
+use crate::action::{ActionId, Card};
+use crate::clock::{Clock, later};
+use crate::console::api::Rejection;
+use crate::gateway::UndoProposed;
+use crate::text::visible;
+use crate::undo::Selector;
+use crate::users::Name;
+
+#[derive(clap::Args)]
+pub struct Undo {
+    /// The actions to undo, as `changes` lists them
+    #[arg(value_name = "ID")]
+    ids: Vec<ActionId>,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// Only this agent's changes
+    #[arg(long, value_name = "NAME")]
+    agent: Option<Name>,
+    /// Only those of the last so long, such as 1h
+    #[arg(long, value_name = "DURATION")]
+    since: Option<Period>,
+    /// Only those that this plan released
+    #[arg(long, value_name = "ID")]
+    plan: Option<ActionId>,
+}
+
+impl Which {
+    pub fn selector(self, ids: Vec<ActionId>) -> Selector {
+        let since = self.since.map(|Period(since)| later(Clock::default().now(), -since));
+        Selector { ids, agent: self.agent.map(|name| name.to_string()), since, plan: self.plan }
+    }
+}
+
+impl Undo {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let id = match client.post("/undo", &self.which.selector(self.ids)).await? {
+            UndoProposed::Held(id) => id,
+            UndoProposed::Nothing(reasons) if reasons.is_empty() => return say("There is nothing to undo."),
+            UndoProposed::Nothing(reasons) => {
+                reasons.iter().try_for_each(|reason| say(visible(&reason.to_string())))?;
+                bail!("none of it can be undone");
+            }
+        };
+        if !io::stdin().is_terminal() {
+            writeln!(io::stderr(), "The undo is held. `countersign show {id}` has its card, and `approve` runs it.")?;
+            return say(id);
+        }
+        match consent(client, id, None, None, "Undo").await {
+            Ok(consent) => approve(client, id, &consent).await,
+            Err(_) => {
+                client.post::<Card>(&format!("/actions/{id}/reject"), &Rejection { reason: None }).await?;
+                bail!("nothing was undone")
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The reads before and after a change that let it be undone.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::proposal::Proposal;
+use crate::action::changes::Draft;
+use crate::action::{Case, awaited, ownership};
+use crate::facts::{Facts, Reversal};
+use crate::gateway::shared::Shared;
+use crate::recipes::{self, Edits, Fate, Made, Subject};
+use crate::upstream::{Kept, UpstreamReader};
+use crate::vault::VaultError;
+
+/// What a change acts on and replaces. It may hold secrets.
+pub struct Replaced {
+    subjects: Vec<Subject>,
+    pub edits: Edits,
+}
+
+/// How long these reads may keep the agent waiting. A call that outlasts the first cannot be undone.
+const PATIENCE_BEFORE: Duration = Duration::from_secs(10);
+const PATIENCE_AFTER: Duration = Duration::from_secs(3);
+
+/// Says in the facts whether the change can be undone. `None` for one that is only counted.
+pub async fn before(shared: &Shared, proposal: &Proposal, facts: &mut Facts, kept: Option<&Kept>) -> Option<Replaced> {
+    let Proposal { call, identity, .. } = proposal;
+    if !shared.actions.keeps_changes() || proposal.is_by_operator() {
+        facts.reversal = Some(Reversal::none(if proposal.is_by_operator() {
+            "it is part of an undo"
+        } else {
+            "changes are not kept"
+        }));
+        return None;
+    }
+    let may_create = awaited::may_create(call.op);
+    if !(may_create || recipes::may_leave_edits(call.op)) {
+        return None;
+    }
+    let (account, subjects) = (identity.account(), recipes::subjects(call, facts, identity.account()));
+    let is_watched = |subject: &Subject| {
+        !proposal.is_planned && shared.store.view(|view| ownership::is_owned(view, &subject.key)).unwrap_or(false)
+    };
+    let reader = reader(shared, proposal, PATIENCE_BEFORE).keeping(kept);
+    let foreseen = Box::pin(recipes::foresee(&reader, (call, facts, account), &subjects, is_watched)).await;
+    facts.reversal = facts.inspection.as_ref().and_then(crate::stacks::reversal).or(foreseen.reversal);
+    Draft::is_needed(&subjects, &foreseen.edits, may_create).then_some(Replaced { subjects, edits: foreseen.edits })
+}
+
+/// For a change that has succeeded.
+pub async fn after(shared: &Shared, proposal: &Proposal, case: &Case, replaced: &Replaced, made: &[Made]) -> Edits {
+    let (mut edits, kept) = (replaced.edits.clone(), Kept::new(&proposal.share));
+    let reader = reader(shared, proposal, PATIENCE_AFTER).keeping(Some(&kept));
+    edits.observe(&reader, &proposal.call, &case.account, &awaited::with_stack(made, case)).await;
+    edits
+}
+
+impl Replaced {
+    pub fn draft(&self, shared: &Shared, proposal: &Proposal) -> Result<Box<Draft>, VaultError> {
+        let edits =
+            (!self.edits.is_empty()).then(|| shared.vault.seal(&proposal.fingerprint, &self.edits)).transpose()?;
+        let mut subjects = self.subjects.clone();
+        if subjects.iter().all(|it| it.fate == Fate::Used) && self.edits.is_empty() {
+            let Proposal { call, identity, .. } = proposal;
+            subjects.push(Subject::of_service(&call.op.service.name, identity.account(), &call.region));
+        }
+        Ok(Box::new(Draft { subjects, edits }))
+    }
+}
+
+fn reader<'a>(shared: &'a Shared, proposal: &'a Proposal, patience: Duration) -> UpstreamReader<'a> {
+    let reader = UpstreamReader::new(&shared.upstream, &proposal.identity, Some(&proposal.share));
+    reader.for_facts(proposal.agent()).until(Instant::now() + patience)
+}

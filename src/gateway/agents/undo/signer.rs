@@ -1,0 +1,48 @@
+//! The gateway as the caller of an operator's calls.
+
+use std::sync::Arc;
+
+use crate::gateway::agents::admission::Admitted;
+use crate::gateway::agents::proposal::Proposal;
+use crate::gateway::agents::refusal::Refusal;
+use crate::gateway::shared::{Caller, Shared};
+use crate::shares::Share;
+use crate::upstream::{Identity, UpstreamReader};
+use crate::vault;
+use crate::wire::{self, Call, Decoded};
+
+pub struct Signer {
+    caller: Arc<Caller>,
+    share: Arc<Share>,
+    pub identity: Identity,
+}
+
+impl Signer {
+    /// `name` is the operator's, as an action has it. If the agent `key` stands for a session that still lasts, that
+    /// signs, since the gateway's own role may not be able to undo what it did.
+    pub async fn new(shared: &Shared, share: Arc<Share>, name: &str, key: &str) -> Result<Self, Refusal> {
+        let session = shared
+            .callers
+            .holder_of(key)?
+            .filter(|it| it.key.stands_for.is_some() && !it.key.has_expired(shared.clock.now()));
+        let caller = Arc::new(Caller::for_operator(name, session.as_deref(), shared.clock.now()));
+        Ok(Self { identity: shared.callers.identity(&caller).await?, caller, share })
+    }
+
+    pub fn reader<'a>(&'a self, shared: &'a Shared) -> UpstreamReader<'a> {
+        UpstreamReader::new(&shared.upstream, &self.identity, Some(&self.share)).for_facts(&self.caller.key.agent)
+    }
+
+    /// With the tokens that an SDK would make up.
+    pub fn propose(&self, mut call: Call) -> Result<Box<Proposal>, Refusal> {
+        for member in call.op.input().iter().filter(|member| member.idempotency_token) {
+            call.params.insert(member.name.clone(), vault::uuid()?.into());
+        }
+        let protocol = call.op.plainest_protocol().ok_or_else(|| Refusal::Malformed("it has no protocol".into()))?;
+        let outgoing = wire::encode_in(call.op, protocol, &call.params)?;
+        let (caller, share, memory) = (self.caller.clone(), self.share.clone(), self.share.memory_for_call());
+        let decoded = Decoded { call, protocol, outgoing };
+        let admitted = Admitted { caller, share, memory, received: 0, decoded, upload: None };
+        Ok(Proposal::new(admitted, self.identity.clone(), None, &http::Request::new(()).into_parts().0))
+    }
+}

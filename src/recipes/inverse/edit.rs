@@ -1,0 +1,96 @@
+//! What one call did to one setting.
+
+use serde::{Deserialize, Serialize};
+
+use super::entries::{Entries, agree, differing};
+use super::setting::Setting;
+use super::subject::Subject;
+use crate::wire::{Call, Params};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Edit {
+    pub subject: Subject,
+    pub setting: Setting,
+    /// With its subject's key, the same for each edit of this setting.
+    pub id: String,
+    pub before: Entries,
+    /// `None` until it is seen.
+    pub after: Option<Entries>,
+    /// The only entries that the call can have changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) keys: Option<Vec<String>>,
+    /// The call, until a read has shown what it asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) asked: Option<(String, Params)>,
+    /// What putting it back does not restore.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<String>,
+}
+
+impl Edit {
+    /// The keys of the entries that the call changed, as far as that is known.
+    pub fn changed(&self) -> Vec<&String> {
+        self.after.iter().flat_map(|after| differing(&self.before, after)).filter(|key| self.may_change(key)).collect()
+    }
+
+    /// AWS did not show any change when it had answered. Either there was none, or its answers lagged.
+    pub fn is_unseen(&self) -> bool {
+        self.asked.is_some() && self.changed().is_empty()
+    }
+
+    /// Whether something that it may have changed is not as it was before.
+    pub fn may_have_changed(&self, now: &Entries) -> bool {
+        differing(&self.before, now).any(|key| self.may_change(key))
+    }
+
+    /// Whether it accounts for an entry of a setting of its resource.
+    pub fn explains(&self, setting: &Setting, key: &str) -> bool {
+        let is_own = setting.title() == self.setting.title();
+        is_own && (self.is_unseen() && self.may_change(&key.to_owned()) || self.changed().iter().any(|it| *it == key))
+            || !key.is_empty() && self.setting.names().values().any(|name| name.as_str() == Some(key))
+    }
+
+    /// Takes a read from just after the call.
+    pub(super) fn observe(&mut self, seen: Entries) {
+        if self.is_as_asked(&seen) {
+            self.asked = None;
+        }
+        self.after = Some(seen);
+    }
+
+    /// Takes a later read for what the call left, if that is what the call asked for.
+    pub fn catch_up(&mut self, later: &Entries) {
+        if self.asked.is_some() && self.is_as_asked(later) {
+            (self.after, self.asked) = (Some(later.clone()), None);
+        }
+    }
+
+    /// Whether the call that would lead from `before` to `seen` is the one that was made.
+    fn is_as_asked(&self, seen: &Entries) -> bool {
+        let Some((operation, params)) = &self.asked else { return true };
+        let mut wanted = self.before.clone();
+        let mut is_changed = false;
+        for key in differing(&self.before, seen).filter(|key| self.may_change(key)) {
+            wanted.set(key, seen.get(key).cloned());
+            is_changed = true;
+        }
+        // With no change to see, the call may have asked for what was there.
+        let from = if is_changed { self.before.clone() } else { self.without_own(seen) };
+        let is_it = |call: &Call| call.op.id() == operation && agree(&call.params, params);
+        self.setting.calls(&from, &wanted).is_ok_and(|calls| {
+            calls.iter().any(is_it) && (is_changed || self.keys.is_some() || seen.len() == 1 && seen.contains_key(""))
+        })
+    }
+
+    fn without_own(&self, entries: &Entries) -> Entries {
+        entries
+            .iter()
+            .filter(|(key, _)| !self.may_change(key))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    }
+
+    fn may_change(&self, key: &String) -> bool {
+        self.keys.as_ref().is_none_or(|keys| keys.contains(key))
+    }
+}

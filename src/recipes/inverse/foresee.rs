@@ -1,0 +1,375 @@
+//! Reads what a change is about to replace, and afterwards what it left.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, OnceLock};
+
+use futures_util::future::{join, join_all};
+use serde::{Deserialize, Serialize};
+
+use super::edit::Edit;
+use super::entries::Entries;
+use super::fitted::{self, Fitted};
+use super::format::{COMMON, inverses, resource_spec};
+use super::resource::{ResourceEdit, is_deletable};
+use super::reviewed::{self, Touched};
+use super::setting::{Kind, Setting};
+use super::subject::{Fate, Subject};
+use super::tags::{self, Tagged};
+use crate::catalog::{self, Class, Op};
+use crate::facts::{Extent, Fact, Facts, NEW, Reversal, Role};
+use crate::recipes::creation::made::Made;
+use crate::recipes::creation::making::{Making, is_plain_create, is_trial};
+use crate::recipes::format::relation::Relation;
+use crate::recipes::lookup::failure::Failure;
+use crate::recipes::naming::references::Reference;
+use crate::recipes::naming::targeting::Targeting;
+use crate::recipes::reader::Reader;
+use crate::text::unquoted;
+use crate::wire::Call;
+
+/// All that is kept of one call, to undo it. It may hold secrets.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Edits {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<Edit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<ResourceEdit>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Foreseen {
+    pub edits: Edits,
+    /// `None` for an operation that has no inverse.
+    pub reversal: Option<Reversal>,
+}
+
+/// What says how to undo an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Reviewed,
+    Delete,
+    Tags,
+    Setter,
+}
+
+/// Each takes lookups before the call and after it.
+const MAX_SETTINGS: usize = 200;
+const MAX_BYTES: usize = 2 << 20;
+
+/// `None` for an operation that has no inverse.
+pub fn inverse_source(op: Op) -> Option<Source> {
+    type ByOperation = HashMap<&'static str, OnceLock<Option<Source>>>;
+    static BY_SERVICE: LazyLock<HashMap<&str, OnceLock<ByOperation>>> =
+        LazyLock::new(|| catalog::names().map(|service| (service, OnceLock::new())).collect());
+    let operations = BY_SERVICE
+        .get(&*op.service.name)?
+        .get_or_init(|| op.service.ops().map(|op| (op.id(), OnceLock::new())).collect());
+    *operations.get(op.id())?.get_or_init(|| match () {
+        () if !op.possible_classes().is_change() || inverses(&op.service.name).never.contains_key(&op.model.name) => {
+            None
+        }
+        () if reviewed::changers(op).next().is_some() => Some(Source::Reviewed),
+        () if may_make_undoable(op) => Some(Source::Delete),
+        () if tags::is_tagger(op) => tags::are_undoable(op).then_some(Source::Tags),
+        () => fitted::setter(op).map(|_| Source::Setter),
+    })
+}
+
+/// False for an operation that only sends something, or works inside a resource in a way that has no inverse.
+pub fn may_leave_edits(op: Op) -> bool {
+    let is_on = |(relation, _): &(Relation, _)| *relation == Relation::On;
+    Targeting::of(op).specs.iter().any(is_on) && !COMMON.running.is_match(&op.model.name)
+        || inverse_source(op).is_some()
+        || inverses(&op.service.name).never.contains_key(&op.model.name)
+}
+
+/// Whether it can make something that an undo could delete.
+pub fn may_make_undoable(op: Op) -> bool {
+    Making::of(op).iter().any(|making| is_undone_by_deleting(op, making))
+}
+
+fn is_undone_by_deleting(op: Op, making: &Making) -> bool {
+    let is_reviewed = resource_spec(making.kind).is_some_and(|spec| spec.delete.is_some());
+    let is_streamed = op.input().iter().any(|member| member.streaming);
+    (is_reviewed || !COMMON.running.is_match(&op.model.name) && !is_streamed)
+        && !inverses(&op.service.name).never.contains_key(&op.model.name)
+        && is_deletable(making.kind)
+}
+
+/// `subjects` has one for each target. `is_watched` says whether the gateway made one, and may come to delete it.
+pub async fn foresee(
+    reader: &impl Reader,
+    (call, facts, account): (&Call, &Facts, &str),
+    subjects: &[Subject],
+    is_watched: impl Fn(&Subject) -> bool,
+) -> Foreseen {
+    let references = Reference::all(call, account);
+    let named = || references.iter().zip(subjects).filter(|(it, _)| it.relation == Relation::On);
+    let watched =
+        named().filter(|(_, subject)| subject.fate == Fate::Changed && is_watched(subject)).take(MAX_SETTINGS);
+    let watched = Vec::from_iter(watched.map(|(it, subject)| ResourceEdit::changed(subject.clone(), &it.named)));
+    let resources = join_all(watched.into_iter().map(async |mut edit| {
+        edit.before = edit.glance(reader, call).await;
+        edit
+    }));
+    let foresight = Foresight { call, facts, account, references: &references, subjects };
+    let (resources, (settings, reversal)) = join(resources, foresight.settings(reader)).await;
+    Foreseen { edits: Edits { settings, resources }, reversal }
+}
+
+struct Foresight<'a> {
+    call: &'a Call,
+    facts: &'a Facts,
+    account: &'a str,
+    references: &'a [Reference],
+    subjects: &'a [Subject],
+}
+
+impl Foresight<'_> {
+    async fn settings(&self, reader: &impl Reader) -> (Vec<Edit>, Option<Reversal>) {
+        let (op, own) = (self.call.op, inverses(&self.call.op.service.name));
+        if let Some(why) = own.never.get(&op.model.name) {
+            return (Vec::new(), Some(Reversal::none(why)));
+        }
+        if inverse_source(op).is_none() {
+            return (Vec::new(), None);
+        }
+        let (makes, unread) = (self.making(), self.unread_edits());
+        if unread.len() > MAX_SETTINGS {
+            return (Vec::new(), Some(Reversal::none(format!("it changes more than {MAX_SETTINGS} settings"))));
+        }
+        let is_made = makes.as_ref().is_some_and(|it| it.extent != Extent::None);
+        // What is only planned cannot be read, and goes when the plan's own resource does.
+        let is_unmade = |edit: &Edit| {
+            edit.subject.name.contains(NEW)
+                || serde_json::to_string(edit.setting.names()).is_ok_and(|it| it.contains(NEW))
+        };
+        let each = join_all(unread.into_iter().map(async |edit| match is_unmade(&edit) {
+            true => (None, Reversal::WHOLE),
+            false => self.read(reader, edit, is_made).await,
+        }));
+        let (edits, reversals): (Vec<_>, Vec<_>) = each.await.into_iter().unzip();
+        let edits = Vec::from_iter(edits.into_iter().flatten());
+        if edits.iter().flat_map(|it| it.before.values()).map(|it| it.heap_bytes()).sum::<usize>() > MAX_BYTES {
+            return (Vec::new(), Some(Reversal::none("what it replaces is too large to keep")));
+        }
+        let makes = makes.filter(|it| it.extent != Extent::None || reversals.is_empty());
+        let mut reversal = Reversal::of_all(makes.into_iter().chain(reversals)).unwrap_or_default();
+        let unknown =
+            (!self.call.unknown.is_empty()).then(|| "it has members that the catalog does not know".to_owned());
+        let lost = Vec::from_iter(own.partly.get(&op.model.name).cloned().into_iter().chain(unknown));
+        if reversal.extent != Extent::None && !lost.is_empty() {
+            reversal.lost.extend(lost);
+            reversal.extent = Extent::Part;
+        }
+        (edits, Some(reversal))
+    }
+
+    /// `None` if it makes nothing.
+    fn making(&self) -> Option<Reversal> {
+        let op = self.call.op;
+        let each = Making::of(op).iter().filter(|making| is_undone_by_deleting(op, making)).filter_map(|making| {
+            let named = self.references.iter().zip(&self.facts.targets).filter(|(it, _)| making.is_named_by(it));
+            let named = Vec::from_iter(named.map(|(_, target)| target));
+            let lost = resource_spec(making.kind).and_then(|spec| spec.lost.clone());
+            match named.iter().find(|target| !making.was_free(target)) {
+                _ if is_trial(self.call, crate::facts::Tier::Derived) => None,
+                Some(target) if matches!(target.fact, Fact::Found(_)) && !target.is_missing_part() => {
+                    Some(Reversal::none(format!("{} is there already, and would not be deleted", target.title())))
+                }
+                Some(target) => Some(Reversal::none(format!("it is not known whether {} is new", target.title()))),
+                None if named.is_empty()
+                    && (making.name.is_none() || making.kind.inherits() && !is_plain_create(op)) =>
+                {
+                    Some(Reversal::none("AWS does not say what it has made"))
+                }
+                None => Some(Reversal::losing(lost)),
+            }
+        });
+        let each = Vec::from_iter(each);
+        let is_any = each.iter().any(|it| it.extent != Extent::None);
+        Reversal::of_all(each.into_iter().filter(|it| !is_any || it.extent != Extent::None))
+    }
+
+    /// The settings that it changes, with nothing read yet.
+    fn unread_edits(&self) -> Vec<Edit> {
+        let Self { call, .. } = *self;
+        let acted_on = || {
+            (0..self.references.len())
+                .filter(|at| self.references.get(*at).is_some_and(|it| it.relation == Relation::On))
+        };
+        let is_there =
+            |at: &usize| self.facts.targets.get(*at).is_some_and(|it| it.fact != Fact::Absent && !it.is_missing_part());
+        let mut edits = Vec::new();
+        for Touched { setting, keys, lost } in reviewed::touched(call) {
+            let is_named = |at: &usize| {
+                self.references
+                    .get(*at)
+                    .is_some_and(|it| setting.names.values().any(|name| unquoted(name) == it.named.given))
+            };
+            let subjects = || {
+                (0..self.subjects.len())
+                    .filter(|at| self.facts.targets.get(*at).is_some_and(|it| it.role == Role::Subject))
+            };
+            let at = subjects().find(is_named).or_else(|| subjects().next());
+            edits.push(Edit {
+                keys,
+                lost: Vec::from_iter(lost.map(str::to_owned)),
+                ..self.edit(at, Kind::Reviewed(setting))
+            });
+        }
+        let is_reviewed = inverse_source(call.op) == Some(Source::Reviewed);
+        if tags::are_undoable(call.op) && !(is_reviewed && tags::is_tagger(call.op)) {
+            let tagged = acted_on().filter(|at| tags::is_tagger(call.op) || is_there(at));
+            let tagged = tagged
+                .filter_map(|at| Some(self.edit(Some(at), Kind::Tags(Tagged::of(call, self.references.get(at)?)))));
+            edits.extend(tagged);
+        }
+        let own = acted_on().next().filter(|_| acted_on().count() == 1);
+        let is_set = !is_reviewed && !tags::is_tagger(call.op) && acted_on().count() <= 1;
+        if is_set && (own.is_none_or(|at| is_there(&at)) || !may_make_undoable(call.op)) {
+            let fitted = Fitted::of(call, own.and_then(|at| self.references.get(at)));
+            let at = own.or(self.facts.targets.iter().position(|it| it.role == Role::Subject));
+            edits.extend(fitted.map(|fitted| self.edit(at, Kind::Fitted(fitted))));
+        }
+        edits
+    }
+
+    fn edit(&self, at: Option<usize>, kind: Kind) -> Edit {
+        let Self { call, account, .. } = *self;
+        let subject = at.and_then(|at| self.subjects.get(at)).cloned();
+        let subject = subject.unwrap_or_else(|| Subject::of_service(&call.op.service.name, account, &call.region));
+        let given = at.and_then(|at| self.references.get(at)).map_or("", |it| &it.named.given);
+        let setting = Setting { region: call.region.clone(), kind };
+        let id = setting.id(&[given, &subject.name, &subject.arn]);
+        let asked = Some((call.op.id().to_owned(), call.params.clone()));
+        Edit { subject, setting, id, before: Entries::new(), after: None, keys: None, asked, lost: Vec::new() }
+    }
+
+    /// `is_made`: the call makes its resource, so that is not there yet.
+    async fn read(&self, reader: &impl Reader, mut edit: Edit, is_made: bool) -> (Option<Edit>, Reversal) {
+        let read = match &edit.setting.kind {
+            Kind::Fitted(fitted) => match Box::pin(fitted.read_known(reader, &self.call.region)).await {
+                Ok(Some((_, unknown))) if fitted.is_wholly_unknown(&unknown) => {
+                    return (None, Reversal::none("no read gives the values that it replaces"));
+                }
+                Ok(Some((before, unknown))) => {
+                    edit.lost = fitted.lost(self.call, &before, &unknown);
+                    if self.call.op.classes(&self.call.params).contains(Class::Destroy)
+                        && fitted.setter == self.call.op.id()
+                    {
+                        edit.lost.push("what it destroys does not come back".into());
+                    }
+                    Ok(Some(before))
+                }
+                other => other.map(|_| None),
+            },
+            _ => edit.setting.try_read(reader).await,
+        };
+        match read {
+            Ok(Some(before)) => edit.before = before,
+            Ok(None) if is_made || edit.subject.fate == Fate::Used => return (None, Reversal::WHOLE),
+            // If AWS's answers only lag, the call succeeds.
+            Ok(None) => return (None, Reversal::none(format!("{} was not found", edit.subject.title()))),
+            Err(Failure { error, why }) => {
+                let why = format!("what it replaces could not be read: {why}");
+                return (None, Reversal { unread: error.may_pass(), ..Reversal::none(why) });
+            }
+        }
+        if let Kind::Tags(_) = edit.setting.kind {
+            (edit.after, edit.asked) = (Some(Tagged::after(self.call, &edit.before)), None);
+        }
+        let reversal = edit.reversal();
+        (Some(edit), reversal)
+    }
+}
+
+impl Edit {
+    /// Tries each entry that it may change against one that is not the same.
+    fn reversal(&self) -> Reversal {
+        let Kind::Reviewed(_) = self.setting.kind else { return Reversal::losing(self.lost.clone()) };
+        let keys =
+            self.keys.clone().unwrap_or_else(|| self.before.keys().filter(|it| it.is_empty()).cloned().collect());
+        let faults = keys.iter().filter_map(|key| {
+            let mut changed = self.before.clone();
+            changed.insert(key.clone(), NEW.into());
+            let why = self
+                .setting
+                .calls(&changed, &self.before)
+                .err()
+                .filter(|why| self.before.contains_key(key) || !why.contains(" needs "))?;
+            Some(if key.is_empty() { why } else { format!("{key}: {why}") })
+        });
+        match Vec::from_iter(faults) {
+            faults if !faults.is_empty() && faults.len() == keys.len() => {
+                Reversal { lost: faults, ..Reversal::default() }
+            }
+            faults => Reversal::losing([self.lost.clone(), faults].concat()),
+        }
+    }
+}
+
+impl Edits {
+    pub fn is_empty(&self) -> bool {
+        self.settings.is_empty() && self.resources.is_empty()
+    }
+
+    /// For a call that has succeeded: notes what it made, and reads what it left.
+    pub async fn observe(&mut self, reader: &impl Reader, call: &Call, account: &str, made: &[Made]) {
+        self.add_made(call, account, made);
+        let settings = self.settings.iter_mut().filter(|edit| edit.after.is_none()).map(async |edit| {
+            match edit.setting.try_read(reader).await {
+                Ok(Some(seen)) => edit.observe(seen),
+                Ok(None) if edit.subject.fate == Fate::Deleted => edit.observe(Entries::new()),
+                _ => {}
+            }
+        });
+        let unseen =
+            self.resources.iter_mut().filter(|edit| !edit.is_create() || edit.lacks_state() && edit.delete().is_ok());
+        let resources = unseen.take(MAX_SETTINGS).map(async |edit| {
+            edit.after = edit.glance(reader, call).await.or(edit.after.take());
+        });
+        join(join_all(settings), join_all(resources)).await;
+    }
+
+    /// It looks nothing up. The record of some work that was started is not a thing that was made.
+    pub fn add_made(&mut self, call: &Call, account: &str, made: &[Made]) {
+        let made = made.iter().filter(|_| may_make_undoable(call.op) || !COMMON.running.is_match(&call.op.model.name));
+        for made in made.filter_map(|made| ResourceEdit::made(made, call, account)) {
+            let own = self.settings.iter_mut().filter(|edit| edit.subject.is_same_as(&made.subject));
+            own.for_each(|edit| edit.subject = made.subject.clone());
+            self.resources.retain(|edit| !edit.subject.is_same_as(&made.subject));
+            self.resources.push(made);
+        }
+    }
+
+    /// Takes out an entry that an undo has put back.
+    pub fn restore(&mut self, index: usize, key: &str) {
+        if let Some(edit) = self.settings.get_mut(index) {
+            edit.after.get_or_insert_with(|| edit.before.clone()).set(key, edit.before.get(key).cloned());
+            edit.asked = None;
+        }
+        if self.settings.iter().all(|edit| edit.changed().is_empty()) {
+            self.resources.retain(ResourceEdit::is_create);
+        }
+    }
+
+    /// Takes out a resource that an undo has deleted. The positions of the other settings stay.
+    pub fn forget(&mut self, key: &str, subjects: &mut Vec<Subject>) {
+        let had_create = self.resources.iter().any(ResourceEdit::is_create);
+        self.resources.retain(|edit| !edit.subject.is_within(key));
+        for edit in self.settings.iter_mut().filter(|edit| edit.subject.is_within(key)) {
+            (edit.before, edit.after, edit.asked) = (Entries::new(), Some(Entries::new()), None);
+        }
+        subjects.retain(|subject| !subject.is_within(key));
+        let is_done = had_create || !self.settings.is_empty();
+        if is_done
+            && !self.resources.iter().any(ResourceEdit::is_create)
+            && self.settings.iter().all(|it| it.changed().is_empty() && !it.is_unseen())
+        {
+            *self = Self::default();
+            subjects.retain(|subject| subject.fate == Fate::Deleted);
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! What it takes to undo a change. `docs/inverses.md` explains it.
+//!
+//! A change makes resources, and edits settings. A setting is read as a map of entries before the change and after it,
+//! and can give the calls that lead from one such map to another. Start at `foresee.rs`.
+
+mod edit;
+mod entries;
+mod fill;
+mod fitted;
+mod foresee;
+mod format;
+mod named;
+mod resource;
+mod reviewed;
+mod setting;
+mod subject;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+pub use edit::Edit;
+pub use entries::{Entries, differing, same};
+pub use foresee::{Edits, foresee, may_leave_edits, may_make_undoable};
+pub use format::COMMON as UNDO_CONVENTIONS;
+pub use resource::{Presence, ResourceEdit, Snapshot};
+pub use setting::Setting;
+pub use subject::{Fate, Subject, subjects};

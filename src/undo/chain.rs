@@ -1,0 +1,58 @@
+//! Folds the edits of one setting into one change for each entry.
+
+use indexmap::IndexMap;
+
+use super::net::Placed;
+use crate::recipes::{Edit, Entries, same};
+use crate::value::Value;
+
+/// What the selected calls did to one entry.
+pub struct Entry {
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+    /// The edits that it stands for, as the positions of a call and of its edit.
+    pub edits: Vec<(usize, usize)>,
+    /// Somebody else changed it between two of the calls. `before` is then as they left it.
+    pub was_interrupted: bool,
+}
+
+pub struct Chain {
+    pub entries: IndexMap<String, Entry>,
+    /// All entries as the last call left them, as far as that is known.
+    pub left: Entries,
+    /// AWS never showed what the last call asked for.
+    pub is_unseen: bool,
+}
+
+/// `now` is the setting as it has just been read.
+pub fn fold(edits: &[Placed<'_, Edit>], now: Option<&Entries>) -> Chain {
+    let mut chain = Chain { entries: IndexMap::new(), left: Entries::new(), is_unseen: false };
+    let later = edits.iter().skip(1).map(|next| Some(&next.edit.before)).chain([now]);
+    for (Placed { call, index, edit }, later) in edits.iter().zip(later) {
+        let mut edit = Edit::clone(edit);
+        later.into_iter().for_each(|later| edit.catch_up(later));
+        for key in edit.changed() {
+            let (before, after) = (edit.before.get(key), edit.after.as_ref().and_then(|it| it.get(key)).cloned());
+            match chain.entries.get_mut(key).filter(|earlier| same(key, earlier.after.as_ref(), before)) {
+                Some(earlier) => {
+                    earlier.after = after;
+                    earlier.edits.push((*call, *index));
+                }
+                None => {
+                    let (was_interrupted, edits) = (chain.entries.contains_key(key), vec![(*call, *index)]);
+                    chain.entries.insert(key.clone(), Entry { before: before.cloned(), after, edits, was_interrupted });
+                }
+            }
+        }
+        chain.is_unseen = edit.is_unseen() && now.is_none_or(|now| edit.may_have_changed(now));
+        chain.left = edit.after.unwrap_or(edit.before);
+    }
+    chain
+}
+
+impl Entry {
+    /// Whether the calls, taken together, changed it.
+    pub fn is_changed(&self, key: &str) -> bool {
+        !same(key, self.before.as_ref(), self.after.as_ref())
+    }
+}

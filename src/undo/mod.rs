@@ -1,0 +1,13 @@
+//! From the records of changes to what is different now, and to the steps that put it back.
+//!
+//! `net.rs` folds calls into resources, `chain.rs` a setting's edits into one, and `planner.rs` makes the steps.
+
+mod chain;
+mod net;
+mod planner;
+mod selector;
+mod step;
+
+pub use planner::plan;
+pub use selector::{Recorded, Selector};
+pub use step::{Standing, Step};

@@ -1,0 +1,111 @@
+//! Folds calls into what became of each resource.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::selector::Recorded;
+use crate::recipes::{Edit, Fate, ResourceEdit, Subject};
+
+/// One resource from the first selected change to the last. One that is made again under its name is another.
+pub struct Net<'a> {
+    pub subject: &'a Subject,
+    /// `Created`, `Changed` or `Deleted`.
+    pub fate: Fate,
+    /// The positions of its calls.
+    pub calls: Vec<usize>,
+    /// By setting, in the order of their first edits.
+    pub settings: IndexMap<&'a str, Vec<Placed<'a, Edit>>>,
+    /// Its create first, if it has one.
+    pub looks: Vec<Placed<'a, ResourceEdit>>,
+    /// Its calls that left nothing to undo them by.
+    pub irreversible: Vec<usize>,
+}
+
+/// With the position of its call, and its own among that call's.
+pub struct Placed<'a, T> {
+    pub call: usize,
+    pub index: usize,
+    pub edit: &'a T,
+}
+
+/// What was made and removed again is left out, with its parts.
+pub fn net(recorded: &[Recorded]) -> Vec<Net<'_>> {
+    let mut folding = Folding::default();
+    recorded.iter().enumerate().filter(|(_, it)| it.is_selected).for_each(|(at, it)| folding.add(at, it));
+    folding.all.into_iter().flatten().collect()
+}
+
+#[derive(Default)]
+struct Folding<'a> {
+    all: Vec<Option<Net<'a>>>,
+    /// The resources that are still there.
+    open: HashMap<&'a str, usize>,
+    parts: HashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> Folding<'a> {
+    fn add(&mut self, call: usize, Recorded { record, edits, .. }: &'a Recorded) {
+        for (index, edit) in edits.resources.iter().enumerate() {
+            let Some(net) = self.net_of(&edit.subject, call) else { continue };
+            if edit.is_create() && net.calls == [call] {
+                net.fate = Fate::Created;
+            }
+            net.looks.push(Placed { call, index, edit });
+        }
+        for (index, edit) in edits.settings.iter().enumerate() {
+            let Some(net) = self.net_of(&edit.subject, call) else { continue };
+            net.settings.entry(&edit.id).or_default().push(Placed { call, index, edit });
+        }
+        let has_edits = !edits.settings.is_empty() || edits.resources.iter().any(ResourceEdit::is_create);
+        for subject in record.subjects.iter().filter(|it| it.is_acted_on()) {
+            if subject.fate == Fate::Changed && has_edits {
+                continue;
+            }
+            let is_edited =
+                subject.fate == Fate::Created || edits.settings.iter().any(|it| it.subject.key == subject.key);
+            if let Some(net) = self.net_of(subject, call).filter(|_| !is_edited) {
+                net.irreversible.push(call);
+            }
+            if subject.fate == Fate::Deleted {
+                self.end(&subject.key);
+            }
+        }
+    }
+
+    fn net_of(&mut self, subject: &'a Subject, call: usize) -> Option<&mut Net<'a>> {
+        let at = *self.open.entry(&subject.key).or_insert(self.all.len());
+        if at == self.all.len() {
+            let (calls, looks, irreversible) = Default::default();
+            self.all.push(Some(Net {
+                subject,
+                fate: Fate::Changed,
+                calls,
+                settings: IndexMap::new(),
+                looks,
+                irreversible,
+            }));
+            subject.whole.iter().for_each(|whole| self.parts.entry(whole).or_default().push(at));
+        }
+        let net = self.all.get_mut(at)?.as_mut()?;
+        if net.calls.last() != Some(&call) {
+            net.calls.push(call);
+        }
+        Some(net)
+    }
+
+    fn end(&mut self, key: &str) {
+        let Some(place) = self.open.remove(key).and_then(|at| self.all.get_mut(at)) else { return };
+        match place {
+            Some(net) if net.fate != Fate::Created => net.fate = Fate::Deleted,
+            _ => {
+                *place = None;
+                for at in self.parts.remove(key).unwrap_or_default() {
+                    if let Some(part) = self.all.get_mut(at).and_then(Option::take) {
+                        self.open.remove(&*part.subject.key);
+                    }
+                }
+            }
+        }
+    }
+}

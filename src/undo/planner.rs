@@ -1,0 +1,375 @@
+//! Reads each changed resource as it is now, and makes the steps that put it back.
+
+use std::collections::{HashMap, HashSet};
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+
+use super::chain::{self, Chain};
+use super::net::{Net, Placed, net};
+use super::selector::Recorded;
+use super::step::{Delete, Restore, Step, Work, is_excused};
+use crate::action::changes::Origin;
+use crate::facts::{Difference, Effect};
+use crate::recipes::{self, Edit, Entries, Fate, Masks, Presence, Reader, ResourceEdit, Setting, Snapshot, same};
+
+/// Lookups have a pace of their own. This only bounds the memory.
+const READ_AT_ONCE: usize = 16;
+const CHANGED_SINCE: &str = "it is no longer as the call left it";
+
+/// The latest change first, which is the reverse of the order in which things came to depend on each other.
+///
+/// `readers` has one for each agent key, or why that key's changes cannot be undone.
+pub async fn plan<R: Reader>(
+    recorded: &[Recorded],
+    readers: &HashMap<&str, Result<R, String>>,
+    masks: &dyn Masks,
+) -> Vec<Step> {
+    let nets = net(recorded);
+    let planner = Planner::new(recorded, &nets, readers, masks);
+    let each = Vec::from_iter(nets.iter().map(|net| Box::pin(planner.steps_for(net))));
+    let mut planned: Vec<Planned> = stream::iter(each).buffered(READ_AT_ONCE).collect().await;
+    planner.spread_obstacles(&mut planned);
+    let mut steps = Vec::from_iter(planned.into_iter().flatten().enumerate());
+    // Among one call's, what it attached goes before what it made.
+    steps.sort_by_key(|(at, (call, step))| (std::cmp::Reverse(*call), step.effect == Effect::Delete, *at));
+    steps.into_iter().map(|(_, (_, step))| step).collect()
+}
+
+/// One resource's steps, each with the position of the last call that it undoes.
+type Planned = Vec<(usize, Step)>;
+
+struct Planner<'a, R> {
+    recorded: &'a [Recorded],
+    nets: &'a [Net<'a>],
+    readers: &'a HashMap<&'a str, Result<R, String>>,
+    masks: &'a dyn Masks,
+    /// By key: the last call that made or deleted it.
+    last_turn: HashMap<&'a str, usize>,
+    parts: HashMap<&'a str, Vec<&'a Net<'a>>>,
+    /// By key: the last call on it that is not among the selected ones.
+    others: HashMap<&'a str, usize>,
+}
+
+/// What a setting's edits come to, against what is there now.
+struct Examined {
+    now: Entries,
+    restore: Option<Step>,
+    /// For the entries that cannot be put back.
+    rest: Vec<Step>,
+    keys: Vec<String>,
+}
+
+impl<'a, R: Reader> Planner<'a, R> {
+    fn new(
+        recorded: &'a [Recorded],
+        nets: &'a [Net<'a>],
+        readers: &'a HashMap<&'a str, Result<R, String>>,
+        masks: &'a dyn Masks,
+    ) -> Self {
+        let (mut last_turn, mut parts, mut others) = (HashMap::new(), HashMap::<_, Vec<_>>::new(), HashMap::new());
+        for net in nets {
+            let turn = if net.fate == Fate::Created { net.calls.first() } else { net.calls.last() };
+            last_turn.extend(turn.filter(|_| net.fate != Fate::Changed).map(|turn| (&*net.subject.key, *turn)));
+            net.subject.whole.iter().for_each(|whole| parts.entry(&**whole).or_default().push(net));
+        }
+        for (at, it) in recorded.iter().enumerate().filter(|(_, it)| !it.is_selected) {
+            let changed = it.record.subjects.iter().filter(|it| it.fate == Fate::Changed && it.whole.is_none());
+            others.extend(changed.map(|subject| (&*subject.key, at)));
+        }
+        Self { recorded, nets, readers, masks, last_turn, parts, others }
+    }
+
+    fn origin(&self, call: usize) -> Option<&'a Origin> {
+        self.recorded.get(call).map(|it| &it.record.origin)
+    }
+
+    fn row(&self, call: usize) -> String {
+        self.recorded.get(call).map(|it| it.record.row()).unwrap_or_default()
+    }
+
+    fn reader(&self, call: usize) -> Result<&'a R, String> {
+        let reader = self.origin(call).and_then(|origin| self.readers.get(&*origin.key));
+        reader.ok_or("nobody can sign for it")?.as_ref().map_err(String::clone)
+    }
+
+    fn step(&self, net: &Net<'_>, call: usize, title: String, effect: Effect) -> Step {
+        Step::new(title, effect, net.subject, self.origin(call).map_or("", |it| &it.key))
+    }
+
+    async fn steps_for(&self, net: &Net<'_>) -> Planned {
+        if let Some(create) = net.looks.first().filter(|_| net.fate == Fate::Created) {
+            return self.deleting(net, create).await;
+        }
+        let mut planned = Planned::new();
+        let examined = join_all(net.settings.values().map(|edits| self.examine(net, edits, |_| true))).await;
+        for (edits, Examined { restore, rest, .. }) in net.settings.values().zip(examined) {
+            planned.extend(restore.into_iter().chain(rest).map(|step| (last_call(edits), step)));
+        }
+        for call in &net.irreversible {
+            let Some(record) = self.recorded.get(*call).map(|it| &it.record) else { continue };
+            let why = record.reversal.clone().unwrap_or_default();
+            let step = self.step(net, *call, net.subject.title(), Effect::Change);
+            planned.push((
+                *call,
+                step.leave_out(format!(
+                    "{} (action {}) {}",
+                    record.origin.operation,
+                    record.origin.action,
+                    why.as_failure()
+                )),
+            ));
+        }
+        planned
+    }
+
+    /// `is_wanted` picks the entries to put back. The others are only checked for later changes.
+    async fn examine(&self, net: &Net<'_>, edits: &[Placed<'_, Edit>], is_wanted: impl Fn(&str) -> bool) -> Examined {
+        let mut examined = Examined { now: Entries::new(), restore: None, rest: Vec::new(), keys: Vec::new() };
+        let Some(Placed { call, edit: last, .. }) = edits.last() else { return examined };
+        let (setting, is_remade) = (&last.setting, last.subject.fate == Fate::Deleted);
+        let title =
+            if is_remade { net.subject.title() } else { format!("the {} of {}", setting.title(), net.subject.title()) };
+        let blank = self.step(net, *call, title, if is_remade { Effect::Add } else { Effect::Change });
+        // An earlier step will make it again, or delete what has its name, so it cannot be read yet.
+        let keys = [Some(&net.subject.key), net.subject.whole.as_ref()];
+        let is_blind = keys.into_iter().flatten().any(|key| self.last_turn.get(&**key).is_some_and(|turn| turn > call));
+        let read = match self.reader(*call) {
+            Ok(_) if is_blind => Ok(None),
+            Ok(reader) => setting.read(reader).await,
+            Err(why) => Err(why),
+        };
+        let chain = chain::fold(edits, read.as_ref().ok().and_then(Option::as_ref));
+        examined.keys = chain.entries.keys().cloned().collect();
+        let is_idle = !chain.is_unseen && chain.entries.iter().all(|(key, it)| !it.is_changed(key));
+        match read {
+            _ if is_idle => examined.now = read.ok().flatten().unwrap_or_default(),
+            Err(why) => examined.rest.push(blank.leave_out(format!("it cannot be read: {why}"))),
+            Ok(None) if !(is_blind || is_remade) => examined.rest.push(blank.leave_out("its resource is gone")),
+            Ok(now) => {
+                examined.now = now.unwrap_or_else(|| if is_blind { chain.left.clone() } else { Entries::new() });
+                let lost =
+                    Vec::from_iter(edits.iter().flat_map(|it| it.edit.lost.clone()).collect::<indexmap::IndexSet<_>>());
+                self.compare(setting, &chain, Step { lost, ..blank }, is_wanted, &mut examined);
+            }
+        }
+        examined
+    }
+
+    fn compare(
+        &self,
+        setting: &Setting,
+        chain: &Chain,
+        blank: Step,
+        is_wanted: impl Fn(&str) -> bool,
+        examined: &mut Examined,
+    ) {
+        let (now, name) = (&examined.now, &blank.subject.name);
+        let (keys, left, wanted, edits) = Default::default();
+        let mut restore = Restore { setting: setting.clone(), keys, left, wanted, edits };
+        let (mut step, mut differences, mut faults) = (blank.clone(), Vec::new(), Vec::new());
+        for (key, entry) in chain.entries.iter().filter(|(key, entry)| entry.is_changed(key)) {
+            let is_back = setting.shows(key, now.get(key), entry.before.as_ref());
+            if !is_back && !same(key, now.get(key), entry.after.as_ref()) {
+                differences.extend(setting.differences(name, key, [entry.after.as_ref(), now.get(key)], self.masks));
+                continue;
+            }
+            if entry.was_interrupted && !is_wanted(key) {
+                differences.extend(setting.differences(name, key, [None, entry.before.as_ref()], self.masks));
+            }
+            if !is_wanted(key) {
+                continue;
+            }
+            let mut alone = now.clone();
+            alone.set(key, entry.before.clone());
+            if let Some(why) = setting.calls(now, &alone).err().filter(|_| !is_back) {
+                faults.push(why);
+                continue;
+            }
+            if entry.was_interrupted && step.lost.iter().all(|it| it != INTERRUPTED) {
+                step.lost.push(INTERRUPTED.into());
+            }
+            restore.edits.extend(entry.edits.iter().map(|(call, index)| (self.row(*call), *index, key.clone())));
+            if !is_back {
+                restore.keys.push(key.clone());
+                restore.left.set(key, entry.after.clone());
+                restore.wanted.set(key, entry.before.clone());
+            }
+        }
+        restore.edits.sort();
+        match if restore.keys.is_empty() { Ok(Vec::new()) } else { setting.calls(now, &restore.applied_to(now)) } {
+            _ if restore.edits.is_empty() => {}
+            Ok(calls) => {
+                examined.restore = Some(Step { work: Work::Restore(restore.into()), ..step }.with_calls(calls))
+            }
+            Err(why) => faults.push(why),
+        }
+        faults.dedup();
+        if !differences.is_empty() {
+            examined.rest.push(Step { differences, ..blank.clone() }.leave_out(CHANGED_SINCE));
+        } else if chain.is_unseen {
+            examined
+                .rest
+                .push(blank.clone().leave_out("AWS never showed what the call asked for, and it has changed since"));
+        }
+        examined.rest.extend((!faults.is_empty()).then(|| blank.leave_out(faults.join("; "))));
+    }
+
+    /// For a resource that the selected calls made. If anything of it has changed since, all of it stays.
+    async fn deleting(&self, net: &Net<'_>, create: &Placed<'_, ResourceEdit>) -> Planned {
+        let (resource, call) = (create.edit, create.call);
+        let mut step = self.step(net, call, net.subject.title(), Effect::Delete);
+        let own_and_parts =
+            || [net].into_iter().chain(self.parts.get(&*net.subject.key).into_iter().flatten().copied());
+        let rows =
+            own_and_parts().flat_map(|it| &it.calls).map(|call| self.row(*call)).collect::<indexmap::IndexSet<_>>();
+        let (seen, excused, settings) = Default::default();
+        let mut delete = Delete { resource: resource.clone(), seen, excused, settings, rows: Vec::from_iter(rows) };
+        let found = async {
+            Ok::<_, String>((self.reader(call)?, resource.delete()?, resource.presence(self.reader(call)?).await?))
+        };
+        let (reader, deletion) = match found.await {
+            Ok((reader, deletion, Presence::There(now))) => {
+                delete.seen = now;
+                (reader, deletion)
+            }
+            Ok((.., Presence::Replaced)) => {
+                return vec![(call, step.leave_out("another has been made under its name"))];
+            }
+            Ok(_) => return vec![(call, Step { work: Work::Delete(delete.into()), ..step })],
+            Err(why) => return vec![(call, step.leave_out(why))],
+        };
+        let mut planned = Planned::new();
+        for edits in net.settings.values() {
+            let Some(setting) = edits.last().map(|it| &it.edit.setting) else { continue };
+            let Examined { now, restore, rest, keys } = self.examine(net, edits, |key| setting.is_attached(key)).await;
+            planned.extend(restore.map(|step| (last_call(edits), step)));
+            step.differences.extend(rest.into_iter().flat_map(|it| it.differences));
+            delete.excused.extend(keys);
+            delete.settings.push((setting.clone(), now));
+        }
+        step.differences.extend(self.drift(net, &delete.seen, &delete.excused));
+        delete.excused.retain(|key| !key.is_empty() && delete.settings.iter().any(|(it, _)| it.is_attached(key)));
+
+        let edits = Vec::from_iter(own_and_parts().flat_map(|it| it.settings.values().flatten()).map(|it| it.edit));
+        let made = Vec::from_iter(own_and_parts().filter(|it| it.fate == Fate::Created).map(|it| it.subject));
+        let is_explained = |setting: &Setting, key: &str| {
+            edits.iter().any(|edit| edit.explains(setting, key)) || made.iter().any(|it| it.is_called(key))
+        };
+        let contents = resource.contents();
+        if contents.is_empty() && recipes::holds_data(&net.subject.kind) {
+            step.holds = Some("it may hold data".into());
+        }
+        let mut calls = Vec::new();
+        for (setting, is_data) in
+            resource.later_settings().into_iter().map(|it| (it, false)).chain(contents.into_iter().map(|it| (it, true)))
+        {
+            let now = match setting.read(reader).await {
+                Ok(now) => now.unwrap_or_default(),
+                Err(why) if is_data => {
+                    step.holds = Some(format!("it may hold data: {why}"));
+                    continue;
+                }
+                Err(why) => return vec![(call, step.leave_out(format!("it cannot be read: {why}")))],
+            };
+            let foreign = Entries::from_iter(
+                now.iter()
+                    .filter(|(key, _)| !is_explained(&setting, key))
+                    .map(|(key, value)| (key.clone(), value.clone())),
+            );
+            if is_data && !foreign.is_empty() {
+                step.holds = Some(format!("it holds {}", setting.title()));
+                calls.extend(setting.calls(&foreign, &Entries::new()).unwrap_or_default());
+                continue;
+            }
+            step.differences.extend(
+                foreign.iter().flat_map(|(key, value)| {
+                    setting.differences(&net.subject.name, key, [None, Some(value)], self.masks)
+                }),
+            );
+            delete.settings.push((setting, now));
+        }
+        if let Some(other) =
+            self.others.get(&*net.subject.key).filter(|other| **other > call).and_then(|at| self.origin(*at))
+        {
+            step = step.leave_out(format!(
+                "{} has changed it since, in action {}, which is not being undone",
+                other.agent, other.action
+            ));
+        } else if !step.differences.is_empty() {
+            step = step.leave_out(CHANGED_SINCE);
+        }
+        step.lost.extend(resource.lost().map(str::to_owned));
+        calls.push(deletion);
+        planned.push((call, Step { work: Work::Delete(delete.into()), ..step }.with_calls(calls)));
+        planned
+    }
+
+    /// What has changed between the selected calls on it, or since the last. Their own settings are checked apart.
+    fn drift(&self, net: &Net<'_>, now: &Snapshot, excused: &[String]) -> Vec<Difference> {
+        let (mut found, mut left, mut is_state_known) = (Vec::new(), None::<&Snapshot>, true);
+        let mut compare = |left: Option<&Snapshot>, next: Option<&Snapshot>, is_state_known: bool| {
+            let all = left.zip(next).map(|(left, next)| left.differences(&net.subject.name, next, self.masks));
+            found.extend(all.into_iter().flatten().filter(|it| is_state_known || it.field.starts_with("tag ")));
+        };
+        for Placed { call, edit, .. } in &net.looks {
+            compare(left, edit.before.as_ref(), is_state_known);
+            left = edit.after.as_ref().or(edit.before.as_ref()).or(left);
+            let has_lagged = self.recorded.get(*call).is_some_and(|it| it.edits.settings.iter().any(Edit::is_unseen));
+            is_state_known = edit.after.is_some() && !has_lagged;
+        }
+        compare(left, Some(now), is_state_known);
+        found.retain(|it| !is_excused(it, excused));
+        found
+    }
+
+    /// A new resource that stays keeps its parts, its whole and the new resources that it uses.
+    fn spread_obstacles(&self, planned: &mut [Planned]) {
+        let is_blocked = |net: &Net<'_>, steps: &Planned| {
+            steps.iter().any(|(_, it)| {
+                it.left_out.is_some()
+                    && (it.effect == Effect::Delete || net.subject.whole.is_some() && !it.differences.is_empty())
+            })
+        };
+        let mut by_key = HashMap::<&str, Vec<usize>>::new();
+        for (at, net) in self.nets.iter().enumerate() {
+            by_key.entry(&net.subject.key).or_default().extend((net.fate == Fate::Created).then_some(at));
+        }
+        let mut queue = Vec::from_iter(
+            self.nets
+                .iter()
+                .zip(&*planned)
+                .enumerate()
+                .filter(|(_, (net, steps))| is_blocked(net, steps))
+                .map(|(at, _)| at),
+        );
+        let mut seen = HashSet::<usize>::from_iter(queue.iter().copied());
+        while let Some((at, net)) = queue.pop().and_then(|at| Some((at, self.nets.get(at)?))) {
+            let why = format!("{} stays", net.subject.title());
+            let is_part =
+                |other: &Net<'_>| net.fate == Fate::Created && other.subject.whole.as_ref() == Some(&net.subject.key);
+            let parts = self
+                .parts
+                .contains_key(&*net.subject.key)
+                .then(|| (0..self.nets.len()).filter(|at| self.nets.get(*at).is_some_and(is_part)));
+            let used = net
+                .calls
+                .iter()
+                .filter_map(|call| self.recorded.get(*call))
+                .flat_map(|it| &it.record.subjects)
+                .map(|it| &it.key);
+            let used = used.chain(&net.subject.whole).filter_map(|key| by_key.get(&**key)).flatten().copied();
+            for other in [at].into_iter().chain(parts.into_iter().flatten()).chain(used) {
+                let steps = planned.get_mut(other).into_iter().flatten().filter(|(_, step)| !step.is_needless());
+                steps.for_each(|(_, step)| _ = step.left_out.get_or_insert_with(|| why.clone()));
+                queue.extend(seen.insert(other).then_some(other));
+            }
+        }
+    }
+}
+
+const INTERRUPTED: &str = "somebody else changed it between the calls, so it goes back only to what they left";
+
+fn last_call(edits: &[Placed<'_, Edit>]) -> usize {
+    edits.last().map_or(0, |it| it.call)
+}

@@ -1,0 +1,71 @@
+//! Which changes are meant.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::action::ActionId;
+use crate::action::changes::{self, ChangeRecord, Origin, Tally};
+use crate::clock::later;
+use crate::recipes::Edits;
+use crate::store::{StoreError, View};
+use crate::vault::Vault;
+
+/// A change must pass each part that is given.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selector {
+    /// Of calls, or of the plans that released them.
+    pub ids: Vec<ActionId>,
+    pub agent: Option<String>,
+    pub since: Option<Timestamp>,
+    pub plan: Option<ActionId>,
+}
+
+/// A change that succeeded, decrypted.
+pub struct Recorded {
+    pub record: ChangeRecord,
+    pub edits: Edits,
+    pub is_selected: bool,
+}
+
+/// Allows for a clock that was set back a little.
+const CLOCK_SLACK: jiff::SignedDuration = jiff::SignedDuration::from_mins(1);
+
+impl Selector {
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty() && self.agent.is_none() && self.since.is_none() && self.plan.is_none()
+    }
+
+    pub fn picks(&self, origin: &Origin) -> bool {
+        let is_named = |id: &ActionId| *id == origin.action || Some(*id) == origin.plan();
+        (self.ids.is_empty() || self.ids.iter().any(is_named))
+            && self.agent.as_ref().is_none_or(|agent| *agent == origin.agent)
+            && self.since.is_none_or(|since| origin.sent >= since)
+            && self.plan.is_none_or(|plan| Some(plan) == origin.plan())
+    }
+
+    /// One that began too early counts if it went on.
+    pub fn picks_tally(&self, tally: &Tally) -> bool {
+        self.picks(&Origin { sent: tally.last, ..tally.origin.clone() })
+    }
+
+    /// Nothing that it picks was sent before this.
+    pub fn start(&self) -> Timestamp {
+        let by_id = self.ids.iter().min().into_iter().chain(&self.plan).map(|id| later(id.made(), -CLOCK_SLACK));
+        by_id.chain(self.since).max().unwrap_or_default().max(Timestamp::UNIX_EPOCH)
+    }
+
+    /// Oldest first: those that it picks, and all later ones, which may stand in their way.
+    pub fn load(&self, view: &View<'_>, vault: &Vault) -> Result<Vec<Recorded>, StoreError> {
+        let mut all = Vec::new();
+        for record in changes::records(view, self.start()) {
+            let record = record?;
+            let is_selected = record.has_succeeded && self.picks(&record.origin);
+            if is_selected || !all.is_empty() {
+                let edits = if is_selected { record.edits(vault) } else { Edits::default() };
+                all.push(Recorded { record, edits, is_selected });
+            }
+        }
+        Ok(all)
+    }
+}
