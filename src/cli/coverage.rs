@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::card::BOLD;
 use super::common::{say, say_json};
 use crate::catalog::{self, Classes, Op};
-use crate::recipes::{self, Review};
+use crate::recipes::{self, InverseSource, Review};
 use crate::text::counted;
 use crate::{stacks, wire};
 
@@ -31,6 +31,8 @@ struct Entry {
     classes: Classes,
     #[serde(flatten)]
     known: recipes::Coverage,
+    /// What says how to undo it.
+    inverse: Option<InverseSource>,
     /// Why the gateway refuses it, whatever the rules say.
     #[serde(skip_serializing_if = "Option::is_none")]
     refused: Option<&'static str>,
@@ -54,8 +56,8 @@ impl Coverage {
         }
         if !self.totals {
             say(format_args!(
-                "{BOLD}{:<64} {:<9} {:<9} {:<9} class{BOLD:#}",
-                "operation", "targets", "facts", "probe"
+                "{BOLD}{:<64} {:<9} {:<9} {:<9} {:<9} class{BOLD:#}",
+                "operation", "targets", "facts", "probe", "inverse"
             ))?;
             entries.iter().try_for_each(Entry::print)?;
         }
@@ -70,6 +72,7 @@ impl Entry {
             operation: op.id(),
             classes: op.model.classes,
             known: recipes::coverage(op),
+            inverse: recipes::inverse_source(op),
             refused: wire::unsupported(op),
         }
     }
@@ -82,7 +85,8 @@ impl Entry {
         let [targets, facts, probe] = self.reviews().map(Review::name);
         let classes: Vec<&str> = self.classes.iter().map(|class| class.name()).collect();
         let refused = self.refused.map(|why| format!("  (refused: {why})")).unwrap_or_default();
-        say(format_args!("{:<64} {targets:<9} {facts:<9} {probe:<9} {}{refused}", self.operation, classes.join(",")))
+        let (inverse, classes) = (self.inverse.map_or("missing", InverseSource::name), classes.join(","));
+        say(format_args!("{:<64} {targets:<9} {facts:<9} {probe:<9} {inverse:<9} {classes}{refused}", self.operation))
     }
 }
 
@@ -101,7 +105,10 @@ fn totals(entries: &[Entry]) -> Result<()> {
         ))?;
     }
     let checked = changes.iter().filter(|[targets, facts, _]| targets.max(facts) <= &Review::Derived).count();
-    say(format_args!("Targets and facts are checked for {}.", share(checked, changes.len())))
+    say(format_args!("Targets and facts are checked for {}.", share(checked, changes.len())))?;
+    let inverses = Vec::from_iter(entries.iter().filter_map(|entry| entry.inverse));
+    let each = InverseSource::ALL.map(|source| format!("{} {}", inverses.iter().filter(|it| **it == source).count(), source.name()));
+    say(format_args!("There is an inverse for {}: {}.", share(inverses.len(), changes.len()), each.join(", ")))
 }
 
 fn stack_totals() -> Result<()> {

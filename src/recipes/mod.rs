@@ -36,7 +36,7 @@ pub use difference::{
 };
 pub use format::param_test::ParamTest;
 pub use inverse::{
-    Edit, Edits, Entries, Fate, Presence, ResourceEdit, Setting, Snapshot, Subject, UNDO_CONVENTIONS, differing,
+    Edit, Edits, Entries, Fate, InverseSource, inverse_source, Presence, ResourceEdit, Setting, Snapshot, Subject, UNDO_CONVENTIONS, differing,
     foresee, may_leave_edits, may_make_undoable, same, subjects,
 };
 pub use lookup::gather::{Freshness, Gatherer, Scope};

@@ -4,9 +4,11 @@ use percent_encoding::percent_decode_str;
 
 use super::conventions::CONVENTIONS;
 use super::values::{choice, is_empty};
-use crate::catalog::{Member, Service, Shape};
+use crate::catalog::{Member, Service, Shape, ShapeId};
 use crate::value::Value;
 use crate::wire::Params;
+
+const MAX_DEPTH: usize = 8;
 
 /// A place in an answer. It has no value where the model has the place, and AWS left it out.
 #[derive(Clone, Copy)]
@@ -124,6 +126,29 @@ impl Fitting {
                 Some(entries.collect::<Params>().into())
             }
             _ => current.value.map(decoded),
+        }
+    }
+
+    /// Notes each place in a member of the request for which the answer has none.
+    pub fn note_unreadable(&mut self, path: String, member: &Member, current: Option<Answered<'_>>, outer: &[ShapeId]) {
+        let Some(current) = current.filter(|current| self.is_comparable(member, *current)) else {
+            return self.unknown.push(path);
+        };
+        // A structure may hold itself, and one that the answer shares has every place.
+        let shape = self.service.shape(member.shape);
+        if outer.contains(&member.shape) || outer.len() > MAX_DEPTH || std::ptr::eq(shape, current.shape) && outer.len() > 2 {
+            return;
+        }
+        let outer = [outer, &[member.shape]].concat();
+        match (shape, current.shape) {
+            (Shape::Structure(structure), _) => structure.members.iter().for_each(|inner| {
+                self.note_unreadable(format!("{path}.{}", inner.name), inner, current.named(&inner.name), &outer);
+            }),
+            (Shape::List(item), Shape::List(answered))
+            | (Shape::Map { value: item, .. }, Shape::Map { value: answered, .. }) => {
+                self.note_unreadable(path, item, Some(current.holding(answered, None)), &outer);
+            }
+            _ => {}
         }
     }
 

@@ -12,6 +12,6 @@ mod values;
 
 pub use conventions::{is_dependent, is_merged, is_ordered, secret_properties};
 pub use listing::{compares, differences};
-pub use settings::{Current, Masks, compare_settings, setting_members};
+pub use settings::{Current, Masks, compare_settings, setting_members, unreadable};
 pub use sources::{getter, getters, undone_by, what_is_set};
 pub use values::{choice, compare_values, is_empty};

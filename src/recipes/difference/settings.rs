@@ -116,6 +116,17 @@ pub struct Current {
     pub unknown: Vec<String>,
 }
 
+/// The paths in `members` of `setter` that an answer of `read` has no place for, at its `item`.
+pub fn unreadable(setter: Op, members: &[&Member], read: Op, item: Option<&Path>) -> Vec<String> {
+    let (source, service) = (Source::of_item(read, item, None), setter.service);
+    let mut fitting = Fitting { service, unknown: Vec::new(), left_out: Vec::new() };
+    for member in members {
+        let current = source.as_ref().and_then(|it| it.answered().locate(member, service));
+        fitting.note_unreadable(member.name.clone(), member, current, &[]);
+    }
+    fitting.unknown
+}
+
 impl Current {
     /// By the first read of `named`, or else by the call's getter. `None` if the resource is not there.
     pub async fn read(

@@ -2,7 +2,7 @@
 
 use super::conventions::{CONVENTIONS, Getter};
 use super::fitting::Answered;
-use crate::catalog::{self, Class, Member, Op, Shape};
+use crate::catalog::{self, Class, Member, Op, Path, Shape};
 use crate::facts::Target;
 use crate::recipes::format::template;
 use crate::recipes::lookup::failure::Failure;
@@ -28,25 +28,26 @@ impl Source {
     /// It is the first read of the target's recipe, whose answer the call's lookups already have.
     pub async fn of_target(reader: &impl Reader, named: &ResourceName) -> Option<Result<Self, Failure>> {
         let read = named.kind.reads.first()?;
-        let op = read.op?;
-        let params = template::params(&read.with, &|variable| match variable {
-            "names" => Some(Value::from_iter([named.name.as_str()])),
-            _ => named.variable(variable),
-        });
+        let (op, params) = (read.op?, named.asking(read));
         let is_enough = |items: &[Params]| !own_items(named, read, items).is_empty();
         let items = match LookupRunner::new(reader).ask_until(read, &named.place.region, params, is_enough).await {
             Ok(items) => items?,
             Err(failure) => return Some(Err(failure)),
         };
         let value = Value::from((*own_items(named, read, &items).first()?).clone());
-        let member = read.item.as_ref().and_then(|path| path.member(op.service, op.output()));
+        Self::of_item(op, read.item.as_ref(), Some(value)).map(Ok)
+    }
+
+    /// `value` is what an answer of `op` has at `item`. Without one, it tells only what such an answer can hold.
+    pub fn of_item(op: Op, item: Option<&Path>, value: Option<Value>) -> Option<Self> {
+        let member = item.and_then(|path| path.member(op.service, op.output()));
         let whole = op.service.shape(op.model.output?);
         let (shape, value) = match member.map(|member| (&member.name, op.service.shape(member.shape))) {
-            Some((name, Shape::Map { .. })) => (whole, Value::from_iter([(name.as_str(), value)])),
+            Some((name, Shape::Map { .. })) => (whole, value.map(|value| Value::from_iter([(name.as_str(), value)]))),
             Some((_, shape)) => (shape, value),
             None => (whole, value),
         };
-        Some(Ok(Self { op, shape, value: Some(value) }))
+        Some(Self { op, shape, value })
     }
 
     pub async fn of_getter(reader: &impl Reader, op: Op, call: &Call) -> Result<Self, Failure> {

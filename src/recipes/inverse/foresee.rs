@@ -53,6 +53,19 @@ pub enum Source {
     Setter,
 }
 
+impl Source {
+    pub const ALL: [Self; 4] = [Self::Reviewed, Self::Delete, Self::Tags, Self::Setter];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reviewed => "reviewed",
+            Self::Delete => "delete",
+            Self::Tags => "tags",
+            Self::Setter => "setter",
+        }
+    }
+}
+
 /// Each takes lookups before the call and after it.
 const MAX_SETTINGS: usize = 200;
 const MAX_BYTES: usize = 2 << 20;

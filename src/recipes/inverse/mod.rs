@@ -20,7 +20,7 @@ mod tests;
 
 pub use edit::Edit;
 pub use entries::{Entries, differing, same};
-pub use foresee::{Edits, foresee, may_leave_edits, may_make_undoable};
+pub use foresee::{Edits, Source as InverseSource, foresee, inverse_source, may_leave_edits, may_make_undoable};
 pub use format::COMMON as UNDO_CONVENTIONS;
 pub use resource::{Presence, ResourceEdit, Snapshot};
 pub use setting::Setting;

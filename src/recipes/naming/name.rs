@@ -6,9 +6,10 @@ use percent_encoding::percent_decode_str;
 use regex::Captures;
 
 use crate::catalog::{self, Arn};
-use crate::recipes::format::resource_type::ResourceType;
+use crate::recipes::format::resource_type::{Read, ResourceType};
 use crate::recipes::format::template;
 use crate::value::Value;
+use crate::wire::Params;
 
 const BETWEEN_PIECES: &str = "|";
 
@@ -107,6 +108,14 @@ impl ResourceName {
             }
         };
         Some(text.into())
+    }
+
+    /// The parameters of a read of it alone.
+    pub fn asking(&self, read: &Read) -> Params {
+        template::params(&read.with, &|variable| match variable {
+            "names" => Some(Value::from_iter([self.name.as_str()])),
+            _ => self.variable(variable),
+        })
     }
 
     pub fn is_well_spelt(&self) -> bool {
