@@ -1,5 +1,6 @@
 //! What each released change did, kept for a while so that it can be listed and undone.
 
+use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -8,13 +9,14 @@ use super::case::Keeps;
 use super::ledger::plans::{APPROVED, key as plan_key};
 use super::ledger::unless_bad;
 use super::{Action, ActionId, grant};
-use crate::catalog::Class;
+use crate::catalog::{self, Class};
 use crate::clock::later;
-use crate::facts::{Estimate, Reversal};
+use crate::facts::{Change, Estimate, Particulars, Reversal, Role, STACK};
 use crate::recipes::{Edits, Fate, Subject};
 use crate::rules::Verdict;
 use crate::store::{StoreError, Table, Tx, View, sortable};
 use crate::vault::{Sealed, Vault};
+use crate::{cost, stacks};
 
 /// Who made a call, and who allowed it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,20 +64,32 @@ pub struct ChangeRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reversal: Option<Reversal>,
     pub subjects: Vec<Subject>,
+    /// How many resources `cost` is for. An undo may have taken some out of `subjects`.
+    #[serde(default)]
+    pub priced: usize,
+    /// What it had CloudFormation add, change and delete.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<Change>,
+    /// There may be more of those.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unlisted: bool,
     /// What `edits` is sealed for.
     fingerprint: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     edits: Option<Sealed>,
 }
 
-/// One minute's calls of one kind that only sent something, ran something or worked inside a resource.
+/// Calls of one kind that only sent something, ran something or worked inside a resource.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tally {
     /// Of the first.
     #[serde(flatten)]
     pub origin: Origin,
-    /// The type and name of the first thing that they act on.
+    /// The type and name of the first thing that they act on, or of the whole that it is a part of.
     pub subject: Option<(String, String)>,
+    /// They may start a standing charge.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_costly: bool,
     #[serde(skip)]
     pub count: u64,
     #[serde(skip)]
@@ -86,6 +100,8 @@ pub struct Tally {
 pub struct Draft {
     pub subjects: Vec<Subject>,
     pub edits: Option<Sealed>,
+    /// For a costly call, in case its facts have no estimate.
+    pub cost: Option<Estimate>,
 }
 
 /// By `time/action`, in the order in which they were sent.
@@ -95,13 +111,45 @@ const TALLIES: Table<Tally> = Table::new("tallies");
 const COUNTS: Table<(u64, i64)> = Table::new("tally-counts");
 
 /// Before the call is sent, so that a crash cannot lose what it replaces.
-pub(super) fn begin(tx: &mut Tx<'_>, action: &Action, Draft { subjects, edits }: Draft) -> Result<(), StoreError> {
+pub(super) fn begin(tx: &mut Tx<'_>, action: &Action, draft: Draft) -> Result<(), StoreError> {
     let Some(origin) = Origin::of(&tx.view(), action)? else { return Ok(()) };
     let facts = action.case.facts.as_ref();
-    let (cost, reversal) = (facts.and_then(|it| it.cost.clone()), facts.and_then(|it| it.reversal.clone()));
-    let fingerprint = action.fingerprint.clone();
-    let record = ChangeRecord { origin, has_succeeded: false, cost, reversal, subjects, fingerprint, edits };
+    let inspection = facts.and_then(|it| it.inspection.as_ref());
+    let is_preview = inspection.is_some() && catalog::operation(&origin.operation).is_some_and(stacks::previews);
+    let inspection = inspection.filter(|_| !is_preview);
+    let mut record = ChangeRecord {
+        origin,
+        has_succeeded: false,
+        cost: facts.and_then(|it| it.cost.clone()).or(draft.cost).filter(|_| !is_preview),
+        reversal: facts.and_then(|it| it.reversal.clone()),
+        subjects: draft.subjects,
+        priced: 0,
+        members: inspection.iter().flat_map(|it| &it.changes).map(as_member).collect(),
+        has_unlisted: inspection.is_some_and(|it| it.unlisted.is_some()),
+        fingerprint: action.fingerprint.clone(),
+        edits: draft.edits,
+    };
+    if inspection.is_some() {
+        lay_on_stack(&mut record.subjects);
+    }
     tx.put(&RECORDS, &record.row(), &record)
+}
+
+fn as_member(change: &Change) -> Change {
+    let Particulars { physical_id, retained, replaced, .. } = change.particulars.clone();
+    Change { particulars: Particulars { physical_id, retained, replaced, ..Particulars::default() }, ..change.clone() }
+}
+
+/// A deployment changes its stack, whether it names that or a change set. The rest is told by the stack's members.
+fn lay_on_stack(subjects: &mut [Subject]) {
+    let Some(own) = subjects.iter().position(|it| it.kind == STACK) else { return };
+    for (at, subject) in subjects.iter_mut().enumerate() {
+        match subject.fate {
+            Fate::Entered if at == own => subject.fate = Fate::Changed,
+            Fate::Changed | Fate::Deleted if at != own => subject.fate = Fate::Entered,
+            _ => {}
+        }
+    }
 }
 
 /// For a call that has succeeded.
@@ -151,6 +199,7 @@ pub fn amend(
     let (mut edits, acts) = (record.edits(vault), |subjects: &[Subject]| subjects.iter().any(Subject::is_acted_on));
     let did_act = acts(&record.subjects) || !edits.is_empty();
     change(&mut record.subjects, &mut edits);
+    record.priced = record.priced.max(record.payers().count());
     if did_act && !acts(&record.subjects) && edits.is_empty() {
         return tx.remove(&RECORDS, row);
     }
@@ -166,16 +215,22 @@ pub fn records<'a>(
     view.iter(&RECORDS, &sortable(since)).map(|row| row.map(|(_, record)| record))
 }
 
-/// Those whose last call was sent at `since` or later.
+/// One for each kind of call. Of the minute that `since` is in, all calls count if the last of them does.
 pub fn tallies(view: &View<'_>, since: Timestamp) -> Result<Vec<Tally>, StoreError> {
-    let mut all = Vec::new();
-    for row in view.iter(&TALLIES, &minute(since)) {
-        let (key, tally) = row?;
-        let (count, last) = unless_bad(view.get(&COUNTS, &key))?.unwrap_or_default();
-        let last = Timestamp::from_millisecond(last).unwrap_or_default();
-        all.extend((last >= since).then_some(Tally { count, last, ..tally }));
+    let mut kinds = IndexMap::<String, (String, u64, i64)>::new();
+    for row in view.iter(&COUNTS, &minute(since)) {
+        let (key, (count, last)) = row?;
+        let Some((_, kind)) = key.split_once('/').filter(|_| last >= since.as_millisecond()) else { continue };
+        match kinds.get_mut(kind) {
+            Some((_, sum, latest)) => (*sum, *latest) = (sum.saturating_add(count), last),
+            None => drop(kinds.insert(kind.to_owned(), (key, count, last))),
+        }
     }
-    Ok(all)
+    let each = kinds.into_values().map(|(first, count, last)| {
+        let last = Timestamp::from_millisecond(last).unwrap_or_default();
+        Ok(unless_bad(view.get(&TALLIES, &first))?.map(|tally| Tally { count, last, ..tally }))
+    });
+    each.filter_map(Result::transpose).collect()
 }
 
 pub fn any_outdated(view: &View<'_>, lifetime: SignedDuration) -> Result<bool, StoreError> {
@@ -193,17 +248,23 @@ pub fn sweep(tx: &mut Tx<'_>, lifetime: SignedDuration, limit: usize) -> Result<
 
 fn count(tx: &mut Tx<'_>, action: &Action, sent: Timestamp) -> Result<(), StoreError> {
     let (case, flight) = (&action.case, action.flight.as_ref());
-    let subject = case.targets().iter().find(|it| it.role == crate::facts::Role::Subject);
+    let subject = case.targets().iter().find(|it| it.role == Role::Subject);
+    let subject = subject.map(|it| Subject::whole_of(&it.kind, &it.name).unwrap_or((&it.kind, &it.name)));
     let authority = flight.and_then(|it| it.plan.map(|used| used.plan).or(it.grant));
     let authority = authority.or(action.approvals.first().map(|_| action.id));
-    let (name, authority) = (subject.map_or("", |it| &it.name), authority.as_ref().map_or("", ActionId::as_str));
+    let (name, authority) = (subject.map_or("", |it| it.1), authority.as_ref().map_or("", ActionId::as_str));
     let parts = [&case.agent, &case.account, &case.region, &*case.operation, name, authority];
-    let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
+    let parts = parts.into_iter().chain(case.decision.rules.iter().map(String::as_str));
+    let hash = parts.fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
     let key = format!("{}/{}", minute(sent), hex::encode(hash.split_at(8).0));
     let earlier = unless_bad(tx.view().get(&COUNTS, &key))?;
     if let Some(origin) = earlier.is_none().then(|| Origin::of(&tx.view(), action)).transpose()?.flatten() {
-        let subject = subject.map(|it| (it.kind.clone(), it.name.clone()));
-        tx.put(&TALLIES, &key, &Tally { origin, subject, count: 0, last: sent })?;
+        let subject = subject.map(|(kind, name)| (kind.to_owned(), name.to_owned()));
+        let is_costly = match case.facts.as_ref().and_then(|it| it.cost.as_ref()) {
+            Some(cost) => cost.dollars() > 0,
+            None => case.call().is_some_and(|call| cost::is_costly(&call)),
+        };
+        tx.put(&TALLIES, &key, &Tally { origin, subject, is_costly, count: 0, last: sent })?;
     }
     let (count, last) = earlier.unwrap_or_default();
     tx.put(&COUNTS, &key, &(count.saturating_add(1), last.max(sent.as_millisecond())))
@@ -220,6 +281,15 @@ fn minute(time: Timestamp) -> String {
 impl ChangeRecord {
     pub fn row(&self) -> String {
         row(self.origin.sent, self.origin.action)
+    }
+
+    /// The resources that share `cost`: the first that it made, or else changed, and the others of that type.
+    pub fn payers(&self) -> impl Iterator<Item = &Subject> {
+        let first_with = |fate| self.subjects.iter().find(|it| it.fate == fate);
+        let first = first_with(Fate::Created).or_else(|| first_with(Fate::Changed));
+        self.subjects
+            .iter()
+            .filter(move |it| first.is_some_and(|first| (first.fate, &first.kind) == (it.fate, &it.kind)))
     }
 
     /// There are none if they cannot be opened.

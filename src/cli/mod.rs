@@ -3,6 +3,7 @@
 mod agent;
 mod backup;
 mod card;
+mod changes;
 mod client;
 mod cloudtrail;
 mod common;
@@ -75,6 +76,8 @@ enum Command {
     Decide(decide::Decide),
     /// Stay open in a terminal, ring when a call is held, show its card, and take your decision
     Review,
+    /// List what agents have created, changed and deleted, who allowed it, what it costs, and whether it can be undone
+    Changes(changes::Changes),
     /// Put back what agents changed. On a terminal, shows the card and asks; without one, prints the id of its hold
     Undo(undo::Undo),
     #[command(flatten)]
@@ -141,6 +144,7 @@ impl Cli {
             Command::Backup(backup) => block_on(backup.run(&client()?)).map(done),
             Command::Decide(decide) => block_on(decide.run(&client()?)).map(done),
             Command::Review => block_on(review::run(&client()?)).map(done),
+            Command::Changes(changes) => block_on(changes.run(&client()?)).map(done),
             Command::Undo(undo) => block_on(undo.run(&client()?)).map(done),
             Command::Grant(grant) => block_on(grant.run(&client()?)).map(done),
             Command::Users(users) => block_on(users.run(&client()?)).map(done),

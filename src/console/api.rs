@@ -13,7 +13,7 @@ use serde::ser::SerializeSeq;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::streamed;
+use super::{markdown, streamed};
 use crate::action::grant::Given;
 use crate::action::review::{Consent, Declined};
 use crate::action::stop::{Lift, Stops};
@@ -23,6 +23,7 @@ use crate::listener::{Connection, Owner};
 use crate::rules::Offer;
 use crate::store::{Cursor, Log, Page, StoreError};
 use crate::undo::Selector;
+use crate::undo::listing::{Length, Listing};
 use crate::users::Name;
 use crate::users::keys::Key;
 use crate::users::operators::{Operator, Role};
@@ -107,6 +108,9 @@ pub fn routes() -> Router<Operators> {
         .route("/actions/{id}/reveal", post(reveal))
         .route("/actions/{id}/offers", get(offers))
         .route("/actions/{id}/grant", post(grant))
+        .route("/changes", get(|access, selector| changes(access, selector, Length::Whole)))
+        .route("/changes/brief", get(|access, selector| changes(access, selector, Length::Brief)))
+        .route("/changes/markdown", get(changes_in_markdown))
         .route("/undo", post(undo))
         .route("/grants", get(grants))
         .route("/grants/{id}", delete(revoke_grant))
@@ -191,6 +195,16 @@ async fn offers(access: Access, Path(id): Path<ActionId>) -> ApiResult<Vec<Offer
 
 async fn grant(access: Access, Path(id): Path<ActionId>, Json(request): Json<GrantRequest>) -> ApiResult<Given> {
     access.grant(id, request).await.map(Json)
+}
+
+async fn changes(access: Access, Query(selector): Query<Selector>, length: Length) -> Result<Response, AccessError> {
+    let listing: Listing = blocking(move || access.changes(selector, length)).await?;
+    Ok(streamed::json(move |body| Ok(serde_json::to_writer(body, &listing)?)))
+}
+
+async fn changes_in_markdown(access: Access, Query(selector): Query<Selector>) -> Result<Response, AccessError> {
+    let text = blocking(move || Ok(markdown::changes(&access.changes(selector, Length::Brief)?))).await?;
+    Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], text).into_response())
 }
 
 async fn undo(access: Access, Json(selector): Json<Selector>) -> ApiResult<UndoProposed> {

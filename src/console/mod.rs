@@ -2,9 +2,11 @@
 
 pub mod api;
 pub mod caption;
+pub mod changes;
 mod chart;
 pub mod chat;
 mod guard;
+pub mod markdown;
 mod open;
 mod records;
 pub mod report;

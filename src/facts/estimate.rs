@@ -37,7 +37,7 @@ impl Estimate {
     }
 
     /// In a few words, which differ whenever the total does.
-    pub(super) fn total(&self) -> String {
+    pub fn total(&self) -> String {
         match (self.gaps.is_empty(), self.cents()) {
             (true, cents) => format!("{} a month", money(cents)),
             (false, 0) => "not known".to_owned(),

@@ -82,7 +82,12 @@ pub fn inspects(op: Op) -> bool {
 /// Whether the call makes a change set that leaves the stack's role alone. AWS says that a change set's role is for its
 /// execution, and does not say when the stack takes it on.
 pub fn only_drafts(call: &Call, facts: &Facts) -> bool {
-    facts.inspection.as_ref().is_some_and(|it| !it.replaces_role && StackCall::of(call.op) == Some(StackCall::Preview))
+    facts.inspection.as_ref().is_some_and(|it| !it.replaces_role && previews(call.op))
+}
+
+/// Whether the operation only shows what a deployment would do.
+pub fn previews(op: Op) -> bool {
+    StackCall::of(op) == Some(StackCall::Preview)
 }
 
 /// Whether the operation can give a stack new members.

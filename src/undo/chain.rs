@@ -22,13 +22,15 @@ pub struct Chain {
     pub left: Entries,
     /// AWS never showed what the last call asked for.
     pub is_unseen: bool,
+    /// The positions, among the edits, of those whose effect no read has shown.
+    pub unseen: Vec<usize>,
 }
 
 /// `now` is the setting as it has just been read.
 pub fn fold(edits: &[Placed<'_, Edit>], now: Option<&Entries>) -> Chain {
-    let mut chain = Chain { entries: IndexMap::new(), left: Entries::new(), is_unseen: false };
+    let mut chain = Chain { entries: IndexMap::new(), left: Entries::new(), is_unseen: false, unseen: Vec::new() };
     let later = edits.iter().skip(1).map(|next| Some(&next.edit.before)).chain([now]);
-    for (Placed { call, index, edit }, later) in edits.iter().zip(later) {
+    for (at, (Placed { call, index, edit }, later)) in edits.iter().zip(later).enumerate() {
         let mut edit = Edit::clone(edit);
         later.into_iter().for_each(|later| edit.catch_up(later));
         for key in edit.changed() {
@@ -44,6 +46,7 @@ pub fn fold(edits: &[Placed<'_, Edit>], now: Option<&Entries>) -> Chain {
                 }
             }
         }
+        chain.unseen.extend(edit.is_unseen().then_some(at));
         chain.is_unseen = edit.is_unseen() && now.is_none_or(|now| edit.may_have_changed(now));
         chain.left = edit.after.unwrap_or(edit.before);
     }

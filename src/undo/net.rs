@@ -45,7 +45,8 @@ struct Folding<'a> {
 }
 
 impl<'a> Folding<'a> {
-    fn add(&mut self, call: usize, Recorded { record, edits, .. }: &'a Recorded) {
+    fn add(&mut self, call: usize, recorded: &'a Recorded) {
+        let Recorded { record, edits, .. } = recorded;
         for (index, edit) in edits.resources.iter().enumerate() {
             let Some(net) = self.net_of(&edit.subject, call) else { continue };
             if edit.is_create() && net.calls == [call] {
@@ -67,7 +68,7 @@ impl<'a> Folding<'a> {
             if let Some(net) = self.net_of(subject, call).filter(|_| !is_edited) {
                 net.irreversible.push(call);
             }
-            if subject.fate == Fate::Deleted {
+            if subject.fate == Fate::Deleted && !recorded.is_void_for(subject) {
                 self.end(&subject.key);
             }
         }

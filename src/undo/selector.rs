@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::ActionId;
 use crate::action::changes::{self, ChangeRecord, Origin, Tally};
 use crate::clock::later;
-use crate::recipes::Edits;
+use crate::recipes::{Edits, Fate, Subject};
 use crate::store::{StoreError, View};
 use crate::vault::Vault;
 
@@ -30,6 +30,14 @@ pub struct Recorded {
 
 /// Allows for a clock that was set back a little.
 const CLOCK_SLACK: jiff::SignedDuration = jiff::SignedDuration::from_mins(1);
+
+impl Recorded {
+    /// Whether what the call did to it was to settings that are as they were, such as after an undo.
+    pub fn is_void_for(&self, subject: &Subject) -> bool {
+        let mut own = self.edits.settings.iter().filter(|edit| edit.subject.key == subject.key).peekable();
+        subject.fate != Fate::Created && own.peek().is_some() && own.all(|edit| edit.is_void())
+    }
+}
 
 impl Selector {
     pub fn is_empty(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod activity;
 mod card;
+mod changes;
 mod escape;
 mod forms;
 mod log;
@@ -19,8 +20,9 @@ pub use escape::Visible;
 use super::Console;
 use super::sections::Section;
 
-const SCRIPTS: [(&str, &str); 9] = [
+const SCRIPTS: [(&str, &str); 10] = [
     ("/card.js", include_str!("assets/card.js")),
+    ("/changes.js", include_str!("assets/changes.js")),
     ("/console.js", include_str!("assets/console.js")),
     ("/forms.js", include_str!("assets/forms.js")),
     ("/gateway.js", include_str!("assets/gateway.js")),
@@ -58,5 +60,8 @@ pub fn routes() -> Router<Arc<Console>> {
         .route("/ui/agents", get(activity::agents))
         .route("/ui/activity", get(activity::chart))
         .route("/ui/report", get(activity::report))
+        .route("/ui/changes", get(changes::page))
+        .route("/ui/changes/markdown", post(changes::in_markdown))
+        .route("/ui/changes/undo", post(changes::undo))
         .merge(forms::routes())
 }

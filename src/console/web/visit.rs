@@ -51,7 +51,7 @@ impl Visit {
 }
 
 impl Frame {
-    pub fn tabs(&self) -> [(&'static str, &'static str, usize); 6] {
+    pub fn tabs(&self) -> [(&'static str, &'static str, usize); 7] {
         [
             ("queue", "Queue", self.holds),
             ("unknowns", "Unknowns", self.unknowns),
@@ -59,6 +59,7 @@ impl Frame {
             ("agents", "Agents", 0),
             ("activity", "Activity", 0),
             ("report", "Report", 0),
+            ("changes", "Changes", 0),
         ]
     }
 

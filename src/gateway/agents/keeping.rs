@@ -7,7 +7,8 @@ use tokio::time::Instant;
 use super::proposal::Proposal;
 use crate::action::changes::Draft;
 use crate::action::{Case, awaited, ownership};
-use crate::facts::{Facts, Reversal};
+use crate::cost;
+use crate::facts::{Estimate, Facts, Reversal};
 use crate::gateway::shared::Shared;
 use crate::recipes::{self, Edits, Fate, Made, Subject};
 use crate::upstream::{Kept, UpstreamReader};
@@ -65,7 +66,10 @@ impl Replaced {
             let Proposal { call, identity, .. } = proposal;
             subjects.push(Subject::of_service(&call.op.service.name, identity.account(), &call.region));
         }
-        Ok(Box::new(Draft { subjects, edits }))
+        let cost = cost::is_costly(&proposal.call).then(|| {
+            cost::without_lookups(&proposal.call).unwrap_or_else(|| Estimate::failed("no rule asked for its price"))
+        });
+        Ok(Box::new(Draft { subjects, edits, cost }))
     }
 }
 

@@ -12,6 +12,7 @@ mod harmless;
 mod inspect;
 mod judge;
 mod keeping;
+mod listing;
 mod object_urls;
 mod outcome;
 mod pipeline;

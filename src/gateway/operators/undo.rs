@@ -1,12 +1,18 @@
-//! An operator asks for changes to be put back.
+//! An operator asks what has changed, or for changes to be put back.
 
 use super::access::{Access, AccessError};
 use crate::action::review::Declined;
 use crate::gateway::agents::{self, UndoProposed};
 use crate::undo::Selector;
+use crate::undo::listing::{Length, Listing};
 use crate::users::operators::Role;
 
 impl Access {
+    /// Call it where blocking is allowed.
+    pub fn changes(&self, selector: Selector, length: Length) -> Result<Listing, AccessError> {
+        Ok(self.agents.list_changes(selector, length)?)
+    }
+
     pub async fn undo(&self, selector: Selector) -> Result<UndoProposed, AccessError> {
         self.require(Role::Approve)?;
         if selector.is_empty() {

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::entries::{Entries, agree, differing};
 use super::setting::Setting;
 use super::subject::Subject;
+use crate::catalog;
+use crate::recipes::difference::Masks;
 use crate::wire::{Call, Params};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,6 +38,20 @@ impl Edit {
     /// AWS did not show any change when it had answered. Either there was none, or its answers lagged.
     pub fn is_unseen(&self) -> bool {
         self.asked.is_some() && self.changed().is_empty()
+    }
+
+    /// The call whose effect has not been seen, masked, and without the members that only name its resource.
+    pub fn asked(&self, masks: &dyn Masks) -> Option<(&str, Params)> {
+        let (operation, params) = self.asked.as_ref()?;
+        let call = catalog::operation(operation).map(|op| Call::new(op, &self.setting.region, params.clone()));
+        let mut masked = call.map(|call| masks.call(&call)).unwrap_or_default();
+        masked.retain(|member, value| self.setting.names().get(member) != Some(&*value));
+        Some((operation, masked))
+    }
+
+    /// It changed nothing, or an undo has put back all that it changed.
+    pub fn is_void(&self) -> bool {
+        self.asked.is_none() && self.changed().is_empty()
     }
 
     /// Whether something that it may have changed is not as it was before.

@@ -25,7 +25,7 @@ pub static COMMON: LazyLock<Common> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 pub struct Common {
     pub(super) deleting: Pattern,
-    pub(super) running: Pattern,
+    pub running: Pattern,
     pub(super) drifting: Pattern,
     pub(super) stale: Pattern,
     pub(super) one_way: Pattern,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::facts::{Fact, Facts, Role, Target};
 use crate::recipes::creation::ended::ended;
 use crate::recipes::creation::key::resource_key;
+use crate::recipes::format::embedded;
 use crate::recipes::format::relation::Relation;
 use crate::recipes::naming::name::ResourceName;
 use crate::recipes::naming::references::Reference;
@@ -77,6 +78,12 @@ impl Subject {
     pub fn of_service(service: &str, account: &str, region: &str) -> Self {
         let (key, kind) = (format!("{account}/{region}/{service}"), format!("{service}:account"));
         Self { key, kind, name: account.into(), arn: String::new(), whole: None, fate: Fate::Changed }
+    }
+
+    /// The type and name of the whole, for a part whose name starts with that: `s3:bucket logs`, of `logs/today.txt`.
+    pub fn whole_of<'a>(kind: &str, name: &'a str) -> Option<(&'static str, &'a str)> {
+        let kind = Some(embedded::kind("", kind)).filter(|kind| kind.whole_is_named() && kind.scope.len() <= 1)?;
+        Some((&kind.whole_kind()?.id, name.split_once('/')?.0))
     }
 
     pub fn title(&self) -> String {

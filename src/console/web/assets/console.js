@@ -1,6 +1,7 @@
 // The gateway draws every view. This script signs in, fetches the view that the URL's fragment names, and keeps it fresh.
 
 import { forgetCard, guardCard } from "./card.js";
+import "./changes.js";
 import { postForms, showSelection } from "./forms.js";
 import { request } from "./gateway.js";
 import { offerNotifications, watchHolds } from "./holds.js";

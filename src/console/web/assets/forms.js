@@ -15,7 +15,7 @@ export function postForms(redraw) {
   document.addEventListener("submit", async (event) => {
     event.preventDefault();
     const { target: form, submitter } = event;
-    if (form.id === "search" || busy.has(form)) return;
+    if (form.matches("[role=search]") || busy.has(form)) return;
     busy.add(form);
     form.ariaBusy = "true";
     const isAnswered = await post(form, submitter);
@@ -31,6 +31,7 @@ async function post(form, button) {
     const path = button?.getAttribute("formaction") ?? form.getAttribute("action");
     const answer = await request(path, fields(form, button), PATIENCE_MS);
     if ("fill" in form.dataset) form.replaceChildren(parse(answer));
+    else if ("leads" in form.dataset) location.hash = answer;
     else toast(answer);
     if (form.contains(document.activeElement)) one("#main")?.focus({ preventScroll: true });
     form.reset();
