@@ -165,7 +165,7 @@ def test_an_approval_is_bound_to_the_old_values_on_its_card(gateway, direct, rel
 
 def test_a_permitted_call_costs_no_lookup_for_a_card(serve, direct, relay, name):
     make_role(direct, name)
-    gateway = serve('@id("all") permit (principal, action, resource);')
+    gateway = serve('@id("all") permit (principal, action, resource);', "--keep-changes", "0s")
     put = client(gateway.env(), "iam").put_role_policy
     expect("OK", put, RoleName=name, PolicyName="p", PolicyDocument=policy("Deny"))
     assert relay.count("GetRolePolicy") == 0

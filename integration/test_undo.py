@@ -9,12 +9,12 @@ import pytest
 
 from harness.gateway import BINARY
 from harness.marks import on_each_store
-from harness.people import Operator
+from harness.people import TWO_PEOPLE, Operator
 from harness.processes import eventually
 from harness.relay import answer, delay, drop_after
-from harness.resources import make_table, queues
+from harness.resources import make_role, make_table, queues
 from harness.rules import ASK_FIRST, EVERYTHING, READS, forbid, permit
-from harness.sdk import attempt, client, expect
+from harness.sdk import attempt, client, expect, with_session
 from harness.terminal import Terminal
 from harness.undo import action_of, carry_out, finished, left_out, propose_undo, undo
 
@@ -195,6 +195,33 @@ def test_only_an_approver_asks_for_one_and_a_rejected_one_does_nothing(gateway, 
     assert undo(gateway)["state"] == "SUCCEEDED"
 
 
+def test_a_rule_that_needs_two_people_needs_two_for_the_undo(gateway, sqs, direct, queue):
+    set_timeout(sqs, queue, 60)
+    gateway.reload(READS + TWO_PEOPLE)
+    card = gateway.approve(propose_undo(gateway))
+    assert (gateway.state_of(card["id"]), attribute(direct, queue)) == ("HELD_FOR_REVIEW", "60")
+    assert Operator(gateway, "second", "approve").approve(card) == ""
+    assert (finished(gateway, card)["state"], attribute(direct, queue)) == ("SUCCEEDED", "30")
+
+
+def test_with_a_role_the_operator_gets_a_session_of_it(serve, direct, relay, queue, name):
+    gateway = serve(EVERYTHING, "--role", make_role(direct, name))
+    set_timeout(client(gateway.env(), "sqs"), queue, 60)
+    assert undo(gateway)["state"] == "SUCCEEDED"
+    assert relay.seen("AssumeRole")[-1].form["RoleSessionName"].endswith("operator=operator")
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_change_in_a_roles_session_is_undone_in_it_while_it_lasts(gateway, direct, relay, queue, name, has_ended):
+    assumed = client(gateway.env(), "sts").assume_role(RoleArn=make_role(direct, name), RoleSessionName="work")
+    set_timeout(client(with_session(gateway.env(), assumed["Credentials"]), "sqs"), queue, 60)
+    if has_ended:
+        gateway.command("keys", "rotate", "agent")
+    undo(gateway)
+    in_session = [bool(each.headers["x-amz-security-token"]) for each in relay.seen("SetQueueAttributes")]
+    assert (in_session, attribute(direct, queue)) == ([True, not has_ended], "30")
+
+
 @pytest.mark.parametrize(("typed", "status", "timeout"), [("y", 0, "30"), ("n", 1, "60")])
 def test_on_a_terminal_it_shows_the_card_and_asks(gateway, sqs, direct, queue, typed, status, timeout):
     set_timeout(sqs, queue, 60)
@@ -223,6 +250,19 @@ def test_a_crash_halfway_repeats_no_step(gateway, sqs, direct, relay, name):
     ended = finished(gateway, card)
     assert (ended["state"], len(ended["results"])) == ("SUCCEEDED", 4)
     assert (relay.count("DeleteQueue"), queues(direct, name)) == (4, 0)
+
+
+def test_a_restored_store_does_not_run_an_undo_again(gateway, sqs, serve, direct, relay, queue, tmp_path):
+    set_timeout(sqs, queue, 60)
+    card, answered = propose_undo(gateway), threading.Event()
+    relay.on("GetQueueAttributes", delay(60, answered))
+    assert gateway.api("POST", f"/api/actions/{card['id']}/approve", {"digest": card["digest"]}) == 200
+    gateway.command("backup", tmp_path / "backup")
+    gateway.close()
+    answered.set()
+    gateway.command("restore", tmp_path / "backup", "--state", tmp_path / "restored")
+    assert serve(EVERYTHING, state=tmp_path / "restored").state_of(card["id"]) == "BLOCKED"
+    assert attribute(direct, queue) == "60"
 
 
 def test_a_lost_answer_is_settled_by_reading_back(gateway, sqs, direct, relay, name):

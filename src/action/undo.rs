@@ -28,6 +28,12 @@ pub fn approved(view: &View<'_>) -> Result<Vec<ActionId>, StoreError> {
     Ok(view.recall_all(&APPROVED, OPERATOR)?.iter().map(|it| it.id).collect())
 }
 
+/// For a store that may have lost what became of them.
+pub fn void_all(tx: &mut Tx<'_>, operator: &str) -> Result<(), StoreError> {
+    let pending = ledger::select(&tx.view(), |action| action.state.is_pending() && action.case.is_by_operator())?;
+    pending.into_iter().try_for_each(|id| review::reject(tx, id, operator, None).map(drop))
+}
+
 /// Takes it on, or keeps it. Gives the steps that are settled, unless it has ended or another replica has it.
 pub fn claim(tx: &mut Tx<'_>, id: ActionId) -> Result<Option<Vec<usize>>, StoreError> {
     if !approved(&tx.view())?.contains(&id) {

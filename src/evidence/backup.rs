@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::files::{self, NewFile};
-use crate::action::{Event, settle, stop};
+use crate::action::{Event, settle, stop, undo};
 use crate::clock::Clock;
 use crate::store::{Cursor, Embedded, Folder, Importer, Page, SnapshotWriter, Store, StoreError, Tx, Verifier};
 use crate::users::{keys, operators};
@@ -131,6 +131,7 @@ fn disarm(tx: &mut Tx<'_>) -> Result<(), StoreError> {
     for batch in stop::to_void(&tx.view())? {
         stop::void_batch(tx, &batch, Some(BY))?;
     }
+    undo::void_all(tx, BY)?;
     settle::recover(tx, &[], "the backup was made before its answer came", |_, _| true)?;
     keys::revoke(tx, BY, |_| true)?;
     operators::all(&tx.view())?.iter().try_for_each(|operator| operators::remove(tx, &operator.name, BY).map(drop))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::action::{Event, stop};
+use crate::action::{Event, stop, undo};
 use crate::clock::Clock;
 use crate::store::{Embedded, Folder, Log, Store, UnrecordedStop};
 
@@ -19,6 +19,7 @@ pub async fn salvage(folder: &Folder) -> Result<()> {
     let store = Store::open(backend.clone(), folder.settled_signer(&Log::new(backend))?, Clock::default())?;
     let stopped = store.transact(|tx| {
         tx.log(&Event::new("salvaged", json!({})))?;
+        undo::void_all(tx, "salvage")?;
         stop::stop(tx, None, "salvage")
     });
     stopped.await?;
