@@ -1,4 +1,4 @@
-"""Each type that moto or MiniStack can make: it is found, protection holds for every change, and probes settle truly.
+"""Each type that moto or MiniStack can make: it is found, protection holds, probes settle, and a create is undone.
 
 Requests come from botocore's models. `every_type/proved.txt` lists the types, so that none drops out unnoticed.
 """

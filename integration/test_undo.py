@@ -64,7 +64,7 @@ def test_an_afternoon_is_put_back_with_one_approval_while_the_agent_is_stopped(
 
     assert ended["state"] == "SUCCEEDED"
     assert [result["restored"] for result in ended["results"]] == [True] * 3
-    assert relay.changes()[before:] == ["DeleteQueue", "TagQueue", "UntagQueue", "SetQueueAttributes"]
+    assert relay.changes()[before:] == ["DeleteQueue", "UntagQueue", "TagQueue", "SetQueueAttributes"]
     assert (attribute(direct, queue), tags(direct, queue)) == ("30", {"team": "a", "kept": "yes"})
     assert queues(direct, name) == 1
     sent = [line for line in gateway.log() if line.get("plan") == card["id"]]

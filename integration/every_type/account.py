@@ -44,15 +44,26 @@ class Account:
         resource, params = self.prepare(kind, beside, tags if tags_wholes else None)
         tagged = dict(params)
         resource.is_tagged = bool(tags and kind.create.input_shape and put_tags(kind.create.input_shape, tagged, tags))
-        answer = self._call(kind, kind.create, tagged)
-        resource.learn({name: value for name, value in params.items() if not isinstance(value, list)})
-        resource.learn(answer)
-        self._describe(resource)
+        self._learn(resource, params, _call(self.client(kind.api.name), kind.create, tagged))
         if tags:
-            self._tag(resource, tags)
+            self._tag(self.client(kind.api.name), resource, tags)
         resource.has_own_tags = not tags_wholes
         resource.is_tagged |= any(it.is_tagged for it in resource.others())
         return resource
+
+    def make_with(self, client: Any, kind: Kind, tags: Tags) -> tuple[Resource, Json]:
+        """Another client makes it and then tags it. It gives the create's answer too."""
+        resource, params = self.prepare(kind)
+        answer = _call(client, kind.create, params)
+        self._learn(resource, params, answer)
+        self._tag(client, resource, tags)
+        return resource, answer
+
+    def _learn(self, resource: Resource, params: Json, answer: Json) -> None:
+        """A create's answer may leave out the ARN or the id."""
+        resource.learn({name: value for name, value in params.items() if not isinstance(value, list)})
+        resource.learn(answer)
+        resource.learn(self.describe(resource) or {})
 
     def prepare(
         self, kind: Kind, beside: Sequence[Resource] = (), of_wholes: Tags | None = None
@@ -78,18 +89,17 @@ class Account:
         finally:
             self._making.pop()
 
-    def _tag(self, resource: Resource, tags: Tags) -> None:
+    def _tag(self, client: Any, resource: Resource, tags: Tags) -> None:
         """Some emulators drop the tags of a create, and some lack the call that adds them."""
         for operation in resource.kind.api.tagging(resource.kind):
             request = Request(operation, resource, self.number)
             params = request.params(tags)
             if request.names_subject:
                 with suppress(NotMade):
-                    self._call(resource.kind, operation, params)
+                    _call(client, operation, params)
                     resource.is_tagged = True
 
-    def _describe(self, resource: Resource) -> None:
-        """A create's answer may leave out the ARN or the id."""
+    def describe(self, resource: Resource) -> Json | None:
         name = resource.kind.delete.name
         noun = name[next(at for at, letter in enumerate(name) if at and letter.isupper()) :]
         for read in (f"Describe{noun}", f"Get{noun}", f"Describe{noun}s"):
@@ -98,10 +108,12 @@ class Account:
                 params = request.params()
                 if request.names_subject:
                     with suppress(NotMade):
-                        return resource.learn(self._call(resource.kind, operation, params))
+                        return _call(self.client(resource.kind.api.name), operation, params) | {"ResponseMetadata": {}}
+        return None
 
-    def _call(self, kind: Kind, operation: OperationModel, params: Json) -> Json:
-        try:
-            return dict(getattr(self.client(kind.api.name), xform_name(operation.name))(**params))
-        except (BotoCoreError, ClientError, ResponseParserError) as error:
-            raise NotMade(f"{operation.name}: {error}") from error
+
+def _call(client: Any, operation: OperationModel, params: Json) -> Json:
+    try:
+        return dict(getattr(client, xform_name(operation.name))(**params))
+    except (BotoCoreError, ClientError, ResponseParserError) as error:
+        raise NotMade(f"{operation.name}: {error}") from error

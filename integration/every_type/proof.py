@@ -21,6 +21,7 @@ from .account import Account, NotMade, lax_client
 from .api import Api, Kind
 from .changes import changes, listed_paths
 from .requests import Json, Request, Resource, Tags
+from .undoing import Undoer
 
 FINDINGS = (
     "public-access, external-trust, admin-access, unreadable-policy, open-to-world, passes-role, changes-rule-tag, "
@@ -36,6 +37,7 @@ FOUND = "found"
 PROTECTED = "protected"
 DELETE_PROBED = "delete-probed"
 CREATE_PROBED = "create-probed"
+UNDONE = "undone"
 
 
 @dataclass
@@ -102,6 +104,22 @@ class Prover:
                 lost.proof.shown.add(lost.shows)
             elif lost.shows:
                 lost.proof.gaps.append(f"{lost.operation} took effect, and is still {state}")
+
+    def undo(self, proofs: list[Proof]) -> None:
+        """One undo is for them all."""
+        self.relay.heal()
+        gaps = Undoer(self.api, self.account, self.gateway, self._is_found).gaps(it.kind for it in proofs)
+        for proof in proofs:
+            if proof.kind in gaps:
+                proof.gaps.append(f"undo: {gaps[proof.kind]}")
+            else:
+                proof.shown.add(UNDONE)
+
+    def _is_found(self, resource: Resource) -> bool:
+        self._on_changes(REFUSE)
+        delete = resource.kind.delete
+        sent = self._send(delete, Request(delete, resource, self.account.number).params())
+        return _own_target(self._card(sent.action), resource).get("status") != "does not exist"
 
     def _twin_is_found_with_its_tags(self, proof: Proof, is_probed: bool) -> bool:
         kind = proof.kind

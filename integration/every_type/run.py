@@ -11,7 +11,7 @@ from harness.gateway import Gateway
 from harness.relay import Relay
 
 from .api import api
-from .proof import RULES, Proof, Prover
+from .proof import FOUND, RULES, UNDONE, Proof, Prover
 
 EMULATORS = ("ministack", "moto")
 # An emulator has no quotas to spare.
@@ -44,4 +44,6 @@ def _prove(emulator: Emulator, service: str, wanted: Wanted, folder: Path) -> li
         kinds = api(service).kinds
         proofs = [prover.prove(kinds[create], wanted[create] if wanted else None) for create in wanted or kinds]
         prover.settle(60 if wanted else 3)
+        found = [it for it in proofs if FOUND in it.shown]
+        prover.undo([it for it in proofs if UNDONE in wanted[it.kind.create.name]] if wanted else found)
         return proofs

@@ -10,17 +10,17 @@ def propose_undo(gateway: Gateway, *selectors: str) -> Json:
     return dict(gateway.json("show", action))
 
 
-def finished(gateway: Gateway, card: Json) -> Json:
+def finished(gateway: Gateway, card: Json, seconds: float = 30) -> Json:
     """The card once the undo has ended, with its `results`."""
-    eventually(lambda: gateway.state_of(card["id"]) in ("SUCCEEDED", "FAILED"), every=0.2)
+    eventually(lambda: gateway.state_of(card["id"]) in ("SUCCEEDED", "FAILED"), seconds, every=0.2)
     return dict(gateway.json("show", card["id"]))
 
 
-def carry_out(gateway: Gateway, card: Json) -> Json:
+def carry_out(gateway: Gateway, card: Json, seconds: float = 30) -> Json:
     """Approves it, typing any name that it asks for."""
     typed = ["--confirm", card["confirm"]] if card["confirm"] else []
     gateway.command("approve", card["id"], "--digest", card["digest"], *typed)
-    return finished(gateway, card)
+    return finished(gateway, card, seconds)
 
 
 def undo(gateway: Gateway, *selectors: str) -> Json:

@@ -149,8 +149,7 @@ impl Ownership {
 }
 
 fn is_in_review(stack: &Target) -> bool {
-    let status = stack.fact.resource().and_then(|found| found.state.get("StackStatus"));
-    status.is_some_and(|status| status == "REVIEW_IN_PROGRESS")
+    stack.fact.resource().is_some_and(Binding::is_in_review)
 }
 
 fn outermost(target: &Target) -> &Target {

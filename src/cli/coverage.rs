@@ -107,7 +107,8 @@ fn totals(entries: &[Entry]) -> Result<()> {
     let checked = changes.iter().filter(|[targets, facts, _]| targets.max(facts) <= &Review::Derived).count();
     say(format_args!("Targets and facts are checked for {}.", share(checked, changes.len())))?;
     let inverses = Vec::from_iter(entries.iter().filter_map(|entry| entry.inverse));
-    let each = InverseSource::ALL.map(|source| format!("{} {}", inverses.iter().filter(|it| **it == source).count(), source.name()));
+    let each = InverseSource::ALL
+        .map(|source| format!("{} {}", inverses.iter().filter(|it| **it == source).count(), source.name()));
     say(format_args!("There is an inverse for {}: {}.", share(inverses.len(), changes.len()), each.join(", ")))
 }
 

@@ -39,6 +39,9 @@ pub struct Inspection {
     /// The ownership key of each name that a template gives a new member, and that nothing has now.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub free_names: Vec<String>,
+    /// For a first deployment: what deleting the stack would not take back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lasting: Vec<String>,
     pub findings: Vec<Finding>,
     /// Why `changes` may leave some out.
     #[serde(skip_serializing_if = "Option::is_none")]

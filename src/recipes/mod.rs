@@ -36,8 +36,8 @@ pub use difference::{
 };
 pub use format::param_test::ParamTest;
 pub use inverse::{
-    Edit, Edits, Entries, Fate, InverseSource, inverse_source, Presence, ResourceEdit, Setting, Snapshot, Subject, UNDO_CONVENTIONS, differing,
-    foresee, may_leave_edits, may_make_undoable, same, subjects,
+    Edit, Edits, Entries, Fate, InverseSource, Presence, ResourceEdit, Setting, Snapshot, Subject, UNDO_CONVENTIONS,
+    differing, foresee, inverse_source, may_leave_edits, may_make_undoable, same, subjects,
 };
 pub use lookup::gather::{Freshness, Gatherer, Scope};
 pub use lookup::lag::{SentTags, lag};

@@ -11,6 +11,7 @@ mod control;
 mod guard;
 mod handlers;
 mod json;
+mod lasting;
 mod members;
 mod namesakes;
 mod outline;
@@ -40,7 +41,7 @@ use self::source::StackReader;
 use self::types::TYPES;
 use self::walk::{Desired, Walk};
 use crate::catalog::{self, Class, Classes, Op};
-use crate::facts::{Effect, Facts, Inspection, Reversal, Role, TagChange, Target, Unlisted};
+use crate::facts::{Effect, Facts, Inspection, Role, TagChange, Target, Unlisted};
 use crate::recipes::{Freshness, Gatherer, Masks, Reader, Scope};
 use crate::value::Value;
 use crate::wire::{Call, Params};
@@ -51,6 +52,7 @@ pub use handlers::{
     HandlerCall, calls_of, handler_calls, is_attached_or_reviewed, knows_attachments, reads_of, types_that_call,
 };
 pub use json::text_of;
+pub use lasting::reversal;
 pub use outline::outline;
 pub use resolve::{TemplateResource, is_unknown};
 pub use schemas::{Handler, deletes_of_taggable_types};
@@ -93,13 +95,6 @@ pub fn previews(op: Op) -> bool {
 /// Whether the operation can give a stack new members.
 pub fn deploys(op: Op) -> bool {
     matches!(StackCall::of(op), Some(StackCall::Create | StackCall::Update | StackCall::Execute))
-}
-
-/// Where the stack's members settle it. A first deployment is undone by deleting its stack.
-pub fn reversal(inspection: &Inspection) -> Option<Reversal> {
-    inspection
-        .makes_stack
-        .then(|| Reversal::losing(["a member that its template retains, and what a custom resource does"]))
 }
 
 /// The handlers of resource types that the operation can have AWS run.
@@ -145,6 +140,9 @@ impl<R: Reader> Inspector<'_, R> {
             report.gap("", format!("it attaches things to more than {MAX_REACHED} resources"));
         }
         self.add_targets(&mut report, &call.region, facts, freshness).await;
+        if stack_call == StackCall::Create || report.inspection.makes_stack {
+            report.inspection.lasting = lasting::of(&report);
+        }
         report.inspection.assets = report.assets.read(self.reader, &call.region).await;
         facts.guessed |= report.guessed;
         if report.retags {

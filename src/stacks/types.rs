@@ -22,6 +22,8 @@ pub struct Types {
     pub aws_transforms: BTreeSet<String>,
     native: Option<Pattern>,
     runs_code: BTreeSet<String>,
+    lasting: Option<Pattern>,
+    snapshot_by_default: BTreeSet<String>,
     permissions: Option<Pattern>,
     named_by_arn: BTreeSet<String>,
     own_name: BTreeMap<String, String>,
@@ -36,6 +38,15 @@ impl Types {
     /// A custom resource, module or third party's type: what it does is up to code that the gateway cannot see.
     pub fn runs_code(&self, kind: &str) -> bool {
         self.runs_code.contains(kind) || !self.native.as_ref().is_some_and(|native| native.is_match(kind))
+    }
+
+    /// Something of one is left when its stack deletes it.
+    pub fn lasts(&self, kind: &str) -> bool {
+        self.lasting.as_ref().is_none_or(|pattern| pattern.is_match(kind))
+    }
+
+    pub fn default_deletion_policy(&self, kind: &str) -> &'static str {
+        if self.snapshot_by_default.contains(kind) { "Snapshot" } else { "Delete" }
     }
 
     pub fn is_about_permissions(&self, kind: &str) -> bool {

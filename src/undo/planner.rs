@@ -10,7 +10,7 @@ use super::net::{Net, Placed, net};
 use super::selector::Recorded;
 use super::step::{Delete, Restore, Step, Work, is_excused};
 use crate::action::changes::Origin;
-use crate::facts::{Difference, Effect};
+use crate::facts::{Difference, Effect, Extent};
 use crate::recipes::{self, Edit, Entries, Fate, Masks, Presence, Reader, ResourceEdit, Setting, Snapshot, same};
 
 /// Lookups have a pace of their own. This only bounds the memory.
@@ -98,7 +98,7 @@ impl<'a, R: Reader> Planner<'a, R> {
     }
 
     async fn steps_for(&self, net: &Net<'_>) -> Planned {
-        if let Some(create) = net.looks.first().filter(|_| net.fate == Fate::Created) {
+        if let Some(create) = net.looks.iter().rfind(|it| it.edit.is_create()).filter(|_| net.fate == Fate::Created) {
             return self.deleting(net, create).await;
         }
         let mut planned = Planned::new();
@@ -225,13 +225,20 @@ impl<'a, R: Reader> Planner<'a, R> {
             own_and_parts().flat_map(|it| &it.calls).map(|call| self.row(*call)).collect::<indexmap::IndexSet<_>>();
         let (seen, excused, settings) = Default::default();
         let mut delete = Delete { resource: resource.clone(), seen, excused, settings, rows: Vec::from_iter(rows) };
-        let found = async {
-            Ok::<_, String>((self.reader(call)?, resource.delete()?, resource.presence(self.reader(call)?).await?))
-        };
+        let found = async { Ok::<_, String>((self.reader(call)?, resource.presence(self.reader(call)?).await?)) };
         let (reader, deletion) = match found.await {
-            Ok((reader, deletion, Presence::There(now))) => {
+            Ok((reader, Presence::There(now))) => {
                 delete.seen = now;
-                (reader, deletion)
+                let said = self.recorded.get(call).and_then(|it| it.record.reversal.as_ref());
+                let deletion = match said.filter(|it| it.extent == Extent::None) {
+                    Some(reversal) => Err(format!("its create {reversal}")),
+                    None => resource.deletion(reader).await,
+                };
+                step.lost.extend(said.into_iter().flat_map(|it| it.lost.clone()));
+                match deletion {
+                    Ok(deletion) => (reader, deletion),
+                    Err(why) => return vec![(call, step.leave_out(why))],
+                }
             }
             Ok((.., Presence::Replaced)) => {
                 return vec![(call, step.leave_out("another has been made under its name"))];
@@ -299,7 +306,6 @@ impl<'a, R: Reader> Planner<'a, R> {
         } else if !step.differences.is_empty() {
             step = step.leave_out(CHANGED_SINCE);
         }
-        step.lost.extend(resource.lost().map(str::to_owned));
         calls.push(deletion);
         planned.push((call, Step { work: Work::Delete(delete.into()), ..step }.with_calls(calls)));
         planned
@@ -357,6 +363,8 @@ impl<'a, R: Reader> Planner<'a, R> {
                 .iter()
                 .filter_map(|call| self.recorded.get(*call))
                 .flat_map(|it| &it.record.subjects)
+                // Those that one call makes side by side do not use each other.
+                .filter(|it| it.fate != Fate::Created || it.kind != net.subject.kind)
                 .map(|it| &it.key);
             let used = used.chain(&net.subject.whole).filter_map(|key| by_key.get(&**key)).flatten().copied();
             for other in [at].into_iter().chain(parts.into_iter().flatten()).chain(used) {

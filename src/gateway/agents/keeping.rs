@@ -18,6 +18,7 @@ use crate::vault::VaultError;
 pub struct Replaced {
     subjects: Vec<Subject>,
     pub edits: Edits,
+    is_draft: bool,
 }
 
 /// How long these reads may keep the agent waiting. A call that outlasts the first cannot be undone.
@@ -45,8 +46,15 @@ pub async fn before(shared: &Shared, proposal: &Proposal, facts: &mut Facts, kep
     };
     let reader = reader(shared, proposal, PATIENCE_BEFORE).keeping(kept);
     let foreseen = Box::pin(recipes::foresee(&reader, (call, facts, account), &subjects, is_watched)).await;
-    facts.reversal = facts.inspection.as_ref().and_then(crate::stacks::reversal).or(foreseen.reversal);
-    Draft::is_needed(&subjects, &foreseen.edits, may_create).then_some(Replaced { subjects, edits: foreseen.edits })
+    facts.reversal = match &facts.inspection {
+        Some(inspection) => crate::stacks::reversal(inspection, foreseen.reversal),
+        None => foreseen.reversal,
+    };
+    Draft::is_needed(&subjects, &foreseen.edits, may_create || foreseen.is_draft).then_some(Replaced {
+        subjects,
+        edits: foreseen.edits,
+        is_draft: foreseen.is_draft,
+    })
 }
 
 /// For a change that has succeeded.
@@ -62,7 +70,7 @@ impl Replaced {
         let edits =
             (!self.edits.is_empty()).then(|| shared.vault.seal(&proposal.fingerprint, &self.edits)).transpose()?;
         let mut subjects = self.subjects.clone();
-        if subjects.iter().all(|it| it.fate == Fate::Used) && self.edits.is_empty() {
+        if subjects.iter().all(|it| it.fate == Fate::Used) && self.edits.is_empty() && !self.is_draft {
             let Proposal { call, identity, .. } = proposal;
             subjects.push(Subject::of_service(&call.op.service.name, identity.account(), &call.region));
         }

@@ -43,6 +43,16 @@ impl Binding {
         }
     }
 
+    /// The same, but a draft is no longer one once something is deployed there.
+    pub fn is_still(&self, found: &Resource) -> bool {
+        self.fits(found) && (!matches!(self, Self::Draft(_)) || Self::is_in_review(found))
+    }
+
+    /// Whether a stack holds nothing yet but change sets.
+    pub fn is_in_review(stack: &Resource) -> bool {
+        stack.state.get("StackStatus").is_some_and(|status| status == "REVIEW_IN_PROGRESS")
+    }
+
     /// Whether `other` is surely of a later resource.
     pub fn gives_way_to(&self, other: &Self) -> bool {
         matches!(self, Self::Draft(_))

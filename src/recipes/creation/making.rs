@@ -9,7 +9,7 @@ use crate::facts::{Fact, Role, Target, Tier};
 use crate::recipes::format::embedded::{self, COMMON};
 use crate::recipes::format::name_form::NameForm;
 use crate::recipes::format::path::path_of;
-use crate::recipes::format::recipe::CreationNames;
+use crate::recipes::format::recipe::{CreationNames, ProbeSpec};
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::resource_type::ResourceType;
 use crate::recipes::lookup::existence::exists;
@@ -85,6 +85,19 @@ impl Making {
         let is_token =
             |member: &Member| member.idempotency_token || matches(COMMON.creation.token.as_ref(), &member.name);
         is_upsert(self.kind, call.op) || has_member(call.op, call.op.input(), &call.params, &is_token)
+    }
+
+    /// For one that the call does not name as a target: whether it will be known if what AWS answers with is new.
+    pub fn shows_newness(&self, call: &Call) -> bool {
+        let probe = Targeting::of(call.op).calls.and_then(|it| it.probe.as_ref());
+        let is_listed = self.kind.list.is_some() || matches!(probe, Some(ProbeSpec::Finds { .. }));
+        let is_chosen = call.params.keys().any(|member| self.name.is_some_and(|it| it.eq_ignore_ascii_case(member)));
+        match self.may_reuse(call) {
+            _ if self.answers_with_time(call.op) => true,
+            _ if self.kind.inherits() => !is_upsert(self.kind, call.op),
+            true => is_listed,
+            false => !is_chosen,
+        }
     }
 
     pub fn answers_with_time(&self, op: Op) -> bool {

@@ -136,7 +136,10 @@ impl Fitting {
         };
         // A structure may hold itself, and one that the answer shares has every place.
         let shape = self.service.shape(member.shape);
-        if outer.contains(&member.shape) || outer.len() > MAX_DEPTH || std::ptr::eq(shape, current.shape) && outer.len() > 2 {
+        if outer.contains(&member.shape)
+            || outer.len() > MAX_DEPTH
+            || std::ptr::eq(shape, current.shape) && outer.len() > 2
+        {
             return;
         }
         let outer = [outer, &[member.shape]].concat();

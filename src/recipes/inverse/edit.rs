@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::entries::{Entries, agree, differing};
-use super::setting::Setting;
+use super::setting::{Kind, Setting};
 use super::subject::Subject;
 use crate::catalog;
 use crate::recipes::difference::Masks;
@@ -107,6 +107,7 @@ impl Edit {
     }
 
     fn may_change(&self, key: &String) -> bool {
-        self.keys.as_ref().is_none_or(|keys| keys.contains(key))
+        let is_token = matches!(&self.setting.kind, Kind::Fitted(fitted) if fitted.tokens.contains(key));
+        !is_token && self.keys.as_ref().is_none_or(|keys| keys.contains(key))
     }
 }

@@ -2,16 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::entries::{Entries, differing};
+use super::entries::{Entries, differing, same};
 use super::fill::complete;
+use super::fit::Fit;
 use super::format::COMMON;
 use super::named::Named;
-use crate::catalog::{self, Member, Op, Shape};
-use crate::recipes::difference::{Current, getter, is_empty, is_merged, setting_members, undone_by, what_is_set};
-use crate::recipes::format::relation::Relation;
+use super::tokens;
+use crate::catalog::{self, Class, Member, Op, Shape};
+use crate::facts::Reversal;
+use crate::recipes::difference::{Current, is_empty, undone_by, what_is_set};
 use crate::recipes::lookup::failure::Failure;
 use crate::recipes::naming::references::Reference;
-use crate::recipes::naming::targeting::Targeting;
 use crate::recipes::reader::Reader;
 use crate::value::Value;
 use crate::wire::{Call, Params};
@@ -25,100 +26,144 @@ pub struct Fitted {
     named: Option<Named>,
     /// The settings that the call gave.
     given: Vec<String>,
+    /// The members that must have the resource's current values. They are among its entries, and are no settings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<String>,
 }
 
-/// The operation that would put back what `op` changes.
-pub fn setter(op: Op) -> Option<Op> {
-    let setter = undone_by(op).filter(|_| !ends_resource(op)).or_else(|| what_is_set(op).map(|_| op))?;
-    let (getter, targeting) = (getter(setter, |_| true), Targeting::of(op));
-    let mut acted_on = targeting.specs.iter().filter(|(relation, _)| *relation == Relation::On);
-    let has_read =
-        acted_on.next().and_then(|(_, spec)| spec.fixed_kind(&op.service.name)).is_some_and(|it| !it.reads.is_empty());
-    let members = setting_members(op, setter, getter, &Params::new());
-    let is_readable = getter.is_some() || has_read && setter == op;
-    let is_plain = |member: &Member| !(member.streaming || is_merged(&member.name));
-    (is_readable && !members.is_empty() && setter.input().iter().all(is_plain)).then_some(setter)
-}
-
-/// A resource that is made again is not the one that was there.
-fn ends_resource(op: Op) -> bool {
-    let mut kinds = Targeting::of(op).specs.iter().filter_map(|(_, spec)| spec.fixed_kind(&op.service.name));
-    Targeting::of(op).deletes() || kinds.any(|kind| kind.destroyed_by.contains(&op.model.name))
-}
+const UNREAD: &str = "no read gives the values that it replaces";
+/// Of the paths in one sentence.
+const MAX_NAMED: usize = 4;
 
 impl Fitted {
-    pub fn of(call: &Call, own: Option<&Reference>) -> Option<Self> {
-        let setter = setter(call.op)?;
-        let getter = getter(setter, |name| call.params.contains_key(name));
-        let members = setting_members(call.op, setter, getter, &call.params);
-        let is_setting = |name: &str| members.iter().any(|member| member.name == name);
-        let is_kept = |name: &str| setter.input().iter().any(|it| it.name == name && !it.idempotency_token);
+    /// The error says why this call cannot be put back, although others of its operation can.
+    pub fn of(call: &Call, own: Option<&Reference>) -> Option<Result<Self, String>> {
+        let is_given = |member: &&&Member| call.params.contains_key(&member.name);
+        let fit = Fit::of(call.op, |name| call.params.contains_key(name))?;
+        let given = Vec::from_iter(fit.settings.iter().filter(is_given).map(|it| it.name.clone()));
+        if given.iter().any(|name| COMMON.renaming.is_match(name)) {
+            return Some(Err("it renames its resource".into()));
+        }
+        if fit.strays.iter().any(|it| is_given(&it))
+            || !given.is_empty() && given.iter().all(|it| fit.unreadable.contains(it))
+        {
+            return Some(Err(UNREAD.into()));
+        }
+        let is_kept = |it: &Member| {
+            let is_other = fit.settings.iter().chain(&fit.tokens).any(|other| other.name == it.name);
+            !(is_other || it.idempotency_token || COMMON.stale.is_match(&it.name))
+        };
         let mut with = call.params.clone();
-        with.retain(|name, _| {
-            is_kept(name) && !is_setting(name) && !COMMON.stale.is_match(name) || is_naming(call.op, name)
-        });
-        let named = match getter {
+        with.retain(|name, _| fit.setter.input().iter().any(|it| it.name == *name && is_kept(it)));
+        let named = match fit.getter {
             Some(_) => None,
             None => Some(Named::of(&own?.named)),
         };
-        let given = call.params.keys().filter(|name| is_setting(name)).cloned().collect();
-        Some(Self { setter: setter.id().into(), with, named, given })
+        let tokens = fit.tokens.iter().map(|it| it.name.clone()).collect();
+        Some(Ok(Self { setter: fit.setter.id().into(), with, named, given, tokens }))
     }
 
     pub async fn read(&self, reader: &impl Reader, region: &str) -> Result<Option<Entries>, Failure> {
         Ok(self.read_known(reader, region).await?.map(|(entries, _)| entries))
     }
 
-    /// With the members of which the answer says nothing.
+    /// With the paths of which the answer says nothing.
     pub async fn read_known(
         &self,
         reader: &impl Reader,
         region: &str,
     ) -> Result<Option<(Entries, Vec<String>)>, Failure> {
-        let setter = catalog::operation(&self.setter).ok_or_else(|| Failure::unfit("its operation is gone".into()))?;
-        let call = Call::new(setter, region, self.with.clone());
-        let current = Current::read(reader, &call, self.named.as_ref().map(Named::parsed).as_ref()).await?;
-        Ok(current.map(|Current { mut values, unknown }| {
-            values.retain(|_, value| !is_empty(value));
-            (values, unknown)
-        }))
+        let fit = catalog::operation(&self.setter).and_then(|op| Fit::of(op, |name| self.with.contains_key(name)));
+        let fit = fit.ok_or_else(|| Failure::unfit(UNREAD.into()))?;
+        let (call, named) = (Call::new(fit.setter, region, self.with.clone()), self.named.as_ref().map(Named::parsed));
+        let Some(Current { mut values, mut unknown }) = Current::read(reader, &call, named.as_ref()).await? else {
+            return Ok(None);
+        };
+        let is_setting = |name: &String| fit.settings.iter().any(|it| it.name == *name);
+        values.retain(|name, value| is_setting(name) && !is_empty(value));
+        unknown.retain(|name| is_setting(name) && !fit.unreadable.contains(name));
+        unknown.extend(fit.unreadable);
+        if !values.is_empty() {
+            let asked = named.and_then(|named| Some(named.asking(named.kind.reads.first()?)));
+            let asked = asked.unwrap_or_else(|| self.members_for(fit.read));
+            values.extend(tokens::read(reader, (fit.read, region, asked), &fit.tokens).await?);
+        }
+        Ok(Some((values, unknown)))
     }
 
-    /// What an undo could not put back of this call.
-    pub fn lost(&self, call: &Call, before: &Entries, unknown: &[String]) -> Vec<String> {
-        let setter = catalog::operation(&self.setter);
-        let members = setter.iter().flat_map(|op| op.input()).filter(|it| self.given.contains(&it.name));
-        let each = members.filter_map(|member @ Member { name, .. }| {
-            let is_same = super::entries::same(name, before.get(name), call.params.get(name));
-            let can_unset = setter.is_some_and(|op| replaces(op) || emptied(op, member).is_some());
-            match before.get(name) {
-                _ if unknown.iter().any(|path| path.split('.').next() == Some(name)) => {
-                    Some(format!("the old {name} cannot be read"))
+    fn members_for(&self, op: Op) -> Params {
+        let mut params = self.with.clone();
+        params.retain(|name, _| op.input().iter().any(|it| it.name == *name));
+        params
+    }
+
+    /// How far an undo could put this call back. `unknown` is as `read_known` gave it.
+    pub fn reversal(&self, call: &Call, before: &Entries, unknown: &[String]) -> Reversal {
+        let Some(setter) = catalog::operation(&self.setter) else { return Reversal::none(UNREAD) };
+        let given = || call.params.iter().filter(|(name, _)| self.given.contains(name));
+        let (mut lost, mut is_any_back) = (Vec::new(), false);
+        for (name, value) in given().filter(|(name, _)| !unknown.contains(name)) {
+            let mut after = before.clone();
+            after.insert(name.clone(), value.clone());
+            match self.calls(&after, before) {
+                Ok(_) => {
+                    is_any_back = true;
+                    doubts(name, (before.get(name), value), replaces(setter), &mut lost);
                 }
-                None if !can_unset => Some(format!("{name} cannot be unset")),
-                Some(_) if !is_same && COMMON.one_way.is_match(name) => Some(format!("AWS may not let {name} go back")),
-                _ => None,
+                Err(why) => lost.push(why),
             }
-        });
-        each.collect()
+        }
+        if self.given.is_empty() {
+            let calls = self.calls(&Entries::from_iter(self.token_entries(before)), before);
+            lost.extend(calls.err().filter(|_| !before.is_empty()));
+            is_any_back = lost.is_empty();
+        }
+        // A call that replaces the whole resets what it leaves out.
+        let is_reached = |path: &&String| {
+            let member = path.split('.').next().unwrap_or_default();
+            self.given.iter().any(|it| it == member)
+                || (replaces(setter) || setter != call.op) && !before.is_empty() && !COMMON.kept_apart.is_match(member)
+        };
+        let unread = Vec::from_iter(unknown.iter().filter(is_reached).map(String::as_str));
+        if !unread.is_empty() {
+            let more = if unread.len() > MAX_NAMED { " and more" } else { "" };
+            let named = unread.get(..MAX_NAMED).unwrap_or(&unread).join(", ");
+            lost.push(format!("the old {named}{more} cannot be read"));
+        }
+        if !is_any_back {
+            return Reversal { lost, ..Reversal::default() };
+        }
+        let is_deferred =
+            |it: &Member| COMMON.hastening.is_match(&it.name) && call.params.get(&it.name) != Some(&true.into());
+        if setter.input().iter().any(is_deferred) {
+            lost.push("what AWS leaves for the next maintenance window".into());
+        }
+        if setter == call.op && call.op.classes(&call.params).contains(Class::Destroy) {
+            lost.push("what it destroys does not come back".into());
+        }
+        Reversal::losing(lost)
     }
 
-    pub fn is_wholly_unknown(&self, unknown: &[String]) -> bool {
-        !self.given.is_empty() && self.given.iter().all(|name| unknown.contains(name))
+    fn token_entries(&self, entries: &Entries) -> impl Iterator<Item = (String, Value)> {
+        self.tokens.iter().filter_map(|name| Some((name.clone(), entries.get(name)?.clone())))
     }
 
     pub fn calls(&self, now: &Entries, wanted: &Entries) -> Result<Vec<(Op, Params)>, String> {
         let op = catalog::operation(&self.setter).ok_or("its operation is gone")?;
         let changed = Vec::from_iter(differing(now, wanted));
         let remover = what_is_set(op).and_then(|noun| op.service.operation(&format!("Delete{noun}")));
-        if let Some(remover) = remover.filter(|it| wanted.is_empty() && undone_by(*it) == Some(op)) {
-            let mut params = self.with.clone();
-            params.retain(|name, _| remover.input().iter().any(|it| it.name == *name));
-            return Ok(vec![complete(remover, params)?]);
+        let is_unset = wanted.keys().all(|name| self.tokens.contains(name));
+        if let Some(remover) = remover.filter(|it| is_unset && undone_by(*it) == Some(op)) {
+            return Ok(vec![complete(remover, self.members_for(remover))?]);
         }
         let mut params = self.with.clone();
-        for member @ Member { name, .. } in op.input().iter().filter(|it| !self.with.contains_key(&it.name)) {
-            let is_sent = replaces(op) || member.required || changed.contains(&name) || self.given.contains(name);
+        params.extend(self.token_entries(now));
+        let settings =
+            op.input().iter().filter(|it| !self.with.contains_key(&it.name) && !self.tokens.contains(&it.name));
+        // One that needs its settings every time is likely to reset those that it is not given.
+        let sends_all = replaces(op) || settings.clone().any(|it| it.required && !it.idempotency_token);
+        for member @ Member { name, .. } in settings {
+            let is_sent = sends_all || changed.contains(&name) || self.given.contains(name);
             match wanted.get(name) {
                 Some(value) if is_sent => drop(params.insert(name.clone(), value.clone())),
                 None if changed.contains(&name) && (!replaces(op) || member.required) => {
@@ -131,20 +176,33 @@ impl Fitted {
     }
 }
 
-fn is_naming(op: Op, name: &str) -> bool {
-    let paths =
-        Targeting::of(op).specs.iter().filter(|(relation, _)| matches!(relation, Relation::On | Relation::Inside));
-    paths.filter_map(|(_, spec)| spec.path.as_ref()).any(|path| path.to_string() == name)
+/// Adds why the old value at `path` may not take the place of the new one again.
+fn doubts(path: &str, (old, new): (Option<&Value>, &Value), is_replaced: bool, found: &mut Vec<String>) {
+    let name = path.rsplit('.').next().unwrap_or(path);
+    match (old, new) {
+        _ if COMMON.hidden.is_match(name) && new.is_string() => found.push(format!("AWS may not show the old {path}")),
+        _ if same(name, old, Some(new)) || old.is_none() && is_empty(new) => {}
+        (None, _) if !is_replaced => found.push(format!("AWS may not let {path} be unset")),
+        (_, Value::Object(members)) => {
+            for (name, new) in members {
+                doubts(&format!("{path}.{name}"), (old.and_then(|it| it.get(name)), new), is_replaced, found);
+            }
+        }
+        _ if COMMON.one_way.is_match(name) => found.push(format!("AWS may not let {path} go back")),
+        _ => {}
+    }
 }
 
+/// Whether it resets what it leaves out.
 fn replaces(op: Op) -> bool {
-    op.model.name.starts_with("Put")
+    COMMON.replacing.is_match(op.id())
 }
 
 fn emptied(op: Op, member: &Member) -> Option<Value> {
     match op.service.shape(member.shape) {
         Shape::List(_) => Some(Value::Array(Vec::new())),
         Shape::Map { .. } => Some(Params::new().into()),
+        Shape::String if COMMON.free_text.is_match(&member.name) => Some("".into()),
         _ => None,
     }
 }

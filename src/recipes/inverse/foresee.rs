@@ -6,19 +6,22 @@ use std::sync::{LazyLock, OnceLock};
 use futures_util::future::{join, join_all};
 use serde::{Deserialize, Serialize};
 
+use super::creates::{self, may_make_undoable};
 use super::edit::Edit;
 use super::entries::Entries;
-use super::fitted::{self, Fitted};
-use super::format::{COMMON, inverses, resource_spec};
-use super::resource::{ResourceEdit, is_deletable};
+use super::fit::Fit;
+use super::fitted::Fitted;
+use super::format::{COMMON, inverses};
+use super::named::Named;
+use super::resource::ResourceEdit;
 use super::reviewed::{self, Touched};
 use super::setting::{Kind, Setting};
 use super::subject::{Fate, Subject};
 use super::tags::{self, Tagged};
-use crate::catalog::{self, Class, Op};
+use crate::catalog::{self, Op};
 use crate::facts::{Extent, Fact, Facts, NEW, Reversal, Role};
 use crate::recipes::creation::made::Made;
-use crate::recipes::creation::making::{Making, is_plain_create, is_trial};
+use crate::recipes::format::embedded;
 use crate::recipes::format::relation::Relation;
 use crate::recipes::lookup::failure::Failure;
 use crate::recipes::naming::references::Reference;
@@ -41,6 +44,8 @@ pub struct Foreseen {
     pub edits: Edits,
     /// `None` for an operation that has no inverse.
     pub reversal: Option<Reversal>,
+    /// It only prepares a later call, so it is neither listed nor counted as a change.
+    pub is_draft: bool,
 }
 
 /// What says how to undo an operation.
@@ -85,7 +90,7 @@ pub fn inverse_source(op: Op) -> Option<Source> {
         () if reviewed::changers(op).next().is_some() => Some(Source::Reviewed),
         () if may_make_undoable(op) => Some(Source::Delete),
         () if tags::is_tagger(op) => tags::are_undoable(op).then_some(Source::Tags),
-        () => fitted::setter(op).map(|_| Source::Setter),
+        () => Fit::of(op, |_| true).map(|_| Source::Setter),
     })
 }
 
@@ -97,19 +102,6 @@ pub fn may_leave_edits(op: Op) -> bool {
         || inverses(&op.service.name).never.contains_key(&op.model.name)
 }
 
-/// Whether it can make something that an undo could delete.
-pub fn may_make_undoable(op: Op) -> bool {
-    Making::of(op).iter().any(|making| is_undone_by_deleting(op, making))
-}
-
-fn is_undone_by_deleting(op: Op, making: &Making) -> bool {
-    let is_reviewed = resource_spec(making.kind).is_some_and(|spec| spec.delete.is_some());
-    let is_streamed = op.input().iter().any(|member| member.streaming);
-    (is_reviewed || !COMMON.running.is_match(&op.model.name) && !is_streamed)
-        && !inverses(&op.service.name).never.contains_key(&op.model.name)
-        && is_deletable(making.kind)
-}
-
 /// `subjects` has one for each target. `is_watched` says whether the gateway made one, and may come to delete it.
 pub async fn foresee(
     reader: &impl Reader,
@@ -118,17 +110,22 @@ pub async fn foresee(
     is_watched: impl Fn(&Subject) -> bool,
 ) -> Foreseen {
     let references = Reference::all(call, account);
-    let named = || references.iter().zip(subjects).filter(|(it, _)| it.relation == Relation::On);
-    let watched =
-        named().filter(|(_, subject)| subject.fate == Fate::Changed && is_watched(subject)).take(MAX_SETTINGS);
-    let watched = Vec::from_iter(watched.map(|(it, subject)| ResourceEdit::changed(subject.clone(), &it.named)));
+    let watched = subjects.iter().enumerate().filter(|(_, it)| it.fate == Fate::Changed && is_watched(it));
+    let watched = watched.take(MAX_SETTINGS).filter_map(|(at, subject)| {
+        let unnamed = || Some(Named::of_target(facts.targets.get(at)?, &call.region, account));
+        Some(ResourceEdit::changed(
+            subject.clone(),
+            references.get(at).map(|it| Named::of(&it.named)).or_else(unnamed)?,
+        ))
+    });
+    let watched = Vec::from_iter(watched);
     let resources = join_all(watched.into_iter().map(async |mut edit| {
         edit.before = edit.glance(reader, call).await;
         edit
     }));
     let foresight = Foresight { call, facts, account, references: &references, subjects };
     let (resources, (settings, reversal)) = join(resources, foresight.settings(reader)).await;
-    Foreseen { edits: Edits { settings, resources }, reversal }
+    Foreseen { edits: Edits { settings, resources }, reversal, is_draft: creates::only_drafts(call.op) }
 }
 
 struct Foresight<'a> {
@@ -148,7 +145,7 @@ impl Foresight<'_> {
         if inverse_source(op).is_none() {
             return (Vec::new(), None);
         }
-        let (makes, unread) = (self.making(), self.unread_edits());
+        let (makes, (unread, unfit)) = (creates::reversal(self.call, self.references, self.facts), self.unread_edits());
         if unread.len() > MAX_SETTINGS {
             return (Vec::new(), Some(Reversal::none(format!("it changes more than {MAX_SETTINGS} settings"))));
         }
@@ -162,7 +159,8 @@ impl Foresight<'_> {
             true => (None, Reversal::WHOLE),
             false => self.read(reader, edit, is_made).await,
         }));
-        let (edits, reversals): (Vec<_>, Vec<_>) = each.await.into_iter().unzip();
+        let (edits, mut reversals): (Vec<_>, Vec<_>) = each.await.into_iter().unzip();
+        reversals.extend(unfit.map(Reversal::none));
         let edits = Vec::from_iter(edits.into_iter().flatten());
         if edits.iter().flat_map(|it| it.before.values()).map(|it| it.heap_bytes()).sum::<usize>() > MAX_BYTES {
             return (Vec::new(), Some(Reversal::none("what it replaces is too large to keep")));
@@ -171,7 +169,10 @@ impl Foresight<'_> {
         let mut reversal = Reversal::of_all(makes.into_iter().chain(reversals)).unwrap_or_default();
         let unknown =
             (!self.call.unknown.is_empty()).then(|| "it has members that the catalog does not know".to_owned());
-        let lost = Vec::from_iter(own.partly.get(&op.model.name).cloned().into_iter().chain(unknown));
+        let lasting =
+            COMMON.lasting.iter().filter(|it| it.operations.is_match(op.id()) && it.when.holds(&self.call.params));
+        let lost = own.partly.get(&op.model.name).into_iter().chain(lasting.map(|it| &it.lost));
+        let lost = Vec::from_iter(lost.cloned().chain(unknown));
         if reversal.extent != Extent::None && !lost.is_empty() {
             reversal.lost.extend(lost);
             reversal.extent = Extent::Part;
@@ -179,34 +180,8 @@ impl Foresight<'_> {
         (edits, Some(reversal))
     }
 
-    /// `None` if it makes nothing.
-    fn making(&self) -> Option<Reversal> {
-        let op = self.call.op;
-        let each = Making::of(op).iter().filter(|making| is_undone_by_deleting(op, making)).filter_map(|making| {
-            let named = self.references.iter().zip(&self.facts.targets).filter(|(it, _)| making.is_named_by(it));
-            let named = Vec::from_iter(named.map(|(_, target)| target));
-            let lost = resource_spec(making.kind).and_then(|spec| spec.lost.clone());
-            match named.iter().find(|target| !making.was_free(target)) {
-                _ if is_trial(self.call, crate::facts::Tier::Derived) => None,
-                Some(target) if matches!(target.fact, Fact::Found(_)) && !target.is_missing_part() => {
-                    Some(Reversal::none(format!("{} is there already, and would not be deleted", target.title())))
-                }
-                Some(target) => Some(Reversal::none(format!("it is not known whether {} is new", target.title()))),
-                None if named.is_empty()
-                    && (making.name.is_none() || making.kind.inherits() && !is_plain_create(op)) =>
-                {
-                    Some(Reversal::none("AWS does not say what it has made"))
-                }
-                None => Some(Reversal::losing(lost)),
-            }
-        });
-        let each = Vec::from_iter(each);
-        let is_any = each.iter().any(|it| it.extent != Extent::None);
-        Reversal::of_all(each.into_iter().filter(|it| !is_any || it.extent != Extent::None))
-    }
-
-    /// The settings that it changes, with nothing read yet.
-    fn unread_edits(&self) -> Vec<Edit> {
+    /// The settings that it changes, with nothing read yet, and why it changes more than those.
+    fn unread_edits(&self) -> (Vec<Edit>, Option<String>) {
         let Self { call, .. } = *self;
         let acted_on = || {
             (0..self.references.len())
@@ -244,9 +219,12 @@ impl Foresight<'_> {
         if is_set && (own.is_none_or(|at| is_there(&at)) || !may_make_undoable(call.op)) {
             let fitted = Fitted::of(call, own.and_then(|at| self.references.get(at)));
             let at = own.or(self.facts.targets.iter().position(|it| it.role == Role::Subject));
-            edits.extend(fitted.map(|fitted| self.edit(at, Kind::Fitted(fitted))));
+            match fitted.transpose() {
+                Ok(fitted) => edits.extend(fitted.map(|fitted| self.edit(at, Kind::Fitted(fitted)))),
+                Err(why) => return (edits, Some(why)),
+            }
         }
-        edits
+        (edits, None)
     }
 
     fn edit(&self, at: Option<usize>, kind: Kind) -> Edit {
@@ -264,18 +242,14 @@ impl Foresight<'_> {
     async fn read(&self, reader: &impl Reader, mut edit: Edit, is_made: bool) -> (Option<Edit>, Reversal) {
         let read = match &edit.setting.kind {
             Kind::Fitted(fitted) => match Box::pin(fitted.read_known(reader, &self.call.region)).await {
-                Ok(Some((_, unknown))) if fitted.is_wholly_unknown(&unknown) => {
-                    return (None, Reversal::none("no read gives the values that it replaces"));
-                }
-                Ok(Some((before, unknown))) => {
-                    edit.lost = fitted.lost(self.call, &before, &unknown);
-                    if self.call.op.classes(&self.call.params).contains(Class::Destroy)
-                        && fitted.setter == self.call.op.id()
-                    {
-                        edit.lost.push("what it destroys does not come back".into());
+                Ok(Some((before, unknown))) => match fitted.reversal(self.call, &before, &unknown) {
+                    // The call may make what it sets.
+                    none @ Reversal { extent: Extent::None, .. } if !is_made => return (None, none),
+                    Reversal { lost, .. } => {
+                        edit.lost = lost;
+                        Ok(Some(before).filter(|_| !is_made))
                     }
-                    Ok(Some(before))
-                }
+                },
                 other => other.map(|_| None),
             },
             _ => edit.setting.try_read(reader).await,
@@ -291,7 +265,7 @@ impl Foresight<'_> {
             }
         }
         if let Kind::Tags(_) = edit.setting.kind {
-            (edit.after, edit.asked) = (Some(Tagged::after(self.call, &edit.before)), None);
+            (edit.after, edit.asked) = (Tagged::after(self.call, &edit.before), None);
         }
         let reversal = edit.reversal();
         (Some(edit), reversal)
@@ -338,17 +312,16 @@ impl Edits {
                 _ => {}
             }
         });
-        let unseen =
-            self.resources.iter_mut().filter(|edit| !edit.is_create() || edit.lacks_state() && edit.delete().is_ok());
+        let unseen = self.resources.iter_mut().filter(|edit| !edit.is_create() || edit.lacks_state());
         let resources = unseen.take(MAX_SETTINGS).map(async |edit| {
-            edit.after = edit.glance(reader, call).await.or(edit.after.take());
+            edit.glance(reader, call).await.into_iter().for_each(|seen| edit.observe(seen));
         });
         join(join_all(settings), join_all(resources)).await;
     }
 
-    /// It looks nothing up. The record of some work that was started is not a thing that was made.
+    /// It looks nothing up.
     pub fn add_made(&mut self, call: &Call, account: &str, made: &[Made]) {
-        let made = made.iter().filter(|_| may_make_undoable(call.op) || !COMMON.running.is_match(&call.op.model.name));
+        let made = made.iter().filter(|it| creates::is_listed(call.op, embedded::kind("", &it.target.kind)));
         for made in made.filter_map(|made| ResourceEdit::made(made, call, account)) {
             let own = self.settings.iter_mut().filter(|edit| edit.subject.is_same_as(&made.subject));
             own.for_each(|edit| edit.subject = made.subject.clone());

@@ -26,7 +26,21 @@ pub static COMMON: LazyLock<Common> = LazyLock::new(|| {
 pub struct Common {
     pub(super) deleting: Pattern,
     pub running: Pattern,
+    pub(super) delete_with: Params,
     pub(super) drifting: Pattern,
+    pub(super) settling: Pattern,
+    pub(super) automatic_tags: Pattern,
+    pub(super) acting: Pattern,
+    pub(super) replacing: Pattern,
+    pub(super) kept_apart: Pattern,
+    pub(super) counter: Pattern,
+    pub(super) needed: Pattern,
+    pub(super) answered_as: BTreeMap<String, Vec<String>>,
+    pub(super) renaming: Pattern,
+    pub(super) hastening: Pattern,
+    pub(super) hidden: Pattern,
+    pub(super) free_text: Pattern,
+    pub(super) lasting: Vec<Lasting>,
     pub(super) stale: Pattern,
     pub(super) one_way: Pattern,
     pub(super) guarding: Pattern,
@@ -34,9 +48,19 @@ pub struct Common {
     pub depended_on: Pattern,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Lasting {
+    pub operations: Pattern,
+    pub when: ParamTest,
+    pub lost: String,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Inverses {
+    /// Operations that only prepare a later call, or throw such a draft away. They are not listed as changes.
+    pub drafts: Vec<String>,
     /// Operations whose derived inverse would be wrong, each with the reason that a card gives.
     pub never: BTreeMap<String, String>,
     /// Operations whose derived inverse leaves something, each with what that is.
@@ -54,6 +78,12 @@ pub struct ResourceSpec {
     pub delete: Option<CallSpec>,
     /// What deleting one does not take back.
     pub lost: Option<String>,
+    /// Labels of its state that only a call changes, and those that change without one, whatever their names suggest.
+    pub steady: Vec<String>,
+    /// `tags` stands for all of its tags.
+    pub drifts: Vec<String>,
+    /// Labels of state that a new one lacks. Each counts only while its test of the state holds.
+    pub marks: BTreeMap<String, ParamTest>,
     /// Settings that a new one lacks, each with its names. An entry that the undo does not remove is a later change.
     pub has: BTreeMap<String, Params>,
     /// The same for its data, for which its name must be typed.

@@ -3,9 +3,12 @@
 //! A change makes resources, and edits settings. A setting is read as a map of entries before the change and after it,
 //! and can give the calls that lead from one such map to another. Start at `foresee.rs`.
 
+mod creates;
+mod deleter;
 mod edit;
 mod entries;
 mod fill;
+mod fit;
 mod fitted;
 mod foresee;
 mod format;
@@ -13,15 +16,19 @@ mod named;
 mod resource;
 mod reviewed;
 mod setting;
+mod snapshot;
 mod subject;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
+pub use creates::may_make_undoable;
 pub use edit::Edit;
 pub use entries::{Entries, differing, same};
-pub use foresee::{Edits, Source as InverseSource, foresee, inverse_source, may_leave_edits, may_make_undoable};
+pub use foresee::{Edits, Source as InverseSource, foresee, inverse_source, may_leave_edits};
 pub use format::COMMON as UNDO_CONVENTIONS;
-pub use resource::{Presence, ResourceEdit, Snapshot};
+pub use resource::{Presence, ResourceEdit};
 pub use setting::Setting;
+pub use snapshot::Snapshot;
 pub use subject::{Fate, Subject, subjects};

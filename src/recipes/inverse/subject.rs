@@ -2,9 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::facts::{Fact, Facts, Role, Target};
+use super::creates::only_drafts;
+use super::format::COMMON;
+use crate::facts::{Fact, Facts, Role, STACK, Target, Tier};
 use crate::recipes::creation::ended::ended;
 use crate::recipes::creation::key::resource_key;
+use crate::recipes::creation::making::is_trial;
 use crate::recipes::format::embedded;
 use crate::recipes::format::relation::Relation;
 use crate::recipes::naming::name::ResourceName;
@@ -43,13 +46,22 @@ pub enum Fate {
 /// One for each target, before it is known what the call has made.
 pub fn subjects(call: &Call, facts: &Facts, account: &str) -> Vec<Subject> {
     let (references, deletes) = (Reference::all(call, account), Targeting::of(call.op).deletes());
-    let is_destroying = deletes || call.op.classes(&call.params).contains(crate::catalog::Class::Destroy);
+    // A purge or a rebuild destroys what a resource holds, and a function outlives the delete of a version.
+    let deletes = deletes && !is_trial(call, Tier::Reviewed);
+    let is_destroying = deletes
+        || call.op.classes(&call.params).contains(crate::catalog::Class::Destroy)
+            && COMMON.deleting.is_match(&call.op.model.name);
     let ended = if is_destroying { ended(call.op, || Some(call.clone()), account, facts) } else { Vec::new() };
+    let stack = || facts.targets.iter().position(|it| it.kind == STACK && it.role == Role::Subject);
+    let deployed = facts.inspection.as_ref().filter(|it| it.is_of_change_set()).and_then(|_| stack());
     let each = facts.targets.iter().enumerate().map(|(at, target)| {
         let reference = references.get(at);
         let subject = Subject::of(target, reference.map(|it| &it.named), account, &call.region);
         let fate = match reference.map(|it| it.relation) {
-            _ if target.role == Role::Source => Fate::Used,
+            _ if target.role == Role::Source || only_drafts(call.op) => Fate::Used,
+            // Executing a change set changes its stack, which is listed before any that is nested in it.
+            _ if Some(at) == deployed => Fate::Changed,
+            Some(Relation::On) if deployed.is_some() => Fate::Used,
             _ if ended.contains(&subject.key) => Fate::Deleted,
             Some(Relation::On) if deletes && facts.targets.first().is_some_and(|it| it.kind == target.kind) => {
                 Fate::Deleted

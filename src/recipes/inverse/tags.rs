@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::entries::{Entries, differing};
 use super::fill::complete;
 use super::named::Named;
-use crate::catalog::{self, Member, Op, Shape};
+use crate::catalog::{self, Member, Op, Path, Shape};
 use crate::facts::{Fact, Target};
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::tags::{KEY, TagEffect, VALUE};
@@ -29,6 +29,7 @@ pub struct Tagged {
 #[derive(Clone, Copy)]
 struct Tagger {
     op: Op,
+    path: &'static Path,
     member: &'static Member,
 }
 
@@ -50,13 +51,14 @@ pub fn is_tagger(op: Op) -> bool {
 fn tagger(like: Op, removes: bool) -> Option<Tagger> {
     let fits = |op: Op| {
         let path = is_tagger(op).then(|| effect(op))??.path_for(removes)?;
-        let member = op.input().iter().find(|member| path.to_string() == member.name)?;
-        let is_given =
-            |other: &Member| other.name == member.name || like.input().iter().any(|it| it.name == other.name);
+        let member = path.member(op.service, op.input()).filter(|_| path.steps().all(|step| step != "*"))?;
+        let is_given = |other: &Member| {
+            path.steps().next() == Some(&other.name) || like.input().iter().any(|it| it.name == other.name)
+        };
         let is_named = |path: &String| naming_members(op).any(|own| own == *path);
         let is_alike =
             op.input().iter().filter(|it| it.required).all(is_given) && naming_members(like).any(|it| is_named(&it));
-        is_alike.then_some(Tagger { op, member })
+        is_alike.then_some(Tagger { op, path, member })
     };
     fits(like).or_else(|| like.service.ops().filter_map(fits).min_by_key(|it| it.op.model.name.len()))
 }
@@ -84,20 +86,27 @@ impl Tagged {
         Self { named: Named::of(&reference.named), operation: call.op.id().into(), with }
     }
 
-    /// What the call leaves, which needs no second look.
-    pub fn after(call: &Call, before: &Entries) -> Entries {
+    /// What the call leaves, unless that needs a second look. Some services ignore the case of keys.
+    pub fn after(call: &Call, before: &Entries) -> Option<Entries> {
         let tags = before.iter().map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default().to_owned()));
         let mut after = before.clone();
         for (key, value) in effect(call.op).map(|it| it.edits(&call.params, &tags.collect())).unwrap_or_default() {
+            if before.keys().any(|other| *other != key && other.eq_ignore_ascii_case(&key)) {
+                return None;
+            }
             after.set(&key, value.map(Value::from));
         }
-        after
+        Some(after)
     }
 
     pub async fn read(&self, reader: &impl Reader) -> Result<Option<Entries>, Failure> {
         let op = catalog::operation(&self.operation).ok_or_else(|| Failure::unfit("its operation is gone".into()))?;
         let call = Call::new(op, &self.named.region, self.with.clone());
         match glance(reader, &call, self.named.place(), &[self.named.reference()]).await.pop() {
+            // Such a part shows the tags of its whole.
+            Some(_) if self.named.parsed().real_kind().inherits() => {
+                Err(Failure::unfit("no read gives its own tags".into()))
+            }
             Some(Target { fact: Fact::Found(resource), .. }) => {
                 let own = resource.tags.iter().filter(|(key, _)| !key.starts_with("aws:"));
                 Ok(Some(own.map(|(key, value)| (key.clone(), value.as_str().into())).collect()))
@@ -109,31 +118,36 @@ impl Tagged {
 
     pub fn calls(&self, now: &Entries, wanted: &Entries) -> Result<Vec<(Op, Params)>, String> {
         let like = catalog::operation(&self.operation).ok_or("its operation is gone")?;
-        let (set, removed): (Vec<_>, Vec<_>) =
-            differing(now, wanted).map(|key| (key, wanted.get(key))).partition(|(_, value)| value.is_some());
-        let each = [(set, false), (removed, true)].into_iter().filter(|(tags, _)| !tags.is_empty());
+        let (set, removed): (Vec<_>, Vec<_>) = differing(now, wanted)
+            .filter_map(|key| Some((key, wanted.get(key).or(now.get(key))?)))
+            .partition(|(key, _)| wanted.contains_key(key));
+        // Removals go first, to make room where a resource has as many tags as it may.
+        let each = [(removed, true), (set, false)].into_iter().filter(|(tags, _)| !tags.is_empty());
         let call = |(tags, removes): (Vec<_>, bool)| {
-            let Tagger { op, member } = tagger(like, removes).ok_or("no call puts its tags back")?;
+            let Tagger { op, path, member } = tagger(like, removes).ok_or("no call puts its tags back")?;
             let mut params = self.with.clone();
             params.retain(|name, _| op.input().iter().any(|it| it.name == *name));
-            params.insert(member.name.clone(), written(op, member, &tags).ok_or("its tags have a form of their own")?);
+            let tags = written(op, member, &tags).ok_or("its tags have a form of their own")?;
+            let steps = Vec::from_iter(path.steps());
+            let wrapped = steps.into_iter().rev().fold(tags, |inner, step| Value::from_iter([(step, inner)]));
+            params.extend(wrapped.as_object().cloned().unwrap_or_default());
             complete(op, params)
         };
         each.map(call).collect()
     }
 }
 
-/// As a map, a list of pairs or a list of keys.
-fn written(op: Op, member: &Member, tags: &[(&String, Option<&Value>)]) -> Option<Value> {
+/// As a map, a list of pairs or a list of keys. Some services remove a tag only by its key and value.
+fn written(op: Op, member: &Member, tags: &[(&String, &Value)]) -> Option<Value> {
     let item = match op.service.shape(member.shape) {
-        Shape::Map { .. } => return tags.iter().map(|(key, value)| Some((key.as_str(), (*value)?.clone()))).collect(),
+        Shape::Map { .. } => return Some(tags.iter().map(|(key, value)| (key.as_str(), (*value).clone())).collect()),
         Shape::List(item) => op.service.shape(item.shape),
         _ => return None,
     };
     let Shape::Structure(pair) = item else { return Some(tags.iter().map(|(key, _)| key.as_str()).collect()) };
     let [key_name, value_name] = [KEY, VALUE].map(|names| pair.members.iter().find(|it| names.contains(&&*it.name)));
     let pairs = tags.iter().map(|(key, value)| {
-        let value = value_name.zip(*value).map(|(member, value)| (member.name.as_str(), value.clone()));
+        let value = value_name.map(|member| (member.name.as_str(), (*value).clone()));
         Some(Value::from_iter([(key_name?.name.as_str(), key.as_str().into())].into_iter().chain(value)))
     });
     pairs.collect()
