@@ -20,6 +20,7 @@ from harness.relay import Exchange, Relay, Reply, delay
 from harness.rules import EVERYTHING
 
 from . import objects
+from .changes import changes
 from .console import console
 from .rig import Load, Proxy, Rig, as_proxy, peer
 from .soak import soak
@@ -211,6 +212,7 @@ CASES = {
         rules,
         log,
         console,
+        changes,
         soak,
     ]
 }

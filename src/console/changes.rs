@@ -146,7 +146,9 @@ fn resource(it: &Resource, names_account: bool) -> Entry {
         .chain(it.asked.iter().map(asked))
         .chain(it.members.iter().map(member)))
     .chain(it.omitted.map(|count| format!("and {count} more")))
-    .chain((!it.changed_by.is_empty()).then(|| format!("with {}", it.changed_by.join(", "))))
+    .chain(
+        (!it.changed_by.is_empty() && it.change != Fate::Deleted).then(|| format!("with {}", it.changed_by.join(", "))),
+    )
     .chain(it.notes.iter().cloned())
     .chain(it.later.iter().map(later))
     .chain(cost.and_then(|cost| Some(format!("no price: {}", and_more(cost.unpriced.first()?, cost.unpriced.len())))));

@@ -3,16 +3,25 @@
 use std::collections::HashSet;
 
 use super::rows::{Row, assignments, literal};
+use crate::action::undo::StepResult;
 use crate::action::{Card, leaves};
-use crate::facts::{ShownCall, ShownStep, titles};
+use crate::facts::{Effect, ShownCall, ShownStep, titles};
 use crate::text::counted;
 
 /// A line for each step, with what the gateway found out about it.
 pub fn outline(card: &Card) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for steps in card.steps.chunk_by(|one, next| one.title() == next.title()) {
+    let (mut rows, mut all) =
+        (Vec::new(), Vec::from_iter(card.steps.chunk_by(|one, next| one.title() == next.title())));
+    all.sort_by_key(|steps| steps.iter().all(|step| step.is_left_out));
+    for steps in all {
         rows.extend(steps.first().map(|step| Row::from(step.title())));
-        let mut remarks: Vec<_> = steps.iter().flat_map(|step| &step.remarks).collect();
+        // The gateway names an undo's steps itself, after what they act on.
+        let is_news = |step: &ShownStep, remark: &str| {
+            let subject = remark.strip_prefix("acts on ").and_then(|rest| rest.strip_suffix(" (exists)"));
+            !(card.is_undo() && subject.is_some_and(|subject| step.address.ends_with(subject)))
+        };
+        let mut remarks: Vec<_> =
+            steps.iter().flat_map(|step| step.remarks.iter().filter(move |it| is_news(step, it))).collect();
         remarks.dedup();
         rows.extend(remarks.into_iter().map(|remark| nested(remark.clone().into())));
     }
@@ -34,7 +43,7 @@ pub fn rows(step: &ShownStep) -> Vec<Row> {
 
 pub fn progress(card: &Card) -> Vec<Row> {
     if card.is_undo() {
-        return card.results.iter().map(|result| result.to_string().into()).collect();
+        return results(card);
     }
     let Some(undone) = &card.undone else { return Vec::new() };
     let all = titles(&card.steps).len();
@@ -44,6 +53,27 @@ pub fn progress(card: &Card) -> Vec<Row> {
     let word = |title| if unknown.contains(title) { "not tracked" } else { word };
     let left = undone.iter().map(|title| nested(format!("{}: {title}", word(title)).into()));
     std::iter::once(format!("{done} of {} done", counted(all, "step")).into()).chain(left).collect()
+}
+
+/// An undo's results come in the order of its steps. The outline says why a step is left out.
+fn results(card: &Card) -> Vec<Row> {
+    if card.results.is_empty() {
+        return Vec::new();
+    }
+    let taken = Vec::from_iter(card.steps.iter().zip(&card.results).filter(|(step, _)| !step.is_left_out));
+    let left_out = card.steps.iter().filter(|step| step.is_left_out).count();
+    let (done, all) = (taken.iter().filter(|(_, result)| result.restored).count(), card.steps.len() - left_out);
+    let rest = if left_out > 0 { format!(", and {left_out} left out") } else { String::new() };
+    let rows = taken.into_iter().map(|(step, StepResult { step: title, restored, detail })| {
+        let verb = match (restored, step.effect) {
+            (true, Effect::Delete) => "deleted",
+            (true, _) => "restored",
+            (false, Effect::Delete) => "NOT DELETED",
+            (false, _) => "NOT RESTORED",
+        };
+        nested(format!("{verb} {title}{}{detail}", if detail.is_empty() { "" } else { ": " }).into())
+    });
+    std::iter::once(format!("{done} of {} done{rest}", counted(all, "step")).into()).chain(rows).collect()
 }
 
 fn nested(row: Row) -> Row {

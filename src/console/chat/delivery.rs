@@ -134,7 +134,9 @@ impl News {
             _ if is_known => {
                 let shown = access.show(id)?;
                 let since = shown.history.into_iter().rev().take_while(|line| line.state != Some(State::HeldForReview));
-                Ok(shown.card.map(|card| Self { card, ending: since.last(), url, time }))
+                // This is the last news of it, so an undo that is under way would stay half done there.
+                let card = shown.card.map(|card| Card { results: Vec::new(), ..card });
+                Ok(card.map(|card| Self { card, ending: since.last(), url, time }))
             }
             _ => Ok(None),
         }
