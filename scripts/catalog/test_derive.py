@@ -62,11 +62,11 @@ def test_no_subject_of_a_destroying_call_is_missed():
     assert [name for name, found in destroyed if not found] == []
 
 
-def test_no_more_other_subjects_are_missed_than_the_manual_says():
+def test_under_one_in_a_hundred_other_subjects_is_missed():
     others = [(name, found) for name, destroys, found in comparisons() if not destroys]
     missed = [name for name, found in others if not found]
     assert len(others) > 400
-    assert len(missed) <= 9, missed
+    assert len(missed) < len(others) / 100, missed
 
 
 @pytest.mark.parametrize("service", ["apigateway", "dynamodb", "ec2", "glue", "iam", "kinesis", "rds", "wafv2"])
@@ -118,6 +118,8 @@ def test_an_entry_has_its_subjects_or_is_left_out(operation, expected):
             "replication-group ReplicationGroupId at ReplicationGroupRegion",
         ),
         ("ec2:DeleteIpam", "unsettled", "Cascade"),
+        ("cloudfront:AssociateAlias", "unsettled", "Alias"),
+        ("ec2:AssociateAddress", "unsettled", "PublicIp"),
         ("workmail:DeleteOrganization", "unsettled", "DeleteDirectory"),
         ("servicecatalog:UpdatePortfolio", "tags", "unknown"),
     ],

@@ -49,7 +49,7 @@ class Leftovers:
             self._account_for_general(member)
         elif foreign := self._foreign(member):
             self._account_for_foreign(member, foreign)
-        elif self._is_in_a_choice(member):
+        elif self._is_in_a_choice(member) or self._is_moved(member):
             entry.unsettled.append(member.path)
         elif self._is_suspect(member):
             if self._only_refers(member):
@@ -70,6 +70,12 @@ class Leftovers:
             return False
         is_destination = member.depth == 2 and member.naming == ("", "arn") and NOUNS["destination"].fullmatch(outer)
         return outer == "resource" or bool(is_destination)
+
+    def _is_moved(self, member: Member) -> bool:
+        """It stands for the resource that has it now, though it does not look like a name."""
+        operation = self.entry.operation
+        is_joined = operation.is_change and OPERATIONS["associates"].fullmatch(operation.name)
+        return member.depth == 1 and bool(is_joined and MEMBERS["address"].fullmatch(member.name))
 
     def _is_near(self, member: Member) -> bool:
         """It is where a call would name what it acts on."""
