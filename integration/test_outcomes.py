@@ -5,6 +5,7 @@ import threading
 from functools import partial
 
 import pytest
+from botocore import xform_name
 
 from harness import raw
 from harness.marks import on_both, on_each_store
@@ -83,6 +84,21 @@ def test_throttling_passes_through_and_uses_up_no_approval(gateway, relay, direc
     expect("ThrottlingException", sender(gateway, queue))
     expect("OK", sender(gateway, queue, attempts=3))
     assert (relay.count("SendMessage"), messages(direct, queue)) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("service", "operation", "params", "code", "told"),
+    [
+        ("stepfunctions", "SendTaskFailure", {"taskToken": "stale"}, "InvalidToken", "InvalidToken"),
+        ("stepfunctions", "ListStateMachines", {"nextToken": "stale"}, "InvalidToken", "InvalidToken"),
+        ("stepfunctions", "ListStateMachines", {}, "ExpiredTokenException", "CountersignUnavailable"),
+        ("kinesis", "ListStreams", {}, "InvalidToken", "CountersignUnavailable"),
+    ],
+)
+def test_a_token_of_the_agents_is_not_blamed_on_the_gateway(serve, relay, service, operation, params, code, told):
+    relay.on(operation, answer(400, f'{{"__type": "{code}"}}'), 1)
+    expect(told, getattr(client(serve(EVERYTHING).env(), service), xform_name(operation)), **params)
+    assert relay.count(operation) == 1
 
 
 def test_expired_credentials_are_blamed_on_the_gateway_and_use_up_no_approval(gateway, relay, direct, queue):

@@ -102,7 +102,7 @@ async fn receive(
         memory.step_aside_if_large().await;
     }
     Ok(match wire::outcome(call.op, *protocol, head.status, &head.headers, &body) {
-        Outcome::Refused(error) if error.is_about_credentials() => {
+        Outcome::Refused(error) if error.is_about_credentials() && !error.is_about_a_parameter(call.op) => {
             let why = format!("AWS does not accept the gateway's own credentials ({})", error.code);
             Received::Unsent(Refusal::Unavailable(why.into()))
         }

@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, StatusCode};
 
-use crate::catalog::Protocol;
+use crate::catalog::{Op, Protocol};
 use crate::wire::call::AwsError;
 use crate::wire::members::body::Tree;
 use crate::wire::members::quirks::QUIRKS;
@@ -12,6 +12,11 @@ impl AwsError {
     /// AWS did not accept the keys or the signature.
     pub fn is_about_credentials(&self) -> bool {
         QUIRKS.bad_credentials.has(&self.code)
+    }
+
+    /// Though it has the code of such an error, it is about a token that the call to `op` gave.
+    pub fn is_about_a_parameter(&self, op: Op) -> bool {
+        QUIRKS.bad_tokens.get(&self.code).is_some_and(|operations| operations.has(op.id()))
     }
 
     pub fn is_throttle(&self) -> bool {

@@ -20,6 +20,7 @@ pub struct Quirks {
     pub throttling: Names,
     pub server_faults: Names,
     pub bad_credentials: Names,
+    pub bad_tokens: HashMap<String, Names>,
     pub answered_early: Names,
     pub any_root: Names,
     pub failure_lists: Vec<String>,
