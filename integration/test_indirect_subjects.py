@@ -133,6 +133,38 @@ def a_new_domain_is_part_of_its_pool(aws, name, tags):
     return "cognito-idp", "create_user_pool_domain", {"Domain": name, "UserPoolId": pool}
 
 
+@case
+def an_attachment_to_a_vpc_is_an_attachment(aws, name, tags):
+    ec2 = aws("ec2")
+    vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
+    subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.0.0.0/24")["Subnet"]["SubnetId"]
+    ends = {"TransitGatewayId": ec2.create_transit_gateway()["TransitGateway"]["TransitGatewayId"], "VpcId": vpc}
+    made = ec2.create_transit_gateway_vpc_attachment(**ends, SubnetIds=[subnet])
+    attachment = made["TransitGatewayVpcAttachment"]["TransitGatewayAttachmentId"]
+    ec2.create_tags(Resources=[attachment], Tags=pairs(tags))
+    return "ec2", "delete_transit_gateway_vpc_attachment", {"TransitGatewayAttachmentId": attachment}
+
+
+@case
+def a_recipe_need_not_be_published(aws, name, tags):
+    aws("databrew").create_recipe(Name=name, Steps=[{"Action": {"Operation": "TRIM"}}], Tags=tags)
+    return "databrew", "delete_recipe_version", {"Name": name, "RecipeVersion": "LATEST_WORKING"}
+
+
+@case
+def a_cost_category_has_a_definition(aws, name, tags):
+    rules = {"RuleVersion": "CostCategoryExpression.v1", "Rules": [{"Value": "v"}]}
+    made = aws("ce").create_cost_category_definition(Name=name, **rules, ResourceTags=pairs(tags))
+    return "ce", "delete_cost_category_definition", {"CostCategoryArn": made["CostCategoryArn"]}
+
+
+@case
+def a_group_is_part_of_its_namespace(aws, name, tags):
+    arn = f"arn:aws:quicksight:us-east-1:{ACCOUNT}:namespace/{name}"
+    aws("quicksight").tag_resource(ResourceArn=arn, Tags=pairs(tags))
+    return "quicksight", "create_group", {"AwsAccountId": ACCOUNT, "Namespace": name, "GroupName": "readers"}
+
+
 @on_moto
 @pytest.mark.parametrize("make", CASES)
 def test_a_call_is_denied_only_if_what_it_changes_is_protected(serve, direct, relay, make):

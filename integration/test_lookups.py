@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import closing
 from functools import partial
+from itertools import islice
 
 import pytest
 
@@ -179,8 +180,12 @@ def test_nor_do_a_thousand(serve, relay):
     env, patient = gateway.env(), ("user-agent", "aws-sdk-go-v2/1.41.0")
     bodies = (json.dumps({"QueueUrl": f"{QUEUE}-{at}"}) for at in range(1000))
     with closing(Crowd(env)) as waiters:
-        waiters.send(wire(raw.json_rpc(env, "sqs", "AmazonSQS.DeleteQueue", it, "1.0").plus(patient)) for it in bodies)
-        eventually(lambda: len(gateway.holds()) == 1000, 240, 2)
+        # These clients do not retry, and past an agent's 512 lookups at once a slow relay would have some turned away.
+        for count in range(100, 1001, 100):
+            calls = (raw.json_rpc(env, "sqs", "AmazonSQS.DeleteQueue", it, "1.0") for it in islice(bodies, 100))
+            waiters.send(wire(call.plus(patient)) for call in calls)
+            eventually(lambda count=count: waiters.answers or len(gateway.holds()) == count, 120, 0.3)
+            assert waiters.answers == []
         before = relay.count()
         tell_other_news(gateway)
         eventually(lambda: waiters.answers, 60)
@@ -486,3 +491,32 @@ def test_a_time_or_a_number_that_cannot_be_read_does_not_fail_a_lookup(serve, re
     relay.on("DescribeLogGroups", garbled, math.inf)
     expect(code, client(serve(CHECKED).env(), "logs").delete_log_group, logGroupName=name)
     assert relay.count("DeleteLogGroup") == (code == "OK")
+
+
+def mistype(relay, operation, change):
+    def mistyped(exchange):
+        answered = json.loads(exchange.forward().body)
+        change(answered)
+        return answer(200, json.dumps(answered))(exchange)
+
+    relay.on(operation, mistyped, math.inf)
+
+
+def test_an_answer_that_does_not_fit_the_model_leaves_the_target_unchecked(serve, relay, direct, name):
+    direct("logs").create_log_group(logGroupName=name)
+    mistype(relay, "DescribeLogGroups", lambda it: it["logGroups"][0].update(kmsKeyId={"id": "k"}))
+    gateway = serve(CHECKED)
+    delete = partial(client(gateway.env(), "logs").delete_log_group, logGroupName=name)
+    expect("CountersignHeld", delete)
+    assert "unchecked-target" in json.dumps(approve_typed(gateway))
+    expect("OK", delete)
+    assert relay.count("DeleteLogGroup") == 1
+
+
+def test_tags_that_do_not_fit_the_model_fail_the_lookup(serve, relay, direct, name):
+    direct("logs").create_log_group(logGroupName=name, tags=PROTECTED)
+    mistype(relay, "ListTagsForResource", lambda it: it["tags"].update(countersign=["protect"]))
+    gateway = serve('@id("all") @accept("unchecked-target") permit (principal, action, resource);')
+    held = expect("CountersignHeld", client(gateway.env(), "logs").delete_log_group, logGroupName=name)
+    assert "could not look up" in held.message
+    assert relay.changes() == []

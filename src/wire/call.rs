@@ -76,3 +76,8 @@ pub struct AwsError {
     pub code: String,
     pub message: String,
 }
+
+impl AwsError {
+    /// The gateway's own code for a success whose body is whole, and has a member of another type than the model's.
+    pub const MISTYPED: &str = "MistypedAnswer";
+}

@@ -100,6 +100,8 @@ pub struct Read {
     pub listed: bool,
     /// The answer leaves out what AWS failed to read, so a missing item is not known to be absent.
     pub omits: bool,
+    /// A first read that only shows that the resource is there, and its state. If nobody can make it, the others do.
+    pub optional: bool,
     /// How many names one call takes as `{names}`.
     pub batch: Option<usize>,
     /// The errors that mean there is no such resource, as `error_code.rs` reads them.

@@ -7,7 +7,7 @@ use crate::recipes::naming::name::ResourceName;
 use crate::recipes::permissions::permission;
 use crate::recipes::reader::ReadError;
 use crate::text::clipped;
-use crate::wire::Params;
+use crate::wire::{AwsError, Params};
 
 /// Each target of a batch gets the reason, and AWS's message may quote all their names.
 const MAX_REASON: usize = 500;
@@ -36,6 +36,22 @@ impl Failure {
             Some(Fact::Failed(_)) => Self { error: ReadError::Unanswered(why.clone()), why },
             _ => Self::unfit(why),
         }
+    }
+
+    /// Nobody can make `read`, however the name is spelt and however often it is tried.
+    pub fn is_settled(&self, read: &Read) -> bool {
+        self.error.is_denied() || self.error.is_unimplemented() || self.is_mistyped_beside_tags(read)
+    }
+
+    pub fn may_pass(&self, read: &Read) -> bool {
+        self.error.may_pass() && !self.is_mistyped_beside_tags(read)
+    }
+
+    /// Tags that are there and cannot be taken in may be the protection. The message gives the member's path.
+    fn is_mistyped_beside_tags(&self, read: &Read) -> bool {
+        let ReadError::Aws(error) = &self.error else { return false };
+        let tags = read.tags.as_ref().and_then(|path| path.steps().filter(|step| *step != "*").last());
+        error.code == AwsError::MISTYPED && !tags.is_some_and(|member| error.message.contains(member))
     }
 
     /// AWS says that nothing could have the name that `read` was given.

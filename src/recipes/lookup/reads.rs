@@ -147,7 +147,9 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
 
     /// Picks one resource out of the first read's answer, and makes the other reads for it.
     async fn complete(&self, named: &ResourceName, first: &Read, answer: &Pages, depth: Depth) -> LookupResult {
+        let nothing = Params::new();
         let found = match answer {
+            Err(failure) if first.optional && failure.is_settled(first) => vec![&nothing],
             Ok(items) => own_items(named, first, items.as_deref().unwrap_or_default()),
             Err(failure) => return Box::pin(self.unfound(named, first, failure, depth)).await,
         };
@@ -160,6 +162,9 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
             item.wholes.extend(found.iter().flat_map(|found| whole.pick(named.kind.service(), found, &named.place)));
         }
         item.absorb(named, first, &found, depth);
+        if answer.is_err() {
+            mark_unread(&mut item.resource, first);
+        }
 
         let further: Vec<_> = named.kind.reads.iter().skip(1).filter(|read| depth.calls_for(read)).collect();
         let answers = join_all(further.iter().map(|read| {
@@ -173,10 +178,11 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
         for (read, answer) in further.iter().zip(answers.await) {
             match answer {
                 Ok(items) => item.absorb(named, read, &own_items(&canonical, read, &items.unwrap_or_default()), depth),
-                Err(Failure { error, why })
-                    if depth.needs(read) && (error.may_pass() || is_reviewed && is_among(&error, &first.absent)) =>
+                Err(failure)
+                    if depth.needs(read)
+                        && (failure.may_pass(read) || is_reviewed && is_among(&failure.error, &first.absent)) =>
                 {
-                    return LookupResult::Failed(why);
+                    return LookupResult::Failed(failure.why);
                 }
                 Err(Failure { why, .. }) if depth.needs(read) => item.resource.unreadable = Some(why),
                 Err(_) => mark_unread(&mut item.resource, read),
@@ -192,8 +198,8 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
         }
         // A reviewed read works, so any other refusal may be down to a spelling that the agent chose. A derived one
         // may just be wrong.
-        let is_settled = failure.error.is_denied() || failure.error.is_unimplemented();
-        if failure.error.may_pass() || !is_settled && named.kind.tier == Tier::Reviewed {
+        let is_settled = failure.is_settled(first);
+        if failure.may_pass(first) || !is_settled && named.kind.tier == Tier::Reviewed {
             return LookupResult::Failed(failure.why.clone());
         }
         // A name that another account has taken is free in this one, and AWS will say so to the agent.

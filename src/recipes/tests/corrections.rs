@@ -162,3 +162,61 @@ fn a_call_that_reaches_what_it_does_not_name_is_a_guess() {
     assert!(is_guess("fis:StartExperiment", json!({"experimentTemplateId": "t"})));
     assert!(is_guess("frauddetector:PutExternalModel", json!({"inputConfiguration": {"eventTypeName": "e"}})));
 }
+
+#[test]
+fn what_is_scaled_is_known_by_its_spelling() {
+    for (id, kind, name) in [
+        ("service/c/web", "ecs:service", "web"),
+        ("table/t/index/i", "dynamodb:table", "t"),
+        ("function:f:live", "lambda:function", "f"),
+        ("cluster:c", "rds:cluster", "c"),
+        ("fleet/f", "appstream:fleet", "f"),
+        ("cache-cluster/c", "elasticache:cache-cluster", "c"),
+        ("replication-group/g", "elasticache:replication-group", "g"),
+        ("instancegroup/j-1/ig-1", "emr:cluster", "j-1"),
+        ("keyspace/k/table/t", "keyspaces:table", "k/t"),
+        ("endpoint/E/variant/v", "sagemaker:endpoint", "E"),
+        ("inference-component/i", "sagemaker:inference-component", "i"),
+        ("spot-fleet-request/sfr-1", "ec2:spot-fleet-request", "sfr-1"),
+        ("workspacespool/wspool-1", "workspaces:workspaces-pool", "wspool-1"),
+        ("https://example.com/prod/dimensions/1", "unknown", "https://example.com/prod/dimensions/1"),
+    ] {
+        let facts = targets(&call("application-autoscaling:PutScheduledAction", json!({"ResourceId": id})), ACCOUNT);
+        assert_eq!((&*facts.targets[1].kind, &*facts.targets[1].name), (kind, name), "{id}");
+    }
+}
+
+#[tokio::test]
+async fn a_scaled_id_that_fits_no_form_is_unchecked_unless_it_could_pass_for_one() {
+    for (id, is_failed) in
+        [("ecs cluster 0", false), ("service/web", false), (" service/c/web", true), ("Service/c/web", true)]
+    {
+        let params = json!({"ServiceNamespace": "ecs", "ResourceId": id, "ScalableDimension": "d"});
+        let facts =
+            Aws::with(json!({})).gather(&call("application-autoscaling:PutScalingPolicy", params), Recent).await;
+        match &facts.targets[1].fact {
+            Fact::Failed(_) => assert!(is_failed, "{id}"),
+            fact => assert!(!is_failed && matches!(fact, Fact::Unchecked(_)), "{id}: {fact:?}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_tags_of_a_namespace_are_enough_where_it_may_not_be_described() {
+    let delete = call("quicksight:DeleteGroup", json!({"AwsAccountId": ACCOUNT, "Namespace": "n", "GroupName": "g"}));
+    let gather = async |described: &str, tags: Value| {
+        let aws = Aws::with(json!({"DescribeNamespace": described, "ListTagsForResource": tags}));
+        let target = aws.gather(&delete, Recent).await.targets.remove(0);
+        (target, aws.asked.into_inner())
+    };
+    let (target, asked) = gather("AccessDeniedException", json!({"Tags": protect()})).await;
+    assert!(matches!(target.fact, Fact::Found(_)) && is_protected(&target), "{target:?}");
+    let arn = json!({"ResourceArn": format!("arn:aws:quicksight:eu-west-1:{ACCOUNT}:namespace/n")});
+    assert!(asked.iter().any(|(.., params)| *params == arn), "{asked:?}");
+
+    for refusal in ["AccessDeniedException", "ResourceNotFoundException"] {
+        let (target, _) = gather("AccessDeniedException", refusal.into()).await;
+        assert!(matches!(target.fact, Fact::Unchecked(_)) && !target.fact.has_all_tags(), "{target:?}");
+    }
+    assert!(matches!(gather("ThrottlingException", json!({})).await.0.fact, Fact::Failed(_)));
+}

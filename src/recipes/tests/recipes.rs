@@ -172,6 +172,20 @@ fn every_read_fits_the_model_and_keeps_no_secret() {
     assert_none(of_kinds.chain(of_probes));
 }
 
+/// Or going without it would hide tags, a whole, or that the resource is another one of the same name.
+#[test]
+fn nothing_depends_on_an_optional_read() {
+    let kinds = recipes().flat_map(|(_, recipe)| recipe.types.values());
+    let is_sound = |kind: &ResourceType| {
+        let Some((first, rest)) = kind.reads.split_first() else { return true };
+        let gives_little = first.tags.is_none() && first.identity.is_empty() && first.links.is_empty();
+        let is_named = !(kind.arn.is_empty() || kind.arn.contains('*')) && kind.whole.is_none();
+        let shows_it = kind.has_tags() && rest.iter().all(|read| read.absent.is_empty());
+        !rest.iter().any(|read| read.optional) && (!first.optional || gives_little && is_named && shows_it)
+    };
+    assert_none(kinds.filter(|kind| !is_sound(kind)).map(|kind| kind.id.clone()));
+}
+
 #[test]
 fn every_type_that_is_referred_to_exists() {
     let mut ids: Vec<_> = COMMON.members.refer.keys().map(|id| ("", id)).collect();

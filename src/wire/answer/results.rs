@@ -18,7 +18,8 @@ use crate::wire::request::headers;
 use crate::wire::syntax::node::{Node, Side};
 use crate::wire::syntax::xml;
 
-/// The results that the catalog knows. An answer that cannot be read is the error `UnreadableAnswer`.
+/// The results that the catalog knows. An answer that cannot be read is the error `UnreadableAnswer`, or
+/// [`AwsError::MISTYPED`].
 pub fn decode_answer(
     op: Op,
     protocol: Protocol,
@@ -34,11 +35,12 @@ pub fn decode_answer(
         code: "UnreadableAnswer".to_owned(),
         message: error.to_string(),
     };
+    let mistyped = |error| AwsError { code: AwsError::MISTYPED.to_owned(), ..unreadable(error) };
     let mut answer = SuccessBody::read(op, protocol, body).map_err(unreadable)?;
     if answer.is_error() {
         return Err(aws_error::error(protocol, status, headers, body));
     }
-    let mut results = answer.results(headers, None).map_err(unreadable)?;
+    let mut results = answer.results(headers, None).map_err(mistyped)?;
     check_storable(&results).map_err(unreadable)?;
     results.extend(status_member(op, protocol).map(|member| (member.name.clone(), status.as_u16().into())));
     Ok(results)

@@ -88,10 +88,11 @@ fn an_answer_that_cannot_be_read_is_not_an_empty_one() {
         ("ec2:DescribeInstances", ""),
         ("ec2:DescribeInstances", "<html><body>Sign in</body></html>"),
         ("iam:ListRoleTags", r#"{"Tags": []}"#),
-        ("dynamodb:ListTagsOfResource", r#"{"Tags": {}}"#),
+        ("dynamodb:ListTagsOfResource", r#"{"Tags": ["#),
     ] {
         assert_eq!(read(id, body).unwrap_err().code, "UnreadableAnswer", "{id} {body}");
     }
+    assert_eq!(read("dynamodb:ListTagsOfResource", r#"{"Tags": {}}"#).unwrap_err().code, "MistypedAnswer");
     let odd = r#"{"Table": {"TableName": "t", "CreationDateTime": "soon", "ItemCount": "many"}}"#;
     assert_eq!(read("dynamodb:DescribeTable", odd).map(Value::from).ok(), serde_json::from_str(odd).ok());
     let location = r#"<LocationConstraint xmlns="http://s3.amazonaws.com/doc/2006-03-01/">EU</LocationConstraint>"#;
