@@ -15,6 +15,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from harness.people import TYPE_THE_NAME, Operator
 from harness.processes import eventually
+from harness.resources import make_table
 from harness.sdk import client, expect
 
 SECRET = "8f742231b10e8888abcd99yyyzzz85a5"
@@ -142,6 +143,16 @@ def test_only_a_signed_press_by_a_mapped_approver_releases_a_call(with_slack, re
     assert (settled["ts"], list(buttons(settled))) == ("0.1", ["open"])
     assert "approved by ann" in text(settled)
     assert not [secret for secret in (SECRET, TOKEN) if secret.encode() in gateway.stored_bytes()]
+
+
+def test_a_delete_can_be_approved_with_a_backup(with_slack, receiver, direct, relay, name):
+    gateway = with_slack()
+    make_table(direct, name)
+    expect("CountersignHeld", client(gateway.env(), "dynamodb").delete_table, TableName=name)
+    message = receiver.nth("/chat.postMessage")
+    assert "can be backed up first" in text(message)
+    assert press(gateway, buttons(message)["backup"]) == 200
+    eventually(lambda: relay.changes() == ["CreateBackup"])
 
 
 def test_a_changed_card_needs_its_new_button_and_the_typed_name(with_slack, receiver, direct, relay, queue, name):

@@ -7,6 +7,8 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::aws_backup::{BackupState, ShownBackup};
+use super::backing_up;
 use super::grant::Given;
 use super::repeats::{self, Stands};
 use super::review::PATIENCE_FOR_FACTS;
@@ -70,6 +72,12 @@ pub struct Card {
     /// Whether a change can be undone.
     #[serde(default)]
     pub reversal: Option<Reversal>,
+    /// What AWS can back up before it is deleted, and how far it is with those that were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<ShownBackup>,
+    /// An approval can ask for them.
+    #[serde(default)]
+    pub offers_backup: bool,
     pub cost: Option<Estimate>,
     pub assessment: Option<Judgment>,
     /// What is not known, and what an approval would cover unseen.
@@ -125,7 +133,17 @@ pub struct ShownTarget {
 
 impl Card {
     pub fn of(action: &Action, waiting: bool) -> Self {
+        let offers = Some(backing_up::offers(&action.case)).filter(|_| action.state == State::HeldForReview);
+        let offers = offers.unwrap_or_default();
+        let unasked = offers.iter().filter(|offer| action.backups.iter().all(|it| it.offer.key != offer.key));
         Self {
+            backups: action
+                .backups
+                .iter()
+                .map(|it| it.shown(action.state))
+                .chain(unasked.map(ShownBackup::offered))
+                .collect(),
+            offers_backup: !offers.is_empty(),
             digest: action.digest.clone(),
             approvals: action.approvals.clone(),
             changed: action.changed.clone(),
@@ -145,9 +163,14 @@ impl Card {
         self.operation == UNDO
     }
 
+    pub fn is_backing_up(&self) -> bool {
+        self.backups.iter().any(|it| it.state == BackupState::UnderWay)
+    }
+
     /// For one that is pending.
     pub fn standing(&self) -> &'static str {
         match (self.waiting, self.is_plan(), self.state) {
+            _ if self.is_backing_up() => "it is approved, and waits for a backup",
             (.., State::Authorized) if self.is_undo() => "the gateway is carrying it out",
             _ if self.is_undo() => "the gateway carries it out once it is approved",
             (_, true, State::Authorized) => "the agent may carry it out",
@@ -157,9 +180,9 @@ impl Card {
         }
     }
 
-    /// The list that it is in. An approved call that is stuck may need a person again, so it is among the holds.
+    /// The list that it is in. An approved call that is stuck, or waits for a backup, may need a person again.
     pub fn listed_as(&self) -> State {
-        if self.stuck.is_some() { State::HeldForReview } else { self.state }
+        if self.stuck.is_some() || self.is_backing_up() { State::HeldForReview } else { self.state }
     }
 
     /// The card of an action that has ended, from its lines in the log.
@@ -206,6 +229,8 @@ impl Card {
                 .classes
                 .is_change()
                 .then(|| case.facts.as_ref().and_then(|it| it.reversal.clone()).unwrap_or_default()),
+            backups: Vec::new(),
+            offers_backup: false,
             cost: case.facts.as_ref().and_then(|facts| facts.cost.clone()),
             assessment: case.assessment.clone(),
             cautions: cautions(case),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::aws_backup::AwsBackup;
 use super::{ActionId, State};
 use crate::catalog::{self, Classes};
 use crate::facts::{Fact, Facts, Inspection, Role, ShownStep, Target};
@@ -74,6 +75,9 @@ pub struct Action {
     /// What is no longer as its earlier cards showed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<String>,
+    /// Of what it deletes, where an approver has asked for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<AwsBackup>,
     pub earlier: Vec<Earlier>,
     /// The same SDK call's earlier attempts with no known outcome, if it is harmless to repeat. Its success is theirs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -126,6 +130,9 @@ pub struct Flight {
     pub grant: Option<ActionId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanUse>,
+    /// The action that it takes a backup for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup_for: Option<ActionId>,
     /// The client hung up before the answer.
     pub abandoned: bool,
     #[serde(default)]
@@ -280,6 +287,7 @@ impl Action {
             approved_as: None,
             stuck: None,
             changed: Vec::new(),
+            backups: Vec::new(),
             earlier: Vec::new(),
             unknown_attempts: Vec::new(),
             findable: false,

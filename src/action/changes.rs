@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::aws_backup::AwsBackup;
 use super::case::Keeps;
 use super::ledger::plans::{APPROVED, key as plan_key};
 use super::ledger::unless_bad;
@@ -73,6 +74,9 @@ pub struct ChangeRecord {
     /// There may be more of those.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unlisted: bool,
+    /// The complete ones of what it deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<AwsBackup>,
     /// What `edits` is sealed for.
     fingerprint: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -126,6 +130,7 @@ pub(super) fn begin(tx: &mut Tx<'_>, action: &Action, draft: Draft) -> Result<()
         priced: 0,
         members: inspection.iter().flat_map(|it| &it.changes).map(as_member).collect(),
         has_unlisted: inspection.is_some_and(|it| it.unlisted.is_some()),
+        backups: action.backups.iter().filter(|it| it.is_complete()).cloned().collect(),
         fingerprint: action.fingerprint.clone(),
         edits: draft.edits,
     };
@@ -290,6 +295,10 @@ impl ChangeRecord {
         self.subjects
             .iter()
             .filter(move |it| first.is_some_and(|first| (first.fate, &first.kind) == (it.fate, &it.kind)))
+    }
+
+    pub fn backup_of(&self, subject: &Subject) -> Option<&AwsBackup> {
+        self.backups.iter().find(|it| it.offer.key == subject.key)
     }
 
     /// There are none if they cannot be opened.

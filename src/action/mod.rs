@@ -1,6 +1,8 @@
 //! The life of one call, from proposal to outcome. Each step is a function of one store transaction.
 
 pub mod awaited;
+pub mod aws_backup;
+pub mod backing_up;
 mod budget;
 mod card;
 mod case;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use super::aws_backup::BackupRef;
 use super::ledger::plans::{APPROVED, LEARNT, PROGRESS, READ_BACK, key};
 pub use super::ledger::plans::{Approved, Progress, undone};
 use super::ledger::{self, Detail, unless_bad};
@@ -31,7 +32,8 @@ pub struct Demands {
     cents: Option<u64>,
 }
 
-/// How a plan would release a call.
+/// How an earlier approval would release a call.
+#[derive(Clone)]
 pub enum Claim {
     /// As one of these planned calls, the likeliest first.
     Step { plan: ActionId, calls: Vec<Candidate> },
@@ -39,6 +41,8 @@ pub enum Claim {
     Nearly { plan: ActionId, calls: Vec<Candidate> },
     /// It reads what the plan made.
     ReadBack(ActionId),
+    /// It takes a backup that an approver has asked for.
+    Backup(BackupRef),
 }
 
 #[derive(Clone)]
@@ -150,7 +154,7 @@ impl Progress {
 pub(super) fn usable<'a>(view: &View<'_>, case: &Case, claim: &'a Claim) -> Result<Usable<'a>, StoreError> {
     let (plan, calls) = match claim {
         Claim::Step { plan, calls } => (*plan, calls),
-        Claim::Nearly { .. } => return Ok(Usable::No(None)),
+        Claim::Nearly { .. } | Claim::Backup(_) => return Ok(Usable::No(None)),
         Claim::ReadBack(plan) => {
             let is_open = unless_bad(view.recall(&READ_BACK, &key(&case.agent, *plan)))?.is_some();
             let used = PlanUse { plan: *plan, call: None, is_given_back: false };
@@ -211,16 +215,20 @@ pub fn not_in(plan: ActionId, why: &str) -> String {
     format!("It is not in the plan {plan}: {why}.")
 }
 
-/// Uses the step up. A plan that is being carried out does not expire meanwhile.
+/// Uses the step up.
 pub(super) fn charge(tx: &mut Tx<'_>, settings: &Settings, agent: &str, used: PlanUse) -> Result<(), StoreError> {
     update(tx, used, |released, _| *released = released.saturating_add(1))?;
-    let approved = tx.view().recall(&APPROVED, &key(agent, used.plan))?.filter(|_| used.call.is_some());
-    let Some(Approved { since, expires, .. }) = approved else { return Ok(()) };
+    used.call.map_or(Ok(()), |_| renew(tx, settings, agent, used.plan))
+}
+
+/// A plan that is being carried out does not expire meanwhile.
+pub fn renew(tx: &mut Tx<'_>, settings: &Settings, agent: &str, id: ActionId) -> Result<(), StoreError> {
+    let Some(Approved { since, expires, .. }) = tx.view().recall(&APPROVED, &key(agent, id))? else { return Ok(()) };
     let renewed = later(tx.now(), settings.hold_expiry).min(later(since, LONGEST_LIFE));
     if renewed.duration_since(expires) < settings.hold_expiry / 10 {
         return Ok(());
     }
-    let Some(mut plan) = ledger::find(&tx.view(), used.plan)? else { return Ok(()) };
+    let Some(mut plan) = ledger::find(&tx.view(), id)? else { return Ok(()) };
     let note = Note { expires: Some(renewed), ..Note::because("it is being carried out") };
     ledger::advance(tx, &mut plan, &[], Detail::Brief, &note)
 }

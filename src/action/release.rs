@@ -31,6 +31,8 @@ pub enum Authority {
     /// The approval of an earlier call that this one continues.
     Opening(ActionId),
     Plan(PlanUse),
+    /// The approval of an action that waits for the backup which this call takes.
+    Backup(ActionId),
 }
 
 /// A plain read on its way. Its answer must wait for `recorded`.
@@ -72,7 +74,7 @@ pub fn release<S>(
     match authority {
         Authority::Rule | Authority::Plan(_) => {}
         Authority::Approval(_) => note.digest = Some(action.digest.clone()),
-        Authority::Opening(opening) => note.continues = Some(opening),
+        Authority::Opening(approved) | Authority::Backup(approved) => note.continues = Some(approved),
         Authority::Grant(grant) => {
             grant::charge(tx, &action.case, grant)?;
             note.grant = Some(grant);
@@ -94,7 +96,9 @@ pub fn release<S>(
         Keeps::Nothing
     };
     let (node, sent) = (tx.node().into(), tx.now());
-    action.flight = Some(Flight { node, sent, invocation, grant: note.grant, plan, abandoned: false, keeps });
+    let backup_for = if let Authority::Backup(approved) = authority { Some(approved) } else { None };
+    action.flight =
+        Some(Flight { node, sent, invocation, grant: note.grant, plan, backup_for, abandoned: false, keeps });
     draft.map_or(Ok(()), |draft| changes::begin(tx, &action, *draft))?;
     note.operator = action.case.agent.strip_prefix(OPERATOR).map(str::to_owned);
     let (id, row) = (action.id, Box::new(ledger::execute(tx, action, &note)?));

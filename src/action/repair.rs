@@ -63,6 +63,7 @@ fn recall(id: ActionId, Story { case, lines, .. }: Story) -> Option<Action> {
     let last = lines.last()?;
     let state = last.state.filter(|state| !state.is_final())?;
     let flight = Flight {
+        backup_for: None,
         node: last.node.clone(),
         sent: last.time,
         invocation: None,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::ledger::{self, Detail, RepeatNotice};
-use super::{Action, ActionId, Approval, Code, Event, Note, Settings, State, plan};
+use super::{Action, ActionId, Approval, Code, Event, Note, Settings, State, backing_up, plan};
 use crate::clock::later;
 use crate::store::{StoreError, Tx, View};
 use crate::text::reads_as;
@@ -19,6 +19,9 @@ pub struct Consent {
     pub confirm: Option<String>,
     /// The reason for breaking the glass.
     pub emergency: Option<String>,
+    /// AWS is to back up what the card offers, before that is deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub backup: bool,
 }
 
 /// Why an operator's word had no effect.
@@ -43,6 +46,11 @@ pub enum Declined {
     Unconfirmed(String),
     #[error("this needs another operator: {0} has already approved it")]
     SameOperator(String),
+    #[error(
+        "its card offers no backup, so nothing was approved: AWS backs up only tables, volumes, databases and clusters, \
+         and not every kind or in every state"
+    )]
+    NoBackup,
     #[error("{0}")]
     Invalid(String),
 }
@@ -90,6 +98,15 @@ pub fn approve(
         note.expires = Some(later(tx.now(), settings.hold_expiry));
     } else {
         note.reason = Some("one of the approvals that it needs".into());
+    }
+    if consent.backup {
+        backing_up::ask(tx, settings, &mut action, operator)?;
+    }
+    if action.awaits_backups() {
+        note.reason = Some(Vec::from_iter(note.reason.into_iter().chain(["a backup comes first".into()])).join("; "));
+        if authorizes || action.state == State::Authorized {
+            note.expires = Some(backing_up::begin(tx, settings, &mut action)?);
+        }
     }
     ledger::advance(tx, &mut action, if authorizes { &[State::Authorized] } else { &[] }, Detail::Brief, &note)?;
     Ok(Ok(action))
@@ -155,6 +172,9 @@ fn check(action: &Action, operator: &str, consent: &Consent, now: Timestamp) -> 
     let emergency = consent.emergency.is_some();
     if consent.digest != action.digest {
         return Err(Declined::WrongDigest);
+    }
+    if consent.backup && backing_up::offers(&action.case).is_empty() {
+        return Err(Declined::NoBackup);
     }
     if decision.awaits_facts && now < later(action.id.made(), PATIENCE_FOR_FACTS) {
         return Err(Declined::AwaitsFacts);

@@ -9,7 +9,8 @@ pub use super::ledger::REPEAT_NOTICE_LIFETIME;
 use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, Opening, REPEAT_NOTICES, RepeatNotice, UNDOABLE};
 use super::review::{self, Reviewed};
 use super::{
-    Action, ActionId, Code, Line, Note, Notice, Settings, State, budget, changes, grant, ownership, plan, repeats, stop,
+    Action, ActionId, Code, Line, Note, Notice, Settings, State, backing_up, budget, changes, grant, ownership, plan,
+    repeats, stop,
 };
 use crate::clock::later;
 use crate::facts::Fact;
@@ -234,7 +235,7 @@ fn pass_on_approval(
     if expires.is_none() || stop::applies(&tx.view(), &refused.case.agent)? {
         return Ok(());
     }
-    let Action { id, mut fingerprint, mut case, digest, key, approvals, approved_as, .. } = refused;
+    let Action { id, mut fingerprint, mut case, digest, key, approvals, approved_as, backups, .. } = refused;
     if let Some(redirect) = redirect {
         (Arc::make_mut(&mut case).region, fingerprint) = (redirect.region, redirect.fingerprint);
     }
@@ -244,17 +245,20 @@ fn pass_on_approval(
     let (new, harmless_to_repeat) =
         (Action::new(settings.ids.next(tx.now()), fingerprint, case), refused.harmless_to_repeat);
     let mut action = Action { digest, key, approvals, approved_as, harmless_to_repeat, ..new };
+    ledger::backups::set(tx, &mut action, backups)?;
     ledger::advance(tx, &mut action, &[State::Authorized], Detail::Full, &note)
 }
 
-/// An approval keeps the time it had. Attempts do not stretch it.
+/// An approval keeps the time it had, which began anew when its backup ended. Attempts do not stretch it.
 fn approval_expiry(settings: &Settings, action: &Action) -> Option<Timestamp> {
-    action.approvals.last().filter(|_| action.is_approved()).map(|last| later(last.time, settings.hold_expiry))
+    let approved = action.approvals.last().filter(|_| action.is_approved())?.time;
+    Some(later(action.backups.iter().map(|it| it.since).fold(approved, Ord::max), settings.hold_expiry))
 }
 
-/// Gives back what the release took from budgets, a grant and a plan.
+/// Gives back what the release took from budgets, a grant, a plan and an approval's backups.
 fn refund(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
     budget::refund(tx, action)?;
+    backing_up::refund(tx, action)?;
     plan::refund(tx, action)?;
     let grant = action.flight.as_ref().and_then(|flight| flight.grant);
     grant.map_or(Ok(()), |grant| grant::refund(tx, &action.case, grant))

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+use super::aws_backup::BackupRef;
+use super::backing_up::{self, Gate};
 use super::changes::Draft;
 use super::grant::{CostCap, Usable};
 use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, REPEAT_NOTICES, SECRETS};
@@ -17,6 +19,7 @@ use crate::catalog::Class;
 use crate::clock::later;
 use crate::facts::{Comparison, Facts};
 use crate::findings::Finding;
+use crate::recipes;
 use crate::rules::{Decision, Verdict};
 use crate::store::{StoreError, Tx, View};
 use crate::text::clipped;
@@ -97,6 +100,7 @@ pub fn submit<S>(
     mut call: Submission,
     mut request: Box<Request<S>>,
 ) -> Result<Step<S>, StoreError> {
+    let backup = if let Some(Claim::Backup(of)) = call.plan.as_deref() { Some(of.clone()) } else { None };
     let (mut action, authority) = match rule(tx, settings, &mut call, request.body())? {
         Ruling::Send(..) if !call.has_connection => return Ok(Step::Keep(request, Next::Connect)),
         Ruling::Send(action, authority) => (*action, authority),
@@ -107,6 +111,7 @@ pub fn submit<S>(
         return Ok(Step::Keep(request, turn_away(tx, action, Code::Refused, error.to_string())?));
     }
     call.update(tx, &mut action)?;
+    backup.map_or(Ok(()), |of| backing_up::charge(tx, &of, action.id))?;
     let (released, sending) =
         release(tx, settings, action, (authority, call.step, call.draft), call.invocation, request)?;
     Ok(Step::Send(released, sending))
@@ -151,7 +156,7 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
         Arc::make_mut(&mut call.case).decision = decision;
     }
     let action = pending.unwrap_or_else(|| call.new_action(settings.ids.next(tx.now())));
-    let action = Action { unknown_attempts: attempts, ..action };
+    let mut action = Action { unknown_attempts: attempts, ..action };
 
     if stop::applies(&tx.view(), &call.case.agent)? {
         return block(tx, action, call, Code::Stopped, stop::REASON.into());
@@ -168,7 +173,17 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
         return block(tx, action, call, code, format!("it repeats action {earlier}: {reason}"));
     }
     let claim = call.plan.take();
-    let authority = standing_authority(&tx.view(), call, claim.as_deref(), body)?;
+    if let Some(Claim::Backup(of)) = claim.as_deref() {
+        return take_backup(tx, action, call, body, of);
+    }
+    let authority = match backing_up::gate(&tx.view(), &mut action, &mut call.case)? {
+        Gate::Open => standing_authority(&tx.view(), call, claim.as_deref(), body)?,
+        Gate::Closed => None,
+        // Only its own action's moves are announced to it.
+        Gate::Wait(notice) => {
+            return Ok(Ruling::Keep(Next::Wait { poll: notice.action != action.id, notice, until: None }));
+        }
+    };
     // Nobody would repeat it, and it must end with its undo even if a rule permits it.
     if call.case.is_by_operator() && !call.case.is_plan() && !matches!(authority, Some(Authority::Plan(_))) {
         let reason = format!("its undo does not cover it. {}", call.case.decision.reason);
@@ -262,6 +277,23 @@ fn standing_authority(
         return Ok(Some(Authority::Opening(opening.action)));
     }
     Ok(grant.filter(|_| decision.grantable))
+}
+
+/// Nobody would repeat it, so it is never held.
+fn take_backup(
+    tx: &mut Tx<'_>,
+    action: Action,
+    call: &Submission,
+    body: BodyState,
+    of: &BackupRef,
+) -> Result<Ruling, StoreError> {
+    if call.case.decision.awaits_facts {
+        return turn_away(tx, action, Code::Unavailable, call.case.decision.reason.clone()).map(Ruling::Keep);
+    }
+    match backing_up::obstacle(&tx.view(), of, &call.case)? {
+        Some(reason) => block(tx, action, call, Code::Denied, reason),
+        None => send(tx, action, body, Authority::Backup(of.action)),
+    }
 }
 
 /// The recheck: an approval holds only for the call, facts and reasons that its approver saw.
@@ -402,8 +434,11 @@ fn block(
 fn compare(call: &Submission, body: BodyState, action: &Action) -> Comparison {
     let (now, shown) = (call.as_shown(action), &action.case);
     let compare = if action.is_emergency() { Facts::compare_readable } else { Facts::compare };
-    let facts =
-        now.facts.as_ref().zip(shown.facts.as_ref()).map_or(Comparison::Same, |(now, shown)| compare(now, shown));
+    let facts = match now.facts.as_ref().zip(shown.facts.as_ref()) {
+        Some((now, shown)) if action.backups.is_empty() => compare(now, shown),
+        Some((now, shown)) => compare(&recipes::excuse_backups(now.clone(), shown), shown),
+        None => Comparison::Same,
+    };
     match facts {
         Comparison::Same | Comparison::Unread(_) if body == BodyState::Spent && now.payload != shown.payload => {
             Comparison::Changed("the upload's content has changed".into())

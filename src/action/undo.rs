@@ -1,13 +1,12 @@
 //! An approved undo while the gateway carries it out. It is a plan, so each call is released once.
 
-use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::ledger::plans::{APPROVED, RUNS, Run};
+pub use super::ledger::plans::LEASE;
+use super::ledger::plans::{APPROVED, RUNS};
 use super::ledger::{self, Detail, unless_bad};
 use super::{ActionId, Event, Note, OPERATOR, State, review};
-use crate::clock::later;
 use crate::store::{StoreError, Tx, View};
 
 /// What became of one step.
@@ -21,8 +20,6 @@ pub struct StepResult {
 }
 
 pub const STEP_EVENT: &str = "undo-step";
-/// Another replica takes over from one that has been silent for this long.
-pub const LEASE: SignedDuration = SignedDuration::from_secs(15);
 
 pub fn approved(view: &View<'_>) -> Result<Vec<ActionId>, StoreError> {
     Ok(view.recall_all(&APPROVED, OPERATOR)?.iter().map(|it| it.id).collect())
@@ -39,12 +36,7 @@ pub fn claim(tx: &mut Tx<'_>, id: ActionId) -> Result<Option<Vec<usize>>, StoreE
     if !approved(&tx.view())?.contains(&id) {
         return Ok(None);
     }
-    let run = unless_bad(tx.view().get(&RUNS, id.as_str()))?.unwrap_or_default();
-    if run.node != tx.node() && run.until > tx.now() {
-        return Ok(None);
-    }
-    let run = Run { node: tx.node().into(), until: later(tx.now(), LEASE), ..run };
-    tx.put(&RUNS, id.as_str(), &run).map(|()| Some(run.settled))
+    ledger::plans::lease(tx, id)
 }
 
 pub fn settle_step(tx: &mut Tx<'_>, id: ActionId, at: usize, result: &StepResult) -> Result<(), StoreError> {

@@ -63,6 +63,7 @@ impl Display for Row<'_> {
         write!(f, "    {}", visible(&card.summary))?;
         card.findings.iter().try_for_each(|finding| write!(f, " {WARNING}[{}]{WARNING:#}", visible(&finding.name)))?;
         card.undone.iter().try_for_each(|undone| write!(f, " {} to do.", counted(undone.len(), "step")))?;
+        card.backups.iter().try_for_each(|backup| write!(f, "\n    Backup: {}", visible(&backup.to_string())))?;
         card.stuck.iter().try_for_each(|why| write!(f, "\n    {WARNING}Stuck: {}{WARNING:#}", visible(why)))
     }
 }

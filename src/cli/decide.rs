@@ -59,6 +59,9 @@ pub enum Decide {
         /// Release a call that is stuck on a lookup or on its approvers. A second operator must do the same
         #[arg(long, value_name = "REASON")]
         break_glass: Option<String>,
+        /// Have AWS back up the table, volume, database or cluster first, where the card offers that
+        #[arg(long)]
+        backup: bool,
     },
     /// Refuse a held call, or take back an unused approval or a plan
     Reject {
@@ -100,9 +103,10 @@ impl Decide {
             Self::Plans { json } => list(client.get("/plans").await?, json, "No plan is in force."),
             Self::Unknowns { json } => list(client.get("/unknowns").await?, json, "Every outcome is known."),
             Self::Show { id, json, reveal } => show(client, id, json, reveal).await,
-            Self::Approve { id, digest, confirm, break_glass } => {
+            Self::Approve { id, digest, confirm, break_glass, backup } => {
+                let question = if backup { "Back up, then approve" } else { "Approve" };
                 let consent =
-                    Consent { emergency: break_glass, ..consent(client, id, digest, confirm, "Approve").await? };
+                    Consent { emergency: break_glass, backup, ..consent(client, id, digest, confirm, question).await? };
                 approve(client, id, &consent).await
             }
             Self::Reject { id, reason } => reject(client, id, reason).await,
@@ -158,6 +162,10 @@ pub async fn approve(client: &Client, id: ActionId, consent: &Consent) -> Result
         (State::Executing | State::Succeeded | State::Failed | State::Unknown, _) => {
             format!("Approved {id}, and sent.")
         }
+        _ if card.is_backing_up() => format!(
+            "Approved {id}. AWS is taking its backup, and nothing that it covers is deleted until that is complete. \
+             `holds` shows how far it is."
+        ),
         (State::Authorized, _) if card.is_plan() => {
             format!("Approved {id}. Its calls go through as the agent makes them.")
         }
@@ -229,7 +237,7 @@ pub async fn consent(
     question: &str,
 ) -> Result<Consent> {
     if let Some(digest) = digest {
-        return Ok(Consent { digest, confirm, emergency: None });
+        return Ok(Consent { digest, confirm, ..Consent::default() });
     }
     ensure!(io::stdin().is_terminal(), "without a terminal, give --digest: it is on the card that `show {id}` prints");
     let card: Card = client.get(&format!("/actions/{id}")).await?;
@@ -240,7 +248,7 @@ pub async fn consent(
         (_, confirm) if matches!(ask(&format!("{question}? [y/N]"))?.to_lowercase().as_str(), "y" | "yes") => confirm,
         _ => bail!("nothing was decided, and the call stays held"),
     };
-    Ok(Consent { digest: card.digest, confirm, emergency: None })
+    Ok(Consent { digest: card.digest, confirm, ..Consent::default() })
 }
 
 /// Whatever was typed before the question was asked is no answer to it.

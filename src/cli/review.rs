@@ -89,6 +89,10 @@ impl Review<'_> {
     async fn decide(&mut self, card: &Card) -> Result<Result<(), Left>> {
         let choices = match (&card.stuck, card.grantable) {
             (Some(_), _) => "reject [REASON], skip or quit",
+            (None, true) if card.offers_backup => {
+                "approve, approve --backup, reject [REASON], grant [SCOPE], skip or quit"
+            }
+            (None, false) if card.offers_backup => "approve, approve --backup, reject [REASON], skip or quit",
             (None, true) => "approve, reject [REASON], grant [SCOPE], skip or quit",
             (None, false) => "approve, reject [REASON], skip or quit",
         };
@@ -99,7 +103,7 @@ impl Review<'_> {
             };
             let (word, rest) = line.split_once(' ').map_or((&*line, None), |(word, rest)| (word, Some(rest.trim())));
             let decided = match (word, rest) {
-                ("approve", None) => self.approve(card).await,
+                ("approve", None | Some("--backup")) => self.approve(card, rest.is_some()).await,
                 ("reject", reason) => decide::reject(self.holds.client, card.id, reason.map(Into::into)).await.map(Ok),
                 ("grant", scope) => self.grant(card, scope).await,
                 ("skip", None) => Ok(Ok(())),
@@ -113,7 +117,7 @@ impl Review<'_> {
         }
     }
 
-    async fn approve(&mut self, card: &Card) -> Result<Result<(), Left>> {
+    async fn approve(&mut self, card: &Card, backup: bool) -> Result<Result<(), Left>> {
         let confirm = match &card.confirm {
             Some(name) => match self.ask(card, &format!("Type {} to confirm:", visible(name))).await? {
                 Ok(typed) => Some(typed),
@@ -121,7 +125,7 @@ impl Review<'_> {
             },
             None => None,
         };
-        let consent = Consent { digest: card.digest.clone(), confirm, emergency: None };
+        let consent = Consent { digest: card.digest.clone(), confirm, emergency: None, backup };
         decide::approve(self.holds.client, card.id, &consent).await.map(Ok)
     }
 
@@ -183,7 +187,9 @@ impl Holds<'_> {
     }
 
     /// Rings for a new card, and puts the count in the window's title.
-    fn adopt(&mut self, cards: Vec<Card>) -> Result<()> {
+    fn adopt(&mut self, mut cards: Vec<Card>) -> Result<()> {
+        // There is nothing to decide about one unless its backup fails.
+        cards.retain(|card| !card.is_backing_up());
         let known: HashSet<_> = self.cards.iter().map(version).collect();
         if cards.len() != self.cards.len() {
             signal(&format!("\x1b]2;({}) Countersign\x1b\\", cards.len()))?;

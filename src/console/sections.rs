@@ -7,6 +7,7 @@ use jiff::Timestamp;
 pub use super::rows::{Row, assignments};
 use super::rows::{difference, literal};
 use super::steps;
+use crate::action::aws_backup::BackupState;
 use crate::action::grant::Given;
 use crate::action::{ActionId, Approval, Card, Earlier, REMARKS, ShownTarget};
 use crate::catalog::Class;
@@ -49,6 +50,7 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("where", Context, [format!("account {}, {}, as {}", card.account, card.region, card.principal)]),
         production(card),
         reversal(card),
+        backups(card),
         section("data", Context, data(card)),
         section("dependents", Context, dependents(card)),
         section("why", Context, [card.reason.clone()]),
@@ -131,6 +133,23 @@ fn reversal(card: &Card) -> Section {
         Tone::Warning
     };
     section("undo", tone, card.reversal.iter().map(ToString::to_string))
+}
+
+fn backups(card: &Card) -> Section {
+    let each = card.backups.iter().flat_map(|backup| {
+        [
+            backup.to_string().into(),
+            Row { nested: true, ..format!("with a backup, its delete {}", backup.reversal).into() },
+        ]
+    });
+    let how = card.offers_backup.then(|| {
+        format!(
+            "To wait for a backup: countersign approve {} --backup. AWS charges for it until you delete it.",
+            card.id
+        )
+    });
+    let has_failed = card.backups.iter().any(|it| it.state == BackupState::Failed);
+    section("backup", if has_failed { Tone::Warning } else { Tone::Detail }, each.chain(how.map(Row::from)))
 }
 
 fn parameters(card: &Card) -> Vec<Row> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::backup_offer::BackupOffer;
 use super::difference::Differences;
 use super::estimate::Estimate;
 use super::inspection::Inspection;
@@ -44,6 +45,9 @@ pub struct Facts {
     /// `None` for an operation that has no inverse.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reversal: Option<Reversal>,
+    /// What an approver can have backed up first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<BackupOffer>,
     /// Only for a card.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub differences: Option<Box<Differences>>,

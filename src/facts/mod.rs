@@ -1,6 +1,7 @@
 //! What is known about one call, as rules, cards and the log see it. Plain data: `recipes`, `stacks` and `cost` fill
 //! it in.
 
+mod backup_offer;
 mod call;
 mod compare;
 mod creation;
@@ -15,6 +16,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 
+pub use backup_offer::BackupOffer;
 pub use call::{Facts, Preparation, TagChange};
 pub use compare::Comparison;
 pub use creation::{Creation, Whole};

@@ -162,7 +162,7 @@ impl Fact {
         }
     }
 
-    pub(super) fn resource_mut(&mut self) -> Option<&mut Resource> {
+    pub fn resource_mut(&mut self) -> Option<&mut Resource> {
         match self {
             Self::Found(resource) | Self::Unchecked(Some(resource)) => Some(resource),
             _ => None,

@@ -35,10 +35,12 @@ pub use difference::{
     undone_by,
 };
 pub use format::param_test::ParamTest;
+pub use inverse::aws_backup::{Recovery, Seen, Stage, Taking, backup_offers, deleted_backup, excuse_backups};
 pub use inverse::{
     Edit, Edits, Entries, Fate, InverseSource, Presence, ResourceEdit, Setting, Snapshot, Subject, UNDO_CONVENTIONS,
     differing, foresee, inverse_source, may_leave_edits, may_make_undoable, same, subjects,
 };
+pub use lookup::failure::Failure;
 pub use lookup::gather::{Freshness, Gatherer, Scope};
 pub use lookup::lag::{SentTags, lag};
 pub use naming::references::targets;

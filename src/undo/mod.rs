@@ -7,6 +7,7 @@ mod chain;
 pub mod listing;
 mod net;
 mod planner;
+mod recovering;
 mod selector;
 mod step;
 

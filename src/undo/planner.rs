@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::chain::{self, Chain};
 use super::net::{Net, Placed, net};
+use super::recovering::recovering;
 use super::selector::Recorded;
 use super::step::{Delete, Restore, Step, Work, is_excused};
 use crate::action::changes::Origin;
@@ -107,9 +108,14 @@ impl<'a, R: Reader> Planner<'a, R> {
             planned.extend(restore.into_iter().chain(rest).map(|step| (last_call(edits), step)));
         }
         for call in &net.irreversible {
-            let Some(record) = self.recorded.get(*call).map(|it| &it.record) else { continue };
+            let Some(recorded @ Recorded { record, .. }) = self.recorded.get(*call) else { continue };
             let why = record.reversal.clone().unwrap_or_default();
             let step = self.step(net, *call, net.subject.title(), Effect::Change);
+            let is_vacated = self.last_turn.get(&*net.subject.key).is_some_and(|turn| turn > call);
+            if let Some(step) = Box::pin(recovering(recorded, &step, self.reader(*call), is_vacated)).await {
+                planned.push((*call, step));
+                continue;
+            }
             planned.push((
                 *call,
                 step.leave_out(format!(

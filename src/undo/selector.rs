@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::ActionId;
 use crate::action::changes::{self, ChangeRecord, Origin, Tally};
 use crate::clock::later;
-use crate::recipes::{Edits, Fate, Subject};
+use crate::recipes::{Edits, Fate, Recovery, Subject};
 use crate::store::{StoreError, View};
 use crate::vault::Vault;
 
@@ -25,6 +25,8 @@ pub struct Selector {
 pub struct Recorded {
     pub record: ChangeRecord,
     pub edits: Edits,
+    /// By the name of each of its backups.
+    pub recoveries: Vec<(String, Recovery)>,
     pub is_selected: bool,
 }
 
@@ -71,7 +73,8 @@ impl Selector {
             let is_selected = record.has_succeeded && self.picks(&record.origin);
             if is_selected || !all.is_empty() {
                 let edits = if is_selected { record.edits(vault) } else { Edits::default() };
-                all.push(Recorded { record, edits, is_selected });
+                let recoveries = record.backups.iter().filter_map(|it| Some((it.name.clone(), it.recovery(vault)?)));
+                all.push(Recorded { recoveries: recoveries.collect(), record, edits, is_selected });
             }
         }
         Ok(all)

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::action::changes;
 use crate::catalog;
 use crate::facts::{Difference, Effect};
-use crate::recipes::{Entries, Masks, Presence, Reader, ResourceEdit, Setting, Snapshot, Subject, differing, same};
+use crate::recipes::{
+    Entries, Masks, Presence, Reader, Recovery, ResourceEdit, Setting, Snapshot, Subject, differing, same,
+};
 use crate::store::{StoreError, Tx};
 use crate::vault::Vault;
 use crate::wire::{Call, Params};
@@ -37,6 +39,14 @@ pub(super) enum Work {
     Nothing,
     Restore(Box<Restore>),
     Delete(Box<Delete>),
+    Recover(Box<Recover>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Recover {
+    pub recovery: Recovery,
+    /// Of the record of its delete.
+    pub row: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,6 +111,11 @@ impl Step {
         self.calls.is_empty() && self.left_out.is_none()
     }
 
+    /// For one that restores from a backup. That is followed through this, and not by its standing.
+    pub fn recovery(&self) -> Option<&Recovery> {
+        if let Work::Recover(it) = &self.work { Some(&it.recovery) } else { None }
+    }
+
     /// Reads its resource. The error says why that failed.
     pub async fn standing(&self, reader: &impl Reader, masks: &dyn Masks) -> Result<Standing, String> {
         let changed = |found: Vec<Difference>| {
@@ -108,6 +123,7 @@ impl Step {
         };
         match &self.work {
             Work::Nothing => Ok(Standing::Restored),
+            Work::Recover(_) => Ok(Standing::Pending),
             Work::Restore(restore) => {
                 let Restore { setting, keys, left, wanted, .. } = &**restore;
                 let now = setting.read(reader).await?;
@@ -154,6 +170,9 @@ impl Step {
     pub fn settle(&self, tx: &mut Tx<'_>, vault: &Vault) -> Result<(), StoreError> {
         match &self.work {
             Work::Nothing => Ok(()),
+            Work::Recover(it) => {
+                changes::amend(tx, vault, &it.row, |subjects, edits| edits.forget(&self.subject.key, subjects))
+            }
             Work::Restore(restore) => restore.edits.chunk_by(|one, next| one.0 == next.0).try_for_each(|own| {
                 let Some((row, ..)) = own.first() else { return Ok(()) };
                 changes::amend(tx, vault, row, |_, edits| {

@@ -1,5 +1,6 @@
 //! The rows that describe actions, and the only code that can write a line about one.
 
+pub mod backups;
 mod moves;
 pub mod plans;
 mod record;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use super::plans;
 use super::record::{About, Record};
 use super::rows::{ACTIONS, ATTEMPT_LIFETIME, ENDINGS, EXPIRIES, FINDABLE, LINKS, SECRETS, earlier, find, link, live};
 use super::usage::{self, USAGE};
+use super::{backups, plans};
 use crate::action::case::Usage;
 use crate::action::{Action, Code, Earlier, Note, Notice, State};
 use crate::store::{StoreError, Tx, Written, sortable};
@@ -165,6 +165,7 @@ fn erase(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
     if action.findable {
         tx.remove(&FINDABLE, &findable_key(action))?;
     }
+    backups::erase(tx, action)?;
     tx.remove(&SECRETS, action.id.as_str())?;
     tx.remove(&ACTIONS, action.id.as_str())
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rows::unless_bad;
 use crate::action::{Action, ActionId, Note, State};
+use crate::clock::later;
 use crate::facts;
 use crate::store::{Lapsing, StoreError, Table, Tx, View};
 use crate::vault::Sealed;
@@ -20,9 +21,11 @@ pub const LEARNT: Table<Sealed> = Table::new("plan-learnt");
 /// By `agent/plan`: the plans whose resources their agent may still read back.
 pub const READ_BACK: Lapsing<(String, ActionId)> = Lapsing::new("plan-reads");
 
-/// By undo.
+/// By undo, or by an action whose backups are being taken.
 pub const RUNS: Table<Run> = Table::new("undo-runs");
 
+/// Another replica takes over from one that has been silent for this long.
+pub const LEASE: SignedDuration = SignedDuration::from_secs(15);
 const READ_BACK_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 /// All that a call needs of a plan's action, whose own row is large.
@@ -57,6 +60,16 @@ pub struct Progress {
 
 pub fn key(agent: &str, plan: ActionId) -> String {
     format!("{agent}/{plan}")
+}
+
+/// Gives the steps that are settled, unless another replica has the run.
+pub fn lease(tx: &mut Tx<'_>, id: ActionId) -> Result<Option<Vec<usize>>, StoreError> {
+    let run = unless_bad(tx.view().get(&RUNS, id.as_str()))?.unwrap_or_default();
+    if run.node != tx.node() && run.until > tx.now() {
+        return Ok(None);
+    }
+    let run = Run { node: tx.node().into(), until: later(tx.now(), LEASE), ..run };
+    tx.put(&RUNS, id.as_str(), &run).map(|()| Some(run.settled))
 }
 
 /// Call it before a plan's action moves to `state`. The note that ends it gains what was not done.

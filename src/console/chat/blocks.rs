@@ -9,6 +9,7 @@ use crate::console::sections::{self, Section};
 use crate::text::visible;
 
 pub const APPROVE: &str = "approve";
+pub const BACKUP: &str = "backup";
 pub const REJECT: &str = "reject";
 /// The id of the input block for a typed name, and of its element.
 pub const CONFIRM: &str = "confirm";
@@ -42,6 +43,9 @@ pub fn message(news: &News) -> Value {
         buttons.insert(0, button(card, REJECT, "Reject", "danger"));
         if whole.is_some() {
             blocks.extend(card.confirm.as_ref().map(|_| confirmation()));
+            if card.offers_backup {
+                buttons.insert(0, button(card, BACKUP, "Back up, then approve", "primary"));
+            }
             buttons.insert(0, button(card, APPROVE, "Approve", "primary"));
         }
     }

@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::blocks::{self, APPROVE, CONFIRM, REJECT};
+use super::blocks::{self, APPROVE, BACKUP, CONFIRM, REJECT};
 use super::delivery::{self, Channel, Failure, News};
 use super::signing::SigningKey;
 use crate::action::review::Consent;
@@ -43,10 +43,11 @@ pub struct Slack {
     poster: Poster,
 }
 
-/// A press of one of the two buttons.
+/// A press of a button that decides.
 struct Press {
     user: String,
     approves: bool,
+    backup: bool,
     seen: Seen,
     typed: Option<String>,
 }
@@ -95,7 +96,9 @@ impl Slack {
         let access = gateway.access_for_name(name)?.with_context(|| format!("there is no operator {name}"))?;
         let Seen { id, digest } = press.seen.clone();
         if press.approves {
-            access.approve(id, Consent { digest, confirm: press.typed.clone(), emergency: None }).await?;
+            access
+                .approve(id, Consent { digest, confirm: press.typed.clone(), emergency: None, backup: press.backup })
+                .await?;
         } else {
             access.reject(id, None).await?;
         }
@@ -125,10 +128,11 @@ impl Press {
         let (_, payload) = form_urlencoded::parse(body).find(|(name, _)| name == "payload")?;
         let payload: Value = serde_json::from_str(&payload).ok()?;
         let text = |pointer: &str| payload.pointer(pointer).and_then(Value::as_str);
-        let action = text("/actions/0/action_id").filter(|action| [APPROVE, REJECT].contains(action))?;
+        let action = text("/actions/0/action_id").filter(|action| [APPROVE, BACKUP, REJECT].contains(action))?;
         Some(Self {
             user: text("/user/id")?.into(),
-            approves: action == APPROVE,
+            approves: action != REJECT,
+            backup: action == BACKUP,
             seen: text("/actions/0/value")?.to_owned().try_into().ok()?,
             typed: text(&format!("/state/values/{CONFIRM}/{CONFIRM}/value")).map(|typed| typed.trim().into()),
         })

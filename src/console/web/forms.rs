@@ -27,6 +27,8 @@ struct DecisionForm {
     confirm: Option<String>,
     reason: Option<String>,
     emergency: Option<String>,
+    #[serde(default)]
+    backup: bool,
 }
 
 #[derive(Deserialize)]
@@ -55,8 +57,8 @@ pub fn routes() -> Router<Arc<Console>> {
 async fn approve(visit: Visit, Json(form): Json<DecisionForm>) -> Said {
     let (access, form) = (&visit.access, &form);
     let approve = |Seen { id, digest }: Seen| async move {
-        let consent =
-            Consent { digest: digest.clone(), confirm: form.confirm.clone(), emergency: form.emergency.clone() };
+        let (confirm, emergency) = (form.confirm.clone(), form.emergency.clone());
+        let consent = Consent { digest: digest.clone(), confirm, emergency, backup: form.backup };
         let card = access.after_recheck(access.approve(id, consent).await?).await?;
         let not_sent = |why: String| Err(Declined::Invalid(format!("it was not sent: {why}")).into());
         match card.state {
@@ -70,6 +72,8 @@ async fn approve(visit: Visit, Json(form): Json<DecisionForm>) -> Said {
     let cards = each("Approved", &form.cards, approve).await?;
     let next = if cards.iter().any(|card| card.state == State::HeldForReview) {
         " Another operator's approval is still needed."
+    } else if cards.iter().any(Card::is_backing_up) {
+        " AWS takes its backup first."
     } else if cards.iter().any(|card| card.state == State::Authorized && !card.waiting && !card.is_plan()) {
         " It takes effect when the agent repeats the call."
     } else {

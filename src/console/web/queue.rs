@@ -112,7 +112,7 @@ impl Item {
 
     /// The list does not show enough for an approval.
     fn needs_its_card(&self) -> bool {
-        self.details.is_none() || self.card.confirm.is_some() || self.card.stuck.is_some()
+        self.details.is_none() || self.card.confirm.is_some() || self.card.state != State::HeldForReview
     }
 }
 

@@ -24,7 +24,7 @@ use super::refusal::{Exposure, Refusal};
 use crate::action::{self, Case, preparations};
 use crate::assessor::{Assessor, Subject};
 use crate::catalog;
-use crate::facts::{Fact, Facts, OwnTags};
+use crate::facts::{Fact, Facts, OwnTags, Reversal};
 use crate::gateway::shared::members::Asker;
 use crate::gateway::shared::{GrantMatch, Shared};
 use crate::recipes::{self, Freshness, Masks, SentTags};
@@ -199,6 +199,12 @@ impl Judge {
         let inspected = self.investigator.inspect(&reader, proposal, &rules, &mut facts, freshness, masks).await;
         if let Some((facts, masks)) = facts.as_mut().zip(masks) {
             self.investigator.compare(&reader, proposal, facts, masks).await;
+        }
+        if let Some(facts) = facts.as_mut().filter(|_| fresh && classes.is_change() && !proposal.is_by_operator()) {
+            facts.backups = recipes::backup_offers(&reader, call, facts, account).await;
+            for offer in facts.backups.iter_mut().filter(|_| !self.shared.actions.keeps_changes()) {
+                offer.reversal = Reversal::none("changes are not kept, so it would have to be restored by hand");
+            }
         }
         if let Some(facts) = facts.as_mut().filter(|_| classes.is_change() && rules.reads_prepares()) {
             facts.prepares = preparation::of(&reader, proposal, facts).await;

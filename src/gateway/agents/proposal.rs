@@ -11,9 +11,9 @@ use tokio::time::Instant;
 use super::admission::{Admitted, CONTINUE_WAIT, DRAIN_LIMIT};
 use super::clients;
 use super::refusal::{Exposure, Refusal};
-use crate::action::plan::Candidate;
+use crate::action::plan::Claim;
 use crate::action::settle::Opens;
-use crate::action::{ActionId, Case, OPERATOR, Request};
+use crate::action::{Case, OPERATOR, Request};
 use crate::catalog::{Class, Classes, Protocol};
 use crate::gateway::shared::Caller;
 use crate::identity::Upload;
@@ -42,8 +42,8 @@ pub struct Proposal {
     pub exposure: Option<Exposure>,
     /// It is a step of a plan that is being proposed.
     pub is_planned: bool,
-    /// For a call of an undo: that undo, and which of its calls this is.
-    pub step: Option<Box<(ActionId, Candidate)>>,
+    /// For a call that the gateway makes for an operator: what releases it.
+    pub step: Option<Box<Claim>>,
     /// Set if it may upload an asset.
     pub is_named_for_content: Option<bool>,
     /// The address that the agent called, where an answer has to name one.

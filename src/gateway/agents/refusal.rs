@@ -8,7 +8,7 @@ use http::request::Parts;
 
 use super::answer::{self, Answer};
 use super::clients;
-use crate::action::{self, ActionId, Code, Notice, stop};
+use crate::action::{self, ActionId, Code, Notice, backing_up, stop};
 use crate::catalog::Op;
 use crate::gateway::shared::{Caller, Shared, Stopped};
 use crate::identity::{AuthError, Claim};
@@ -132,6 +132,11 @@ fn in_words(
     may_be_retry: bool,
 ) -> ((StatusCode, &'static str), String) {
     let (name, what, next) = match code {
+        Code::Held if reason.starts_with(backing_up::AWAITED) => (
+            "CountersignHeld",
+            "is approved, and waits for a backup",
+            "Nothing was sent. Repeat exactly the same call in a minute or so, until it goes through.",
+        ),
         Code::Held => (
             "CountersignHeld",
             "is held for a person to review",

@@ -30,7 +30,8 @@ impl Access {
         mut visit: impl FnMut(Card) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         let mut visit = |action: Action| {
-            let card = (action.state == state || action.stuck.is_some()).then(|| self.card(&action));
+            let card = (action.state == state || action.stuck.is_some() || action.awaits_backups())
+                .then(|| self.card(&action));
             card.filter(|card| card.listed_as() == state).map_or(Ok(()), &mut visit)
         };
         self.shared.store.view(|view| action::live(view).try_for_each(|action| visit(action?)))
@@ -48,7 +49,7 @@ impl Access {
     /// A waiting call is judged again as soon as it is approved, and may then be held again or blocked. This waits a
     /// moment for that, and returns the card as it is then.
     pub async fn after_recheck(&self, approved: Card) -> Result<Card, AccessError> {
-        if approved.state != State::Authorized || !approved.waiting || approved.is_plan() {
+        if approved.state != State::Authorized || !approved.waiting || approved.is_plan() || approved.is_backing_up() {
             return Ok(approved);
         }
         let mut commits = self.commits();
@@ -163,6 +164,9 @@ impl Access {
             self.shared.plans.forget();
             self.shared.undo_approved.notify_one();
             self.shared.waiters.wake_agent(&action.case.agent);
+        }
+        if reviewed.as_ref().is_ok_and(Card::is_backing_up) {
+            self.shared.undo_approved.notify_one();
         }
         self.shared.waiters.wake(&action.fingerprint);
         Ok(reviewed?)

@@ -3,6 +3,7 @@
 //! A change makes resources, and edits settings. A setting is read as a map of entries before the change and after it,
 //! and can give the calls that lead from one such map to another. Start at `foresee.rs`.
 
+pub mod aws_backup;
 mod creates;
 mod deleter;
 mod edit;

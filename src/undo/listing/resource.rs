@@ -51,6 +51,8 @@ impl<'a> Differing<'a> {
         let unexplained = irreversible.iter().filter(|_| *fate != Fate::Deleted).filter_map(|call| self.record(call));
         let unexplained = unexplained.filter(|record| subject.kind != STACK || record.members.is_empty());
         let unlisted = deployments().any(|record| record.has_unlisted);
+        let backup =
+            records().find_map(|it| it.backup_of(subject)).map(|it| format!("AWS has its backup {}", it.title()));
         Some(Resource {
             change: *fate,
             kind: subject.kind.clone(),
@@ -63,7 +65,7 @@ impl<'a> Differing<'a> {
             asked: Vec::new(),
             changed_by: distinct(unexplained.map(|record| record.origin.operation.clone())),
             omitted: None,
-            notes: Vec::from_iter(unlisted.then(|| "not all of its members are known".to_owned())),
+            notes: backup.into_iter().chain(unlisted.then(|| "not all of its members are known".to_owned())).collect(),
             agents: distinct(origins().map(|it| it.agent.clone())),
             operations: distinct(origins().map(|it| it.operation.clone())),
             allowed_by: distinct(origins().map(|it| Authority::from(&it.allowed))),
@@ -135,7 +137,8 @@ impl<'a> Differing<'a> {
         }
         let failure = |call: &usize| foreseen(call).unwrap_or_default().as_failure();
         if let Some(delete) = calls.last().filter(|call| *fate == Fate::Deleted && irreversible.last() == Some(*call)) {
-            return failure(delete);
+            let backup = self.record(delete).and_then(|record| record.backup_of(subject));
+            return backup.map_or_else(|| failure(delete), |it| it.offer.reversal.clone());
         }
         let changed = settings.values().zip(&self.chains).filter(|(_, chain)| differs(chain));
         let edited = changed.flat_map(|(edits, _)| edits).filter(|it| !it.edit.is_void());

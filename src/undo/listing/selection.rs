@@ -67,7 +67,7 @@ impl Selection {
         }
         if !is_only_work {
             self.later.extend(record.subjects.iter().filter(|it| it.is_acted_on()).map(|it| (it.key.clone(), None)));
-            self.recorded.push(Recorded { record, edits, is_selected: true });
+            self.recorded.push(Recorded { record, edits, recoveries: Vec::new(), is_selected: true });
         }
     }
 
@@ -75,7 +75,7 @@ impl Selection {
         if !record.subjects.iter().any(|it| it.is_acted_on() && self.later.contains_key(&it.key)) {
             return;
         }
-        let recorded = Recorded { edits: record.edits(vault), record, is_selected: false };
+        let recorded = Recorded { edits: record.edits(vault), record, recoveries: Vec::new(), is_selected: false };
         let Recorded { record: record @ ChangeRecord { origin, subjects, .. }, edits, .. } = &recorded;
         let acted_on = subjects.iter().filter(|it| it.is_acted_on() && !recorded.is_void_for(it));
         for subject in acted_on.filter(|_| !is_only_work(record, edits)) {

@@ -45,7 +45,8 @@ async function post(form, button) {
 
 function fields(form, button) {
   const entries = [...new FormData(form, button)].filter(([, value]) => value !== "");
-  const typed = (name, value) => ({ count: Number(value), hours: Number(value), succeeded: value === "true" })[name] ?? value;
+  const typed = (name, value) =>
+    ({ count: Number(value), hours: Number(value), succeeded: value === "true", backup: value === "true" })[name] ?? value;
   const body = Object.fromEntries(entries.map(([name, value]) => [name, typed(name, value)]));
   if (body.cards) body.cards = entries.filter(([name]) => name === "cards").map(([, value]) => value);
   return body;

@@ -231,6 +231,10 @@ impl<'a> Outline<'a> {
         let is_added = planned.is_main && step.is_some_and(|step| step.effect == Effect::Add);
         let (mut remarks, is_state) = (Vec::new(), step.is_some_and(|step| step.is_state));
         self.facts.guessed |= facts.guessed;
+        for offer in &facts.backups {
+            self.facts.backups.retain(|it| it.key != offer.key);
+            self.facts.backups.push(offer.clone());
+        }
         for target in
             facts.targets.iter().filter(|it| !it.name.contains(NEW) && (case.classes.is_change() || !is_state))
         {

@@ -51,8 +51,8 @@ pub fn claim(
     proposal: &Proposal,
     judged: &mut Judged,
 ) -> Result<Option<Box<Claim>>, Refusal> {
-    if let Some((plan, call)) = proposal.step.as_deref() {
-        return Ok(Some(Box::new(Claim::Step { plan: *plan, calls: vec![call.clone()] })));
+    if proposal.step.is_some() {
+        return Ok(proposal.step.clone());
     }
     let verdict = judged.case.decision.verdict;
     let is_last_word = verdict == Verdict::Hold && judged.fresh;

@@ -1,8 +1,11 @@
-//! An operator's undo: its card, and its calls, which take the same path as an agent's.
+//! An operator's undo: its card, its calls and the backups that it restores from. All take the same path as an agent's.
 
+mod backing_up;
 mod propose;
+mod restoring;
 mod run;
 mod sealed;
+mod sender;
 mod signer;
 
 pub use propose::{UndoProposed, propose};

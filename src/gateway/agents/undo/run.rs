@@ -5,20 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
+use super::backing_up::take_all;
 use super::propose::left_out;
+use super::restoring::Restoring;
 use super::sealed::SealedUndo;
+use super::sender::{LAG, Pauses, Sender, Sent};
 use super::signer::Signer;
-use crate::action::plan::{self, Candidate, Demands};
+use crate::action::plan::{self, Candidate, Claim, Demands};
 use crate::action::undo::{self, StepResult};
-use crate::action::{self, ActionId, Code};
-use crate::gateway::agents::answer::AnswerBody;
+use crate::action::{self, ActionId, backing_up};
 use crate::gateway::agents::pipeline::Agents;
-use crate::recipes::UNDO_CONVENTIONS;
 use crate::store::StoreError;
 use crate::undo::{Standing, Step};
-use crate::wire::{self, Call, Outcome};
 
 pub struct Undoer {
     agents: Arc<Agents>,
@@ -35,33 +35,28 @@ struct Run<'a> {
     is_any_going: bool,
 }
 
-/// Why a call did not succeed.
-enum Setback {
-    /// It had no effect, and may succeed within this time.
-    Passing(String, Duration),
-    Failed(String),
-    /// It may have had its effect, so it is not sent again.
-    Unknown,
+#[derive(Clone, Copy)]
+enum Job {
+    Undo,
+    /// Those that an approved action waits for.
+    Backups,
 }
 
 /// For undos that another replica left. One that is approved here starts at once.
 const TICK: Duration = Duration::from_secs(2);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// For AWS's answers to show a change. A deletion may take longer.
-const LAG: Duration = Duration::from_secs(20);
-const WHILE_BUSY: Duration = Duration::from_secs(90);
-const WHILE_GOING: Duration = Duration::from_mins(3);
-const WHILE_DEPENDED_ON: Duration = Duration::from_secs(5);
 
 impl Undoer {
     /// Until the shutdown.
     pub async fn follow(agents: Arc<Agents>) {
         let (shared, undoer) = (agents.shared.clone(), Arc::new(Self { agents, under_way: Mutex::default() }));
         loop {
-            for id in shared.store.view(undo::approved).unwrap_or_default() {
+            let due = [
+                (Job::Undo, shared.store.view(undo::approved)),
+                (Job::Backups, shared.store.view(backing_up::under_way)),
+            ];
+            for (job, id) in due.into_iter().flat_map(|(job, ids)| ids.into_iter().flatten().map(move |id| (job, id))) {
                 if undoer.under_way.lock().insert(id) {
-                    tokio::spawn(undoer.clone().carry_out(id));
+                    tokio::spawn(undoer.clone().carry_out(job, id));
                 }
             }
             tokio::select! {
@@ -73,11 +68,16 @@ impl Undoer {
     }
 
     /// What fails here is taken up again at the next tick.
-    async fn carry_out(self: Arc<Self>, id: ActionId) {
+    async fn carry_out(self: Arc<Self>, job: Job, id: ActionId) {
         let shared = &self.agents.shared;
-        let claim = || shared.store.transact(move |tx| undo::claim(tx, id));
+        let claim = || {
+            shared.store.transact(move |tx| match job {
+                Job::Undo => undo::claim(tx, id),
+                Job::Backups => backing_up::claim(tx, id),
+            })
+        };
         if let Ok(Some(settled)) = claim().await {
-            // It ends once the undo is rejected. A call that is out by then is a task of its own.
+            // It ends once the action is rejected. A call that is out by then is a task of its own.
             let lease = async {
                 loop {
                     sleep(undo::LEASE.unsigned_abs() / 5).await;
@@ -86,10 +86,16 @@ impl Undoer {
                     }
                 }
             };
+            let work = async {
+                match job {
+                    Job::Undo => self.run(id, &settled).await,
+                    Job::Backups => take_all(&self.agents, id).await,
+                }
+            };
             tokio::select! {
                 biased;
                 () = shared.closing() => {}
-                _ = Box::pin(self.run(id, &settled)) => {}
+                _ = Box::pin(work) => {}
                 () = lease => {}
             }
         }
@@ -114,9 +120,11 @@ impl Undoer {
                 None => {
                     let outcome = run.step(step, demands, position).await;
                     let restored = outcome.is_ok();
-                    let detail = outcome.err().unwrap_or_else(|| {
-                        step.lost.iter().map(|lost| format!("but for this: {lost}")).collect::<Vec<_>>().join("; ")
-                    });
+                    let lost = step.lost.iter().map(|lost| format!("but for this: {lost}"));
+                    let detail = outcome.map_or_else(
+                        |why| why,
+                        |id| Vec::from_iter(id.map(|id| format!("as {id}")).into_iter().chain(lost)).join("; "),
+                    );
                     StepResult { step: step.title.clone(), restored, detail }
                 }
             };
@@ -138,58 +146,52 @@ impl Undoer {
 }
 
 impl Run<'_> {
-    /// `position` is that of its first call among the undo's. The error says why it is not restored.
-    async fn step(&mut self, step: &Step, demands: &Arc<Demands>, position: usize) -> Result<(), String> {
-        let shared = &self.agents.shared;
-        let signer = Signer::new(shared, self.agents.admission.share_of(&self.name), &self.name, &step.key).await;
-        let signer = signer.map_err(|refusal| refusal.explain().1)?;
-        let progress = shared.store.view(|view| plan::progress(view, self.id)).map_err(|error| error.to_string())?;
+    /// `position` is that of its first call among the undo's. Gives its id if that is new, or why it is not restored.
+    async fn step(&mut self, step: &Step, demands: &Arc<Demands>, position: usize) -> Result<Option<String>, String> {
+        let progress = self.agents.shared.store.view(|view| plan::progress(view, self.id));
+        let progress = progress.map_err(|error| error.to_string())?;
+        if let Some(recovery) = step.recovery() {
+            let restoring = Restoring { agents: self.agents, undo: (self.id, &self.name), step, recovery };
+            return Box::pin(restoring.run(&progress, position, |at| self.claim(step, demands, at))).await;
+        }
+        let signer = Signer::named(self.agents, &self.name, &step.key).await?;
         let calls = Vec::from_iter(step.calls().into_iter().zip(position..));
         // After a crash, some may have been sent.
         let unsent = Vec::from_iter(calls.iter().filter(|(_, at)| progress.left(*at, 1) > 0));
         let mut is_unknown =
             calls.iter().any(|(_, at)| progress.left(*at, 1) == 0 && progress.done.get(*at) == Some(&0));
         let mut is_untouched = unsent.len() == calls.len();
-        for (call, at) in unsent.into_iter().take_while({
-            let was_unknown = is_unknown;
-            move |_| !was_unknown
-        }) {
-            let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
-            loop {
-                match if is_untouched { self.standing(&signer, step).await? } else { Standing::Pending } {
-                    Standing::Pending => {}
-                    Standing::Restored | Standing::Going => return Ok(()),
-                    Standing::Changed(what) => return Err(format!("it has changed since the card was made: {what}")),
-                }
-                let (address, demands) = (step.title.clone(), demands.clone());
-                match self
-                    .send(&signer, call.clone(), Candidate { at: *at, times: 1, address, sha256: None, demands })
-                    .await
-                {
-                    Ok(()) => break,
-                    Err(Setback::Passing(_, patience)) if began.elapsed() < patience => {}
-                    Err(Setback::Passing(why, _) | Setback::Failed(why)) => return Err(why),
-                    Err(Setback::Unknown) => {
-                        is_unknown = true;
-                        break;
-                    }
-                }
-                sleep(pause).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
-            }
-            is_untouched = false;
+        let sender = Sender { agents: self.agents, signer: &signer, is_any_going: self.is_any_going };
+        for (call, at) in unsent {
             if is_unknown {
                 break;
             }
+            let (this, signer) = (&*self, &signer);
+            let is_needed = move || async move {
+                match if is_untouched { this.standing(signer, step).await? } else { Standing::Pending } {
+                    Standing::Pending => Ok(true),
+                    Standing::Restored | Standing::Going => Ok(false),
+                    Standing::Changed(what) => Err(format!("it has changed since the card was made: {what}")),
+                }
+            };
+            match sender.deliver(call, &self.claim(step, demands, *at), is_needed).await? {
+                Sent::NoLongerNeeded => return Ok(None),
+                sent => (is_untouched, is_unknown) = (false, sent == Sent::Unknown),
+            }
         }
-        self.read_back(&signer, step).await.map_err(|why| match is_unknown {
+        self.read_back(&signer, step).await.map(|()| None).map_err(|why| match is_unknown {
             true => format!("the outcome of its call is not known, and {why}"),
             false => format!("its calls succeeded, but {why}"),
         })
     }
 
+    fn claim(&self, step: &Step, demands: &Arc<Demands>, at: usize) -> Claim {
+        let call = Candidate { at, times: 1, address: step.title.clone(), sha256: None, demands: demands.clone() };
+        Claim::Step { plan: self.id, calls: vec![call] }
+    }
+
     async fn read_back(&mut self, signer: &Signer, step: &Step) -> Result<(), String> {
-        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let mut pauses = Pauses::new();
         loop {
             let why = match self.standing(signer, step).await {
                 Ok(Standing::Restored) => return Ok(()),
@@ -201,11 +203,10 @@ impl Run<'_> {
                 Ok(Standing::Changed(what)) => format!("it does not read back as it was: {what}"),
                 Err(why) => why,
             };
-            if began.elapsed() > LAG {
+            if pauses.elapsed() > LAG {
                 return Err(why);
             }
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pauses.wait().await;
         }
     }
 
@@ -214,41 +215,5 @@ impl Run<'_> {
         let mask = |secret: &[u8]| judge.mask(secret);
         let standing = step.standing(&signer.reader(shared), &judge.card_masks(&mask)).await;
         standing.map_err(|why| format!("it cannot be read: {why}"))
-    }
-
-    /// AWS's messages can quote the request, so only their codes are told.
-    async fn send(&self, signer: &Signer, call: Call, planned: Candidate) -> Result<(), Setback> {
-        let op = call.op;
-        let sent = async {
-            let mut proposal = signer.propose(call)?;
-            let protocol = proposal.protocol;
-            proposal.step = Some(Box::new((self.id, planned)));
-            Ok((self.agents.decide(proposal, &http::Request::new(()).into_parts().0).await?, protocol))
-        };
-        let (answer, protocol) =
-            sent.await.map_err(|refusal: crate::gateway::agents::refusal::Refusal| match refusal.explain() {
-                (Code::Unknown | Code::AlreadyDone, _) => Setback::Unknown,
-                (Code::Unavailable, why) => Setback::Passing(why, LAG),
-                (_, why) => Setback::Failed(format!("{} was not sent: {why}", op.id())),
-            })?;
-        let AnswerBody::Whole(body) = answer.body() else { return Ok(()) };
-        match wire::outcome(op, protocol, answer.status(), answer.headers(), body) {
-            Outcome::Succeeded { .. } => Ok(()),
-            Outcome::Untrustworthy(_) => Err(Setback::Unknown),
-            Outcome::Throttled(error) => {
-                Err(Setback::Passing(format!("AWS throttles {}: {}", op.id(), error.code), WHILE_BUSY))
-            }
-            Outcome::Refused(error) => {
-                let why = format!("AWS refused {}: {}", op.id(), error.code);
-                Err(match &error.code {
-                    _ if !wire::had_no_effect(op, &error, false) => Setback::Failed(why),
-                    code if UNDO_CONVENTIONS.busy.is_match(code) => Setback::Passing(why, WHILE_BUSY),
-                    code if UNDO_CONVENTIONS.depended_on.is_match(code) => {
-                        Setback::Passing(why, if self.is_any_going { WHILE_GOING } else { WHILE_DEPENDED_ON })
-                    }
-                    _ => Setback::Failed(why),
-                })
-            }
-        }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::gateway::agents::admission::Admitted;
+use crate::gateway::agents::pipeline::Agents;
 use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
 use crate::gateway::shared::{Caller, Shared};
@@ -27,6 +28,12 @@ impl Signer {
             .filter(|it| it.key.stands_for.is_some() && !it.key.has_expired(shared.clock.now()));
         let caller = Arc::new(Caller::for_operator(name, session.as_deref(), shared.clock.now()));
         Ok(Self { identity: shared.callers.identity(&caller).await?, caller, share })
+    }
+
+    /// In the operator's own share. The error says why there is none.
+    pub async fn named(agents: &Agents, name: &str, key: &str) -> Result<Self, String> {
+        let signer = Self::new(&agents.shared, agents.admission.share_of(name), name, key).await;
+        signer.map_err(|refusal| refusal.explain().1)
     }
 
     pub fn reader<'a>(&'a self, shared: &'a Shared) -> UpstreamReader<'a> {
