@@ -4,7 +4,6 @@ import json
 import math
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -14,7 +13,8 @@ from harness.gateway import BINARY
 from harness.marks import on_each_store, on_moto
 from harness.people import Operator
 from harness.plans import held as held_plan
-from harness.processes import eventually
+from harness.processes import clean_env, eventually, run
+from harness.project import SCRIPTS, SETTINGS
 from harness.relay import Reply, answer, delay, drop_after
 from harness.resources import make_table
 from harness.rules import ASK_FIRST, EVERYTHING, READS, forbid
@@ -163,17 +163,16 @@ def test_nothing_releases_the_delete_while_a_slow_backup_outlasts_the_approval(s
     assert relay.changes() == ["CreateBackup", "DeleteTable"]
 
 
-def test_a_waiting_request_goes_through_once_the_backup_is_complete(serve, relay, table):
+def test_a_waiting_request_goes_through_once_the_backup_is_complete(serve, relay, background, table):
     gateway = serve(wait="2m")
     keep_creating(relay)
-    with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(attempt, deleter(gateway, table))
-        card = gateway.hold()
-        back_up(gateway, card)
-        await_backup(gateway, card, "under-way", "CREATING")
-        assert relay.changes() == ["CreateBackup"]
-        relay.heal()
-        assert waiting.result().code == "OK"
+    waiting = background(attempt, deleter(gateway, table))
+    card = gateway.hold()
+    back_up(gateway, card)
+    await_backup(gateway, card, "under-way", "CREATING")
+    assert relay.changes() == ["CreateBackup"]
+    relay.heal()
+    assert waiting.result().code == "OK"
     assert relay.changes() == ["CreateBackup", "DeleteTable"]
 
 
@@ -341,6 +340,35 @@ def test_a_plans_deletes_wait_for_their_own_backups(gateway, direct, relay, tabl
     assert relay.count("DeleteTable") == 1
     undo(gateway, deleted.action)
     assert items(direct, table) == [ITEM]
+
+
+@pytest.mark.timeout(900)
+def test_opentofu_destroys_with_one_approval_after_its_backups(serve, upstream, direct, relay, background, name):
+    gateway = serve(wait=None)
+
+    def tofu(script, variables):
+        env = clean_env(gateway.home) | SETTINGS | {"TF_VAR_name": name} | variables
+        return run(["sh", "-ec", script], env, cwd=gateway.home, seconds=600).stdout
+
+    tofu(f"{SCRIPTS}/tofu-init.sh stores.tf; tofu apply -auto-approve", upstream.env)
+    direct("dynamodb").put_item(TableName=name, Item=ITEM)
+    proposing = f"tofu plan -destroy -out p >/dev/null; tofu show -json p | {BINARY} propose --no-wait -"
+    card = gateway.json("show", tofu(proposing, gateway.env()).strip())
+    keep_creating(relay)
+    back_up(gateway, card)
+    applying = background(tofu, "tofu apply p", gateway.env())
+    eventually(lambda: relay.count("DeleteVolume"), seconds=300)
+    assert relay.count("DeleteTable") == 0
+    relay.heal()
+    assert "2 destroyed" in applying.result()
+    assert sorted(relay.changes()[:2]) + relay.changes()[2:] == [
+        "CreateBackup",
+        "CreateSnapshot",
+        "DeleteVolume",
+        "DeleteTable",
+    ]
+    assert unrestored(undo(gateway, "--plan", card["id"])) == []
+    assert items(direct, name) == [ITEM]
 
 
 def test_an_agent_cannot_delete_a_tables_backup_unasked(serve, direct, relay, table):
