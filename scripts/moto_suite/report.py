@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from harness.gateway import Json
 
+from . import inverses
 from .run import DIRECT, LOG, THROUGH, Result, results
 
 READS = {"read", "read-data", "read-secret"}
@@ -44,7 +45,9 @@ def differing(folder: Path) -> list[Result]:
 def print_all(folder: Path) -> None:
     lines = map(json.loads, (folder / LOG).read_bytes().splitlines())
     cases = {line["action"]: line for line in lines if "decision" in line}
-    _print_unchecked([case for case in cases.values() if not READS.issuperset(case["classes"])])
+    changes = [case for case in cases.values() if not READS.issuperset(case["classes"])]
+    _print_unchecked(changes)
+    _print_inverses(inverses.counted(changes))
     _print_differences(folder, cases)
 
 
@@ -60,6 +63,15 @@ def _print_unchecked(cases: list[Json]) -> None:
     print(
         f"{_share(unread, changes.total())} carry it for a target that has a recipe, which could not be read at moto."
     )
+
+
+def _print_inverses(cases: list[Json]) -> None:
+    lacking, extents = inverses.lacking(cases), inverses.extents(cases)
+    print("\nThe commonest change calls that have no inverse, without sends and invokes")
+    for operation, count in lacking.most_common(50):
+        print(f"{count:7}  {operation}")
+    print(f"{_share(len(cases) - lacking.total(), len(cases))} are of an operation that has an inverse.")
+    print(f"{_share(extents['whole'] + extents['part'], len(cases))} were said to be undoable, {extents['part']:,} of them partly.")
 
 
 def _why_unchecked(case: Json) -> str | None:
