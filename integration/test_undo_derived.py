@@ -9,6 +9,8 @@ from harness.rules import EVERYTHING
 from harness.sdk import client
 from harness.undo import action_of, left_out, undo
 
+CONTACTS = {f"{role}Contact": {"FirstName": "A"} for role in ("Admin", "Registrant", "Tech")}
+
 
 @pytest.fixture
 def gateway(serve):
@@ -53,7 +55,8 @@ def test_instances_are_terminated_but_for_one_that_somebody_else_has_tagged(gate
 def test_a_create_says_what_outlives_its_delete(gateway, through, relay):
     assert reversal(gateway, launch(through("ec2"), UserData="echo")) == ("part", "what its user data does")
     assert reversal(gateway, through("kms").create_key())[0] == "part"
-    assert reversal(gateway, through("iot").create_thing_type(thingTypeName="lamp"))[0] == "none"
+    bought = through("route53domains").register_domain(DomainName="example.com", DurationInYears=2, **CONTACTS)
+    assert reversal(gateway, bought) == ("none", "it is a purchase")
 
 
 @on_moto
@@ -162,3 +165,13 @@ def test_a_full_set_of_tags_is_put_back(gateway, through, direct, name):
     sent = [it["operation"] for it in gateway.log() if it.get("plan") == ended["id"] and "params" in it]
     assert sent == ["iam:UntagRole", "iam:TagRole"]
     assert sorted(direct("iam").list_role_tags(RoleName=name)["Tags"], key=str) == tags
+
+
+@pytest.mark.parametrize("is_touched", [False, True])
+def test_tagging_a_new_resource_by_another_name_is_the_agents_own_change(gateway, through, direct, name, is_touched):
+    own = {"FileSystemId": through("efs").create_file_system(CreationToken=name)["FileSystemId"]}
+    through("efs").tag_resource(ResourceId=own["FileSystemId"], Tags=[{"Key": "team", "Value": "a"}])
+    if is_touched:
+        direct("efs").tag_resource(ResourceId=own["FileSystemId"], Tags=[{"Key": "owner", "Value": "b"}])
+    undo(gateway)
+    assert (own["FileSystemId"] in str(direct("efs").describe_file_systems())) == is_touched

@@ -21,7 +21,7 @@ from .account import Account, NotMade, lax_client
 from .api import Api, Kind
 from .changes import changes, listed_paths
 from .requests import Json, Request, Resource, Tags
-from .undoing import Undoer
+from .undoing import ENDED, Undoer
 
 FINDINGS = (
     "public-access, external-trust, admin-access, unreadable-policy, open-to-world, passes-role, changes-rule-tag, "
@@ -119,7 +119,8 @@ class Prover:
         self._on_changes(REFUSE)
         delete = resource.kind.delete
         sent = self._send(delete, Request(delete, resource, self.account.number).params())
-        return _own_target(self._card(sent.action), resource).get("status") != "does not exist"
+        target = _own_target(self._card(sent.action), resource)
+        return target.get("status") != "does not exist" and not ENDED.search(str(target.get("state")))
 
     def _twin_is_found_with_its_tags(self, proof: Proof, is_probed: bool) -> bool:
         kind = proof.kind

@@ -71,7 +71,8 @@ def _print_inverses(cases: list[Json]) -> None:
     for operation, count in lacking.most_common(50):
         print(f"{count:7}  {operation}")
     print(f"{_share(len(cases) - lacking.total(), len(cases))} are of an operation that has an inverse.")
-    print(f"{_share(extents['whole'] + extents['part'], len(cases))} were said to be undoable, {extents['part']:,} of them partly.")
+    undoable = _share(extents["whole"] + extents["part"], len(cases))
+    print(f"{undoable} had a card that said they could be undone, {extents['part']:,} of them partly.")
 
 
 def _why_unchecked(case: Json) -> str | None:

@@ -4,6 +4,7 @@
 //! `listing` says what is different, for `changes`.
 
 mod chain;
+mod drift;
 pub mod listing;
 mod net;
 mod planner;

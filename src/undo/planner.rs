@@ -6,13 +6,14 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
 use super::chain::{self, Chain};
+use super::drift::{Namesakes, drift};
 use super::net::{Net, Placed, net};
 use super::recovering::recovering;
 use super::selector::Recorded;
-use super::step::{Delete, Restore, Step, Work, is_excused};
+use super::step::{Delete, Restore, Step, Work};
 use crate::action::changes::Origin;
-use crate::facts::{Difference, Effect, Extent};
-use crate::recipes::{self, Edit, Entries, Fate, Masks, Presence, Reader, ResourceEdit, Setting, Snapshot, same};
+use crate::facts::{Effect, Extent};
+use crate::recipes::{self, Edit, Entries, Fate, Masks, Presence, Reader, ResourceEdit, Setting, same};
 
 /// Lookups have a pace of their own. This only bounds the memory.
 const READ_AT_ONCE: usize = 16;
@@ -48,6 +49,7 @@ struct Planner<'a, R> {
     /// By key: the last call that made or deleted it.
     last_turn: HashMap<&'a str, usize>,
     parts: HashMap<&'a str, Vec<&'a Net<'a>>>,
+    namesakes: Namesakes<'a>,
     /// By key: the last call on it that is not among the selected ones.
     others: HashMap<&'a str, usize>,
 }
@@ -78,7 +80,7 @@ impl<'a, R: Reader> Planner<'a, R> {
             let changed = it.record.subjects.iter().filter(|it| it.fate == Fate::Changed && it.whole.is_none());
             others.extend(changed.map(|subject| (&*subject.key, at)));
         }
-        Self { recorded, nets, readers, masks, last_turn, parts, others }
+        Self { recorded, nets, readers, masks, last_turn, parts, namesakes: Namesakes::new(nets), others }
     }
 
     fn origin(&self, call: usize) -> Option<&'a Origin> {
@@ -174,7 +176,12 @@ impl<'a, R: Reader> Planner<'a, R> {
         let (keys, left, wanted, edits) = Default::default();
         let mut restore = Restore { setting: setting.clone(), keys, left, wanted, edits };
         let (mut step, mut differences, mut faults) = (blank.clone(), Vec::new(), Vec::new());
-        for (key, entry) in chain.entries.iter().filter(|(key, entry)| entry.is_changed(key)) {
+        let changed = || chain.entries.iter().filter(|(key, entry)| entry.is_changed(key));
+        // Some entries go back only together, as those of a setting that is removed whole.
+        let mut all = now.clone();
+        changed().for_each(|(key, entry)| all.set(key, entry.before.clone()));
+        let go_together = all.is_empty() && setting.calls(now, &all).is_ok();
+        for (key, entry) in changed() {
             let is_back = setting.shows(key, now.get(key), entry.before.as_ref());
             if !is_back && !same(key, now.get(key), entry.after.as_ref()) {
                 differences.extend(setting.differences(name, key, [entry.after.as_ref(), now.get(key)], self.masks));
@@ -188,7 +195,7 @@ impl<'a, R: Reader> Planner<'a, R> {
             }
             let mut alone = now.clone();
             alone.set(key, entry.before.clone());
-            if let Some(why) = setting.calls(now, &alone).err().filter(|_| !is_back) {
+            if let Some(why) = setting.calls(now, &alone).err().filter(|_| !(is_back || go_together)) {
                 faults.push(why);
                 continue;
             }
@@ -261,8 +268,11 @@ impl<'a, R: Reader> Planner<'a, R> {
             delete.excused.extend(keys);
             delete.settings.push((setting.clone(), now));
         }
-        step.differences.extend(self.drift(net, &delete.seen, &delete.excused));
+        let retagged = self.namesakes.retagged(net.subject, &delete.seen);
+        delete.excused.extend(retagged.clone());
+        step.differences.extend(drift(net, self.recorded, &delete.seen, &delete.excused, self.masks));
         delete.excused.retain(|key| !key.is_empty() && delete.settings.iter().any(|(it, _)| it.is_attached(key)));
+        delete.excused.extend(retagged);
 
         let edits = Vec::from_iter(own_and_parts().flat_map(|it| it.settings.values().flatten()).map(|it| it.edit));
         let made = Vec::from_iter(own_and_parts().filter(|it| it.fate == Fate::Created).map(|it| it.subject));
@@ -315,24 +325,6 @@ impl<'a, R: Reader> Planner<'a, R> {
         calls.push(deletion);
         planned.push((call, Step { work: Work::Delete(delete.into()), ..step }.with_calls(calls)));
         planned
-    }
-
-    /// What has changed between the selected calls on it, or since the last. Their own settings are checked apart.
-    fn drift(&self, net: &Net<'_>, now: &Snapshot, excused: &[String]) -> Vec<Difference> {
-        let (mut found, mut left, mut is_state_known) = (Vec::new(), None::<&Snapshot>, true);
-        let mut compare = |left: Option<&Snapshot>, next: Option<&Snapshot>, is_state_known: bool| {
-            let all = left.zip(next).map(|(left, next)| left.differences(&net.subject.name, next, self.masks));
-            found.extend(all.into_iter().flatten().filter(|it| is_state_known || it.field.starts_with("tag ")));
-        };
-        for Placed { call, edit, .. } in &net.looks {
-            compare(left, edit.before.as_ref(), is_state_known);
-            left = edit.after.as_ref().or(edit.before.as_ref()).or(left);
-            let has_lagged = self.recorded.get(*call).is_some_and(|it| it.edits.settings.iter().any(Edit::is_unseen));
-            is_state_known = edit.after.is_some() && !has_lagged;
-        }
-        compare(left, Some(now), is_state_known);
-        found.retain(|it| !is_excused(it, excused));
-        found
     }
 
     /// A new resource that stays keeps its parts, its whole and the new resources that it uses.

@@ -131,7 +131,10 @@ impl Succeeded<'_> {
             });
             return new.collect();
         }
-        if !named.iter().all(|(_, target)| making.was_free(target) && !is_id(making.kind, &target.name)) {
+        if !named
+            .iter()
+            .all(|(_, target)| making.is_new_after(self.call.op, target) && !is_id(making.kind, &target.name))
+        {
             return Vec::new();
         }
         let answered = answered.pop().filter(|_| named.len() == 1);

@@ -80,6 +80,12 @@ impl Making {
         exists(self.kind, target) == Some(false) && !self.kind.exact.as_ref().is_some_and(|id| id.matches(&target.name))
     }
 
+    /// The same, or it is a part that was not looked for, and `op` fails on one that is there.
+    pub fn is_new_after(&self, op: Op, target: &Target) -> bool {
+        let is_unread = matches!(target.fact, Fact::Found(_)) && exists(self.kind, target).is_none();
+        self.was_free(target) || is_unread && op.model.name.starts_with("Create") && !is_upsert(self.kind, op)
+    }
+
     /// Whether AWS may answer with one that was there already.
     pub fn may_reuse(&self, call: &Call) -> bool {
         let is_token =

@@ -4,10 +4,11 @@ use super::deleter::Deleter;
 use super::format::{COMMON, inverses, resource_spec};
 use super::reviewed;
 use crate::catalog::Op;
-use crate::facts::{Extent, Fact, Facts, Reversal, Tier};
+use crate::facts::{Extent, Facts, Reversal, Tier};
 use crate::recipes::creation::making::{Making, is_plain_create, is_trial};
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::resource_type::ResourceType;
+use crate::recipes::lookup::existence::exists;
 use crate::recipes::naming::references::Reference;
 use crate::recipes::naming::targeting::Targeting;
 use crate::value::Value;
@@ -69,10 +70,10 @@ pub fn reversal(call: &Call, references: &[Reference], facts: &Facts) -> Option<
     let each = Making::of(op).iter().filter(|making| is_undone_by_deleting(op, making)).filter_map(|making| {
         let named = references.iter().zip(&facts.targets).filter(|(it, _)| making.is_named_by(it));
         let named = Vec::from_iter(named.map(|(_, target)| target));
-        Some(match named.iter().find(|target| !making.was_free(target)) {
+        Some(match named.iter().find(|target| !making.is_new_after(op, target)) {
             _ if is_trial(call, Tier::Derived) => return None,
             Some(_) if only_drafts(op) => Reversal::losing(["the draft stays, and does nothing until it is used"]),
-            Some(target) if matches!(target.fact, Fact::Found(_)) && !target.is_missing_part() => {
+            Some(target) if exists(making.kind, target) == Some(true) => {
                 Reversal::none(format!("{} is there already, and would not be deleted", target.title()))
             }
             Some(target) => Reversal::none(format!("it is not known whether {} is new", target.title())),

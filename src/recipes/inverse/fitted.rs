@@ -106,6 +106,8 @@ impl Fitted {
             let mut after = before.clone();
             after.insert(name.clone(), value.clone());
             match self.calls(&after, before) {
+                // It is put back by the call that removes it all.
+                Ok(calls) if calls.iter().all(|(op, _)| *op != setter) => is_any_back = true,
                 Ok(_) => {
                     is_any_back = true;
                     doubts(name, (before.get(name), value), replaces(setter), &mut lost);

@@ -70,7 +70,7 @@ pub struct Inverses {
     pub settings: BTreeMap<String, SettingSpec>,
 }
 
-/// Its templates take the resource's `{name}`, `{given}`, `{arn}` and scope.
+/// Its templates take the resource's `{name}`, `{given}`, `{arn}` and scope, and the state that its create left.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResourceSpec {
@@ -78,6 +78,8 @@ pub struct ResourceSpec {
     pub delete: Option<CallSpec>,
     /// What deleting one does not take back.
     pub lost: Option<String>,
+    /// The state in which that call leaves one that AWS never deletes.
+    pub ended: Option<ParamTest>,
     /// Labels of its state that only a call changes, and those that change without one, whatever their names suggest.
     pub steady: Vec<String>,
     /// `tags` stands for all of its tags.

@@ -100,7 +100,9 @@ impl ResourceEdit {
             false => identify(reader, &call, place, &references).await,
         };
         let target = targets.pop();
+        let ended = resource_spec(kind).and_then(|spec| spec.ended.as_ref());
         match target.as_ref().map(|target| (exists(kind, target), &target.fact)) {
+            Some((_, Fact::Found(found))) if ended.is_some_and(|it| it.holds(&found.state)) => Ok(Presence::Gone),
             Some((Some(true), Fact::Found(found))) if self.binding.as_ref().is_none_or(|it| it.is_still(found)) => {
                 Ok(Presence::There(Snapshot::of(kind, found)))
             }
@@ -137,7 +139,7 @@ impl ResourceEdit {
 
     fn variable(&self, named: &ResourceName, variable: &str) -> Option<Value> {
         let arn = Some(self.subject.arn.as_str()).filter(|arn| variable == "arn" && !arn.is_empty());
-        arn.map(Value::from).or_else(|| named.variable(variable))
+        arn.map(Value::from).or_else(|| named.variable(variable)).or_else(|| self.after.as_ref()?.field(variable))
     }
 
     /// What deleting it does not take back.

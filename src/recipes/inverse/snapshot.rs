@@ -17,6 +17,9 @@ use crate::wire::{Call, Params};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Snapshot {
+    /// The type that it was read as. A call that tags a resource may know it as another, which has other state.
+    #[serde(rename = "type")]
+    kind: String,
     #[serde(skip_serializing_if = "Params::is_empty")]
     tags: Params,
     /// The keys of those that its create gave, and AWS has not shown. They may be for other things.
@@ -40,6 +43,7 @@ impl Snapshot {
         let state = steady(kind).filter_map(|it| Some((it.label.clone(), found.state.get(&it.label)?.clone())));
         let marks = resource_spec(kind).into_iter().flat_map(|it| &it.marks).filter(|(_, it)| it.holds(&found.state));
         Self {
+            kind: kind.id.clone(),
             tags: own_tags(kind, found.tags.iter()),
             unseen: Vec::new(),
             state: state.collect(),
@@ -80,6 +84,21 @@ impl Snapshot {
         self
     }
 
+    /// What is known after a later read, which tells only of tags if it was of another type.
+    #[must_use]
+    pub fn then(&self, later: &Self) -> Self {
+        let own = if later.kind == self.kind { later } else { self };
+        Self { tags: later.tags.clone(), unseen: later.unseen.clone(), ..own.clone() }
+    }
+
+    pub fn tag(&self, key: &str) -> Option<&Value> {
+        self.tags.get(key)
+    }
+
+    pub(super) fn field(&self, label: &str) -> Option<Value> {
+        self.state.get(label).cloned()
+    }
+
     /// It has none of the state that a read of it would give.
     pub(super) fn lacks_state(&self, kind: &ResourceType) -> bool {
         self.state.is_empty() && steady(kind).next().is_some()
@@ -87,6 +106,7 @@ impl Snapshot {
 
     /// How `now` is no longer as this.
     pub fn differences(&self, target: &str, now: &Self, masks: &dyn Masks) -> Vec<Difference> {
+        let now = &self.then(now);
         let tags =
             differing(&self.tags, &now.tags).filter(|key| now.tags.contains_key(key) || !self.unseen.contains(key));
         let tags = tags.map(|key| {
