@@ -13,8 +13,8 @@ from harness.people import Operator
 from harness.plans import approved, step
 from harness.processes import eventually
 from harness.relay import answer, drop_after
-from harness.resources import make_function, make_stack
-from harness.rules import ASK_FIRST, EVERYTHING, READS, permit
+from harness.resources import launch, make_function, make_stack, queues
+from harness.rules import ASK_FIRST, EVERYTHING, READS, forbid, permit
 from harness.sdk import attempt, client, expect
 from harness.undo import action_of, undo
 
@@ -156,6 +156,27 @@ def test_the_cost_is_of_what_is_left_and_is_not_known_where_nothing_priced_it(ga
     assert (gateway.json("changes")["monthly_cost"]["known"], relay.count("GetProducts")) == (True, 0)
 
 
+def test_instances_share_the_price_of_their_launch(serve, relay, name):
+    price = {"unit": "Hrs", "beginRange": "0", "endRange": "Inf", "pricePerUnit": {"USD": "0.01"}}
+    product = {"product": {}, "terms": {"OnDemand": {"T": {"priceDimensions": {"R": price}}}}}
+    relay.on("GetProducts", answer(200, json.dumps({"PriceList": [json.dumps(product)]})), math.inf)
+    image = "<imagesSet><item><imageId>ami-1</imageId><usageOperation>RunInstances</usageOperation></item></imagesSet>"
+    relay.on("DescribeImages", answer(200, f"<DescribeImagesResponse>{image}</DescribeImagesResponse>"), math.inf)
+    gateway = serve(EVERYTHING + forbid("change", "context.cost > 50"))
+    ec2 = client(gateway.env(), "ec2")
+    first, *_ = ec2.run_instances(**launch(ec2, name, 3))["Instances"]
+    assert gateway.json("changes")["monthly_cost"] == {"known": True, "cents": 3 * 730, "unpriced": []}
+    ec2.terminate_instances(InstanceIds=[first["InstanceId"]])
+    left = [each for each in resources(gateway) if each["type"] == "ec2:instance"]
+    assert [(each["change"], each["monthly_cost"]["cents"]) for each in left] == [("created", 730)] * 2
+
+
+def test_a_new_resource_that_an_undo_would_not_delete_says_so(gateway, name):
+    ec2 = client(gateway.env(), "ec2")
+    ec2.run_instances(**launch(ec2, name), DisableApiTermination=True)
+    assert [(each["change"], each["undo"]["extent"]) for each in resources(gateway)] == [("created", "none")]
+
+
 def test_a_change_that_aws_did_not_show_is_listed_with_what_was_asked(gateway, sqs, direct, relay, queue):
     stale = direct("sqs").get_queue_attributes(QueueUrl=queue, AttributeNames=["All"])["Attributes"]
     relay.on("GetQueueAttributes", answer(200, json.dumps({"Attributes": stale})), math.inf)
@@ -168,6 +189,24 @@ def test_a_change_that_aws_did_not_show_is_listed_with_what_was_asked(gateway, s
     set_timeout(sqs, queue, 90)
     (changed,) = resources(gateway)
     assert (changed["asked"], differences(changed)) == ([], {"VisibilityTimeout": ("30", "90")})
+
+
+def test_a_change_with_no_inverse_is_listed_with_its_operation(gateway, sqs, queue):
+    sqs.purge_queue(QueueUrl=queue)
+    (changed,) = resources(gateway)
+    assert (changed["changed_by"], changed["undo"]["extent"]) == (["sqs:PurgeQueue"], "none")
+    set_timeout(sqs, queue, 60)
+    assert resources(gateway)[0]["undo"]["extent"] == "part"
+
+
+def test_a_new_resource_is_still_there_after_a_purge_or_the_delete_of_a_version(gateway, sqs, direct, name):
+    sqs.purge_queue(QueueUrl=sqs.create_queue(QueueName=name)["QueueUrl"])
+    make_function(direct, name)
+    version = direct("lambda").publish_version(FunctionName=name)["Version"]
+    client(gateway.env(), "lambda").delete_function(FunctionName=name, Qualifier=version)
+    assert outline(gateway) == [("created", name), ("changed", name)]
+    undo(gateway)
+    assert queues(direct, name) == 0
 
 
 def test_unknown_outcomes_and_code_that_was_run_are_listed_as_such(gateway, sqs, direct, relay, queue, name):
@@ -267,8 +306,8 @@ def test_old_changes_are_swept_and_it_says_how_far_back_it_goes(serve, queue):
     assert kept_with() == 2
     assert kept_with("--keep-changes", "0s") == 0
     assert "--keep-changes 0s, so no change is listed" in gateway.command("changes", "--since", "1s").stdout
-    # `undo` tells of whatever rows there are. A count goes last, once its minute is over.
-    eventually(lambda: gateway.api_json("POST", "/api/undo", {"agent": "agent"}) == {"nothing": []}, 150, 1)
+    # `undo` tells of whatever rows there are.
+    eventually(lambda: gateway.api_json("POST", "/api/undo", {"agent": "agent"}) == {"nothing": []}, every=0.5)
     assert kept_with() == 0
 
 

@@ -16,7 +16,9 @@ from slack_sdk.signature import SignatureVerifier
 from harness.people import TYPE_THE_NAME, Operator
 from harness.processes import eventually
 from harness.resources import make_table
+from harness.rules import EVERYTHING
 from harness.sdk import client, expect
+from harness.undo import finished, propose_undo
 
 SECRET = "8f742231b10e8888abcd99yyyzzz85a5"
 TOKEN = "xoxb-not-a-real-token"
@@ -112,6 +114,20 @@ def test_a_message_leads_with_before_and_after_and_with_what_changed(with_slack,
     direct("sqs").tag_queue(QueueUrl=queue, Tags={"team": "data"})
     expect("CountersignHeld", client(gateway.env(), "sqs").set_queue_attributes, **cut)
     assert "tag team from nothing to data" in receiver.nth("/chat.update")["blocks"][2]["text"]["text"]
+
+
+def test_an_undos_message_speaks_of_no_waiting_agent_and_keeps_no_half_of_its_results(with_slack, receiver, queue):
+    gateway = with_slack(EVERYTHING)
+    sqs = client(gateway.env(), "sqs")
+    sqs.tag_queue(QueueUrl=queue, Tags={"team": "data"})
+    sqs.purge_queue(QueueUrl=queue)
+    card = propose_undo(gateway)
+    message = receiver.nth("/chat.postMessage")
+    assert ("the gateway carries it out" in text(message), "repeat the call" in text(message)) == (True, False)
+    press(gateway, buttons(message)["approve"])
+    assert finished(gateway, card)["state"] == "SUCCEEDED"
+    assert "PROGRESS" not in text(receiver.nth("/chat.update"))
+    assert "1 of 1 step done, and 1 left out" in gateway.command("show", card["id"]).stdout
 
 
 def test_only_a_signed_press_by_a_mapped_approver_releases_a_call(with_slack, receiver, relay, name):

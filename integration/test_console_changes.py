@@ -31,6 +31,7 @@ def test_one_resource_is_undone_from_the_list_and_its_card_shows_the_results(gat
     see(page.get_by_role("heading", level=1)).to_contain_text("asks for an undo: 1 to delete.")
     assert queues(direct, f"{name}-new") == 1
     button(page, "Approve").click()
+    said(page, "Approved. The gateway")
     see(page.locator("#card")).to_contain_text(f"deleted sqs:queue {name}-new")
     assert queues(direct, f"{name}-new") == 0
     go_to(page, "changes")

@@ -239,16 +239,21 @@ pub fn tallies(view: &View<'_>, since: Timestamp) -> Result<Vec<Tally>, StoreErr
 }
 
 pub fn any_outdated(view: &View<'_>, lifetime: SignedDuration) -> Result<bool, StoreError> {
-    let end = minute(later(view.now(), -lifetime));
+    let end = oldest_kept(view.now(), lifetime);
     Ok(!view.keys(&RECORDS, "", &end, 1)?.is_empty() || !view.keys(&TALLIES, "", &end, 1)?.is_empty())
 }
 
 /// Deletes up to `limit` rows of each kind that are older than `lifetime`.
 pub fn sweep(tx: &mut Tx<'_>, lifetime: SignedDuration, limit: usize) -> Result<(), StoreError> {
-    let end = minute(later(tx.now(), -lifetime));
+    let end = oldest_kept(tx.now(), lifetime);
     tx.view().keys(&RECORDS, "", &end, limit)?.iter().try_for_each(|key| tx.remove(&RECORDS, key))?;
     let tallies = tx.view().keys(&TALLIES, "", &end, limit)?;
     tallies.iter().try_for_each(|key| tx.remove(&TALLIES, key).and_then(|()| tx.remove(&COUNTS, key)))
+}
+
+/// Rows go a minute's at a time, unless none is to be kept.
+fn oldest_kept(now: Timestamp, lifetime: SignedDuration) -> String {
+    if lifetime.is_zero() { sortable(now) } else { minute(later(now, -lifetime)) }
 }
 
 fn count(tx: &mut Tx<'_>, action: &Action, sent: Timestamp) -> Result<(), StoreError> {

@@ -22,6 +22,7 @@ const MESSAGE_BYTES: usize = 10_000;
 /// A message is not updated when a request stops waiting.
 const WAITING: &str = "The agent was waiting when this was sent. If it has stopped, it must repeat the call.";
 const GONE: &str = "The agent was not waiting when this was sent. It must repeat the call after an approval.";
+const UNDO: &str = "Once it is approved, the gateway carries it out. Its card in the console shows each result.";
 
 pub fn message(news: &News) -> Value {
     let card = &news.card;
@@ -63,10 +64,19 @@ pub fn aside(text: &str) -> Value {
 fn whole(card: &Card) -> Option<Vec<String>> {
     let mut paragraphs = vec![visible(&card.summary).into_owned()];
     paragraphs.extend(sections::sections(card).iter().map(paragraph));
-    paragraphs.extend(card.state.is_pending().then(|| if card.waiting { WAITING } else { GONE }.to_owned()));
+    paragraphs.extend(standing(card).map(str::to_owned));
     paragraphs.extend(card.expires.map(|time| format!("Action {} expires at {time:.0}.", card.id)));
     paragraphs.extend(card.confirm.as_ref().map(|name| format!("To approve, type: {}", visible(name))));
     fitting(paragraphs)
+}
+
+fn standing(card: &Card) -> Option<&'static str> {
+    match card.waiting {
+        _ if card.is_undo() => Some(UNDO),
+        _ if !card.state.is_pending() => None,
+        true => Some(WAITING),
+        false => Some(GONE),
+    }
 }
 
 /// Before and after, if all of that fits.

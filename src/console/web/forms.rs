@@ -72,6 +72,8 @@ async fn approve(visit: Visit, Json(form): Json<DecisionForm>) -> Said {
     let cards = each("Approved", &form.cards, approve).await?;
     let next = if cards.iter().any(|card| card.state == State::HeldForReview) {
         " Another operator's approval is still needed."
+    } else if cards.iter().all(Card::is_undo) {
+        return Ok("Approved. The gateway carries it out, and its card shows each result.".into());
     } else if cards.iter().any(Card::is_backing_up) {
         " AWS takes its backup first."
     } else if cards.iter().any(|card| card.state == State::Authorized && !card.waiting && !card.is_plan()) {

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::format::{Asked, Authority, Later, Resource, Setting};
 use super::{cost, members};
 use crate::action::changes::ChangeRecord;
-use crate::facts::{Extent, Reversal, STACK};
+use crate::facts::{Reversal, STACK};
 use crate::recipes::{Fate, Masks};
 use crate::undo::chain::{self, Chain};
 use crate::undo::net::Net;
@@ -108,6 +108,7 @@ impl<'a> Differing<'a> {
             }
         }
         resource.asked.dedup();
+        resource.notes = distinct(std::mem::take(&mut resource.notes));
         // A resource that an agent made is read around each call on it, whether or not that has an inverse.
         let mut looked =
             looks.iter().filter(|look| *fate != Fate::Deleted && irreversible.binary_search(&look.call).is_ok());
@@ -126,13 +127,10 @@ impl<'a> Differing<'a> {
     fn reversal(&self, undeletable: &mut Undeletable<'a>) -> Reversal {
         let Net { subject, fate, calls, settings, looks, irreversible } = &self.net;
         let foreseen = |call: &usize| self.record(call).and_then(|record| record.reversal.clone());
-        if let Some(create) = looks.first().filter(|_| *fate == Fate::Created) {
-            // Those of a stack that began as a draft are told when it is deployed.
-            let told = calls.iter().filter(|call| **call == create.call || subject.kind == STACK).filter_map(foreseen);
-            let lost = told.filter(|it| it.extent == Extent::Part).flat_map(|it| it.lost);
+        if let Some(create) = looks.iter().rfind(|it| it.edit.is_create()).filter(|_| *fate == Fate::Created) {
             return match undeletable.entry(&subject.kind).or_insert_with(|| create.edit.delete().err()) {
                 Some(why) => Reversal::none(why.clone()),
-                None => Reversal::losing(distinct(lost.chain(create.edit.lost().map(str::to_owned)))),
+                None => foreseen(&create.call).unwrap_or_else(|| Reversal::losing(create.edit.lost())),
             };
         }
         let failure = |call: &usize| foreseen(call).unwrap_or_default().as_failure();

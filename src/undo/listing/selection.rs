@@ -60,8 +60,8 @@ impl Selection {
         let is_run = record.origin.executes && starts_work(&record.origin);
         let is_only_work = is_only_work(&record, &edits);
         if is_run || is_only_work {
-            let named = record.subjects.iter().find(|it| it.fate != Fate::Used && !is_account(it, &record.origin));
-            let subject = named.map(|it| (it.kind.clone(), it.name.clone()));
+            let named = record.subjects.iter().filter(|it| !is_account(it, &record.origin));
+            let subject = named.min_by_key(|it| it.fate == Fate::Used).map(|it| (it.kind.clone(), it.name.clone()));
             let is_costly = is_only_work && record.cost.as_ref().is_some_and(|it| it.dollars() > 0);
             self.tallies.push(Tally { is_costly, ..single(record.origin.clone(), subject) });
         }
