@@ -19,8 +19,8 @@ def test_unattended(env):
     assert "remove_bucket: old-reports" in story.stdout
     assert "CountersignDenied" in story.stderr
     assert ("remove_bucket: draft-3" in story.stdout, "It is not in the plan" in story.stdout) == (True, True)
-    account = story.stdout.rpartition("aws ssm get-parameter")[2]
-    assert ('"live"' in account, "scratch-work" in account) == (True, False)
+    account = story.stdout.rpartition("get-bucket-tagging")[2]
+    assert ("finance" in account, "scratch-work" in account) == (True, False)
 
 
 def test_a_person_may_say_no(env):
@@ -34,5 +34,5 @@ def test_a_person_may_say_no(env):
     terminal.wait_for("Undo? [y/N]")
     terminal.type("n\n")
     assert terminal.finish() == 0
-    assert '"maintenance"' in terminal.screen.rpartition("aws ssm get-parameter")[2]
+    assert "nobody" in terminal.screen.rpartition("get-bucket-tagging")[2]
     assert "CountersignDenied" in (before + terminal.screen).partition("The agent's command returns")[2]

@@ -137,7 +137,7 @@ def test_a_new_resource_that_somebody_has_changed_stays(gateway, sqs, direct, na
     if touch == "set between":
         set_timeout(sqs, made, 5, "DelaySeconds")
     refused = gateway.command("undo", "--agent", "agent", check=False)
-    assert (refused.returncode, "NOT RESTORED" in refused.stdout, queues(direct, name)) == (1, True, 1)
+    assert (refused.returncode, "NOT DELETED" in refused.stdout, queues(direct, name)) == (1, True, 1)
 
 
 def test_a_create_that_found_it_there_deletes_nothing(gateway, sqs, direct, queue, name):
@@ -172,6 +172,17 @@ def test_what_a_resource_that_stays_is_in_stays_too(gateway, direct):
     subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.9.1.0/24")["Subnet"]["SubnetId"]
     direct("ec2").create_tags(Resources=[subnet], Tags=[{"Key": "mine", "Value": "now"}])
     assert f"ec2:vpc {vpc}: ec2:subnet {subnet} stays" in gateway.command("undo", "--since", "1h", check=False).stdout
+
+
+def test_many_steps_that_are_left_out_are_counted(gateway, sqs, direct, bucket, queue):
+    for number in range(30):
+        direct("s3").put_object(Bucket=bucket, Key=str(number), Body=b"old")
+    s3 = client(gateway.env(), "s3")
+    for number in range(30):
+        s3.put_object(Bucket=bucket, Key=str(number), Body=b"new")
+    set_timeout(sqs, queue, 60)
+    card = propose_undo(gateway)
+    assert (len(left_out(card)), "Also left out: 5 more of the type s3:object." in card["cautions"]) == (25, True)
 
 
 def test_the_rules_and_the_protection_hold_for_an_undo(gateway, sqs, direct, relay, queue, name):
@@ -230,7 +241,7 @@ def test_on_a_terminal_it_shows_the_card_and_asks(gateway, sqs, direct, queue, t
     assert "SetQueueAttributes" in terminal.screen
     terminal.type(f"{typed}\n")
     assert (terminal.finish(), attribute(direct, queue), gateway.holds()) == (status, timeout, [])
-    assert ("restored, the attributes of sqs:queue" in terminal.screen) == (typed == "y")
+    assert ("restored the attributes of sqs:queue" in terminal.screen) == (typed == "y")
 
 
 @on_each_store

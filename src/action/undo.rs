@@ -14,6 +14,9 @@ use crate::store::{StoreError, Tx, View};
 pub struct StepResult {
     pub step: String,
     pub restored: bool,
+    /// It is the undoing of a create.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deletes: bool,
     /// Why not, or what is lost all the same.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
@@ -58,8 +61,12 @@ pub fn finish(tx: &mut Tx<'_>, id: ActionId, promised: usize) -> Result<(), Stor
 
 impl std::fmt::Display for StepResult {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (word, colon) =
-            (if self.restored { "restored" } else { "NOT RESTORED" }, if self.detail.is_empty() { "" } else { ": " });
-        write!(f, "{word}, {}{colon}{}", self.step, self.detail)
+        let verb = match (self.restored, self.deletes) {
+            (true, true) => "deleted",
+            (true, false) => "restored",
+            (false, true) => "NOT DELETED",
+            (false, false) => "NOT RESTORED",
+        };
+        write!(f, "{verb} {}{}{}", self.step, if self.detail.is_empty() { "" } else { ": " }, self.detail)
     }
 }

@@ -51,7 +51,7 @@ impl Undo {
             UndoProposed::Held(id) => id,
             UndoProposed::Nothing(reasons) if reasons.is_empty() => return say("There is nothing to undo."),
             UndoProposed::Nothing(reasons) => {
-                reasons.iter().try_for_each(|reason| say(visible(&reason.to_string())))?;
+                reasons.iter().try_for_each(|reason| say(visible(reason)))?;
                 bail!("none of it can be undone");
             }
         };

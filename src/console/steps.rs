@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use super::rows::{Row, assignments, literal};
-use crate::action::undo::StepResult;
 use crate::action::{Card, leaves};
-use crate::facts::{Effect, ShownCall, ShownStep, titles};
+use crate::facts::{ShownCall, ShownStep, titles};
 use crate::text::counted;
 
 /// A line for each step, with what the gateway found out about it.
@@ -64,15 +63,7 @@ fn results(card: &Card) -> Vec<Row> {
     let left_out = card.steps.iter().filter(|step| step.is_left_out).count();
     let (done, all) = (taken.iter().filter(|(_, result)| result.restored).count(), card.steps.len() - left_out);
     let rest = if left_out > 0 { format!(", and {left_out} left out") } else { String::new() };
-    let rows = taken.into_iter().map(|(step, StepResult { step: title, restored, detail })| {
-        let verb = match (restored, step.effect) {
-            (true, Effect::Delete) => "deleted",
-            (true, _) => "restored",
-            (false, Effect::Delete) => "NOT DELETED",
-            (false, _) => "NOT RESTORED",
-        };
-        nested(format!("{verb} {title}{}{detail}", if detail.is_empty() { "" } else { ": " }).into())
-    });
+    let rows = taken.into_iter().map(|(_, result)| nested(result.to_string().into()));
     std::iter::once(format!("{done} of {} done{rest}", counted(all, "step")).into()).chain(rows).collect()
 }
 

@@ -33,19 +33,20 @@ use crate::wire::Params;
 pub enum UndoProposed {
     Held(ActionId),
     /// No call would put anything back, for these reasons.
-    Nothing(Vec<StepResult>),
+    Nothing(Vec<String>),
 }
 
 const MAX_STEPS: usize = 10_000;
+const MAX_LEFT_OUT: usize = 25;
 /// A change that AWS does not show after this long has been put back by somebody else, and is forgotten.
 const SURELY_SHOWN: Duration = Duration::from_mins(2);
 const JUDGED_AT_ONCE: usize = 32;
 
 pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Result<UndoProposed, Refusal> {
     let (shared, judge, name) = (&agents.shared, &agents.judge, action::as_caller(operator));
-    let (recorded, remarks) = load(shared.clone(), selector).await?;
+    let (recorded, mut remarks) = load(shared.clone(), selector).await?;
     let selected = || recorded.iter().filter(|it| it.is_selected).map(|it| &it.record.origin);
-    let Some(newest) = selected().next_back() else { return Ok(UndoProposed::Nothing(unkept(remarks))) };
+    let Some(newest) = selected().next_back() else { return Ok(UndoProposed::Nothing(remarks)) };
 
     let (share, mut signers) = (agents.admission.share_of(&name), HashMap::new());
     for key in BTreeSet::from_iter(selected().map(|it| &*it.key)) {
@@ -63,6 +64,7 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
         steps = read_steps(agents, &recorded, &signers, &kept).await;
     }
     let (needless, mut steps): (Vec<_>, Vec<_>) = steps.into_iter().partition(Step::is_needless);
+    remarks.extend(cut_left_out(&mut steps));
     if steps.len() > MAX_STEPS {
         return Err(Refusal::Malformed(format!(
             "it would have {} steps, and the limit is {MAX_STEPS}: select fewer changes",
@@ -76,7 +78,7 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
 
     let cases = judge_all(judge, &mut steps, &signers, &kept).await?;
     let Some(signer) = signers.get(&*newest.key).filter(|_| steps.iter().any(|step| step.left_out.is_none())) else {
-        return Ok(UndoProposed::Nothing(steps.iter().map(left_out).chain(unkept(remarks)).collect()));
+        return Ok(UndoProposed::Nothing(steps.iter().map(|step| left_out(step).to_string()).chain(remarks).collect()));
     };
     let listed = steps.iter().map(|step| (step.title.clone(), step.effect, step.calls()));
     let plan = Plan::of_calls(listed).map_err(|error| Refusal::Malformed(error.to_string()))?;
@@ -108,6 +110,18 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
         Next::Tell(notice) | Next::Replay(notice) => Err(Refusal::Recorded(notice)),
         _ => Err(Refusal::Malformed("the same undo is approved already, and under way".into())),
     }
+}
+
+/// Keeps the first few of each type that are left out, and says how many more there are.
+fn cut_left_out(steps: &mut Vec<Step>) -> Vec<String> {
+    let mut counts = indexmap::IndexMap::<String, usize>::new();
+    steps.retain(|step| {
+        let count = counts.entry(step.subject.kind.clone()).or_default();
+        *count += usize::from(step.left_out.is_some());
+        step.left_out.is_none() || *count <= MAX_LEFT_OUT
+    });
+    let more = counts.into_iter().filter(|(_, count)| *count > MAX_LEFT_OUT);
+    more.map(|(kind, count)| format!("Also left out: {} more of the type {kind}.", count - MAX_LEFT_OUT)).collect()
 }
 
 /// An undo stays in the account of its latest change.
@@ -233,9 +247,9 @@ fn taken_along<'a>(step: &'a Step, case: &'a Case) -> impl Iterator<Item = (&'a 
 
 pub(super) fn left_out(step: &Step) -> StepResult {
     let why = step.left_out.iter().cloned().chain(step.differences.iter().map(|it| it.since()));
-    StepResult { step: step.title.clone(), restored: false, detail: Vec::from_iter(why).join("; ") }
+    result(step, false, Vec::from_iter(why).join("; "))
 }
 
-fn unkept(remarks: Vec<String>) -> Vec<StepResult> {
-    remarks.into_iter().map(|step| StepResult { step, restored: false, detail: String::new() }).collect()
+pub(super) fn result(step: &Step, restored: bool, detail: String) -> StepResult {
+    StepResult { step: step.title.clone(), restored, deletes: step.effect == Effect::Delete, detail }
 }

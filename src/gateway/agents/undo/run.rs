@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::backing_up::take_all;
-use super::propose::left_out;
+use super::propose::{left_out, result};
 use super::restoring::Restoring;
 use super::sealed::SealedUndo;
 use super::sender::{LAG, Pauses, Sender, Sent};
 use super::signer::Signer;
 use crate::action::plan::{self, Candidate, Claim, Demands};
-use crate::action::undo::{self, StepResult};
+use crate::action::undo;
 use crate::action::{self, ActionId, backing_up};
 use crate::gateway::agents::pipeline::Agents;
 use crate::store::StoreError;
@@ -125,7 +125,7 @@ impl Undoer {
                         |why| why,
                         |id| Vec::from_iter(id.map(|id| format!("as {id}")).into_iter().chain(lost)).join("; "),
                     );
-                    StepResult { step: step.title.clone(), restored, detail }
+                    result(step, restored, detail)
                 }
             };
             let (step, vault) = (step.clone(), shared.vault.clone());
