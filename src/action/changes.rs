@@ -204,6 +204,7 @@ pub fn amend(
     let (mut edits, acts) = (record.edits(vault), |subjects: &[Subject]| subjects.iter().any(Subject::is_acted_on));
     let did_act = acts(&record.subjects) || !edits.is_empty();
     change(&mut record.subjects, &mut edits);
+    record.reversal = edits.answered_reversal().or(record.reversal);
     record.priced = record.priced.max(record.payers().count());
     if did_act && !acts(&record.subjects) && edits.is_empty() {
         return tx.remove(&RECORDS, row);

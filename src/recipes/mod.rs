@@ -38,7 +38,7 @@ pub use format::param_test::ParamTest;
 pub use inverse::aws_backup::{Recovery, Seen, Stage, Taking, backup_offers, deleted_backup, excuse_backups};
 pub use inverse::{
     Edit, Edits, Entries, Fate, InverseSource, Presence, ResourceEdit, Setting, Snapshot, Subject, UNDO_CONVENTIONS,
-    differing, foresee, inverse_source, may_leave_edits, may_make_undoable, same, subjects,
+    UNREAD_ENTRY, differing, foresee, inverse_source, may_leave_edits, may_make_undoable, same, subjects,
 };
 pub use lookup::failure::Failure;
 pub use lookup::gather::{Freshness, Gatherer, Scope};

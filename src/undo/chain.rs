@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::net::Placed;
-use crate::recipes::{Edit, Entries, same};
+use crate::recipes::{Edit, Entries, UNREAD_ENTRY, same};
 use crate::value::Value;
 
 /// What the selected calls did to one entry.
@@ -35,7 +35,11 @@ pub fn fold(edits: &[Placed<'_, Edit>], now: Option<&Entries>) -> Chain {
         later.into_iter().for_each(|later| edit.catch_up(later));
         for key in edit.changed() {
             let (before, after) = (edit.before.get(key), edit.after.as_ref().and_then(|it| it.get(key)).cloned());
-            match chain.entries.get_mut(key).filter(|earlier| same(key, earlier.after.as_ref(), before)) {
+            let is_unread = before == Some(&UNREAD_ENTRY);
+            let follows = |earlier: &&mut Entry| {
+                same(key, earlier.after.as_ref(), before) || is_unread && earlier.after.is_some()
+            };
+            match chain.entries.get_mut(key).filter(follows) {
                 Some(earlier) => {
                     earlier.after = after;
                     earlier.edits.push((*call, *index));

@@ -41,6 +41,8 @@ struct Folding<'a> {
     all: Vec<Option<Net<'a>>>,
     /// The resources that are still there.
     open: HashMap<&'a str, usize>,
+    /// Those that were deleted, and may yet be brought back as they were, as a secret can.
+    ended: HashMap<&'a str, usize>,
     parts: HashMap<&'a str, Vec<usize>>,
 }
 
@@ -48,6 +50,9 @@ impl<'a> Folding<'a> {
     fn add(&mut self, call: usize, recorded: &'a Recorded) {
         let Recorded { record, edits, .. } = recorded;
         for (index, edit) in edits.resources.iter().enumerate() {
+            if edit.is_create() {
+                self.ended.remove(&*edit.subject.key);
+            }
             let Some(net) = self.net_of(&edit.subject, call) else { continue };
             if edit.is_create() && net.calls == [call] {
                 net.fate = Fate::Created;
@@ -55,12 +60,18 @@ impl<'a> Folding<'a> {
             net.looks.push(Placed { call, index, edit });
         }
         for (index, edit) in edits.settings.iter().enumerate() {
+            // Some calls succeed on what is not there.
+            let is_on_nothing = edit.before.is_empty() && edit.changed().is_empty();
+            if is_on_nothing && self.ended.contains_key(&*edit.subject.key) {
+                continue;
+            }
             let Some(net) = self.net_of(&edit.subject, call) else { continue };
             net.settings.entry(&edit.id).or_default().push(Placed { call, index, edit });
         }
         let has_edits = !edits.settings.is_empty() || edits.resources.iter().any(ResourceEdit::is_create);
         for subject in record.subjects.iter().filter(|it| it.is_acted_on()) {
-            if subject.fate == Fate::Changed && has_edits {
+            let is_entry = || edits.settings.iter().any(|it| Some(&it.subject.key) == subject.whole.as_ref());
+            if subject.fate == Fate::Changed && has_edits || subject.fate == Fate::Deleted && is_entry() {
                 continue;
             }
             let is_edited =
@@ -75,7 +86,8 @@ impl<'a> Folding<'a> {
     }
 
     fn net_of(&mut self, subject: &'a Subject, call: usize) -> Option<&mut Net<'a>> {
-        let at = *self.open.entry(&subject.key).or_insert(self.all.len());
+        let ended = self.ended.remove(&*subject.key);
+        let at = *self.open.entry(&subject.key).or_insert(ended.unwrap_or(self.all.len()));
         if at == self.all.len() {
             let (calls, looks, irreversible) = Default::default();
             self.all.push(Some(Net {
@@ -92,18 +104,28 @@ impl<'a> Folding<'a> {
         if net.calls.last() != Some(&call) {
             net.calls.push(call);
         }
+        if ended.is_some() && subject.fate == Fate::Used {
+            self.ended.extend(self.open.remove_entry(&*subject.key));
+        } else if ended.is_some() {
+            net.fate = Fate::Changed;
+        }
         Some(net)
     }
 
     fn end(&mut self, key: &str) {
-        let Some(place) = self.open.remove(key).and_then(|at| self.all.get_mut(at)) else { return };
+        let Some((key, at)) = self.open.remove_entry(key) else { return };
+        let Some(place) = self.all.get_mut(at) else { return };
         match place {
-            Some(net) if net.fate != Fate::Created => net.fate = Fate::Deleted,
+            Some(net) if net.fate != Fate::Created => {
+                net.fate = Fate::Deleted;
+                self.ended.insert(key, at);
+            }
             _ => {
                 *place = None;
                 for at in self.parts.remove(key).unwrap_or_default() {
                     if let Some(part) = self.all.get_mut(at).and_then(Option::take) {
                         self.open.remove(&*part.subject.key);
+                        self.ended.remove(&*part.subject.key);
                     }
                 }
             }

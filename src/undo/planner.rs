@@ -12,11 +12,12 @@ use super::recovering::recovering;
 use super::selector::Recorded;
 use super::step::{Delete, Restore, Step, Work};
 use crate::action::changes::Origin;
-use crate::facts::{Effect, Extent};
+use crate::facts::{Difference, Effect, Extent};
 use crate::recipes::{self, Edit, Entries, Fate, Masks, Presence, Reader, ResourceEdit, Setting, same};
 
 /// Lookups have a pace of their own. This only bounds the memory.
 const READ_AT_ONCE: usize = 16;
+const GONE: &str = "its resource is gone";
 const CHANGED_SINCE: &str = "it is no longer as the call left it";
 
 /// The latest change first, which is the reverse of the order in which things came to depend on each other.
@@ -33,8 +34,9 @@ pub async fn plan<R: Reader>(
     let mut planned: Vec<Planned> = stream::iter(each).buffered(READ_AT_ONCE).collect().await;
     planner.spread_obstacles(&mut planned);
     let mut steps = Vec::from_iter(planned.into_iter().flatten().enumerate());
-    // Among one call's, what it attached goes before what it made.
-    steps.sort_by_key(|(at, (call, step))| (std::cmp::Reverse(*call), step.effect == Effect::Delete, *at));
+    // Among one call's, what it attached goes first, so that what it detached has room, and what it made goes last.
+    let adds = |step: &Step| matches!(&step.work, Work::Restore(restore) if !restore.wanted.is_empty());
+    steps.sort_by_key(|(at, (call, step))| (std::cmp::Reverse(*call), step.effect == Effect::Delete, adds(step), *at));
     steps.into_iter().map(|(_, (_, step))| step).collect()
 }
 
@@ -52,6 +54,8 @@ struct Planner<'a, R> {
     namesakes: Namesakes<'a>,
     /// By key: the last call on it that is not among the selected ones.
     others: HashMap<&'a str, usize>,
+    /// By an entry's key: the settings that it was added to, as a policy's ARN is to a role's policies.
+    added_to: HashMap<&'a str, Vec<&'a Setting>>,
 }
 
 /// What a setting's edits come to, against what is there now.
@@ -80,7 +84,12 @@ impl<'a, R: Reader> Planner<'a, R> {
             let changed = it.record.subjects.iter().filter(|it| it.fate == Fate::Changed && it.whole.is_none());
             others.extend(changed.map(|subject| (&*subject.key, at)));
         }
-        Self { recorded, nets, readers, masks, last_turn, parts, namesakes: Namesakes::new(nets), others }
+        let mut added_to = HashMap::<_, Vec<_>>::new();
+        for Placed { edit, .. } in nets.iter().flat_map(|net| net.settings.values().flatten()) {
+            let added = edit.changed().into_iter().filter(|key| !edit.before.contains_key(key));
+            added.for_each(|key| added_to.entry(&**key).or_default().push(&edit.setting));
+        }
+        Self { recorded, nets, readers, masks, last_turn, parts, namesakes: Namesakes::new(nets), others, added_to }
     }
 
     fn origin(&self, call: usize) -> Option<&'a Origin> {
@@ -104,11 +113,7 @@ impl<'a, R: Reader> Planner<'a, R> {
         if let Some(create) = net.looks.iter().rfind(|it| it.edit.is_create()).filter(|_| net.fate == Fate::Created) {
             return self.deleting(net, create).await;
         }
-        let mut planned = Planned::new();
-        let examined = join_all(net.settings.values().map(|edits| self.examine(net, edits, |_| true))).await;
-        for (edits, Examined { restore, rest, .. }) in net.settings.values().zip(examined) {
-            planned.extend(restore.into_iter().chain(rest).map(|step| (last_call(edits), step)));
-        }
+        let mut planned = self.restoring(net).await;
         for call in &net.irreversible {
             let Some(recorded @ Recorded { record, .. }) = self.recorded.get(*call) else { continue };
             let why = record.reversal.clone().unwrap_or_default();
@@ -128,11 +133,53 @@ impl<'a, R: Reader> Planner<'a, R> {
                 )),
             ));
         }
+        let is_lost = |(call, step): &(usize, Step)| Some(call) == net.calls.last() && step.left_out.is_some();
+        if net.fate == Fate::Deleted && planned.iter().any(is_lost) {
+            let earlier =
+                planned.iter_mut().filter(|(call, step)| Some(call) != net.calls.last() && !step.is_needless());
+            earlier.for_each(|(_, step)| _ = step.left_out.get_or_insert_with(|| GONE.into()));
+        }
+        planned
+    }
+
+    /// Removing an object's new versions takes their tags along, and uncovers the version that earlier calls tagged.
+    async fn restoring(&self, net: &Net<'_>) -> Planned {
+        let is_versions = |edits: &[Placed<'_, Edit>]| edits.iter().any(|it| it.edit.setting.newest().is_some());
+        let (mut planned, mut covering) = (Planned::new(), None);
+        if let Some(edits) = net.settings.values().find(|edits| is_versions(edits)) {
+            let Examined { restore, rest, .. } = self.examine(net, edits, false, |_| true).await;
+            covering = edits.iter().find(|it| !it.edit.is_void()).filter(|_| restore.is_some() && rest.is_empty());
+            planned.extend(restore.into_iter().chain(rest).map(|step| (last_call(edits), step)));
+        }
+        let others = net.settings.values().filter(|edits| !is_versions(edits)).map(|edits| {
+            let first =
+                covering.filter(|first| edits.iter().all(|it| it.edit.setting.is_named_as(&first.edit.setting)));
+            let (own, along) =
+                edits.split_at(edits.partition_point(|it| first.is_none_or(|first| it.call < first.call)));
+            if let Some((_, Step { work: Work::Restore(restore), .. })) = planned.first_mut() {
+                for Placed { call, index, edit } in along {
+                    restore.edits.extend(edit.changed().into_iter().map(|key| (self.row(*call), *index, key.clone())));
+                }
+            }
+            (own, first.is_some())
+        });
+        let others = Vec::from_iter(others);
+        let examined =
+            join_all(others.iter().map(|(edits, is_covered)| self.examine(net, edits, *is_covered, |_| true)));
+        for ((edits, _), Examined { restore, rest, .. }) in others.iter().zip(examined.await) {
+            planned.extend(restore.into_iter().chain(rest).map(|step| (last_call(edits), step)));
+        }
         planned
     }
 
     /// `is_wanted` picks the entries to put back. The others are only checked for later changes.
-    async fn examine(&self, net: &Net<'_>, edits: &[Placed<'_, Edit>], is_wanted: impl Fn(&str) -> bool) -> Examined {
+    async fn examine(
+        &self,
+        net: &Net<'_>,
+        edits: &[Placed<'_, Edit>],
+        is_covered: bool,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Examined {
         let mut examined = Examined { now: Entries::new(), restore: None, rest: Vec::new(), keys: Vec::new() };
         let Some(Placed { call, edit: last, .. }) = edits.last() else { return examined };
         let (setting, is_remade) = (&last.setting, last.subject.fate == Fate::Deleted);
@@ -141,7 +188,8 @@ impl<'a, R: Reader> Planner<'a, R> {
         let blank = self.step(net, *call, title, if is_remade { Effect::Add } else { Effect::Change });
         // An earlier step will make it again, or delete what has its name, so it cannot be read yet.
         let keys = [Some(&net.subject.key), net.subject.whole.as_ref()];
-        let is_blind = keys.into_iter().flatten().any(|key| self.last_turn.get(&**key).is_some_and(|turn| turn > call));
+        let is_blind = is_covered
+            || keys.into_iter().flatten().any(|key| self.last_turn.get(&**key).is_some_and(|turn| turn > call));
         let read = match self.reader(*call) {
             Ok(_) if is_blind => Ok(None),
             Ok(reader) => setting.read(reader).await,
@@ -153,12 +201,17 @@ impl<'a, R: Reader> Planner<'a, R> {
         match read {
             _ if is_idle => examined.now = read.ok().flatten().unwrap_or_default(),
             Err(why) => examined.rest.push(blank.leave_out(format!("it cannot be read: {why}"))),
-            Ok(None) if !(is_blind || is_remade) => examined.rest.push(blank.leave_out("its resource is gone")),
+            Ok(None) if !(is_blind || is_remade) => examined.rest.push(blank.leave_out(GONE)),
             Ok(now) => {
                 examined.now = now.unwrap_or_else(|| if is_blind { chain.left.clone() } else { Entries::new() });
                 let lost =
                     Vec::from_iter(edits.iter().flat_map(|it| it.edit.lost.clone()).collect::<indexmap::IndexSet<_>>());
                 self.compare(setting, &chain, Step { lost, ..blank }, is_wanted, &mut examined);
+                let overtaken = overtaken(&net.subject.name, edits, &examined.now);
+                if let Some(step) = examined.restore.take_if(|step| overtaken.is_some() && !step.is_needless()) {
+                    examined.rest =
+                        vec![Step { differences: Vec::from_iter(overtaken), ..step }.leave_out(CHANGED_SINCE)];
+                }
             }
         }
         examined
@@ -262,7 +315,8 @@ impl<'a, R: Reader> Planner<'a, R> {
         let mut planned = Planned::new();
         for edits in net.settings.values() {
             let Some(setting) = edits.last().map(|it| &it.edit.setting) else { continue };
-            let Examined { now, restore, rest, keys } = self.examine(net, edits, |key| setting.is_attached(key)).await;
+            let Examined { now, restore, rest, keys } =
+                self.examine(net, edits, false, |key| setting.is_attached(key)).await;
             planned.extend(restore.map(|step| (last_call(edits), step)));
             step.differences.extend(rest.into_iter().flat_map(|it| it.differences));
             delete.excused.extend(keys);
@@ -274,10 +328,16 @@ impl<'a, R: Reader> Planner<'a, R> {
         delete.excused.retain(|key| !key.is_empty() && delete.settings.iter().any(|(it, _)| it.is_attached(key)));
         delete.excused.extend(retagged);
 
-        let edits = Vec::from_iter(own_and_parts().flat_map(|it| it.settings.values().flatten()).map(|it| it.edit));
+        let edits = own_and_parts().flat_map(|it| it.settings.values().flatten());
+        let holders =
+            [&net.subject.name, &net.subject.arn].into_iter().filter_map(|it| self.added_to.get(&**it)).flatten();
+        let holders = holders.flat_map(|setting| setting.plain_names().map(str::to_owned));
+        let added = HashSet::<_>::from_iter(edits.flat_map(|it| it.edit.additions()).chain(holders));
         let made = Vec::from_iter(own_and_parts().filter(|it| it.fate == Fate::Created).map(|it| it.subject));
         let is_explained = |setting: &Setting, key: &str| {
-            edits.iter().any(|edit| edit.explains(setting, key)) || made.iter().any(|it| it.is_called(key))
+            setting.is_initial(key)
+                || added.contains(&setting.listed_as(key))
+                || made.iter().any(|it| it.is_called(key))
         };
         let contents = resource.contents();
         if contents.is_empty() && recipes::holds_data(&net.subject.kind) {
@@ -375,6 +435,14 @@ impl<'a, R: Reader> Planner<'a, R> {
 }
 
 const INTERRUPTED: &str = "somebody else changed it between the calls, so it goes back only to what they left";
+
+/// How the newest of an object's versions is no longer the one that the calls left.
+fn overtaken(name: &str, edits: &[Placed<'_, Edit>], now: &Entries) -> Option<Difference> {
+    let last = edits.iter().rfind(|it| !it.edit.is_void())?.edit;
+    let key = last.setting.newest()?;
+    let left = last.after.as_ref()?.get(key).filter(|left| now.get(key) != Some(left))?;
+    Some(Difference::new(name, key, Some(left.clone()), now.get(key).cloned()))
+}
 
 fn last_call(edits: &[Placed<'_, Edit>]) -> usize {
     edits.last().map_or(0, |it| it.call)

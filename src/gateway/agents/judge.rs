@@ -225,7 +225,7 @@ impl Judge {
         }
         let (is_change, is_read_by_rules) = (question.classes.is_change(), rules.reads_reversible());
         if let Some(facts) = facts.as_mut().filter(|_| is_change && is_read_by_rules) {
-            replaced = keeping::before(&self.shared, proposal, facts, kept).await;
+            replaced = keeping::before(&self.shared, proposal, facts, kept, true).await;
         }
         let question = Question { facts: facts.as_ref(), ..question };
         let keys = rules.history_keys(&question);
@@ -254,7 +254,7 @@ impl Judge {
         if let Some(facts) =
             facts.as_mut().filter(|_| is_change && !is_read_by_rules && decision.verdict != Verdict::Deny)
         {
-            replaced = keeping::before(&self.shared, proposal, facts, kept).await;
+            replaced = keeping::before(&self.shared, proposal, facts, kept, fresh).await;
         }
 
         let Masked { params, hides_values } =

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::exchange::Received;
 use super::proposal::Proposal;
 use crate::action::changes::Draft;
 use crate::action::{Case, awaited, ownership};
@@ -25,8 +26,15 @@ pub struct Replaced {
 const PATIENCE_BEFORE: Duration = Duration::from_secs(10);
 const PATIENCE_AFTER: Duration = Duration::from_secs(3);
 
-/// Says in the facts whether the change can be undone. `None` for one that is only counted.
-pub async fn before(shared: &Shared, proposal: &Proposal, facts: &mut Facts, kept: Option<&Kept>) -> Option<Replaced> {
+/// Says in the facts whether the change can be undone. `None` for one that is only counted. `is_weighed`: a card or a
+/// rule will have that.
+pub async fn before(
+    shared: &Shared,
+    proposal: &Proposal,
+    facts: &mut Facts,
+    kept: Option<&Kept>,
+    is_weighed: bool,
+) -> Option<Replaced> {
     let Proposal { call, identity, .. } = proposal;
     if !shared.actions.keeps_changes() || proposal.is_by_operator() {
         facts.reversal = Some(Reversal::none(if proposal.is_by_operator() {
@@ -45,7 +53,7 @@ pub async fn before(shared: &Shared, proposal: &Proposal, facts: &mut Facts, kep
         !proposal.is_planned && shared.store.view(|view| ownership::is_owned(view, &subject.key)).unwrap_or(false)
     };
     let reader = reader(shared, proposal, PATIENCE_BEFORE).keeping(kept);
-    let foreseen = Box::pin(recipes::foresee(&reader, (call, facts, account), &subjects, is_watched)).await;
+    let foreseen = Box::pin(recipes::foresee(&reader, (call, facts, account), &subjects, is_watched, is_weighed)).await;
     facts.reversal = match &facts.inspection {
         Some(inspection) => crate::stacks::reversal(inspection, foreseen.reversal),
         None => foreseen.reversal,
@@ -58,10 +66,24 @@ pub async fn before(shared: &Shared, proposal: &Proposal, facts: &mut Facts, kep
 }
 
 /// For a change that has succeeded.
-pub async fn after(shared: &Shared, proposal: &Proposal, case: &Case, replaced: &Replaced, made: &[Made]) -> Edits {
+pub async fn after(
+    shared: &Shared,
+    proposal: &Proposal,
+    case: &Case,
+    replaced: &Replaced,
+    received: &Received,
+    made: &[Made],
+) -> Edits {
     let (mut edits, kept) = (replaced.edits.clone(), Kept::new(&proposal.share));
     let reader = reader(shared, proposal, PATIENCE_AFTER).keeping(Some(&kept));
-    edits.observe(&reader, &proposal.call, &case.account, &awaited::with_stack(made, case)).await;
+    edits
+        .observe(
+            &reader,
+            (&proposal.call, &case.account),
+            || received.results(proposal),
+            &awaited::with_stack(made, case),
+        )
+        .await;
     edits
 }
 

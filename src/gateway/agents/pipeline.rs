@@ -170,7 +170,10 @@ impl Agents {
                 let edits = match release.replaced.as_ref().filter(|_| received.is_success()) {
                     Some(replaced) => {
                         let made = made.as_ref().map_or(&[][..], |it| &it.made);
-                        Some(Box::pin(keeping::after(&self.shared, &proposal, &release.case, replaced, made)).await)
+                        Some(
+                            Box::pin(keeping::after(&self.shared, &proposal, &release.case, replaced, &received, made))
+                                .await,
+                        )
                     }
                     None => None,
                 };

@@ -2,7 +2,7 @@
 
 use super::deleter::Deleter;
 use super::format::{COMMON, inverses, resource_spec};
-use super::reviewed;
+use super::touch;
 use crate::catalog::Op;
 use crate::facts::{Extent, Facts, Reversal, Tier};
 use crate::recipes::creation::making::{Making, is_plain_create, is_trial};
@@ -32,8 +32,7 @@ pub fn is_listed(op: Op, kind: &'static ResourceType) -> bool {
 }
 
 fn is_covered_otherwise(op: Op, kind: &'static ResourceType) -> bool {
-    let has_settings = reviewed::changers(op).next().is_some();
-    kind.inherits() && (has_settings || only_drafts(op)) || has_settings && !is_deletable(kind)
+    touch::makes_only_settings(op) || kind.inherits() && only_drafts(op)
 }
 
 fn is_deletable(kind: &'static ResourceType) -> bool {

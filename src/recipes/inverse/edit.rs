@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::entries::{Entries, agree, differing};
 use super::setting::{Kind, Setting};
 use super::subject::Subject;
+use super::touch::Touch;
 use crate::catalog;
 use crate::recipes::difference::Masks;
 use crate::wire::{Call, Params};
@@ -27,6 +28,9 @@ pub struct Edit {
     /// What putting it back does not restore.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<String>,
+    /// Set where its call's answer says what it left.
+    #[serde(skip)]
+    pub(super) touch: Option<Box<Touch>>,
 }
 
 impl Edit {
@@ -59,11 +63,15 @@ impl Edit {
         differing(&self.before, now).any(|key| self.may_change(key))
     }
 
-    /// Whether it accounts for an entry of a setting of its resource.
-    pub fn explains(&self, setting: &Setting, key: &str) -> bool {
-        let is_own = setting.title() == self.setting.title();
-        is_own && (self.is_unseen() && self.may_change(&key.to_owned()) || self.changed().iter().any(|it| *it == key))
-            || !key.is_empty() && self.setting.names().values().any(|name| name.as_str() == Some(key))
+    /// The entries that it added, under each key that a listing of its resource may give them: see `listed_as`.
+    pub fn additions(&self) -> Vec<String> {
+        let unseen = self.keys.clone().unwrap_or_else(|| vec![String::new()]).into_iter().filter(|_| self.is_unseen());
+        let added = self.changed().into_iter().cloned().chain(unseen).filter(|key| !self.before.contains_key(key));
+        let spellings = added.flat_map(|key| {
+            let named = self.setting.plain_names().map(|name| format!("{name} {key}"));
+            Vec::from_iter(named.chain([self.setting.listed_as(&key)]))
+        });
+        spellings.collect()
     }
 
     /// Takes a read from just after the call.

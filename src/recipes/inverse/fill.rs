@@ -1,34 +1,103 @@
 //! Fills an inverse's templates. Unlike a lookup's, they leave out what is missing at any depth.
 
+use super::condition::all_hold;
 use super::format::CallSpec;
 use crate::catalog::{Member, Op, Service, Shape};
+use crate::findings::document;
 use crate::recipes::format::field::Field;
-use crate::recipes::format::template::{self, FieldTest, Variables};
+use crate::recipes::format::template::{self, Variables};
+use crate::text::unquoted;
 use crate::value::Value;
 use crate::wire::Params;
 
 const SPREAD: &str = "...";
+/// After the name of a member without which its map is left out.
+const NEEDED: char = '!';
 const ITEM: &str = "item";
 
-/// A variable is a path in the first of `layers` that has it, as a recipe's field is written.
+/// A variable is a path in the first of `layers` that has it, as a recipe's field is written, or `'text'`. `A|B` is the
+/// first that is there. `docs/inverses.md` lists the operators.
 pub fn variables<'a>(layers: &'a [&'a Params]) -> impl Fn(&str) -> Option<Value> + 'a {
-    move |variable| {
-        let field = Field::try_from(variable.to_owned()).ok()?;
-        layers.iter().find_map(|layer| field.in_order(&[layer]))
+    move |variable| variable.split('|').find_map(|one| look_up(one, layers))
+}
+
+fn look_up(variable: &str, layers: &[&Params]) -> Option<Value> {
+    if let Some(text) = variable.strip_prefix('\'') {
+        return text.strip_suffix('\'').map(Value::from);
+    }
+    let inner = |variable: &str| look_up(variable, layers);
+    match *variable.split(' ').collect::<Vec<_>>() {
+        ["dns", name] => Some(dns_name(inner(name)?.as_str()?).into()),
+        ["inverted", map] => {
+            let map = inner(map)?;
+            let pairs = map.as_object()?.iter().flat_map(|(key, values)| {
+                plain_values(values).into_iter().map(move |value| (value, Value::from(key.as_str())))
+            });
+            Some(Params::from_iter(pairs).into())
+        }
+        [map, "among", keys] => {
+            let (mut map, keys) = (inner(map)?, plain_values(&inner(keys)?));
+            map.as_object_mut()?.retain(|key, _| keys.contains(key));
+            Some(map)
+        }
+        [path, "in", ref whole @ ..] => {
+            let whole = inner(&whole.join(" "))?;
+            look_up(path, &[whole.as_str().and_then(document).as_ref().unwrap_or(&whole).as_object()?])
+        }
+        _ => {
+            let field = Field::try_from(variable.to_owned()).ok()?;
+            layers.iter().find_map(|layer| field.in_order(&[layer]))
+        }
     }
 }
 
-/// An item's own fields, or `item` for a plain value.
+/// One spelling for Route 53: in lower case, with its last dot, and odd characters but a wildcard as octal escapes.
+fn dns_name(given: &str) -> String {
+    let escaped = given.trim_end_matches('.').to_ascii_lowercase().into_bytes().into_iter().map(|byte| match byte {
+        b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.' | b'\\' => char::from(byte).to_string(),
+        other => format!("\\{other:03o}"),
+    });
+    let name = String::from_iter(escaped.chain([".".into()]));
+    name.strip_prefix("\\052.").map_or_else(|| name.clone(), |rest| format!("*.{rest}"))
+}
+
+/// The texts of a value or of a list's, at any depth. A map stands for its keys.
+pub fn plain_values(value: &Value) -> Vec<String> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(plain_values).collect(),
+        Value::Object(members) => members.keys().cloned().collect(),
+        plain => vec![unquoted(plain).into()],
+    }
+}
+
+/// The items of a variable, each with its own fields and `item`.
+pub fn items(each: &str, variables: Variables<'_>) -> Vec<Params> {
+    match variables(each) {
+        Some(Value::Array(items)) => items.iter().map(fields_of).collect(),
+        other => other.iter().map(fields_of).collect(),
+    }
+}
+
 pub fn fields_of(item: &Value) -> Params {
-    item.as_object().cloned().unwrap_or_else(|| Params::from_iter([(ITEM.to_owned(), item.clone())]))
+    let mut fields = item.as_object().cloned().unwrap_or_default();
+    fields.get_or_insert(ITEM, item.clone());
+    fields
+}
+
+/// A layer of variables. Those with no value are left out.
+pub fn layer<const N: usize>(named: [(&str, Option<Value>); N]) -> Params {
+    named.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
 pub fn params(template: &Params, variables: Variables<'_>) -> Params {
     let mut filled = Params::new();
     for (member, inner) in template {
         match value(inner, variables) {
-            Some(Value::Object(more)) if member == SPREAD => filled.extend(more),
-            Some(value) => drop(filled.insert(member.clone(), value)),
+            None if member.ends_with(NEEDED) => return Params::new(),
+            Some(Value::Object(more)) if member == SPREAD => {
+                more.into_iter().for_each(|(name, it)| _ = filled.get_or_insert(&name, it))
+            }
+            Some(value) => drop(filled.insert(member.trim_end_matches(NEEDED).into(), value)),
             None => {}
         }
     }
@@ -48,20 +117,14 @@ pub fn value(template: &Value, variables: Variables<'_>) -> Option<Value> {
     }
 }
 
-/// Whether the fields pass `only`, and none passes its part of `except`.
-pub fn is_wanted(only: &FieldTest, except: &FieldTest, variables: Variables<'_>) -> bool {
-    let passes = |test: &FieldTest| template::passes(test, variables, variables) == Some(true);
-    passes(only) && !except.iter().any(|(label, values)| passes(&[(label.clone(), values.clone())].into()))
-}
-
 impl CallSpec {
-    /// `None` where its tests leave it out.
+    /// `None` where its conditions leave it out.
     pub fn fill(&self, home: &str, variables: Variables<'_>) -> Option<Result<(Op, Params), String>> {
         let filled = || {
             let op = self.op(home).ok_or_else(|| format!("there is no operation {}", self.call))?;
             complete(op, known_members(op.service, op.input(), params(&self.with, variables)))
         };
-        is_wanted(&self.only, &self.except, variables).then(filled)
+        all_hold(&self.when, variables).then(filled)
     }
 }
 
@@ -85,6 +148,7 @@ fn known(service: &Service, member: &Member, value: Value) -> Value {
     match (service.shape(member.shape), value) {
         (Shape::Structure(it), Value::Object(params)) => known_members(service, &it.members, params).into(),
         (Shape::List(item), Value::Array(items)) => items.into_iter().map(|it| known(service, item, it)).collect(),
+        (Shape::Boolean, Value::String(text)) => (text == "true").into(),
         (_, value) => value,
     }
 }

@@ -14,10 +14,10 @@ use super::fitted::Fitted;
 use super::format::{COMMON, inverses};
 use super::named::Named;
 use super::resource::ResourceEdit;
-use super::reviewed::{self, Touched};
 use super::setting::{Kind, Setting};
 use super::subject::{Fate, Subject};
 use super::tags::{self, Tagged};
+use super::touch::{self, Touch};
 use crate::catalog::{self, Op};
 use crate::facts::{Extent, Fact, Facts, NEW, Reversal, Role};
 use crate::recipes::creation::made::Made;
@@ -27,8 +27,7 @@ use crate::recipes::lookup::failure::Failure;
 use crate::recipes::naming::references::Reference;
 use crate::recipes::naming::targeting::Targeting;
 use crate::recipes::reader::Reader;
-use crate::text::unquoted;
-use crate::wire::Call;
+use crate::wire::{Call, Params};
 
 /// All that is kept of one call, to undo it. It may hold secrets.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -87,7 +86,7 @@ pub fn inverse_source(op: Op) -> Option<Source> {
         () if !op.possible_classes().is_change() || inverses(&op.service.name).never.contains_key(&op.model.name) => {
             None
         }
-        () if reviewed::changers(op).next().is_some() => Some(Source::Reviewed),
+        () if touch::changers(op).next().is_some() => Some(Source::Reviewed),
         () if may_make_undoable(op) => Some(Source::Delete),
         () if tags::is_tagger(op) => tags::are_undoable(op).then_some(Source::Tags),
         () => Fit::of(op, |_| true).map(|_| Source::Setter),
@@ -103,11 +102,13 @@ pub fn may_leave_edits(op: Op) -> bool {
 }
 
 /// `subjects` has one for each target. `is_watched` says whether the gateway made one, and may come to delete it.
+/// `is_weighed`: a person or a rule will read the reversal, which is then worth lookups of its own.
 pub async fn foresee(
     reader: &impl Reader,
     (call, facts, account): (&Call, &Facts, &str),
     subjects: &[Subject],
     is_watched: impl Fn(&Subject) -> bool,
+    is_weighed: bool,
 ) -> Foreseen {
     let references = Reference::all(call, account);
     let watched = subjects.iter().enumerate().filter(|(_, it)| it.fate == Fate::Changed && is_watched(it));
@@ -123,7 +124,7 @@ pub async fn foresee(
         edit.before = edit.glance(reader, call).await;
         edit
     }));
-    let foresight = Foresight { call, facts, account, references: &references, subjects };
+    let foresight = Foresight { call, facts, account, references: &references, subjects, is_weighed };
     let (resources, (settings, reversal)) = join(resources, foresight.settings(reader)).await;
     Foreseen { edits: Edits { settings, resources }, reversal, is_draft: creates::only_drafts(call.op) }
 }
@@ -134,6 +135,7 @@ struct Foresight<'a> {
     account: &'a str,
     references: &'a [Reference],
     subjects: &'a [Subject],
+    is_weighed: bool,
 }
 
 impl Foresight<'_> {
@@ -146,7 +148,8 @@ impl Foresight<'_> {
             return (Vec::new(), None);
         }
         let (makes, (unread, unfit)) = (creates::reversal(self.call, self.references, self.facts), self.unread_edits());
-        if unread.len() > MAX_SETTINGS {
+        let touches = Box::pin(touch::touched(reader, self.call, self.references, &self.facts.targets)).await;
+        if unread.len() + touches.iter().filter(|it| it.is_looked_up()).count() > MAX_SETTINGS {
             return (Vec::new(), Some(Reversal::none(format!("it changes more than {MAX_SETTINGS} settings"))));
         }
         let is_made = makes.as_ref().is_some_and(|it| it.extent != Extent::None);
@@ -155,9 +158,11 @@ impl Foresight<'_> {
             edit.subject.name.contains(NEW)
                 || serde_json::to_string(edit.setting.names()).is_ok_and(|it| it.contains(NEW))
         };
-        let each = join_all(unread.into_iter().map(async |edit| match is_unmade(&edit) {
+        let touched = touches.into_iter().map(|touch| (self.reviewed_edit(&touch), Some(touch)));
+        let unread = touched.chain(unread.into_iter().map(|edit| (edit, None)));
+        let each = join_all(unread.map(async |(edit, touch)| match is_unmade(&edit) {
             true => (None, Reversal::WHOLE),
-            false => self.read(reader, edit, is_made).await,
+            false => self.read(reader, edit, touch, is_made).await,
         }));
         let (edits, mut reversals): (Vec<_>, Vec<_>) = each.await.into_iter().unzip();
         reversals.extend(unfit.map(Reversal::none));
@@ -180,7 +185,7 @@ impl Foresight<'_> {
         (edits, Some(reversal))
     }
 
-    /// The settings that it changes, with nothing read yet, and why it changes more than those.
+    /// The derived settings that it changes, with nothing read yet, and why it changes more than those.
     fn unread_edits(&self) -> (Vec<Edit>, Option<String>) {
         let Self { call, .. } = *self;
         let acted_on = || {
@@ -190,23 +195,6 @@ impl Foresight<'_> {
         let is_there =
             |at: &usize| self.facts.targets.get(*at).is_some_and(|it| it.fact != Fact::Absent && !it.is_missing_part());
         let mut edits = Vec::new();
-        for Touched { setting, keys, lost } in reviewed::touched(call) {
-            let is_named = |at: &usize| {
-                self.references
-                    .get(*at)
-                    .is_some_and(|it| setting.names.values().any(|name| unquoted(name) == it.named.given))
-            };
-            let subjects = || {
-                (0..self.subjects.len())
-                    .filter(|at| self.facts.targets.get(*at).is_some_and(|it| it.role == Role::Subject))
-            };
-            let at = subjects().find(is_named).or_else(|| subjects().next());
-            edits.push(Edit {
-                keys,
-                lost: Vec::from_iter(lost.map(str::to_owned)),
-                ..self.edit(at, Kind::Reviewed(setting))
-            });
-        }
         let is_reviewed = inverse_source(call.op) == Some(Source::Reviewed);
         if tags::are_undoable(call.op) && !(is_reviewed && tags::is_tagger(call.op)) {
             let tagged = acted_on().filter(|at| tags::is_tagger(call.op) || is_there(at));
@@ -227,21 +215,40 @@ impl Foresight<'_> {
         (edits, None)
     }
 
+    fn reviewed_edit(&self, touch: &Touch) -> Edit {
+        let whole =
+            touch.at.filter(|_| touch.is_on_whole()).and_then(|at| self.references.get(at)?.named.named_whole());
+        let whole = whole.map(|named| Reference { named, relation: Relation::Inside }.target(Fact::NotRead));
+        let whole = whole.map(|target| Subject::of(&target, None, self.account, &self.call.region));
+        self.edit_of(whole, touch.at, Kind::Reviewed(touch.setting.clone()))
+    }
+
     fn edit(&self, at: Option<usize>, kind: Kind) -> Edit {
+        Edit { asked: Some((self.call.op.id().to_owned(), self.call.params.clone())), ..self.edit_of(None, at, kind) }
+    }
+
+    fn edit_of(&self, subject: Option<Subject>, at: Option<usize>, kind: Kind) -> Edit {
         let Self { call, account, .. } = *self;
-        let subject = at.and_then(|at| self.subjects.get(at)).cloned();
+        let subject = subject.or_else(|| self.subjects.get(at?).cloned());
         let subject = subject.unwrap_or_else(|| Subject::of_service(&call.op.service.name, account, &call.region));
         let given = at.and_then(|at| self.references.get(at)).map_or("", |it| &it.named.given);
         let setting = Setting { region: call.region.clone(), kind };
         let id = setting.id(&[given, &subject.name, &subject.arn]);
-        let asked = Some((call.op.id().to_owned(), call.params.clone()));
-        Edit { subject, setting, id, before: Entries::new(), after: None, keys: None, asked, lost: Vec::new() }
+        let (before, after, keys, asked, lost, touch) = Default::default();
+        Edit { subject, setting, id, before, after, keys, asked, lost, touch }
     }
 
     /// `is_made`: the call makes its resource, so that is not there yet.
-    async fn read(&self, reader: &impl Reader, mut edit: Edit, is_made: bool) -> (Option<Edit>, Reversal) {
-        let read = match &edit.setting.kind {
-            Kind::Fitted(fitted) => match Box::pin(fitted.read_known(reader, &self.call.region)).await {
+    async fn read(
+        &self,
+        reader: &impl Reader,
+        mut edit: Edit,
+        touch: Option<Touch>,
+        is_made: bool,
+    ) -> (Option<Edit>, Reversal) {
+        let read = match (&edit.setting.kind, &touch) {
+            (_, Some(touch)) => touch.before(reader, self.call).await,
+            (Kind::Fitted(fitted), _) => match Box::pin(fitted.read_known(reader, &self.call.region)).await {
                 Ok(Some((before, unknown))) => match fitted.reversal(self.call, &before, &unknown) {
                     // The call may make what it sets.
                     none @ Reversal { extent: Extent::None, .. } if !is_made => return (None, none),
@@ -264,36 +271,14 @@ impl Foresight<'_> {
                 return (None, Reversal { unread: error.may_pass(), ..Reversal::none(why) });
             }
         }
+        if let Some(touch) = touch {
+            return touch.foresee(reader, self.call, edit, self.is_weighed).await;
+        }
         if let Kind::Tags(_) = edit.setting.kind {
             (edit.after, edit.asked) = (Tagged::after(self.call, &edit.before), None);
         }
-        let reversal = edit.reversal();
+        let reversal = Reversal::losing(edit.lost.clone());
         (Some(edit), reversal)
-    }
-}
-
-impl Edit {
-    /// Tries each entry that it may change against one that is not the same.
-    fn reversal(&self) -> Reversal {
-        let Kind::Reviewed(_) = self.setting.kind else { return Reversal::losing(self.lost.clone()) };
-        let keys =
-            self.keys.clone().unwrap_or_else(|| self.before.keys().filter(|it| it.is_empty()).cloned().collect());
-        let faults = keys.iter().filter_map(|key| {
-            let mut changed = self.before.clone();
-            changed.insert(key.clone(), NEW.into());
-            let why = self
-                .setting
-                .calls(&changed, &self.before)
-                .err()
-                .filter(|why| self.before.contains_key(key) || !why.contains(" needs "))?;
-            Some(if key.is_empty() { why } else { format!("{key}: {why}") })
-        });
-        match Vec::from_iter(faults) {
-            faults if !faults.is_empty() && faults.len() == keys.len() => {
-                Reversal { lost: faults, ..Reversal::default() }
-            }
-            faults => Reversal::losing([self.lost.clone(), faults].concat()),
-        }
     }
 }
 
@@ -302,15 +287,28 @@ impl Edits {
         self.settings.is_empty() && self.resources.is_empty()
     }
 
-    /// For a call that has succeeded: notes what it made, and reads what it left.
-    pub async fn observe(&mut self, reader: &impl Reader, call: &Call, account: &str, made: &[Made]) {
+    /// What the answer has shown of a call that was sent without its bucket's versioning, or the like, being read.
+    pub fn answered_reversal(&self) -> Option<Reversal> {
+        Reversal::of_all(self.settings.iter().map(Edit::answered_reversal).collect::<Option<Vec<_>>>()?)
+    }
+
+    /// For a call that has succeeded: notes what it made, and takes what it left from its answer, or else reads that.
+    pub async fn observe(
+        &mut self,
+        reader: &impl Reader,
+        (call, account): (&Call, &str),
+        results: impl FnOnce() -> Option<Params>,
+        made: &[Made],
+    ) {
         self.add_made(call, account, made);
-        let settings = self.settings.iter_mut().filter(|edit| edit.after.is_none()).map(async |edit| {
-            match edit.setting.try_read(reader).await {
-                Ok(Some(seen)) => edit.observe(seen),
-                Ok(None) if edit.subject.fate == Fate::Deleted => edit.observe(Entries::new()),
-                _ => {}
-            }
+        let results = self.settings.iter().any(|edit| edit.touch.is_some()).then(results).flatten();
+        let answer = results.map(|results| Params::from_iter([("answer".to_owned(), results.into())]));
+        let unread =
+            self.settings.iter_mut().filter_map(|edit| edit.take_answer(call, answer.as_ref()).then_some(edit));
+        let settings = Vec::from_iter(unread).into_iter().map(async |edit| match edit.setting.try_read(reader).await {
+            Ok(Some(seen)) => edit.observe(seen),
+            Ok(None) if edit.subject.fate == Fate::Deleted => edit.observe(Entries::new()),
+            _ => {}
         });
         let unseen = self.resources.iter_mut().filter(|edit| !edit.is_create() || edit.lacks_state());
         let resources = unseen.take(MAX_SETTINGS).map(async |edit| {

@@ -6,10 +6,10 @@ use std::sync::{LazyLock, OnceLock};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
+use super::condition::Condition;
 use crate::catalog::{self, Op, Path, Pattern};
 use crate::recipes::format::param_test::ParamTest;
 use crate::recipes::format::resource_type::{Read, ResourceType};
-use crate::recipes::format::template::FieldTest;
 use crate::value::Value;
 use crate::wire::Params;
 
@@ -92,61 +92,134 @@ pub struct ResourceSpec {
     pub holds: BTreeMap<String, Params>,
 }
 
-/// Its templates take its names first. Those for an entry then take the item's fields, or `{item}` for a plain value.
+/// Its templates take its names first. Those for an entry then take the item's fields, and `{item}`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SettingSpec {
     /// The calls that change it.
     pub by: Vec<Changer>,
     /// The first one's `absent` means that the resource is gone, and its `empty` that there are no entries. The others
-    /// are made for each item, and add to its fields.
+    /// are made for each entry, and add to its item's fields.
     pub reads: Vec<Read>,
-    /// Where each answer, or each of its `item`s, has the entries. By default it is one.
-    pub each: Option<Path>,
-    /// Fields that an item must have, or must not.
-    pub only: FieldTest,
-    pub except: FieldTest,
-    /// What tells one entry from another. With none there is one entry.
+    /// The variable under which each answer, or each of its `item`s, has the entries. By default it is one.
+    pub each: Option<String>,
+    /// Which items count.
+    pub when: Vec<Condition>,
+    /// What tells one entry from another. With none there is one entry. Of items with one key, the last counts.
     pub key: String,
+    /// `entries.rs` says how its members `_aside` and `_exact` are compared.
     pub value: Params,
     /// Each member of `value` is an entry of its own.
     pub spread: bool,
+    pub pointer: Option<Pointer>,
+    /// Passing states, each with the one that it leads to.
+    pub means: BTreeMap<String, String>,
     /// What to put for an entry that was not there, where nothing removes one.
     pub defaults: Params,
-    /// These take `{key}` and `{value}`, and the value's members. With `spread`, one that takes `{values}` or `{keys}`
-    /// is made once for all entries, and `{all}` has the unchanged ones too.
+    /// The keys of the entries that a new resource comes with.
+    pub initial: Vec<String>,
+    /// Made for each entry that differs, removals first. A call that is the same as an earlier one is left out.
     pub put: Vec<CallSpec>,
     pub remove: Vec<CallSpec>,
     /// An entry that is there must be removed before another is put in its place.
     pub replaced: bool,
+    pub puts_first: bool,
     /// It must be put back before its resource can be deleted.
     pub attached: bool,
 }
 
-/// Its templates take the call's parameters.
-#[derive(Default, Deserialize)]
+/// One more entry, whose value is the key of the item that passes `when`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pointer {
+    pub key: String,
+    pub when: Vec<Condition>,
+    /// It is of the entry that hides the others, and the resource's other settings are that entry's. It is never put
+    /// back, and once somebody else has moved it nothing is.
+    #[serde(default)]
+    pub is_newest: bool,
+}
+
+/// Its templates take the call's parameters, and `{target}`.
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Changer {
     pub operations: Vec<String>,
-    pub when: Option<ParamTest>,
-    pub unless: Option<ParamTest>,
-    /// The call changes one setting for each item here. Templates take its fields too, or `{item}`.
-    pub each: Option<Path>,
+    pub when: Vec<Condition>,
+    /// The type of the targets whose setting it changes. By default it is the first one that is acted on.
+    pub on: Option<String>,
+    /// The setting is listed under the whole that its target is a part of.
+    pub on_whole: bool,
+    /// The call changes one setting for each item of this variable. Templates take its fields too, and `{item}`.
+    pub each: Option<String>,
+    /// Gives templates `{found}`: its first item that passes `found`.
+    pub finds: Option<Read>,
+    pub found: Vec<Condition>,
     pub names: Params,
-    /// The keys of the only entries that it can change: a list, or a map that has them.
+    /// The keys of the only entries that it can change: one, a map that has them, or a list of those.
     pub keys: Option<Value>,
-    /// What putting it back does not restore.
-    pub lost: Option<String>,
+    /// Each of the call's members but these is such a key too.
+    pub members_but: Option<Vec<String>>,
+    /// It may make its resource, which an undo then deletes. Otherwise the setting stands for whatever it makes.
+    pub makes: bool,
+    /// In place of the read before it.
+    pub replaces: Option<Replaces>,
+    /// In place of the read after it: it removes the entries under `keys`, or else all,
+    pub removes: bool,
+    /// or it leaves these,
+    pub leaves: Vec<Leaf>,
+    /// or these, whose templates take `{answer}` too.
+    pub answers: Vec<Leaf>,
+    /// Reads for `losses` alone, which take their fields as `{asked}`. They are made only for a card or a rule.
+    pub asks: Vec<Read>,
+    pub losses: Vec<Loss>,
+}
+
+/// An entry whose value is not read, so that it cannot be put back.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replaces {
+    pub key: String,
+    /// Says by `absent` that it is not there. It should be one that the rules need anyway.
+    pub read: Option<Read>,
+}
+
+/// An entry as a call leaves it. With no `value` it is removed.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Leaf {
+    /// One for each item here that has no other value under one of the setting's names.
+    pub each: Option<Path>,
+    pub when: Vec<Condition>,
+    /// By default, the setting's.
+    pub key: Option<String>,
+    pub value: Option<Value>,
+    /// In place of `value`: the setting's own, for an item that is as its read gives one.
+    pub is_as_read: bool,
+}
+
+/// What putting it back does not restore. Its conditions take `{old}` too: the one entry, or else all.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Loss {
+    pub why: String,
+    #[serde(default)]
+    pub when: Vec<Condition>,
+    /// Nothing is put back.
+    #[serde(default)]
+    pub is_total: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CallSpec {
+    /// With none, it says that the entry needs no call of its own.
     pub call: String,
-    /// A member whose template cannot be filled is left out, as is one that the operation lacks. `"..."` adds a map's.
+    /// A member whose template cannot be filled is left out, as is one that the operation lacks. `"..."` adds a map's others.
     pub with: Params,
-    pub only: FieldTest,
-    pub except: FieldTest,
+    pub when: Vec<Condition>,
+    /// It is made only if none before it is.
+    pub otherwise: bool,
 }
 
 pub fn inverses(service: &str) -> &'static Inverses {
@@ -159,9 +232,36 @@ pub fn inverses(service: &str) -> &'static Inverses {
 
 pub fn load(service: &str) -> Result<Inverses, String> {
     let text = FILES.get_file(format!("{service}.toml")).and_then(|file| file.contents_utf8());
-    let mut inverses: Inverses = toml::from_str(text.unwrap_or_default()).map_err(|error| error.to_string())?;
-    inverses.settings.values_mut().flat_map(|it| &mut it.reads).try_for_each(|read| read.link(service))?;
+    let mut file: toml::Table = toml::from_str(text.unwrap_or_default()).map_err(|error| error.to_string())?;
+    file.get_mut("settings").and_then(toml::Value::as_table_mut).map_or(Ok(()), inherit)?;
+    let mut inverses: Inverses = file.try_into().map_err(|error| error.to_string())?;
+    for SettingSpec { by, reads, .. } in inverses.settings.values_mut() {
+        let changers = by.iter_mut().flat_map(|Changer { finds, replaces, asks, .. }| {
+            asks.iter_mut().chain(finds).chain(replaces.iter_mut().flat_map(|it| &mut it.read))
+        });
+        reads.iter_mut().chain(changers).try_for_each(|read| read.link(service))?;
+    }
     Ok(inverses)
+}
+
+/// A setting that is `like` another has all of that one's keys but `by`. Its own lists and maps add to that one's.
+fn inherit(settings: &mut toml::Table) -> Result<(), String> {
+    let written = settings.clone();
+    for setting in settings.iter_mut().filter_map(|(_, setting)| setting.as_table_mut()) {
+        let Some(like) = setting.remove("like") else { continue };
+        let base = like.as_str().and_then(|name| written.get(name)?.as_table());
+        let mut all = base.cloned().ok_or_else(|| format!("there is no setting {like}"))?;
+        all.remove("by");
+        for (key, own) in std::mem::take(setting) {
+            match (all.get_mut(&key), own) {
+                (Some(toml::Value::Array(items)), toml::Value::Array(more)) => items.extend(more),
+                (Some(toml::Value::Table(members)), toml::Value::Table(more)) => members.extend(more),
+                (_, own) => drop(all.insert(key, own)),
+            }
+        }
+        *setting = all;
+    }
+    Ok(())
 }
 
 pub fn resource_spec(kind: &ResourceType) -> Option<&'static ResourceSpec> {

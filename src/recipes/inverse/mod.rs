@@ -4,6 +4,7 @@
 //! and can give the calls that lead from one such map to another. Start at `foresee.rs`.
 
 pub mod aws_backup;
+mod condition;
 mod creates;
 mod deleter;
 mod edit;
@@ -23,10 +24,11 @@ mod tags;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod touch;
 
 pub use creates::may_make_undoable;
 pub use edit::Edit;
-pub use entries::{Entries, differing, same};
+pub use entries::{Entries, UNREAD as UNREAD_ENTRY, differing, same};
 pub use foresee::{Edits, Source as InverseSource, foresee, inverse_source, may_leave_edits};
 pub use format::COMMON as UNDO_CONVENTIONS;
 pub use resource::{Presence, ResourceEdit};

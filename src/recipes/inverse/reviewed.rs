@@ -1,18 +1,20 @@
-//! A setting that `catalog/inverses` describes.
+//! A setting that `catalog/inverses` describes: how it is read, and the calls that put it back.
 
+use futures_util::future::try_join_all;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::entries::{Entries, differing};
-use super::fill::{self, fields_of, is_wanted, variables};
-use super::format::{CallSpec, Changer, SettingSpec, inverses};
+use super::condition::all_hold;
+use super::entries::{ASIDE, Entries, UNREAD, differing};
+use super::fill::{self, fields_of, layer, variables};
+use super::format::{CallSpec, SettingSpec, inverses};
 use crate::catalog::Op;
-use crate::recipes::format::template;
+use crate::recipes::format::template::{self, Variables};
 use crate::recipes::lookup::failure::Failure;
 use crate::recipes::lookup::reads::LookupRunner;
 use crate::recipes::reader::Reader;
-use crate::text::unquoted;
 use crate::value::Value;
-use crate::wire::{Call, Params};
+use crate::wire::Params;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reviewed {
@@ -21,42 +23,9 @@ pub struct Reviewed {
     pub names: Params,
 }
 
-/// A setting that a call changes.
-pub struct Touched {
-    pub setting: Reviewed,
-    pub keys: Option<Vec<String>>,
-    pub lost: Option<&'static str>,
-}
-
 const UNKNOWN: &str = "this version of Countersign no longer knows the setting";
-
-pub fn changers(op: Op) -> impl Iterator<Item = (&'static str, &'static Changer)> {
-    let settings = inverses(&op.service.name).settings.iter();
-    let all = settings.flat_map(|(name, setting)| setting.by.iter().map(move |by| (name.as_str(), by)));
-    all.filter(move |(_, by)| by.operations.contains(&op.model.name))
-}
-
-pub fn touched(call: &Call) -> Vec<Touched> {
-    let params = &call.params;
-    let applies = |by: &Changer| {
-        by.when.as_ref().is_none_or(|it| it.holds(params)) && !by.unless.as_ref().is_some_and(|it| it.holds(params))
-    };
-    let each = changers(call.op).filter(|(_, by)| applies(by)).flat_map(|(name, by)| {
-        let items = by.each.as_ref().map(|each| each.values(params).into_iter().map(fields_of).collect());
-        items.unwrap_or_else(|| vec![Params::new()]).into_iter().map(move |item| {
-            let layers = [&item, params];
-            let variables = variables(&layers);
-            let keys = by.keys.as_ref().map(|keys| match fill::value(keys, &variables) {
-                Some(Value::Object(map)) => map.keys().cloned().collect(),
-                Some(Value::Array(keys)) => keys.iter().map(|key| unquoted(key).into()).collect(),
-                key => key.iter().map(|key| unquoted(key).into()).collect(),
-            });
-            let (service, names) = (call.op.service.name.clone(), fill::params(&by.names, &variables));
-            Touched { setting: Reviewed { service, name: name.into(), names }, keys, lost: by.lost.as_deref() }
-        })
-    });
-    each.collect()
-}
+const NO_PUT: &str = "no call puts back what was there";
+const NO_REMOVAL: &str = "no call removes it again";
 
 impl Reviewed {
     pub fn spec(&self) -> Option<&'static SettingSpec> {
@@ -69,35 +38,28 @@ impl Reviewed {
         let (lookups, mut entries) = (LookupRunner::new(reader), Entries::new());
         let params = fill::params(&first.with, &variables(&[&self.names]));
         let Some(pages) = lookups.ask(first, region, params).await? else { return Ok(None) };
-        let items: Vec<Params> = match &spec.each {
-            Some(each) => pages.iter().flat_map(|page| each.values(page)).map(fields_of).collect(),
-            None => pages,
-        };
-        for mut item in items {
-            if !self.wants(spec, &item) {
-                continue;
-            }
-            for read in further {
-                let params = fill::params(&read.with, &variables(&[&self.names, &item]));
-                item.extend(lookups.ask(read, region, params).await?.into_iter().flatten().flatten());
-            }
+        let named = layer([("names", Some(self.names.clone().into()))]);
+        for (key, mut item) in keyed(spec, &pages, &named) {
+            let reads = further
+                .iter()
+                .map(|read| lookups.ask(read, region, fill::params(&read.with, &variables(&[&self.names, &item]))));
+            item.extend(try_join_all(reads).await?.into_iter().flatten().flatten().flatten());
             let layers = [&item, &self.names];
-            let (value, key) = (fill::params(&spec.value, &variables(&layers)), &spec.key);
-            match template::text(key, &variables(&layers)) {
-                _ if spec.spread => entries.extend(value),
-                Some(key) if !value.is_empty() || spec.value.is_empty() => drop(entries.insert(key, value.into())),
-                _ => {}
+            if let Some(pointer) = spec.pointer.as_ref().filter(|it| all_hold(&it.when, &variables(&layers))) {
+                entries.insert(pointer.key.clone(), key.as_str().into());
+            }
+            match spec.value_of(&variables(&layers)) {
+                value if spec.spread => entries.extend(value),
+                value if value.is_empty() && !spec.value.is_empty() => {}
+                value => drop(entries.insert(key, value.into())),
             }
         }
         Ok(Some(entries))
     }
 
-    /// A test is of the item's fields, against templates over the names.
-    fn wants(&self, spec: &SettingSpec, item: &Params) -> bool {
-        let named = Params::from_iter([("names".to_owned(), self.names.clone().into())]);
-        is_wanted(&spec.only, &spec.except, &variables(&[item, &named]))
-    }
-
+    /// An entry's calls take its `{key}`, its `{value}` and that one's members, `{now}`, and the members in which that
+    /// `{differs}`. Of all entries they take the wanted ones as `{all}`, the `{present}` ones, the keys of the `{changed}`
+    /// ones, and the `{values}` that are put or removed together.
     pub fn calls(&self, now: &Entries, wanted: &Entries) -> Result<Vec<(Op, Params)>, String> {
         let spec = self.spec().ok_or(UNKNOWN)?;
         let (mut removed, mut put) = (Entries::new(), Entries::new());
@@ -108,35 +70,80 @@ impl Reviewed {
             }
             put.extend(value.map(|value| (key.clone(), value.clone())));
         }
-        let removals = self.fill(&spec.remove, &removed, wanted, "no call removes it again")?;
-        Ok([removals, self.fill(&spec.put, &put, wanted, "no call puts back what was there")?].concat())
-    }
-
-    fn fill(
-        &self,
-        specs: &[CallSpec],
-        entries: &Entries,
-        all: &Entries,
-        none: &str,
-    ) -> Result<Vec<(Op, Params)>, String> {
-        let keys = Value::from_iter(entries.keys().map(String::as_str));
-        let together = [("values", entries.clone().into()), ("keys", keys), ("all", all.clone().into())];
-        let together = Params::from_iter(together.map(|(name, value)| (name.to_owned(), value)));
+        if put.values().any(|value| *value == UNREAD) {
+            return Err(NO_PUT.into());
+        }
+        let changed = Value::from_iter(removed.keys().chain(put.keys()).map(String::as_str));
+        let [all, present] = [wanted, now].map(|entries| Some(entries.clone().into()));
+        let mut together = layer([("all", all), ("present", present), ("changed", Some(changed))]);
+        let mut rounds = [(&spec.remove, removed, NO_REMOVAL), (&spec.put, put, NO_PUT)];
+        if spec.puts_first {
+            rounds.reverse();
+        }
         let mut calls = Vec::new();
-        for (key, value) in entries {
-            let own = Params::from_iter([("key".to_owned(), key.as_str().into()), ("value".to_owned(), value.clone())]);
-            let layers = [&own, &together, &self.names, &fields_of(value)];
-            let filled = specs.iter().filter_map(|spec| spec.fill(&self.service, &variables(&layers)));
-            let filled = filled.collect::<Result<Vec<_>, _>>()?;
-            if filled.is_empty() {
-                return Err(none.into());
-            }
-            for call in filled {
-                if !calls.contains(&call) {
-                    calls.push(call);
+        for (specs, entries, none) in rounds {
+            together.insert("values".into(), entries.clone().into());
+            for (key, value) in &entries {
+                let own = entry_layer(key, value, now.get(key));
+                let layers = [&own, &together, &self.names, &fields_of(value)];
+                for call in self.fill(specs, &variables(&layers))?.ok_or(none)? {
+                    if !calls.contains(&call) {
+                        calls.push(call);
+                    }
                 }
             }
         }
         Ok(calls)
     }
+
+    /// `None` if none of them is for this entry.
+    fn fill(&self, specs: &[CallSpec], variables: Variables<'_>) -> Result<Option<Vec<(Op, Params)>>, String> {
+        let mut calls = None::<Vec<_>>;
+        for spec in specs {
+            if all_hold(&spec.when, variables) && !(spec.otherwise && calls.is_some()) {
+                let call = Some(spec).filter(|it| !it.call.is_empty()).and_then(|it| it.fill(&self.service, variables));
+                calls.get_or_insert_default().extend(call.transpose()?);
+            }
+        }
+        Ok(calls)
+    }
+}
+
+impl SettingSpec {
+    /// AWS lists empty lists that its setters refuse.
+    pub(super) fn value_of(&self, variables: Variables<'_>) -> Params {
+        let mut value = fill::params(&self.value, variables);
+        value.retain(|_, member| {
+            if let Some(meant) = member.as_str().and_then(|state| self.means.get(state)) {
+                *member = meant.as_str().into();
+            }
+            member.as_array().is_none_or(|items| !items.is_empty())
+        });
+        value
+    }
+}
+
+/// The items that count, by their keys. Conditions take the fields of what an item is in too.
+fn keyed(spec: &SettingSpec, pages: &[Params], named: &Params) -> IndexMap<String, Params> {
+    let keyed = pages.iter().flat_map(|page| {
+        let items = spec.each.as_ref().map_or_else(|| vec![page.clone()], |it| fill::items(it, &variables(&[page])));
+        items.into_iter().filter_map(move |item| {
+            let key = template::text(&spec.key, &variables(&[&item]))?;
+            let counts = all_hold(&spec.when, &variables(&[&item, named, page]));
+            counts.then_some((key, item))
+        })
+    });
+    keyed.collect()
+}
+
+fn entry_layer(key: &str, value: &Value, now: Option<&Value>) -> Params {
+    let [value, compared] = [Some(value), now].map(|it| it.cloned().map(without_aside));
+    let members = value.as_ref().and_then(Value::as_object).zip(compared.as_ref().and_then(Value::as_object));
+    let differs = members.map(|(one, other)| differing(one, other).cloned().collect());
+    layer([("key", Some(key.into())), ("value", value), ("now", now.cloned()), ("differs", differs)])
+}
+
+fn without_aside(mut value: Value) -> Value {
+    value.as_object_mut().and_then(|members| members.remove(ASIDE));
+    value
 }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::entries::Entries;
+use super::entries::{Entries, exact};
 use super::fitted::Fitted;
-use super::format::COMMON;
+use super::format::{COMMON, SettingSpec};
 use super::reviewed::Reviewed;
 use super::tags::Tagged;
 use crate::facts::{Difference, Differences};
@@ -55,9 +55,36 @@ impl Setting {
 
     /// Whether an entry reads as it will once `wanted` has been put back. What cannot be removed gets its default.
     pub fn shows(&self, key: &str, now: Option<&Value>, wanted: Option<&Value>) -> bool {
-        let default =
-            if let Kind::Reviewed(it) = &self.kind { it.spec().and_then(|it| it.defaults.get(key)) } else { None };
+        let default = self.spec().and_then(|it| it.defaults.get(key));
         super::entries::same(key, now.or(default), wanted.or(default))
+    }
+
+    /// Whether a new resource comes with this entry.
+    pub fn is_initial(&self, key: &str) -> bool {
+        self.spec().is_some_and(|spec| spec.initial.iter().any(|initial| initial == key))
+    }
+
+    /// For a setting whose entries hide one another, as an object's versions do: the entry that names the newest.
+    pub fn newest(&self) -> Option<&'static str> {
+        self.spec()?.pointer.as_ref().filter(|it| it.is_newest).map(|it| &*it.key)
+    }
+
+    /// Whether both are of one thing, such as an object's current version.
+    pub fn is_named_as(&self, other: &Self) -> bool {
+        self.names() == other.names()
+    }
+
+    pub fn plain_names(&self) -> impl Iterator<Item = &str> {
+        self.names().values().filter_map(Value::as_str)
+    }
+
+    /// What an entry is called among all of its resource's.
+    pub fn listed_as(&self, key: &str) -> String {
+        if key.is_empty() { self.title() } else { key.into() }
+    }
+
+    fn spec(&self) -> Option<&'static SettingSpec> {
+        if let Kind::Reviewed(it) = &self.kind { it.spec() } else { None }
     }
 
     /// `bucket policy`, or `tags`.
@@ -75,7 +102,7 @@ impl Setting {
     /// Whether this entry must be put back before its resource can be deleted.
     pub fn is_attached(&self, key: &str) -> bool {
         match &self.kind {
-            Kind::Reviewed(it) if it.spec().is_some_and(|spec| spec.attached) => true,
+            _ if self.spec().is_some_and(|spec| spec.attached) => true,
             Kind::Tags(_) => false,
             _ => COMMON.guarding.is_match(key),
         }
@@ -84,7 +111,7 @@ impl Setting {
     /// What it is called beside its resource. `spellings` are those of the resource's own name.
     pub(super) fn id(&self, spellings: &[&str]) -> String {
         let others = self.names().values().filter(|value| !spellings.contains(&&*unquoted(value)));
-        let mut others = Vec::from_iter(others.map(Value::to_string));
+        let mut others = Vec::from_iter(others.map(|value| exact("", value)));
         others.sort();
         format!("{} {}", self.title(), others.join(" "))
     }

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use crate::recipes::format::embedded;
 use crate::recipes::format::resource_type::Read;
-use crate::recipes::format::template::{self, FieldTest};
-use crate::recipes::inverse::fill::{self, is_wanted, variables};
+use crate::recipes::format::template::{self, FieldTest, Variables};
+use crate::recipes::inverse::fill::{self, variables};
 use crate::recipes::inverse::format::CallSpec;
 use crate::recipes::lookup::failure::Failure;
 use crate::recipes::lookup::reads::LookupRunner;
@@ -146,6 +146,12 @@ fn without_blanks(fields: Params) -> Params {
         Some((name, value))
     });
     kept.collect()
+}
+
+/// Whether the fields pass `only`, and none passes its part of `except`.
+pub fn is_wanted(only: &FieldTest, except: &FieldTest, variables: Variables<'_>) -> bool {
+    let passes = |test: &FieldTest| template::passes(test, variables, variables) == Some(true);
+    passes(only) && !except.iter().any(|(label, values)| passes(&[(label.clone(), values.clone())].into()))
 }
 
 #[cfg(test)]

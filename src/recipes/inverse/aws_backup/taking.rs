@@ -1,13 +1,14 @@
 //! Whether a backup can be offered, the call that takes it, and the reads that follow it.
 
-use super::format::{BackupSpec, SPECS, Seen, service_of, spec};
+use super::format::{BackupSpec, SPECS, Seen, is_wanted, service_of, spec};
 use super::recovery::Recovery;
 use crate::catalog::Op;
 use crate::facts::{BackupOffer, Facts, Mark, Reversal};
 use crate::recipes::format::embedded;
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::template;
-use crate::recipes::inverse::fill::{self, is_wanted, variables};
+use crate::recipes::inverse::condition::all_hold;
+use crate::recipes::inverse::fill::{self, variables};
 use crate::recipes::inverse::format::CallSpec;
 use crate::recipes::inverse::subject::Subject;
 use crate::recipes::lookup::failure::Failure;
@@ -103,7 +104,7 @@ impl Taking<'_> {
         let mut calls = each.collect::<Result<Vec<_>, _>>()?;
         let layers = [&fields];
         let variables = variables(&layers);
-        let also = spec.restore_also.iter().filter(|it| is_wanted(&it.only, &it.except, &variables));
+        let also = spec.restore_also.iter().filter(|it| all_hold(&it.when, &variables));
         let also = Vec::from_iter(also.flat_map(|it| fill::params(&it.with, &variables)));
         calls.first_mut().into_iter().for_each(|first| first.params.extend(also.clone()));
         Ok((Recovery::new(self.offer, names, calls), is_busy))
