@@ -209,6 +209,27 @@ def test_a_new_resource_is_still_there_after_a_purge_or_the_delete_of_a_version(
     assert queues(direct, name) == 0
 
 
+def test_a_delete_that_was_undone_is_not_listed_and_its_create_is_again(gateway, direct, name):
+    ssm = client(gateway.env(), "ssm")
+    ssm.put_parameter(Name=name, Value="a", Type="String")
+    deletion = action_of(ssm.delete_parameter(Name=name))
+    assert outline(gateway) == []
+    undo(gateway, deletion)
+    assert outline(gateway) == [("created", name)]
+
+
+def test_a_new_object_is_created_and_folds_away_and_one_that_was_there_does_not(gateway, direct, bucket):
+    s3 = client(gateway.env(), "s3")
+    for key in ("replaced", "lost"):
+        direct("s3").put_object(Bucket=bucket, Key=key, Body=b"old")
+    for key in ("new", "brief", "replaced", "lost"):
+        s3.put_object(Bucket=bucket, Key=key, Body=b"new")
+    for key in ("brief", "lost"):
+        s3.delete_object(Bucket=bucket, Key=key)
+    listed = [(each["change"], each["name"].partition("/")[2], each["undo"]["extent"]) for each in resources(gateway)]
+    assert listed == [("created", "new", "whole"), ("changed", "replaced", "none"), ("deleted", "lost", "none")]
+
+
 def test_unknown_outcomes_and_code_that_was_run_are_listed_as_such(gateway, sqs, direct, relay, queue, name):
     make_function(direct, name)
     relay.on("POST */invocations", answer(200, "{}"), 2)

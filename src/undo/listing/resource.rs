@@ -9,7 +9,7 @@ use super::format::{Asked, Authority, Later, Resource, Setting};
 use super::{cost, members};
 use crate::action::changes::ChangeRecord;
 use crate::facts::{Reversal, STACK};
-use crate::recipes::{Fate, Masks};
+use crate::recipes::{Edit, Fate, Masks};
 use crate::undo::chain::{self, Chain};
 use crate::undo::net::Net;
 use crate::undo::selector::Recorded;
@@ -26,10 +26,15 @@ pub struct Differing<'a> {
 pub type Undeletable<'a> = HashMap<&'a str, Option<String>>;
 
 impl<'a> Differing<'a> {
-    /// `None` if it was set and set back, or has been put back.
-    pub fn new(net: Net<'a>, recorded: &'a [Recorded]) -> Option<Self> {
+    /// `None` if it was set and set back, or uploaded and deleted again, or has been put back.
+    pub fn new(mut net: Net<'a>, recorded: &'a [Recorded]) -> Option<Self> {
         let chains = Vec::from_iter(net.settings.values().map(|edits| chain::fold(edits, None)));
         let differs = net.fate != Fate::Changed || !net.irreversible.is_empty() || chains.iter().any(differs);
+        match net.fate {
+            Fate::Changed if is_new_object(&net) => net.fate = Fate::Created,
+            Fate::Deleted if is_new_object(&net) => return None,
+            _ => {}
+        }
         differs.then_some(Self { net, recorded, chains })
     }
 
@@ -85,6 +90,13 @@ impl<'a> Differing<'a> {
         let (Net { subject, fate, settings, looks, irreversible, .. }, mut omitted) = (&self.net, 0);
         for (edits, chain) in settings.values().zip(&self.chains).filter(|_| *fate != Fate::Deleted) {
             let Some(setting) = edits.last().map(|it| &it.edit.setting) else { continue };
+            // The ids of an object's versions would tell a reader nothing.
+            if setting.newest().is_some() {
+                let calls = edits.iter().filter_map(|it| self.record(&it.call)).filter(|_| *fate == Fate::Changed);
+                let operations = calls.map(|record| record.origin.operation.clone());
+                resource.changed_by = distinct(resource.changed_by.drain(..).chain(operations));
+                continue;
+            }
             let title = setting.title();
             for (key, entry) in chain.entries.iter().filter(|(key, entry)| entry.is_changed(key)) {
                 if resource.differences.len() >= limit {
@@ -143,6 +155,17 @@ impl<'a> Differing<'a> {
         let each = edited.map(|it| foreseen(&it.call).unwrap_or(Reversal::WHOLE));
         Reversal::of_all(each.chain(irreversible.iter().map(failure))).unwrap_or_default()
     }
+}
+
+/// An upload is kept as a change to its object's versions. Before the first of these calls, it had none.
+fn is_new_object(net: &Net<'_>) -> bool {
+    let is_versions = |edit: &Edit| edit.setting.newest().is_some();
+    let mut edits = net.settings.values().flatten().filter(|it| is_versions(it.edit) && !it.edit.is_void());
+    edits.next().is_some_and(|first| {
+        net.calls.first() == Some(&first.call)
+            && first.edit.before.is_empty()
+            && first.edit.subject.fate == Fate::Changed
+    })
 }
 
 fn differs(chain: &Chain) -> bool {

@@ -102,12 +102,11 @@ impl Selection {
     fn resources(&self, length: Length, masks: &dyn Masks) -> Vec<Resource> {
         let (mut groups, mut undeletable) = (IndexMap::<_, Vec<_>>::new(), Undeletable::new());
         for (at, net) in net(&self.recorded).into_iter().enumerate() {
-            let (subject, fate) = (net.subject, net.fate);
+            let Some(differing) = Differing::new(net, &self.recorded) else { continue };
+            let (subject, fate) = (differing.net.subject, differing.net.fate);
             let whole = subject.whole.as_deref().filter(|_| length == Length::Brief);
             let key = whole.map(|whole| (whole, &*subject.kind, fate as u8)).ok_or(at);
-            if let Some(differing) = Differing::new(net, &self.recorded) {
-                groups.entry(key).or_default().push(differing);
-            }
+            groups.entry(key).or_default().push(differing);
         }
         let (rows, mut all) = (if length == Length::Brief { BRIEF_ROWS } else { usize::MAX }, Vec::new());
         for group in groups.into_values() {
