@@ -192,3 +192,25 @@ class Service(Kind):
 
     def intrusions(self, name: str) -> list[Change]:
         return [change("update_service", cluster=name, service=name, desiredCount=77)]
+
+
+class Databases(Kind):
+    service = "rds"
+    emulator = "moto"
+
+    def make(self) -> None:
+        login = {"MasterUsername": "owner", "MasterUserPassword": "not-a-real-one"}
+        self.aws.create_db_cluster(DBClusterIdentifier=self.name, Engine="aurora-postgresql", **login)
+        size = {"DBInstanceClass": "db.t3.micro", "AllocatedStorage": 20}
+        self.aws.create_db_instance(DBInstanceIdentifier=self.name, Engine="postgres", **size, **login)
+
+    def state(self) -> State:
+        (cluster,) = self.aws.describe_db_clusters(DBClusterIdentifier=self.name)["DBClusters"]
+        (instance,) = self.aws.describe_db_instances(DBInstanceIdentifier=self.name)["DBInstances"]
+        return pick(cluster, "Status") | pick(instance, "DBInstanceStatus")
+
+    def changes(self, name: str, n: int) -> list[Change]:
+        return [
+            change("stop_db_cluster", DBClusterIdentifier=name),
+            change("stop_db_instance", DBInstanceIdentifier=name),
+        ]
