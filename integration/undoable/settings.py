@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .kind import NONE, PART, Change, Kind, State, change, keyed, pick, tags
+from .kind import NONE, PART, WHOLE, Change, Kind, State, alone, change, keyed, pick, tags
 
 
 class Parameter(Kind):
@@ -55,7 +55,8 @@ class Secret(Kind):
         moving = {"MoveToVersionId": stages["AWSPREVIOUS"], "RemoveFromVersionId": stages["AWSCURRENT"]}
         return [
             change("put_secret_value", SecretId=name, SecretString=f"v{n}"),
-            change("put_secret_value", SecretId=name, SecretString=f"v{n}", VersionStages=["AWSPENDING"]),
+            # A second one would leave the label on two of MiniStack's versions.
+            alone("put_secret_value", WHOLE, SecretId=name, SecretString=f"v{n}", VersionStages=["AWSPENDING"]),
             change("update_secret", SecretId=name, SecretString=f"v{n}", Description=f"d{n}"),
             change("update_secret_version_stage", SecretId=name, VersionStage="AWSCURRENT", **moving),
             change("delete_secret", SecretId=name, RecoveryWindowInDays=7),
