@@ -14,6 +14,7 @@ from harness.sdk import attempt, client
 RULES = '@id("everything") @accept("passes-role, external-trust") permit (principal, action, resource);'
 ACCOUNT = "123456789012"
 ROLE = f"arn:aws:iam::{ACCOUNT}:role/service"
+MACHINE = {"ImageId": "ami-12345678", "InstanceType": "t3.micro"}
 CASES = []
 
 
@@ -163,6 +164,29 @@ def a_group_is_part_of_its_namespace(aws, name, tags):
     arn = f"arn:aws:quicksight:us-east-1:{ACCOUNT}:namespace/{name}"
     aws("quicksight").tag_resource(ResourceArn=arn, Tags=pairs(tags))
     return "quicksight", "create_group", {"AwsAccountId": ACCOUNT, "Namespace": name, "GroupName": "readers"}
+
+
+@case
+def a_fleet_takes_its_instances_with_it(aws, name, tags):
+    ec2 = aws("ec2")
+    ec2.create_launch_template(LaunchTemplateName=name, LaunchTemplateData=MACHINE)
+    configs = [{"LaunchTemplateSpecification": {"LaunchTemplateName": name, "Version": "1"}}]
+    capacity = {"TotalTargetCapacity": 1, "OnDemandTargetCapacity": 1, "DefaultTargetCapacityType": "on-demand"}
+    fleet = ec2.create_fleet(LaunchTemplateConfigs=configs, TargetCapacitySpecification=capacity)["FleetId"]
+    (instance,) = ec2.describe_fleet_instances(FleetId=fleet)["ActiveInstances"]
+    ec2.create_tags(Resources=[instance["InstanceId"]], Tags=pairs(tags))
+    return "ec2", "delete_fleets", {"FleetIds": [fleet], "TerminateInstances": True}
+
+
+@case
+def so_does_a_spot_fleet(aws, name, tags):
+    ec2 = aws("ec2")
+    config = {"IamFleetRole": ROLE, "TargetCapacity": 1, "SpotPrice": "0.1", "AllocationStrategy": "lowestPrice"}
+    config |= {"LaunchSpecifications": [MACHINE]}
+    fleet = ec2.request_spot_fleet(SpotFleetRequestConfig=config)["SpotFleetRequestId"]
+    (instance,) = ec2.describe_spot_fleet_instances(SpotFleetRequestId=fleet)["ActiveInstances"]
+    ec2.create_tags(Resources=[instance["InstanceId"]], Tags=pairs(tags))
+    return "ec2", "cancel_spot_fleet_requests", {"SpotFleetRequestIds": [fleet], "TerminateInstances": True}
 
 
 @on_moto
