@@ -175,3 +175,9 @@ def test_tagging_a_new_resource_by_another_name_is_the_agents_own_change(gateway
         direct("efs").tag_resource(ResourceId=own["FileSystemId"], Tags=[{"Key": "owner", "Value": "b"}])
     undo(gateway)
     assert (own["FileSystemId"] in str(direct("efs").describe_file_systems())) == is_touched
+
+
+def test_what_aws_cannot_delete_at_once_is_deprecated(gateway, through, direct, name):
+    assert reversal(gateway, through("iot").create_thing_type(thingTypeName=name))[0] == "part"
+    assert undo(gateway)["state"] == "SUCCEEDED"
+    assert direct("iot").describe_thing_type(thingTypeName=name)["thingTypeMetadata"]["deprecated"]

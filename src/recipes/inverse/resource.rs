@@ -83,11 +83,15 @@ impl ResourceEdit {
         });
     }
 
-    /// With the reads that the rules need anyway.
+    /// With the reads that the rules need anyway. Those leave out a part that has no tags of its own.
     pub(super) async fn glance(&self, reader: &impl Reader, call: &Call) -> Option<Snapshot> {
-        let target = glance(reader, call, self.named.place(), &[self.named.reference()]).await.pop()?;
-        let Fact::Found(found) = &target.fact else { return None };
-        Some(Snapshot::of(embedded::kind("", &target.kind), found))
+        let (place, references) = (self.named.place(), [self.named.reference()]);
+        let target = match self.named.parsed().real_kind().is_plain_part() {
+            true => look_again(reader, call, place, &references).await.pop()?,
+            false => glance(reader, call, place, &references).await.pop()?,
+        };
+        let (kind, Fact::Found(found)) = (embedded::kind("", &target.kind), &target.fact) else { return None };
+        (!kind.is_plain_part() || exists(kind, &target) == Some(true)).then(|| Snapshot::of(kind, found))
     }
 
     pub async fn presence(&self, reader: &impl Reader) -> Result<Presence, String> {
