@@ -80,7 +80,9 @@ impl Facts {
         let steps = (self.steps != approved.steps)
             .then(|| Comparison::Changed("what is known of its steps has changed".into()));
         let reversals = self.reversal.iter().zip(&approved.reversal).filter(|(now, then)| now.extent < then.extent);
-        let reversal = reversals.map(|(now, _)| match now.unread {
+        // A target that could not be read says which lookup failed.
+        let is_told = each.clone().any(|it| matches!(it, Comparison::Unread(_)));
+        let reversal = reversals.filter(move |(now, _)| !(now.unread && is_told)).map(|(now, _)| match now.unread {
             true => Comparison::Unread("what would undo it could not be read again".into()),
             false => Comparison::Changed(format!("it now {now}")),
         });
