@@ -191,7 +191,8 @@ def test_the_rules_and_the_protection_hold_for_an_undo(gateway, sqs, direct, rel
     set_timeout(sqs, queue, 60)
     gateway.reload(EVERYTHING + forbid("sqs:UntagQueue"))
     card = propose_undo(gateway)
-    assert ["the rules forbid" in why for why in left_out(card).values()] == [True, True]
+    forbidden, protected = left_out(card).values()
+    assert ("the rules forbid" in forbidden, "it protects its resource" in protected) == (True, True)
     gateway.reload(EVERYTHING + forbid("sqs:SetQueueAttributes"))
     ended = carry_out(gateway, card)
     assert (ended["state"], len(relay.changes()), gateway.holds()) == ("FAILED", 3, [])

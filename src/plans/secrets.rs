@@ -86,6 +86,21 @@ impl Plan {
         }
     }
 
+    /// One with no steps, which only masks.
+    pub fn hiding<'a>(sensitive: impl Iterator<Item = &'a String>) -> Self {
+        Self { sensitive: sensitive.cloned().collect(), ..Self::default() }
+    }
+
+    /// What is masked of `text`, in each spelling that it has.
+    pub fn sensitive_in(&self, text: &str) -> Vec<String> {
+        let found = std::cell::RefCell::new(Vec::new());
+        self.masked(text, |secret| {
+            found.borrow_mut().extend(canonical(secret).into_iter().chain([secret.to_owned()]));
+            String::new()
+        });
+        found.into_inner()
+    }
+
     /// The longest sensitive value that `text` starts with, unless that is short.
     fn sensitive_start(&self, mut text: &str) -> Option<&str> {
         while text.len() >= SHORT {

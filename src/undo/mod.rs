@@ -7,11 +7,13 @@ mod chain;
 mod drift;
 pub mod listing;
 mod net;
+mod obstacles;
 mod planner;
 mod recovering;
 mod selector;
 mod step;
 
+pub use obstacles::Needed;
 pub use planner::plan;
-pub use selector::{Recorded, Selector};
+pub use selector::{Recorded, Selector, sensitive};
 pub use step::{Standing, Step};

@@ -8,15 +8,17 @@ use futures_util::{StreamExt, stream};
 use super::chain::{self, Chain};
 use super::drift::{Namesakes, drift};
 use super::net::{Net, Placed, net};
+use super::obstacles::{self, Planned};
 use super::recovering::recovering;
 use super::selector::Recorded;
-use super::step::{Delete, Restore, Step, Work};
+use super::step::{BARE, Delete, Restore, Step, Work};
 use crate::action::changes::Origin;
 use crate::facts::{Difference, Effect, Extent};
 use crate::recipes::{self, Edit, Entries, Fate, Masks, Presence, Reader, ResourceEdit, Setting, same};
 
 /// Lookups have a pace of their own. This only bounds the memory.
 const READ_AT_ONCE: usize = 16;
+const NEVER_SHOWN: &str = "AWS never showed what the call asked for, and it has changed since";
 const GONE: &str = "its resource is gone";
 const CHANGED_SINCE: &str = "it is no longer as the call left it";
 
@@ -32,7 +34,7 @@ pub async fn plan<R: Reader>(
     let planner = Planner::new(recorded, &nets, readers, masks);
     let each = Vec::from_iter(nets.iter().map(|net| Box::pin(planner.steps_for(net))));
     let mut planned: Vec<Planned> = stream::iter(each).buffered(READ_AT_ONCE).collect().await;
-    planner.spread_obstacles(&mut planned);
+    obstacles::spread(recorded, &nets, &mut planned);
     let mut steps = Vec::from_iter(planned.into_iter().flatten().enumerate());
     // Among one call's, what it attached goes first, so that what it detached has room, and what it made goes last.
     let adds = |step: &Step| matches!(&step.work, Work::Restore(restore) if !restore.wanted.is_empty());
@@ -40,12 +42,8 @@ pub async fn plan<R: Reader>(
     steps.into_iter().map(|(_, (_, step))| step).collect()
 }
 
-/// One resource's steps, each with the position of the last call that it undoes.
-type Planned = Vec<(usize, Step)>;
-
 struct Planner<'a, R> {
     recorded: &'a [Recorded],
-    nets: &'a [Net<'a>],
     readers: &'a HashMap<&'a str, Result<R, String>>,
     masks: &'a dyn Masks,
     /// By key: the last call that made or deleted it.
@@ -81,7 +79,11 @@ impl<'a, R: Reader> Planner<'a, R> {
             net.subject.whole.iter().for_each(|whole| parts.entry(&**whole).or_default().push(net));
         }
         for (at, it) in recorded.iter().enumerate().filter(|(_, it)| !it.is_selected) {
-            let changed = it.record.subjects.iter().filter(|it| it.fate == Fate::Changed && it.whole.is_none());
+            let changed = it.record.subjects.iter().filter(|subject| match subject.fate {
+                Fate::Changed => subject.whole.is_none() && !it.is_void_for(subject),
+                Fate::Deleted => !it.is_void_for(subject),
+                fate => fate == Fate::Created,
+            });
             others.extend(changed.map(|subject| (&*subject.key, at)));
         }
         let mut added_to = HashMap::<_, Vec<_>>::new();
@@ -89,7 +91,7 @@ impl<'a, R: Reader> Planner<'a, R> {
             let added = edit.changed().into_iter().filter(|key| !edit.before.contains_key(key));
             added.for_each(|key| added_to.entry(&**key).or_default().push(&edit.setting));
         }
-        Self { recorded, nets, readers, masks, last_turn, parts, namesakes: Namesakes::new(nets), others, added_to }
+        Self { recorded, readers, masks, last_turn, parts, namesakes: Namesakes::new(nets), others, added_to }
     }
 
     fn origin(&self, call: usize) -> Option<&'a Origin> {
@@ -207,6 +209,12 @@ impl<'a, R: Reader> Planner<'a, R> {
                 let lost =
                     Vec::from_iter(edits.iter().flat_map(|it| it.edit.lost.clone()).collect::<indexmap::IndexSet<_>>());
                 self.compare(setting, &chain, Step { lost, ..blank }, is_wanted, &mut examined);
+                if let Some(Step { work: Work::Restore(restore), left_out, .. }) = &mut examined.restore {
+                    let first = edits.iter().find(|it| !it.edit.is_void()).filter(|_| setting.newest().is_some());
+                    restore.uncovers = first.is_some_and(|it| !it.edit.before.is_empty()) && !restore.keys.is_empty();
+                    *left_out = restore.is_bare(&examined.now).then(|| BARE.into());
+                }
+                examined.rest.extend(examined.restore.take_if(|step| step.left_out.is_some()));
                 let overtaken = overtaken(&net.subject.name, edits, &examined.now);
                 if let Some(step) = examined.restore.take_if(|step| overtaken.is_some() && !step.is_needless()) {
                     examined.rest =
@@ -227,7 +235,7 @@ impl<'a, R: Reader> Planner<'a, R> {
     ) {
         let (now, name) = (&examined.now, &blank.subject.name);
         let (keys, left, wanted, edits) = Default::default();
-        let mut restore = Restore { setting: setting.clone(), keys, left, wanted, edits };
+        let mut restore = Restore { setting: setting.clone(), keys, left, wanted, edits, uncovers: false };
         let (mut step, mut differences, mut faults) = (blank.clone(), Vec::new(), Vec::new());
         let changed = || chain.entries.iter().filter(|(key, entry)| entry.is_changed(key));
         // Some entries go back only together, as those of a setting that is removed whole.
@@ -274,9 +282,7 @@ impl<'a, R: Reader> Planner<'a, R> {
         if !differences.is_empty() {
             examined.rest.push(Step { differences, ..blank.clone() }.leave_out(CHANGED_SINCE));
         } else if chain.is_unseen {
-            examined
-                .rest
-                .push(blank.clone().leave_out("AWS never showed what the call asked for, and it has changed since"));
+            examined.rest.push(blank.clone().leave_out(NEVER_SHOWN));
         }
         examined.rest.extend((!faults.is_empty()).then(|| blank.leave_out(faults.join("; "))));
     }
@@ -318,6 +324,9 @@ impl<'a, R: Reader> Planner<'a, R> {
             let Examined { now, restore, rest, keys } =
                 self.examine(net, edits, false, |key| setting.is_attached(key)).await;
             planned.extend(restore.map(|step| (last_call(edits), step)));
+            if rest.iter().any(|it| it.left_out.as_deref() == Some(NEVER_SHOWN)) {
+                step = step.leave_out(format!("there has been a later change to its {}", setting.title()));
+            }
             step.differences.extend(rest.into_iter().flat_map(|it| it.differences));
             delete.excused.extend(keys);
             delete.settings.push((setting.clone(), now));
@@ -328,7 +337,11 @@ impl<'a, R: Reader> Planner<'a, R> {
         delete.excused.retain(|key| !key.is_empty() && delete.settings.iter().any(|(it, _)| it.is_attached(key)));
         delete.excused.extend(retagged);
 
+        // The agent chooses the keys of tags and the like, so those explain nothing else.
         let edits = own_and_parts().flat_map(|it| it.settings.values().flatten());
+        let edits = edits.filter(|it| !it.edit.setting.has_free_keys());
+        let stored = edits.clone().filter(|it| it.edit.setting.newest().is_some());
+        let stored = HashSet::<_>::from_iter(stored.flat_map(|it| it.edit.additions()));
         let holders =
             [&net.subject.name, &net.subject.arn].into_iter().filter_map(|it| self.added_to.get(&**it)).flatten();
         let holders = holders.flat_map(|setting| setting.plain_names().map(str::to_owned));
@@ -357,7 +370,9 @@ impl<'a, R: Reader> Planner<'a, R> {
             };
             let foreign = Entries::from_iter(
                 now.iter()
-                    .filter(|(key, _)| !is_explained(&setting, key))
+                    .filter(
+                        |(key, _)| if is_data { !stored.contains(key.as_str()) } else { !is_explained(&setting, key) },
+                    )
                     .map(|(key, value)| (key.clone(), value.clone())),
             );
             if is_data && !foreign.is_empty() {
@@ -385,52 +400,6 @@ impl<'a, R: Reader> Planner<'a, R> {
         calls.push(deletion);
         planned.push((call, Step { work: Work::Delete(delete.into()), ..step }.with_calls(calls)));
         planned
-    }
-
-    /// A new resource that stays keeps its parts, its whole and the new resources that it uses.
-    fn spread_obstacles(&self, planned: &mut [Planned]) {
-        let is_blocked = |net: &Net<'_>, steps: &Planned| {
-            steps.iter().any(|(_, it)| {
-                it.left_out.is_some()
-                    && (it.effect == Effect::Delete || net.subject.whole.is_some() && !it.differences.is_empty())
-            })
-        };
-        let mut by_key = HashMap::<&str, Vec<usize>>::new();
-        for (at, net) in self.nets.iter().enumerate() {
-            by_key.entry(&net.subject.key).or_default().extend((net.fate == Fate::Created).then_some(at));
-        }
-        let mut queue = Vec::from_iter(
-            self.nets
-                .iter()
-                .zip(&*planned)
-                .enumerate()
-                .filter(|(_, (net, steps))| is_blocked(net, steps))
-                .map(|(at, _)| at),
-        );
-        let mut seen = HashSet::<usize>::from_iter(queue.iter().copied());
-        while let Some((at, net)) = queue.pop().and_then(|at| Some((at, self.nets.get(at)?))) {
-            let why = format!("{} stays", net.subject.title());
-            let is_part =
-                |other: &Net<'_>| net.fate == Fate::Created && other.subject.whole.as_ref() == Some(&net.subject.key);
-            let parts = self
-                .parts
-                .contains_key(&*net.subject.key)
-                .then(|| (0..self.nets.len()).filter(|at| self.nets.get(*at).is_some_and(is_part)));
-            let used = net
-                .calls
-                .iter()
-                .filter_map(|call| self.recorded.get(*call))
-                .flat_map(|it| &it.record.subjects)
-                // Those that one call makes side by side do not use each other.
-                .filter(|it| it.fate != Fate::Created || it.kind != net.subject.kind)
-                .map(|it| &it.key);
-            let used = used.chain(&net.subject.whole).filter_map(|key| by_key.get(&**key)).flatten().copied();
-            for other in [at].into_iter().chain(parts.into_iter().flatten()).chain(used) {
-                let steps = planned.get_mut(other).into_iter().flatten().filter(|(_, step)| !step.is_needless());
-                steps.for_each(|(_, step)| _ = step.left_out.get_or_insert_with(|| why.clone()));
-                queue.extend(seen.insert(other).then_some(other));
-            }
-        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Which changes are meant.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,11 @@ pub struct Recorded {
 
 /// Allows for a clock that was set back a little.
 const CLOCK_SLACK: jiff::SignedDuration = jiff::SignedDuration::from_mins(1);
+
+/// The texts that their plans marked so.
+pub fn sensitive(recorded: &[Recorded]) -> impl Iterator<Item = &String> {
+    recorded.iter().flat_map(|it| &it.edits.sensitive)
+}
 
 impl Recorded {
     /// Whether what the call did to it was to settings that are as they were, such as after an undo.
@@ -67,12 +74,16 @@ impl Selector {
 
     /// Oldest first: those that it picks, and all later ones, which may stand in their way.
     pub fn load(&self, view: &View<'_>, vault: &Vault) -> Result<Vec<Recorded>, StoreError> {
-        let mut all = Vec::new();
+        let (mut all, mut made) = (Vec::new(), HashSet::new());
         for record in changes::records(view, self.start()) {
             let record = record?;
             let is_selected = record.has_succeeded && self.picks(&record.origin);
             if is_selected || !all.is_empty() {
-                let edits = if is_selected { record.edits(vault) } else { Edits::default() };
+                let created = record.subjects.iter().filter(|it| is_selected && it.fate == Fate::Created);
+                made.extend(created.map(|it| it.key.clone()));
+                // One that has been undone is no longer in the way.
+                let may_obstruct = record.has_succeeded && record.subjects.iter().any(|it| made.contains(&it.key));
+                let edits = if is_selected || may_obstruct { record.edits(vault) } else { Edits::default() };
                 let recoveries = record.backups.iter().filter_map(|it| Some((it.name.clone(), it.recovery(vault)?)));
                 all.push(Recorded { recoveries: recoveries.collect(), record, edits, is_selected });
             }

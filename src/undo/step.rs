@@ -23,6 +23,9 @@ pub struct Step {
     /// Each with its operation and region.
     pub(super) calls: Vec<(String, String, Params)>,
     pub(super) work: Work,
+    /// For a delete: the keys of the new resources that stay if its own does.
+    #[serde(default)]
+    pub uses: Vec<String>,
     /// What it does not bring back.
     pub lost: Vec<String>,
     /// Why the approver must type its name.
@@ -58,6 +61,9 @@ pub(super) struct Restore {
     pub wanted: Entries,
     /// The row of each record that it settles, with the position of an edit and the key of an entry.
     pub edits: Vec<(String, usize, String)>,
+    /// It removes an object's versions in order to uncover an earlier one.
+    #[serde(default)]
+    pub uncovers: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,11 +88,13 @@ pub enum Standing {
     Changed(String),
 }
 
+pub(super) const BARE: &str = "the version that it replaced is no longer there";
+
 impl Step {
     pub(super) fn new(title: String, effect: Effect, subject: &Subject, key: &str) -> Self {
-        let (calls, lost, holds, left_out, differences) = Default::default();
+        let (calls, uses, lost, holds, left_out, differences) = Default::default();
         let (subject, key) = (subject.clone(), key.to_owned());
-        Self { title, effect, subject, key, calls, work: Work::Nothing, lost, holds, left_out, differences }
+        Self { title, effect, subject, key, calls, work: Work::Nothing, uses, lost, holds, left_out, differences }
     }
 
     pub(super) fn with_calls(self, calls: Vec<Call>) -> Self {
@@ -140,6 +148,9 @@ impl Step {
                         }
                     });
                 }
+                if restore.is_bare(&now) {
+                    return Ok(Standing::Changed(BARE.into()));
+                }
                 // A call that replaces a whole document has the other entries too.
                 let is_same =
                     setting.calls(&now, &restore.applied_to(&now)).is_ok_and(|calls| are_same(&calls, &self.calls()));
@@ -187,6 +198,11 @@ impl Step {
 }
 
 impl Restore {
+    /// The version that it would uncover has gone, as by a lifecycle rule, so it would leave nothing.
+    pub(super) fn is_bare(&self, now: &Entries) -> bool {
+        self.uncovers && self.applied_to(now).keys().all(|key| Some(&**key) == self.setting.newest())
+    }
+
     pub(super) fn applied_to(&self, now: &Entries) -> Entries {
         let kept = now.iter().filter(|(key, _)| !self.keys.contains(key));
         kept.chain(&self.wanted).map(|(key, value)| (key.clone(), value.clone())).collect()

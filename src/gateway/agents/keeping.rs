@@ -16,6 +16,7 @@ use crate::upstream::{Kept, UpstreamReader};
 use crate::vault::VaultError;
 
 /// What a change acts on and replaces. It may hold secrets.
+#[derive(Clone)]
 pub struct Replaced {
     subjects: Vec<Subject>,
     pub edits: Edits,
@@ -53,7 +54,8 @@ pub async fn before(
         !proposal.is_planned && shared.store.view(|view| ownership::is_owned(view, &subject.key)).unwrap_or(false)
     };
     let reader = reader(shared, proposal, PATIENCE_BEFORE).keeping(kept);
-    let foreseen = Box::pin(recipes::foresee(&reader, (call, facts, account), &subjects, is_watched, is_weighed)).await;
+    let purpose = (is_weighed, proposal.is_planned);
+    let foreseen = Box::pin(recipes::foresee(&reader, (call, facts, account), &subjects, is_watched, purpose)).await;
     facts.reversal = match &facts.inspection {
         Some(inspection) => crate::stacks::reversal(inspection, foreseen.reversal),
         None => foreseen.reversal,
@@ -89,8 +91,8 @@ pub async fn after(
 
 impl Replaced {
     pub fn draft(&self, shared: &Shared, proposal: &Proposal) -> Result<Box<Draft>, VaultError> {
-        let edits =
-            (!self.edits.is_empty()).then(|| shared.vault.seal(&proposal.fingerprint, &self.edits)).transpose()?;
+        let is_any = !(self.edits.is_empty() && self.edits.sensitive.is_empty());
+        let edits = is_any.then(|| shared.vault.seal(&proposal.fingerprint, &self.edits)).transpose()?;
         let mut subjects = self.subjects.clone();
         if subjects.iter().all(|it| it.fate == Fate::Used) && self.edits.is_empty() && !self.is_draft {
             let Proposal { call, identity, .. } = proposal;

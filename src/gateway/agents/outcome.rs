@@ -134,7 +134,11 @@ impl Recorder {
             learnt.map_or(Ok(()), |(id, (at, learnt))| plan::keep_learnt(tx, id, at, &learnt))?;
             made.map_or(Ok(()), |made| awaited::note(tx, &action, &made))?;
             let edits = edits.filter(|edits| !edits.is_empty());
-            edits.map_or(Ok(()), |edits| changes::complete(tx, &shared.vault, &action, |kept| *kept = edits))?;
+            edits.map_or(Ok(()), |Edits { settings, resources, .. }| {
+                changes::complete(tx, &shared.vault, &action, |kept| {
+                    (kept.settings, kept.resources) = (settings, resources)
+                })
+            })?;
             settle::settle(tx, &shared.actions, action, outcome)
         });
         let recorded = recording.await;

@@ -17,6 +17,7 @@ use crate::action::{Case, OPERATOR, Request};
 use crate::catalog::{Class, Classes, Protocol};
 use crate::gateway::shared::Caller;
 use crate::identity::Upload;
+use crate::plans::Plan;
 use crate::shares::{Memory, Share};
 use crate::upstream::Identity;
 use crate::value::Value;
@@ -44,6 +45,8 @@ pub struct Proposal {
     pub is_planned: bool,
     /// For a call that the gateway makes for an operator: what releases it.
     pub step: Option<Box<Claim>>,
+    /// For such a call: it has the values that its record masks, as the records of the undone calls did.
+    pub hidden: Option<Arc<Plan>>,
     /// Set if it may upload an asset.
     pub is_named_for_content: Option<bool>,
     /// The address that the agent called, where an answer has to name one.
@@ -98,6 +101,7 @@ impl Proposal {
             exposure: None,
             is_planned: false,
             step: None,
+            hidden: None,
             is_named_for_content: None,
             host: parts.headers.get(header::HOST).cloned(),
             user_agent: parts.headers.get(header::USER_AGENT).cloned(),
@@ -127,6 +131,7 @@ impl Proposal {
             exposure: None,
             is_planned: true,
             step: None,
+            hidden: None,
             is_named_for_content: None,
             host: None,
             user_agent: None,

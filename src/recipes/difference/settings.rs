@@ -14,6 +14,7 @@ use crate::recipes::naming::name::{Place, ResourceName};
 use crate::recipes::naming::references::references;
 use crate::recipes::naming::targeting::Targeting;
 use crate::recipes::reader::Reader;
+use crate::value::Value;
 use crate::wire::{Call, Params};
 
 /// Hides secrets, so that equal ones stay equal.
@@ -24,6 +25,10 @@ pub trait Masks: Sync {
     /// For the value of a stack's parameter.
     fn is_secret(&self, name: &str, value: &str) -> bool;
     fn mask(&self, secret: &str) -> String;
+    /// A field of a resource's state, which cards show as it is.
+    fn state(&self, value: &Value) -> Value {
+        value.clone()
+    }
 }
 
 struct Settings<'a> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::entries::{Entries, agree, differing};
+use super::entries::{Entries, agree, differing, has_member, includes};
 use super::setting::{Kind, Setting};
 use super::subject::Subject;
 use super::touch::Touch;
@@ -82,16 +82,51 @@ impl Edit {
         self.after = Some(seen);
     }
 
-    /// Takes a later read for what the call left, if that is what the call asked for.
+    /// Takes of a later read what the call asked for, as what it left. The rest may be somebody else's doing.
     pub fn catch_up(&mut self, later: &Entries) {
-        if self.asked.is_some() && self.is_as_asked(later) {
-            (self.after, self.asked) = (Some(later.clone()), None);
+        let Some((_, params)) = &self.asked else { return };
+        let mut left = later.clone();
+        for key in differing(&self.before, later).filter(|key| self.may_change(key)) {
+            if !self.asks_for(params, key, later) {
+                left.set(key, self.after.as_ref().unwrap_or(&self.before).get(key).cloned());
+            }
         }
+        if self.is_as_asked(&left) {
+            (self.after, self.asked) = (Some(left), None);
+        }
+    }
+
+    /// Whether a call with `params` would change this entry to how `later` has it.
+    fn asks_for(&self, params: &Params, key: &str, later: &Entries) -> bool {
+        let is_there = later.contains_key(key);
+        match &self.setting.kind {
+            Kind::Fitted(fitted) => match params.get(key) {
+                Some(asked) => !includes(key, self.before.get(key), asked),
+                None => !is_there && fitted.resets(),
+            },
+            _ if self.keys.as_ref().is_some_and(|keys| keys.len() == 1) => true,
+            _ if self.setting.spec().is_some_and(|spec| spec.spread) => {
+                self.keys.is_some() || is_there == has_member(params, key)
+            }
+            _ => {
+                let mut alone = self.before.clone();
+                alone.set(key, later.get(key).cloned());
+                let calls = |wanted| self.setting.calls(&self.before, wanted).unwrap_or_default();
+                calls(&alone).iter().any(|it| self.is_its_call(it))
+                    || matches!(&calls(later)[..], [only] if self.is_its_call(only))
+            }
+        }
+    }
+
+    fn is_its_call(&self, call: &Call) -> bool {
+        self.asked.as_ref().is_some_and(|(operation, params)| call.op.id() == operation && agree(&call.params, params))
     }
 
     /// Whether the call that would lead from `before` to `seen` is the one that was made.
     fn is_as_asked(&self, seen: &Entries) -> bool {
-        let Some((operation, params)) = &self.asked else { return true };
+        if self.asked.is_none() {
+            return true;
+        }
         let mut wanted = self.before.clone();
         let mut is_changed = false;
         for key in differing(&self.before, seen).filter(|key| self.may_change(key)) {
@@ -100,9 +135,9 @@ impl Edit {
         }
         // With no change to see, the call may have asked for what was there.
         let from = if is_changed { self.before.clone() } else { self.without_own(seen) };
-        let is_it = |call: &Call| call.op.id() == operation && agree(&call.params, params);
         self.setting.calls(&from, &wanted).is_ok_and(|calls| {
-            calls.iter().any(is_it) && (is_changed || self.keys.is_some() || seen.len() == 1 && seen.contains_key(""))
+            calls.iter().any(|it| self.is_its_call(it))
+                && (is_changed || self.keys.is_some() || seen.len() == 1 && seen.contains_key(""))
         })
     }
 

@@ -68,6 +68,22 @@ pub fn agree(one: &Params, other: &Params) -> bool {
     })
 }
 
+/// Whether `whole` has all of `part`, at any depth.
+pub fn includes(key: &str, whole: Option<&Value>, part: &Value) -> bool {
+    match (whole, part) {
+        (Some(Value::Object(whole)), Value::Object(part)) if !part.is_empty() => {
+            part.iter().all(|(key, part)| includes(key, whole.get(key), part))
+        }
+        (None, part) => is_empty(part),
+        _ => same(key, whole, Some(part)),
+    }
+}
+
+/// Whether it has a member of this name, in maps of any depth.
+pub fn has_member(params: &Params, name: &str) -> bool {
+    params.contains_key(name) || params.values().filter_map(Value::as_object).any(|inner| has_member(inner, name))
+}
+
 /// In a document, a list of one is that one.
 fn normal(key: &str, value: &Value, is_in_document: bool) -> String {
     match value {

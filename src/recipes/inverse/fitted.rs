@@ -146,6 +146,11 @@ impl Fitted {
         Reversal::losing(lost)
     }
 
+    /// Whether its call unsets a member that it leaves out.
+    pub fn resets(&self) -> bool {
+        self.given.is_empty() || catalog::operation(&self.setter).is_some_and(replaces)
+    }
+
     fn token_entries(&self, entries: &Entries) -> impl Iterator<Item = (String, Value)> {
         self.tokens.iter().filter_map(|name| Some((name.clone(), entries.get(name)?.clone())))
     }

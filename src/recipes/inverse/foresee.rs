@@ -1,6 +1,6 @@
 //! Reads what a change is about to replace, and afterwards what it left.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{LazyLock, OnceLock};
 
 use futures_util::future::{join, join_all};
@@ -19,10 +19,11 @@ use super::subject::{Fate, Subject};
 use super::tags::{self, Tagged};
 use super::touch::{self, Touch};
 use crate::catalog::{self, Op};
-use crate::facts::{Extent, Fact, Facts, NEW, Reversal, Role};
+use crate::facts::{Extent, Fact, Facts, Mark, NEW, Reversal, Role};
 use crate::recipes::creation::made::Made;
 use crate::recipes::format::embedded;
 use crate::recipes::format::relation::Relation;
+use crate::recipes::format::tags::given_tags;
 use crate::recipes::lookup::failure::Failure;
 use crate::recipes::naming::references::Reference;
 use crate::recipes::naming::targeting::Targeting;
@@ -36,6 +37,9 @@ pub struct Edits {
     pub settings: Vec<Edit>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<ResourceEdit>,
+    /// The texts in those that a plan marked as sensitive.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub sensitive: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -103,12 +107,13 @@ pub fn may_leave_edits(op: Op) -> bool {
 
 /// `subjects` has one for each target. `is_watched` says whether the gateway made one, and may come to delete it.
 /// `is_weighed`: a person or a rule will read the reversal, which is then worth lookups of its own.
+/// `is_planned`: it is a plan's step, and may name what is not made yet.
 pub async fn foresee(
     reader: &impl Reader,
     (call, facts, account): (&Call, &Facts, &str),
     subjects: &[Subject],
     is_watched: impl Fn(&Subject) -> bool,
-    is_weighed: bool,
+    (is_weighed, is_planned): (bool, bool),
 ) -> Foreseen {
     let references = Reference::all(call, account);
     let watched = subjects.iter().enumerate().filter(|(_, it)| it.fate == Fate::Changed && is_watched(it));
@@ -124,9 +129,13 @@ pub async fn foresee(
         edit.before = edit.glance(reader, call).await;
         edit
     }));
-    let foresight = Foresight { call, facts, account, references: &references, subjects, is_weighed };
+    let foresight = Foresight { call, facts, account, references: &references, subjects, is_weighed, is_planned };
     let (resources, (settings, reversal)) = join(resources, foresight.settings(reader)).await;
-    Foreseen { edits: Edits { settings, resources }, reversal, is_draft: creates::only_drafts(call.op) }
+    Foreseen {
+        edits: Edits { settings, resources, sensitive: BTreeSet::new() },
+        reversal,
+        is_draft: creates::only_drafts(call.op),
+    }
 }
 
 struct Foresight<'a> {
@@ -136,6 +145,7 @@ struct Foresight<'a> {
     references: &'a [Reference],
     subjects: &'a [Subject],
     is_weighed: bool,
+    is_planned: bool,
 }
 
 impl Foresight<'_> {
@@ -160,7 +170,7 @@ impl Foresight<'_> {
         };
         let touched = touches.into_iter().map(|touch| (self.reviewed_edit(&touch), Some(touch)));
         let unread = touched.chain(unread.into_iter().map(|edit| (edit, None)));
-        let each = join_all(unread.map(async |(edit, touch)| match is_unmade(&edit) {
+        let each = join_all(unread.map(async |(edit, touch)| match self.is_planned && is_unmade(&edit) {
             true => (None, Reversal::WHOLE),
             false => self.read(reader, edit, touch, is_made).await,
         }));
@@ -171,6 +181,9 @@ impl Foresight<'_> {
             return (Vec::new(), Some(Reversal::none("what it replaces is too large to keep")));
         }
         let makes = makes.filter(|it| it.extent != Extent::None || reversals.is_empty());
+        if given_tags(self.call).iter().any(|(key, value)| Mark::Protected.is_set_by(key, value)) {
+            return (edits, Some(Reversal::none("it protects its resource, from an undo too")));
+        }
         let mut reversal = Reversal::of_all(makes.into_iter().chain(reversals)).unwrap_or_default();
         let unknown =
             (!self.call.unknown.is_empty()).then(|| "it has members that the catalog does not know".to_owned());

@@ -69,6 +69,11 @@ impl Setting {
         self.spec()?.pointer.as_ref().filter(|it| it.is_newest).map(|it| &*it.key)
     }
 
+    /// Whether a caller can give its entries any key, as with tags and variables.
+    pub fn has_free_keys(&self) -> bool {
+        self.title().ends_with("tags") || self.spec().is_some_and(|spec| spec.spread)
+    }
+
     /// Whether both are of one thing, such as an object's current version.
     pub fn is_named_as(&self, other: &Self) -> bool {
         self.names() == other.names()
@@ -83,7 +88,7 @@ impl Setting {
         if key.is_empty() { self.title() } else { key.into() }
     }
 
-    fn spec(&self) -> Option<&'static SettingSpec> {
+    pub(super) fn spec(&self) -> Option<&'static SettingSpec> {
         if let Kind::Reviewed(it) = &self.kind { it.spec() } else { None }
     }
 

@@ -114,7 +114,8 @@ impl Snapshot {
             Difference::new(target, &format!("tag {key}"), old, new)
         });
         let of = |label: &str, old: &Params, new: &Params| {
-            Difference::new(target, label, old.get(label).cloned(), new.get(label).cloned())
+            let [old, new] = [old, new].map(|it| Some(masks.state(it.get(label)?)));
+            Difference::new(target, label, old, new)
         };
         let state = differing(&self.state, &now.state).filter(|it| !self.is_partial || self.state.contains_key(it));
         let marks = differing(&self.marks, &now.marks).map(|label| of(label, &self.marks, &now.marks));

@@ -86,6 +86,10 @@ impl Selection {
         }
     }
 
+    pub fn recorded(&self) -> &[Recorded] {
+        &self.recorded
+    }
+
     pub fn list(self, length: Length, masks: &dyn Masks) -> Listing {
         let resources = self.resources(length, masks);
         let mut monthly_cost = Cost::FREE;

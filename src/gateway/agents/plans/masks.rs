@@ -1,8 +1,11 @@
 //! What a plan marks as sensitive is masked, beside what any call's card masks.
 
+use std::collections::BTreeSet;
+
 use crate::facts::{Fact, Target};
 use crate::gateway::agents::judge::Judge;
 use crate::plans::{Plan, PlannedCall};
+use crate::recipes::Masks;
 use crate::text::unquoted;
 use crate::value::Value;
 use crate::wire::{Call, Params};
@@ -39,6 +42,15 @@ impl Sensitive<'_> {
         }
     }
 
+    /// Adds the texts that it masks in `value`.
+    pub fn find(&self, value: &Value, found: &mut BTreeSet<String>) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.find(item, found)),
+            Value::Object(map) => map.values().for_each(|item| self.find(item, found)),
+            plain => found.extend(self.plan.sensitive_in(&unquoted(plain))),
+        }
+    }
+
     /// Not its tags, which say whether it is in production.
     pub fn state(&self, target: &mut Target) {
         if let Fact::Found(resource) | Fact::Unchecked(Some(resource)) = &mut target.fact {
@@ -59,5 +71,29 @@ impl Sensitive<'_> {
     pub fn planned(&self, planned: &PlannedCall, sample: &Call) -> [Params; 2] {
         // The words for a value that is not known yet quote the known ones that it refers to.
         self.plan.show(planned, &self.call(sample), &|known| self.text(&self.judge.mask_text(known)))
+    }
+}
+
+impl Masks for Sensitive<'_> {
+    fn call(&self, call: &Call) -> Params {
+        Sensitive::call(self, call)
+    }
+
+    fn document(&self, document: &Params) -> Params {
+        self.params(self.judge.card_masks(&|secret| self.judge.mask(secret)).document(document))
+    }
+
+    fn is_secret(&self, name: &str, value: &str) -> bool {
+        self.judge.card_masks(&|secret| self.judge.mask(secret)).is_secret(name, value) || self.text(value) != value
+    }
+
+    fn mask(&self, secret: &str) -> String {
+        self.judge.card_masks(&|secret| self.judge.mask(secret)).mask(secret)
+    }
+
+    fn state(&self, value: &Value) -> Value {
+        let mut masked = value.clone();
+        self.value(&mut masked);
+        masked
     }
 }

@@ -52,6 +52,7 @@ pub fn claim(
     judged: &mut Judged,
 ) -> Result<Option<Box<Claim>>, Refusal> {
     if proposal.step.is_some() {
+        proposal.hidden.iter().for_each(|plan| mask(&Sensitive { judge, plan, later: Vec::new() }, judged));
         return Ok(proposal.step.clone());
     }
     let verdict = judged.case.decision.verdict;
@@ -62,7 +63,9 @@ pub fn claim(
         false => shared.plans.of(proposal.agent(), shared.clock.now())?,
     };
     for plan in plans.iter() {
-        mask(&sensitive(judge, plan, &proposal.call), judged);
+        let sensitive = sensitive(judge, plan, &proposal.call);
+        mask(&sensitive, judged);
+        keep_masked(&sensitive, &proposal.call, judged);
     }
     if verdict == Verdict::Deny {
         return Ok(None);
@@ -258,6 +261,16 @@ fn mask(sensitive: &Sensitive<'_>, judged: &mut Judged) {
     case.facts.iter_mut().flat_map(|facts| &mut facts.targets).for_each(|target| sensitive.state(target));
     let differences = case.facts.iter_mut().flat_map(|facts| &mut facts.differences).flat_map(|it| &mut it.listed);
     differences.flat_map(|it| it.current.iter_mut().chain(&mut it.requested)).for_each(|value| sensitive.value(value));
+}
+
+/// Nor do `changes` and an undo, which outlive the plan.
+fn keep_masked(sensitive: &Sensitive<'_>, call: &Call, judged: &mut Judged) {
+    let Some(replaced) = judged.replaced.as_mut().filter(|_| !sensitive.is_empty()) else { return };
+    let edits = &mut Arc::make_mut(replaced).edits;
+    for value in call.params.values().chain(edits.settings.iter().flat_map(|it| it.before.values())) {
+        sensitive.find(value, &mut edits.sensitive);
+    }
+    edits.sensitive.extend(sensitive.later.iter().cloned());
 }
 
 fn explain(miss: Miss, plan: &ApprovedPlan, sensitive: &Sensitive<'_>, call: &Call) -> String {

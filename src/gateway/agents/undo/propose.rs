@@ -24,7 +24,7 @@ use crate::recipes;
 use crate::rules::Verdict;
 use crate::store::StoreError;
 use crate::text::counted;
-use crate::undo::{self, Recorded, Selector, Step};
+use crate::undo::{self, Needed, Recorded, Selector, Step};
 use crate::upstream::Kept;
 use crate::wire::Params;
 
@@ -76,12 +76,14 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
         shared.store.transact(move |tx| needless.iter().try_for_each(|step| step.settle(tx, &vault))).await?;
     }
 
-    let cases = judge_all(judge, &mut steps, &signers, &kept).await?;
+    let mut cases = judge_all(judge, &mut steps, &signers, &kept).await?;
+    keep_needed(&mut steps, &mut cases);
     let Some(signer) = signers.get(&*newest.key).filter(|_| steps.iter().any(|step| step.left_out.is_none())) else {
         return Ok(UndoProposed::Nothing(steps.iter().map(|step| left_out(step).to_string()).chain(remarks).collect()));
     };
     let listed = steps.iter().map(|step| (step.title.clone(), step.effect, step.calls()));
-    let plan = Plan::of_calls(listed).map_err(|error| Refusal::Malformed(error.to_string()))?;
+    let mut plan = Plan::of_calls(listed).map_err(|error| Refusal::Malformed(error.to_string()))?;
+    plan.sensitive.extend(undo::sensitive(&recorded).cloned());
     let Outlined { mut facts, mut decision, seen, secrets } = outline(judge, &plan, &steps, &cases);
     facts.reversal = Some(Reversal::none("an undo's own calls are not kept"));
     decision.verdict = Verdict::Hold;
@@ -99,7 +101,11 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
         facts,
         decision,
     );
-    let sealed = SealedUndo { steps: steps.into_iter().zip(seen.into_iter().map(|it| it.demands)).collect(), secrets };
+    let sealed = SealedUndo {
+        steps: steps.into_iter().zip(seen.into_iter().map(|it| it.demands)).collect(),
+        secrets,
+        sensitive: plan.sensitive,
+    };
     let fingerprint =
         agents.authorizer.fingerprints.of_undo(&name, &serde_json::to_vec(&sealed.steps).map_err(StoreError::from)?);
     let secrets = Some(shared.vault.seal(&fingerprint, &sealed)?);
@@ -139,8 +145,8 @@ async fn read_steps(agents: &Agents, recorded: &[Recorded], signers: &HashMap<&s
         };
         Some((&**key, reader))
     });
-    let (readers, mask) = (HashMap::from_iter(readers), |secret: &[u8]| agents.judge.mask(secret));
-    undo::plan(recorded, &readers, &agents.judge.card_masks(&mask)).await
+    let (readers, plan) = (HashMap::from_iter(readers), &Plan::hiding(undo::sensitive(recorded)));
+    undo::plan(recorded, &readers, &Sensitive { judge: &agents.judge, plan, later: Vec::new() }).await
 }
 
 fn age(shared: &Shared, origin: &Origin) -> Duration {
@@ -201,6 +207,18 @@ async fn judge_all(
     };
     let each = Vec::from_iter(steps.iter_mut().map(|step| Box::pin(judge_step(step))));
     stream::iter(each).buffered(JUDGED_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
+}
+
+/// A resource whose delete the rules forbid keeps what it uses.
+fn keep_needed(steps: &mut [Step], cases: &mut [Vec<Arc<Case>>]) {
+    let mut needed = Needed::default();
+    for (step, cases) in steps.iter_mut().zip(cases) {
+        step.left_out = step.left_out.take().or_else(|| needed.obstacle(step));
+        if step.left_out.is_some() {
+            cases.clear();
+            needed.by(step);
+        }
+    }
 }
 
 fn outline(judge: &Judge, plan: &Plan, steps: &[Step], cases: &[Vec<Arc<Case>>]) -> Outlined {

@@ -17,8 +17,10 @@ use crate::action::plan::{self, Candidate, Claim, Demands};
 use crate::action::undo;
 use crate::action::{self, ActionId, backing_up};
 use crate::gateway::agents::pipeline::Agents;
+use crate::gateway::agents::plans::Sensitive;
+use crate::plans::Plan;
 use crate::store::StoreError;
-use crate::undo::{Standing, Step};
+use crate::undo::{Needed, Standing, Step};
 
 pub struct Undoer {
     agents: Arc<Agents>,
@@ -29,6 +31,8 @@ pub struct Undoer {
 struct Run<'a> {
     agents: &'a Arc<Agents>,
     id: ActionId,
+    /// It has the values that stay masked.
+    hidden: Arc<Plan>,
     /// The operator, as an action names them.
     name: String,
     /// It has deleted something that AWS is still taking down.
@@ -106,20 +110,28 @@ impl Undoer {
         let shared = &self.agents.shared;
         let stored = shared.store.view(|view| Ok(action::find(view, id)?.zip(action::secrets(view, id)?)))?;
         let Some((action, sealed)) = stored else { return Ok(()) };
-        let SealedUndo { steps, .. } = shared.vault.open(&action.fingerprint, &sealed)?;
-        let mut run = Run { agents: &self.agents, id, name: action.case.agent.clone(), is_any_going: false };
-        let mut first_call = 0;
+        let SealedUndo { steps, sensitive, .. } = shared.vault.open(&action.fingerprint, &sealed)?;
+        let hidden = Arc::new(Plan::hiding(sensitive.iter()));
+        let mut run = Run { agents: &self.agents, id, hidden, name: action.case.agent.clone(), is_any_going: false };
+        let (mut first_call, mut needed) = (0, Needed::default());
         for (at, (step, demands)) in steps.iter().enumerate() {
             let position = first_call;
             first_call += step.calls().len();
             if settled.contains(&at) {
+                run.note_unless_deleted(step, first_call, &mut needed)?;
                 continue;
             }
             let result = match step.left_out {
                 Some(_) => left_out(step),
                 None => {
-                    let outcome = run.step(step, demands, position).await;
+                    let outcome = match needed.obstacle(step) {
+                        Some(why) => Err(why),
+                        None => run.step(step, demands, position).await,
+                    };
                     let restored = outcome.is_ok();
+                    if !restored {
+                        run.note_unless_deleted(step, first_call, &mut needed)?;
+                    }
                     let lost = step.lost.iter().map(|lost| format!("but for this: {lost}"));
                     let detail = outcome.map_or_else(
                         |why| why,
@@ -154,7 +166,8 @@ impl Run<'_> {
             let restoring = Restoring { agents: self.agents, undo: (self.id, &self.name), step, recovery };
             return Box::pin(restoring.run(&progress, position, |at| self.claim(step, demands, at))).await;
         }
-        let signer = Signer::named(self.agents, &self.name, &step.key).await?;
+        let mut signer = Signer::named(self.agents, &self.name, &step.key).await?;
+        signer.hidden = Some(self.hidden.clone());
         let calls = Vec::from_iter(step.calls().into_iter().zip(position..));
         // After a crash, some may have been sent.
         let unsent = Vec::from_iter(calls.iter().filter(|(_, at)| progress.left(*at, 1) > 0));
@@ -185,6 +198,17 @@ impl Run<'_> {
         })
     }
 
+    /// `end` is the position after its last call. A delete that AWS has accepted may only be slow.
+    fn note_unless_deleted(&self, step: &Step, end: usize, needed: &mut Needed) -> Result<(), StoreError> {
+        if !step.uses.is_empty() && step.left_out.is_none() {
+            let progress = self.agents.shared.store.view(|view| plan::progress(view, self.id))?;
+            if progress.done.get(end.saturating_sub(1)).is_none_or(|done| *done == 0) {
+                needed.by(step);
+            }
+        }
+        Ok(())
+    }
+
     fn claim(&self, step: &Step, demands: &Arc<Demands>, at: usize) -> Claim {
         let call = Candidate { at, times: 1, address: step.title.clone(), sha256: None, demands: demands.clone() };
         Claim::Step { plan: self.id, calls: vec![call] }
@@ -212,8 +236,8 @@ impl Run<'_> {
 
     async fn standing(&self, signer: &Signer, step: &Step) -> Result<Standing, String> {
         let Agents { shared, judge, .. } = &**self.agents;
-        let mask = |secret: &[u8]| judge.mask(secret);
-        let standing = step.standing(&signer.reader(shared), &judge.card_masks(&mask)).await;
+        let masks = Sensitive { judge, plan: &self.hidden, later: Vec::new() };
+        let standing = step.standing(&signer.reader(shared), &masks).await;
         standing.map_err(|why| format!("it cannot be read: {why}"))
     }
 }

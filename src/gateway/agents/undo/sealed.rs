@@ -1,5 +1,6 @@
 //! What an undo's action keeps encrypted.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -14,4 +15,7 @@ pub struct SealedUndo {
     pub steps: Vec<(Step, Arc<Demands>)>,
     /// By step, the parameters that its card masks.
     pub secrets: Params,
+    /// What the plans of the undone calls marked so.
+    #[serde(default)]
+    pub sensitive: BTreeSet<String>,
 }

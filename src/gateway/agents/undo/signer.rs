@@ -7,6 +7,7 @@ use crate::gateway::agents::pipeline::Agents;
 use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
 use crate::gateway::shared::{Caller, Shared};
+use crate::plans::Plan;
 use crate::shares::Share;
 use crate::upstream::{Identity, UpstreamReader};
 use crate::vault;
@@ -16,6 +17,8 @@ pub struct Signer {
     caller: Arc<Caller>,
     share: Arc<Share>,
     pub identity: Identity,
+    /// For its proposals.
+    pub hidden: Option<Arc<Plan>>,
 }
 
 impl Signer {
@@ -27,7 +30,7 @@ impl Signer {
             .holder_of(key)?
             .filter(|it| it.key.stands_for.is_some() && !it.key.has_expired(shared.clock.now()));
         let caller = Arc::new(Caller::for_operator(name, session.as_deref(), shared.clock.now()));
-        Ok(Self { identity: shared.callers.identity(&caller).await?, caller, share })
+        Ok(Self { identity: shared.callers.identity(&caller).await?, caller, share, hidden: None })
     }
 
     /// In the operator's own share. The error says why there is none.
@@ -50,6 +53,8 @@ impl Signer {
         let (caller, share, memory) = (self.caller.clone(), self.share.clone(), self.share.memory_for_call());
         let decoded = Decoded { call, protocol, outgoing };
         let admitted = Admitted { caller, share, memory, received: 0, decoded, upload: None };
-        Ok(Proposal::new(admitted, self.identity.clone(), None, &http::Request::new(()).into_parts().0))
+        let mut proposal = Proposal::new(admitted, self.identity.clone(), None, &http::Request::new(()).into_parts().0);
+        proposal.hidden.clone_from(&self.hidden);
+        Ok(proposal)
     }
 }
