@@ -106,6 +106,37 @@ def test_a_moved_object_goes_only_if_its_source_comes_back(gateway, through, dir
     assert objects(direct, bucket) == {"a" if is_versioned else "b": b"data"}
 
 
+def test_a_moved_object_stays_if_only_its_copying_is_undone(gateway, through, direct, bucket):
+    direct("s3").put_object(Bucket=bucket, Key="a", Body=b"data")
+    copy = action_of(through("s3").copy_object(Bucket=bucket, Key="b", CopySource=f"{bucket}/a"))
+    through("s3").delete_object(Bucket=bucket, Key="a")
+    assert "does not come back" in gateway.command("undo", copy, check=False).stdout
+
+
+def test_what_may_be_a_copy_of_an_object_that_is_gone_needs_its_name_typed(gateway, through, direct, bucket):
+    direct("s3").put_object(Bucket=bucket, Key="a", Body=b"data")
+    s3, new = through("s3"), {"Bucket": bucket, "Key": "b"}
+    new["UploadId"] = s3.create_multipart_upload(**new)["UploadId"]
+    tag = s3.upload_part_copy(PartNumber=1, CopySource=f"{bucket}/a", **new)["CopyPartResult"]["ETag"]
+    s3.complete_multipart_upload(MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": tag}]}, **new)
+    assert propose_undo(gateway)["confirm"] is None
+    s3.delete_object(Bucket=bucket, Key="a")
+    assert propose_undo(gateway)["confirm"] == f"{bucket}/b"
+
+
+def test_an_old_item_comes_back_without_reaching_the_log(gateway, through, direct, name):
+    make_table(direct, name)
+    key = {direct("dynamodb").describe_table(TableName=name)["Table"]["KeySchema"][0]["AttributeName"]: {"S": "1"}}
+    item = key | {"address": {"S": "12 Plain Street"}}
+    direct("dynamodb").put_item(TableName=name, Item=item)
+    through("dynamodb").delete_item(TableName=name, Key=key)
+    card = propose_undo(gateway)
+    assert "Plain Street" in gateway.command("show", card["id"], "--reveal").stdout
+    carry_out(gateway, card)
+    assert direct("dynamodb").get_item(TableName=name, Key=key)["Item"] == item
+    assert b"Plain Street" not in gateway.stored_bytes()
+
+
 @pytest.mark.parametrize("is_card_first", [False, True])
 def test_an_objects_last_version_stays(gateway, through, direct, bucket, is_card_first):
     direct("s3").put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})

@@ -20,6 +20,9 @@ pub struct Plan {
     /// The values that the file marks as sensitive.
     pub sensitive: BTreeSet<String>,
     pub is_of_terraform: bool,
+    /// It is an undo, whose calls may hold old data that the log has never had.
+    #[serde(skip)]
+    pub hides_data: bool,
     /// What it leaves out of its steps.
     pub remarks: Vec<String>,
 }
@@ -135,6 +138,11 @@ impl PlannedCall {
 }
 
 impl Plan {
+    #[must_use]
+    pub fn with_data_hidden(self) -> Self {
+        Self { hides_data: true, ..self }
+    }
+
     pub(super) fn push(&mut self, mut step: Step, calls: Vec<PlannedCall>) -> Result<(), PlanError> {
         if self.calls.len() + calls.len() > MAX_CALLS {
             return Err(PlanError(format!("its steps would make more than the limit of {MAX_CALLS} calls")));

@@ -70,9 +70,21 @@ fn keep_last_copies(recorded: &[Recorded], nets: &[Net<'_>], planned: &mut [Plan
     let lost = nets.iter().zip(&*planned).filter_map(|(net, steps)| {
         Some((&*net.subject.key, steps.iter().filter(|(_, it)| it.left_out.is_some()).map(|(call, _)| *call).max()?))
     });
-    let lost = HashMap::<_, _>::from_iter(lost);
+    let all = recorded.iter().enumerate().flat_map(|(call, it)| it.record.subjects.iter().map(move |it| (call, it)));
+    let deleted = all.filter(|(_, subject)| subject.fate == Fate::Deleted);
+    let unselected = deleted.clone().filter(|(call, _)| recorded.get(*call).is_some_and(|it| !it.is_selected));
+    let lost = HashMap::<_, _>::from_iter(lost.chain(unselected.map(|(call, it)| (&*it.key, call))));
+    let gone = deleted.filter(|(call, it)| lost.get(&*it.key) == Some(call));
+    let last_gone = HashMap::<_, _>::from_iter(gone.map(|(call, it)| (&*it.kind, (call, it))));
     let copies = nets.iter().zip(planned).enumerate().filter_map(|(at, (net, steps))| {
         net.settings.values().flatten().find_map(|it| it.edit.setting.newest())?;
+        // A copy in parts, or by way of the agent's own disk, names no source.
+        let gone = last_gone.get(&*net.subject.kind).filter(|(call, it)| {
+            net.fate != Fate::Deleted && it.key != net.subject.key && net.calls.first().is_some_and(|made| made < call)
+        });
+        for (_, step) in steps.iter_mut() {
+            step.holds = gone.map(|(_, it)| format!("it may be the only copy of {}, which is gone", it.title()));
+        }
         let (_, source) = subjects(recorded, net).find(|(call, it)| {
             it.fate == Fate::Used && it.kind == net.subject.kind && lost.get(&*it.key).is_some_and(|lost| lost > call)
         })?;

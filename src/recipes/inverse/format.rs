@@ -44,6 +44,7 @@ pub struct Common {
     pub(super) stale: Pattern,
     pub(super) one_way: Pattern,
     pub(super) guarding: Pattern,
+    pub data: Pattern,
     pub busy: Pattern,
     pub depended_on: Pattern,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::facts::{Fact, Target};
 use crate::gateway::agents::judge::Judge;
 use crate::plans::{Plan, PlannedCall};
-use crate::recipes::Masks;
+use crate::recipes::{Masks, UNDO_CONVENTIONS};
 use crate::text::unquoted;
 use crate::value::Value;
 use crate::wire::{Call, Params};
@@ -19,7 +19,7 @@ pub struct Sensitive<'a> {
 
 impl Sensitive<'_> {
     pub fn is_empty(&self) -> bool {
-        self.plan.sensitive.is_empty() && self.later.is_empty()
+        self.plan.sensitive.is_empty() && self.later.is_empty() && !self.plan.hides_data
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -59,7 +59,12 @@ impl Sensitive<'_> {
     }
 
     pub fn params(&self, mut params: Params) -> Params {
-        params.values_mut().for_each(|value| self.value(value));
+        for (member, value) in params.iter_mut() {
+            match self.plan.hides_data && UNDO_CONVENTIONS.data.is_match(member) {
+                true => *value = self.judge.mask(value.to_string().as_bytes()).into(),
+                false => self.value(value),
+            }
+        }
         params
     }
 

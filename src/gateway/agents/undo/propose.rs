@@ -82,7 +82,7 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
         return Ok(UndoProposed::Nothing(steps.iter().map(|step| left_out(step).to_string()).chain(remarks).collect()));
     };
     let listed = steps.iter().map(|step| (step.title.clone(), step.effect, step.calls()));
-    let mut plan = Plan::of_calls(listed).map_err(|error| Refusal::Malformed(error.to_string()))?;
+    let mut plan = Plan::of_calls(listed).map_err(|error| Refusal::Malformed(error.to_string()))?.with_data_hidden();
     plan.sensitive.extend(undo::sensitive(&recorded).cloned());
     let Outlined { mut facts, mut decision, seen, secrets } = outline(judge, &plan, &steps, &cases);
     facts.reversal = Some(Reversal::none("an undo's own calls are not kept"));
@@ -145,7 +145,7 @@ async fn read_steps(agents: &Agents, recorded: &[Recorded], signers: &HashMap<&s
         };
         Some((&**key, reader))
     });
-    let (readers, plan) = (HashMap::from_iter(readers), &Plan::hiding(undo::sensitive(recorded)));
+    let (readers, plan) = (HashMap::from_iter(readers), &Plan::hiding(undo::sensitive(recorded)).with_data_hidden());
     undo::plan(recorded, &readers, &Sensitive { judge: &agents.judge, plan, later: Vec::new() }).await
 }
 

@@ -111,7 +111,7 @@ impl Undoer {
         let stored = shared.store.view(|view| Ok(action::find(view, id)?.zip(action::secrets(view, id)?)))?;
         let Some((action, sealed)) = stored else { return Ok(()) };
         let SealedUndo { steps, sensitive, .. } = shared.vault.open(&action.fingerprint, &sealed)?;
-        let hidden = Arc::new(Plan::hiding(sensitive.iter()));
+        let hidden = Arc::new(Plan::hiding(sensitive.iter()).with_data_hidden());
         let mut run = Run { agents: &self.agents, id, hidden, name: action.case.agent.clone(), is_any_going: false };
         let (mut first_call, mut needed) = (0, Needed::default());
         for (at, (step, demands)) in steps.iter().enumerate() {
