@@ -1,7 +1,7 @@
 //! Whether what a call makes can be undone by deleting it.
 
 use super::deleter::Deleter;
-use super::format::{COMMON, inverses, resource_spec};
+use super::format::{COMMON, inverses, only_drafts, resource_spec};
 use super::touch;
 use crate::catalog::Op;
 use crate::facts::{Extent, Facts, Reversal, Tier};
@@ -17,11 +17,6 @@ use crate::wire::{Call, Params};
 /// Whether it can make something that an undo could delete.
 pub fn may_make_undoable(op: Op) -> bool {
     Making::of(op).iter().any(|making| is_undone_by_deleting(op, making))
-}
-
-/// Whether it only prepares a later call, or throws such a draft away.
-pub fn only_drafts(op: Op) -> bool {
-    inverses(&op.service.name).drafts.contains(&op.model.name)
 }
 
 /// Whether one that `op` has made is a change of its own. The record of some work that was started is not, nor is a

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::entries::{Entries, agree, differing, has_member, includes};
+use super::reviewed::Touch;
 use super::setting::{Kind, Setting};
 use super::subject::Subject;
-use super::touch::Touch;
 use crate::catalog;
 use crate::recipes::difference::Masks;
 use crate::wire::{Call, Params};

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::calls::complete;
 use super::entries::{Entries, differing, same};
-use super::fill::complete;
 use super::fit::Fit;
 use super::format::COMMON;
 use super::named::Named;

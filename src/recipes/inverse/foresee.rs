@@ -11,13 +11,14 @@ use super::edit::Edit;
 use super::entries::Entries;
 use super::fit::Fit;
 use super::fitted::Fitted;
-use super::format::{COMMON, inverses};
+use super::format::{COMMON, inverses, only_drafts};
 use super::named::Named;
 use super::resource::ResourceEdit;
+use super::reviewed::Touch;
 use super::setting::{Kind, Setting};
 use super::subject::{Fate, Subject};
 use super::tags::{self, Tagged};
-use super::touch::{self, Touch};
+use super::touch;
 use crate::catalog::{self, Op};
 use crate::facts::{Extent, Fact, Facts, Mark, NEW, Reversal, Role};
 use crate::recipes::creation::made::Made;
@@ -134,7 +135,7 @@ pub async fn foresee(
     Foreseen {
         edits: Edits { settings, resources, sensitive: BTreeSet::new() },
         reversal,
-        is_draft: creates::only_drafts(call.op),
+        is_draft: only_drafts(call.op),
     }
 }
 

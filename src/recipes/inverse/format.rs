@@ -274,3 +274,8 @@ impl CallSpec {
         catalog::operation(&self.call).or_else(|| catalog::service(home)?.operation(&self.call))
     }
 }
+
+/// Whether it only prepares a later call, or throws such a draft away.
+pub fn only_drafts(op: Op) -> bool {
+    inverses(&op.service.name).drafts.contains(&op.model.name)
+}

@@ -4,6 +4,7 @@
 //! and can give the calls that lead from one such map to another. Start at `foresee.rs`.
 
 pub mod aws_backup;
+mod calls;
 mod condition;
 mod creates;
 mod deleter;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::calls::complete;
 use super::deleter::Deleter;
-use super::fill::{self, complete};
+use super::fill;
 use super::format::resource_spec;
 use super::named::Named;
 use super::reviewed::Reviewed;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::condition::all_hold;
 use super::entries::{ASIDE, Entries, UNREAD, differing};
 use super::fill::{self, fields_of, layer, variables};
-use super::format::{CallSpec, SettingSpec, inverses};
+use super::format::{CallSpec, Changer, SettingSpec, inverses};
 use crate::catalog::Op;
 use crate::recipes::format::template::{self, Variables};
 use crate::recipes::lookup::failure::Failure;
@@ -21,6 +21,22 @@ pub struct Reviewed {
     pub service: String,
     pub name: String,
     pub names: Params,
+}
+
+/// One setting, as one call changes it.
+#[derive(Clone, Debug)]
+pub struct Touch {
+    pub(super) by: &'static Changer,
+    pub setting: Reviewed,
+    /// The position of its target.
+    pub at: Option<usize>,
+    /// The variables besides the call's parameters.
+    pub(super) own: Params,
+    pub(super) keys: Option<Vec<String>>,
+    /// Its target was found not to be there.
+    pub(super) is_absent: bool,
+    /// A person or a rule was told that it cannot be undone.
+    pub(super) is_lost: bool,
 }
 
 const UNKNOWN: &str = "this version of Countersign no longer knows the setting";

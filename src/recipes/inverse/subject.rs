@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::creates::only_drafts;
-use super::format::COMMON;
+use super::format::{COMMON, only_drafts};
 use crate::facts::{Fact, Facts, Role, STACK, Target, Tier};
 use crate::recipes::creation::ended::ended;
 use crate::recipes::creation::key::resource_key;

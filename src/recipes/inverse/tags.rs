@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::calls::complete;
 use super::entries::{Entries, differing};
-use super::fill::complete;
 use super::named::Named;
 use crate::catalog::{self, Member, Op, Path, Shape};
 use crate::facts::{Fact, Target};

@@ -9,7 +9,7 @@ use super::edit::Edit;
 use super::entries::{Entries, UNREAD};
 use super::fill::{self, layer, plain_values, variables};
 use super::format::{Changer, Leaf, inverses};
-use super::reviewed::Reviewed;
+use super::reviewed::{Reviewed, Touch};
 use crate::catalog::Op;
 use crate::facts::{Extent, Fact, NEW, Reversal, Role, Target};
 use crate::recipes::format::resource_type::Read;
@@ -20,22 +20,6 @@ use crate::recipes::naming::references::Reference;
 use crate::recipes::reader::Reader;
 use crate::value::Value;
 use crate::wire::{Call, Params};
-
-/// One setting, as one call changes it.
-#[derive(Clone, Debug)]
-pub struct Touch {
-    by: &'static Changer,
-    pub setting: Reviewed,
-    /// The position of its target.
-    pub at: Option<usize>,
-    /// The variables besides the call's parameters.
-    own: Params,
-    keys: Option<Vec<String>>,
-    /// Its target was found not to be there.
-    is_absent: bool,
-    /// A person or a rule was told that it cannot be undone.
-    is_lost: bool,
-}
 
 pub fn changers(op: Op) -> impl Iterator<Item = (&'static str, &'static Changer)> {
     let settings = inverses(&op.service.name).settings.iter();
