@@ -295,6 +295,13 @@ def test_a_throttled_step_is_sent_again_and_a_refused_one_is_reported(gateway, s
     assert undo(gateway)["state"] == "SUCCEEDED"
 
 
+def test_a_step_outlasts_a_read_that_fails(gateway, sqs, direct, relay, queue):
+    set_timeout(sqs, queue, 60)
+    card = propose_undo(gateway)
+    relay.on("GetQueueAttributes", answer(500, '{"__type": "InternalError"}'), 4)
+    assert (carry_out(gateway, card)["state"], attribute(direct, queue)) == ("SUCCEEDED", "30")
+
+
 def test_a_success_that_does_not_read_back_is_not_called_restored(gateway, sqs, relay, queue):
     set_timeout(sqs, queue, 60)
     relay.on("SetQueueAttributes", answer(200, "{}"))

@@ -181,7 +181,7 @@ impl Run<'_> {
             }
             let (this, signer) = (&*self, &signer);
             let is_needed = move || async move {
-                match if is_untouched { this.standing(signer, step).await? } else { Standing::Pending } {
+                match if is_untouched { this.standing_patiently(signer, step).await? } else { Standing::Pending } {
                     Standing::Pending => Ok(true),
                     Standing::Restored | Standing::Going => Ok(false),
                     Standing::Changed(what) => Err(format!("it has changed since the card was made: {what}")),
@@ -231,6 +231,17 @@ impl Run<'_> {
                 return Err(why);
             }
             pauses.wait().await;
+        }
+    }
+
+    /// One read that fails must not end a step.
+    async fn standing_patiently(&self, signer: &Signer, step: &Step) -> Result<Standing, String> {
+        let mut pauses = Pauses::new();
+        loop {
+            match self.standing(signer, step).await {
+                Err(_) if pauses.elapsed() < LAG => pauses.wait().await,
+                standing => return standing,
+            }
         }
     }
 
