@@ -1,58 +1,25 @@
 //! What happens to a judged call, given everything that came before it.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use indexmap::IndexSet;
 use jiff::Timestamp;
 
 use super::aws_backup::BackupRef;
 use super::backing_up::{self, Gate};
-use super::changes::Draft;
-use super::grant::{CostCap, Usable};
-use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, REPEAT_NOTICES, SECRETS};
+use super::grant::Usable;
+use super::ledger::{self, ATTEMPTS, Detail, OPENINGS, REPEAT_NOTICES};
 use super::plan::{self, Claim};
+use super::recheck::{asks_no_more, changes, compare};
 use super::release::{Authority, Released, Sending, release};
 use super::request::{BodyState, Request};
-use super::{Action, ActionId, Case, Code, Note, Notice, PlanUse, Settings, State, budget, grant, stop};
+use super::submission::Submission;
+use super::{Action, ActionId, Code, Note, Notice, PlanUse, Settings, State, budget, grant, stop};
 use crate::catalog::Class;
 use crate::clock::later;
-use crate::facts::{Comparison, Facts};
+use crate::facts::Comparison;
 use crate::findings::Finding;
-use crate::recipes;
 use crate::rules::{Decision, Verdict};
 use crate::store::{StoreError, Tx, View};
-use crate::text::clipped;
-use crate::vault::Sealed;
-
-/// A live request, judged a moment ago.
-pub struct Submission {
-    pub fingerprint: String,
-    pub invocation: Option<String>,
-    pub key: String,
-    pub case: Arc<Case>,
-    /// The parameters, sealed for the fingerprint, where the case masks any.
-    pub secrets: Option<Sealed>,
-    pub harmless_to_repeat: bool,
-    /// Every target was looked up just now.
-    pub fresh: bool,
-    /// Without a connection to AWS it is not released.
-    pub has_connection: bool,
-    /// The action that this request has been waiting on.
-    pub joined: Option<ActionId>,
-    /// The grants that would release it, or let it see secrets.
-    pub grants: Vec<ActionId>,
-    pub cap: Option<Box<CostCap>>,
-    pub plan: Option<Box<Claim>>,
-    /// The address of the step that releases it, once that is known.
-    pub step: Option<String>,
-    /// What is kept to list the change, and to undo it.
-    pub draft: Option<Box<Draft>>,
-    /// The key of the opening that it claims to continue.
-    pub continues: Option<String>,
-    /// Its first target is a change set, and the fingerprint is of what that holds and not of its name.
-    pub is_of_draft: bool,
-}
 
 /// The request comes back, released or not.
 pub enum Step<S> {
@@ -89,9 +56,6 @@ enum Ruling {
 const MAX_HOLDS: i64 = 1000;
 const MAX_UNKNOWNS: i64 = 1000;
 const MAX_STORED_MIB: i64 = 64;
-
-const MAX_CHANGES: usize = 20;
-const MAX_CHANGE_BYTES: usize = 4096;
 
 /// `call` is what the rules made of `request`.
 pub fn submit<S>(
@@ -430,58 +394,6 @@ fn block(
     Ok(Ruling::Keep(Next::Tell(notice)))
 }
 
-/// How the call, as judged now, differs from the card that `action` shows.
-fn compare(call: &Submission, body: BodyState, action: &Action) -> Comparison {
-    let (now, shown) = (call.as_shown(action), &action.case);
-    let compare = if action.is_emergency() { Facts::compare_readable } else { Facts::compare };
-    let facts = match now.facts.as_ref().zip(shown.facts.as_ref()) {
-        Some((now, shown)) if action.backups.is_empty() => compare(now, shown),
-        Some((now, shown)) => compare(&recipes::excuse_backups(now.clone(), shown), shown),
-        None => Comparison::Same,
-    };
-    match facts {
-        Comparison::Same | Comparison::Unread(_) if body == BodyState::Spent && now.payload != shown.payload => {
-            Comparison::Changed("the upload's content has changed".into())
-        }
-        Comparison::Same if !asks_no_more(&now.decision, &shown.decision) => {
-            Comparison::Changed(format!("there is a new reason to hold it: {}", now.decision.reason))
-        }
-        Comparison::Same if now.classes.iter().any(|class| !shown.classes.contains(class)) => {
-            Comparison::Changed("it can now do more than its card said".into())
-        }
-        Comparison::Same if matches!(now, Cow::Owned(_)) && !(now.shows_change_set() && shown.shows_change_set()) => {
-            Comparison::Changed("it is for another change set, and the two cannot be compared".into())
-        }
-        facts => facts,
-    }
-}
-
-/// What a new card says at its top: the latest changes first, and then any that nobody has approved since.
-fn changes(call: &Submission, action: &Action, gravest: Comparison) -> Vec<String> {
-    let now = call.as_shown(action);
-    let mut changes = IndexSet::new();
-    if let Comparison::Changed(what) | Comparison::Replaced(what) = gravest {
-        changes.insert(what);
-    }
-    changes.extend(now.facts.iter().zip(&action.case.facts).flat_map(|(now, shown)| now.changes_since(shown)));
-    if changes.is_empty() {
-        changes.insert(format!("the reason to hold it is now this: {}", now.decision.reason));
-    }
-    changes.extend(action.changed.iter().filter(|_| !action.is_approved()).cloned());
-    let more = (changes.len() > MAX_CHANGES).then(|| "more has changed than is listed here".to_owned());
-    changes.iter().take(MAX_CHANGES).map(|what| clipped(what, MAX_CHANGE_BYTES).into_owned()).chain(more).collect()
-}
-
-/// Whoever approved `seen` has seen every reason for a hold that `now` has.
-fn asks_no_more(now: &Decision, seen: &Decision) -> bool {
-    now.rules.iter().all(|rule| seen.rules.contains(rule))
-        && now.findings.iter().all(|finding| finding.accepted || seen.findings.contains(finding))
-        && now.unchecked.iter().all(|rule| seen.unchecked.contains(rule))
-        && now.approvers <= seen.approvers
-        && now.awaits_facts <= seen.awaits_facts
-        && (now.confirm.is_none() || now.confirm == seen.confirm)
-}
-
 fn hold_repeat(decision: &mut Decision, earlier: ActionId) {
     let detail = format!("the same call was sent as action {earlier}, and its outcome is not known yet");
     if decision.verdict != Verdict::Deny {
@@ -500,61 +412,5 @@ impl Action {
     /// It was sent for the same SDK call.
     fn is_attempt_of(&self, call: &Submission) -> bool {
         call.invocation.is_some() && self.flight.as_ref().is_some_and(|flight| flight.invocation == call.invocation)
-    }
-}
-
-impl Submission {
-    /// With fresh facts, no connection, and nothing but its case to release it.
-    pub fn new(fingerprint: String, key: String, case: Case) -> Self {
-        Self {
-            fingerprint,
-            invocation: None,
-            key,
-            case: Arc::new(case),
-            secrets: None,
-            harmless_to_repeat: false,
-            fresh: true,
-            has_connection: false,
-            joined: None,
-            grants: Vec::new(),
-            cap: None,
-            plan: None,
-            step: None,
-            draft: None,
-            continues: None,
-            is_of_draft: false,
-        }
-    }
-
-    fn new_action(&self, id: ActionId) -> Action {
-        let action = Action::new(id, self.fingerprint.clone(), self.case.clone());
-        Action { harmless_to_repeat: self.harmless_to_repeat, ..action }
-    }
-
-    /// Its case. If it is for a later copy of the change set that `action` shows, then as if it were for that one.
-    fn as_shown(&self, action: &Action) -> Cow<'_, Case> {
-        let both = self.case.facts.as_ref().zip(action.case.facts.as_ref()).filter(|_| self.is_of_draft);
-        let Some(facts) = both.and_then(|(now, shown)| now.as_copy_of(shown)) else { return Cow::Borrowed(&self.case) };
-        let mut case = Case { facts: Some(facts), ..(*self.case).clone() };
-        if case.decision.confirm.as_deref() == self.case.subjects().next() {
-            Arc::make_mut(&mut case.decision).confirm = action.case.subjects().next().map(str::to_owned);
-        }
-        Cow::Owned(case)
-    }
-
-    fn has_facts(&self, shown: &Facts) -> bool {
-        self.fresh && self.case.facts.as_ref().is_some_and(|now| now.compare(shown) == Comparison::Same)
-    }
-
-    fn secret_bytes(&self) -> i64 {
-        self.secrets.as_ref().map_or(0, |sealed| sealed.len() as i64)
-    }
-
-    /// Makes this request the one that `action` describes. Its idempotency token may differ from the last one's.
-    fn update(&mut self, tx: &mut Tx<'_>, action: &mut Action) -> Result<(), StoreError> {
-        std::mem::swap(&mut action.case, &mut self.case);
-        std::mem::swap(&mut action.key, &mut self.key);
-        (action.secret_bytes, action.stuck) = (self.secret_bytes(), None);
-        self.secrets.as_ref().map_or(Ok(()), |secrets| tx.put(&SECRETS, action.id.as_str(), secrets))
     }
 }
