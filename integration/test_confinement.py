@@ -5,12 +5,14 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
 from harness.gateway import BINARY
-from harness.processes import Daemon, clean_env, run
+from harness.processes import Daemon, clean_env, eventually, run
 from harness.rules import READS
 from harness.sdk import client, expect
 from harness.terminal import Terminal
@@ -99,13 +101,24 @@ while (got := signal.sigwait(wanted)) != signal.SIGTERM:
     assert daemon.output.read_text().split()[-5:] == ["unblocked", "True", "SIGINT", "SIGHUP", "SIGUSR1"]
 
 
+def is_shell_stopped(name):
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            line = (process / "cmdline").read_bytes()
+            if line.startswith(b"sh\0") and name.encode() in line:
+                return "State:\tT" in (process / "status").read_text()
+    return False
+
+
 @pytest.mark.parametrize("pipe", ["", "| cat"])
-def test_it_can_be_suspended_and_resumed(gateway, pipe):
+def test_it_can_be_suspended_and_resumed(gateway, pipe, name):
     terminal = Terminal(["bash", "--norc", "-i"], gateway.operator_env)
-    terminal.type(f"""{BINARY} run -- sh -c 'while read -r line; do echo "got-$line"; done' {pipe}\none\n""")
+    terminal.type(f"""{BINARY} run -- sh -c 'while read -r line; do echo "got-$line"; done' {name} {pipe}\none\n""")
     terminal.wait_for("got-one")
     terminal.type("\x1a")
     terminal.wait_for("Stopped")
+    # bash waits only for its own children. Until the agent's shell has stopped too, it may take what is typed.
+    eventually(lambda: is_shell_stopped(name))
     terminal.type("echo shell-$((1 + 1)); fg\ntwo\n")
     terminal.wait_for("shell-2")
     terminal.wait_for("got-two")
