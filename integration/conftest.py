@@ -88,6 +88,12 @@ def direct(upstream: Emulator) -> Callable[..., Any]:
 
 
 @pytest.fixture
+def through(gateway: Gateway) -> Callable[[str], Any]:
+    """`through("s3")` is the agent's client."""
+    return lambda service: client(gateway.env(), service)
+
+
+@pytest.fixture
 def relay(upstream: Emulator) -> Iterator[Relay]:
     relay = Relay(upstream.port)
     yield relay

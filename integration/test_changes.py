@@ -13,7 +13,7 @@ from harness.people import Operator
 from harness.plans import approved, step
 from harness.processes import eventually
 from harness.relay import answer, drop_after
-from harness.resources import launch, make_function, make_stack, queues
+from harness.resources import launch, make_function, make_stack, queues, set_timeout
 from harness.rules import ASK_FIRST, EVERYTHING, READS, forbid, permit
 from harness.sdk import attempt, client, expect
 from harness.undo import action_of, undo
@@ -29,10 +29,6 @@ def gateway(serve):
 @pytest.fixture
 def sqs(gateway):
     return client(gateway.env(), "sqs")
-
-
-def set_timeout(sqs, queue, seconds):
-    return sqs.set_queue_attributes(QueueUrl=queue, Attributes={"VisibilityTimeout": str(seconds)})
 
 
 def resources(gateway, *flags):

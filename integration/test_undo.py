@@ -12,7 +12,7 @@ from harness.marks import on_each_store
 from harness.people import TWO_PEOPLE, Operator
 from harness.processes import eventually
 from harness.relay import answer, delay, drop_after
-from harness.resources import make_role, make_table, queues
+from harness.resources import make_role, make_table, queues, set_timeout
 from harness.rules import ASK_FIRST, EVERYTHING, READS, forbid, permit
 from harness.sdk import attempt, client, expect, with_session
 from harness.terminal import Terminal
@@ -31,10 +31,6 @@ def sqs(gateway):
 
 def attribute(direct, queue, name="VisibilityTimeout"):
     return direct("sqs").get_queue_attributes(QueueUrl=queue, AttributeNames=["All"])["Attributes"].get(name)
-
-
-def set_timeout(sqs, queue, seconds, name="VisibilityTimeout"):
-    return sqs.set_queue_attributes(QueueUrl=queue, Attributes={name: str(seconds)})
 
 
 def tags(direct, queue):

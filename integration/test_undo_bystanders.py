@@ -18,11 +18,6 @@ def gateway(serve):
     return serve(EVERYTHING)
 
 
-@pytest.fixture
-def through(gateway):
-    return lambda service: client(gateway.env(), service)
-
-
 def nothing_is_undone(gateway):
     said = gateway.command("undo", "--agent", "agent", check=False).stdout
     assert gateway.holds() == []

@@ -6,7 +6,6 @@ import pytest
 
 from harness.marks import on_moto
 from harness.rules import EVERYTHING
-from harness.sdk import client
 from harness.undo import action_of, left_out, undo
 
 CONTACTS = {f"{role}Contact": {"FirstName": "A"} for role in ("Admin", "Registrant", "Tech")}
@@ -15,11 +14,6 @@ CONTACTS = {f"{role}Contact": {"FirstName": "A"} for role in ("Admin", "Registra
 @pytest.fixture
 def gateway(serve):
     return serve(EVERYTHING)
-
-
-@pytest.fixture
-def through(gateway):
-    return lambda service: client(gateway.env(), service)
 
 
 def reversal(gateway, answer):

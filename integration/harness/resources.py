@@ -22,6 +22,10 @@ TRUST_ANYONE = json.dumps(
 ALLOW_ALL = '{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"*","Resource":"*"}]}'
 
 
+def set_timeout(sqs: Any, queue: str, seconds: int, name: str = "VisibilityTimeout") -> Any:
+    return sqs.set_queue_attributes(QueueUrl=queue, Attributes={name: str(seconds)})
+
+
 def launch(ec2: Any, name: str, count: int = 1) -> dict[str, Any]:
     """Parameters for RunInstances. Neither emulator honours its client token, so a duplicate shows."""
     return {
