@@ -24,6 +24,7 @@ mod report;
 mod review;
 mod routes;
 mod rules;
+mod run;
 mod serve;
 mod settings;
 mod source;
@@ -63,7 +64,7 @@ enum Command {
     /// Run the gateway
     Serve(Box<serve::Serve>),
     /// Run a command, pointed at the gateway and cut off from real credentials
-    Run(agent::Run),
+    Run(run::Run),
     /// Print the AWS_* variables for an agent in a container or on another host
     Env(agent::Env),
     /// Offer AWS to an agent as MCP tools, on standard input and output, with the AWS_* variables that `env` gives

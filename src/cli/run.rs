@@ -1,0 +1,100 @@
+//! `countersign run`: a command, pointed at the gateway and cut off from real credentials.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use super::agent::Agent;
+use super::client::Client;
+use super::common::block_on;
+use super::confine::{self, Launch};
+use super::metadata;
+use crate::gateway::Lease;
+use crate::prefixes::HostsFolder;
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    agent: Agent,
+    /// Only set the environment. The command can then read your credentials, and approve its own calls
+    #[arg(long)]
+    unconfined: bool,
+    /// Start even though the command could get a real role from the instance or container endpoint
+    #[arg(long)]
+    allow_credential_endpoints: bool,
+    /// Let the command change a start-up file, a folder on the PATH, or Git's hooks or config. May be repeated
+    #[arg(long, value_name = "PATH")]
+    writable: Vec<PathBuf>,
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+const RENEW_EVERY: Duration = Duration::from_mins(1);
+
+impl Run {
+    pub fn run(self, client: Client) -> Result<ExitCode> {
+        let addresses = client.addresses()?;
+        if !(self.unconfined || self.allow_credential_endpoints) {
+            block_on(refuse_near_credentials())?;
+        }
+        let system_hosts = std::fs::read(confine::HOSTS).ok().filter(|_| !self.unconfined);
+        let routes = self.agent.routes(&addresses, system_hosts.is_some())?;
+        let (key, variables) = block_on(self.agent.enrol(&client, &addresses, routes, Lease::Short))?;
+        if key.account.is_none() {
+            eprintln!(
+                "countersign: the gateway cannot reach AWS with its credentials, so calls will fail until it can"
+            );
+        }
+        let create = |system: Vec<u8>| {
+            HostsFolder::within(client.folder.path()).create(&key.id, &system, key.account.as_deref())
+        };
+        let hosts = system_hosts.map(create).transpose().context("cannot write the command's hosts file")?;
+        let path = format!("/keys/{}", key.id);
+        keep_renewing(client.clone(), format!("{path}/renew"))?;
+        let ended = confine::run(Launch {
+            command: self.command,
+            variables,
+            hidden: addresses.hidden.into_iter().chain([client.folder.path().to_owned()]).collect(),
+            read_only: addresses.read_only,
+            readable: addresses.ca_bundle.into_iter().collect(),
+            hosts: hosts.as_ref().map(|file| file.path().to_owned()),
+            writable: self.writable,
+            unconfined: self.unconfined,
+        });
+        // If the gateway is down, the key lapses by itself.
+        drop(block_on(client.delete::<Vec<String>>(&path)));
+        ended
+    }
+}
+
+/// The command shares this network, and without privileges no address on it can be closed to one process.
+async fn refuse_near_credentials() -> Result<()> {
+    let open = metadata::within_reach().await;
+    ensure!(
+        open.is_empty(),
+        "the command could get a real role from {}, and so go around the gateway.\n\
+         Run it on a host or in a container that has no role, or block that address for this user with a firewall.\n\
+         --allow-credential-endpoints starts it anyway, confined in every other way.",
+        open.join(" and ")
+    );
+    ensure!(
+        !(metadata::is_disabled() && metadata::seems_to_be_ec2()),
+        "this is EC2, and AWS_EC2_METADATA_DISABLED forbids looking for its role, which the command could still get.\n\
+         Unset that variable, so that the role is looked for.\n\
+         --allow-credential-endpoints starts the command anyway, confined in every other way."
+    );
+    Ok(())
+}
+
+fn keep_renewing(client: Client, path: String) -> Result<()> {
+    confine::spawn_without_signals(move || {
+        loop {
+            std::thread::sleep(RENEW_EVERY);
+            drop(block_on(client.post::<()>(&path, &())));
+        }
+    })
+}
