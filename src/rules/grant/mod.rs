@@ -10,7 +10,7 @@ mod own;
 mod own_tests;
 #[cfg(test)]
 mod tests;
-mod text;
+pub(super) mod text;
 
 pub use compiled::Grant;
 pub use offer::{Offer, offers};

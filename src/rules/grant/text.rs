@@ -105,6 +105,7 @@ pub fn set(texts: &[String]) -> String {
     format!("[{}]", texts.iter().map(|text| literal(text)).collect::<Vec<_>>().join(", "))
 }
 
-fn starts_with(prefix: &str) -> String {
+/// A pattern for `like`.
+pub fn starts_with(prefix: &str) -> String {
     format!("\"{}*\"", prefix.escape_debug().to_string().replace('*', "\\*"))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::{fmt, fs};
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::facts::{Change, Creation, Effect, Estimate, Fact, Facts, Inspection, Preparation, Resource, Reversal};
 use crate::rules::decision::{Decision, Verdict};
@@ -68,58 +68,65 @@ struct File {
 
 type Tags = BTreeMap<String, String>;
 
-#[derive(Deserialize)]
+/// One `[[case]]`. It displays as its TOML.
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
-struct Example {
-    name: String,
-    call: String,
+pub struct Example {
+    pub name: String,
+    pub call: String,
     #[serde(default)]
-    params: Params,
-    agent: Option<String>,
-    account: Option<String>,
-    region: Option<String>,
+    pub params: Params,
+    pub agent: Option<String>,
+    pub account: Option<String>,
+    pub region: Option<String>,
     #[serde(default)]
-    tags: Tags,
+    pub tags: Tags,
     #[serde(default)]
-    tags_of: BTreeMap<String, Tags>,
+    pub tags_of: BTreeMap<String, Tags>,
     /// The agent that made every target, or one.
-    created_by: Option<String>,
+    pub created_by: Option<String>,
     #[serde(default)]
-    creator_of: BTreeMap<String, String>,
+    pub creator_of: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Lookup::is_found")]
+    pub lookup: Lookup,
     #[serde(default)]
-    lookup: Lookup,
+    pub since: BTreeMap<String, String>,
     #[serde(default)]
-    since: BTreeMap<String, String>,
-    #[serde(default)]
-    used: BTreeMap<String, u64>,
+    pub used: BTreeMap<String, u64>,
     /// Dollars a month.
-    cost: Option<u32>,
+    pub cost: Option<u32>,
     /// Types of resource, for a stack call.
     #[serde(default)]
-    adds: Vec<String>,
+    pub adds: Vec<String>,
     #[serde(default)]
-    changes: Vec<String>,
+    pub changes: Vec<String>,
     #[serde(default)]
-    deletes: Vec<String>,
-    prepares: Option<Preparation>,
+    pub deletes: Vec<String>,
+    pub prepares: Option<Preparation>,
     #[serde(default)]
-    reversible: bool,
-    expect: Verdict,
-    rule: Option<String>,
-    findings: Option<BTreeSet<String>>,
+    pub reversible: bool,
+    pub expect: Verdict,
+    pub rule: Option<String>,
+    pub findings: Option<BTreeSet<String>>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Lookup {
+pub enum Lookup {
     #[default]
     Found,
     Absent,
     Failed,
 }
 
+impl Lookup {
+    fn is_found(&self) -> bool {
+        matches!(self, Self::Found)
+    }
+}
+
 impl Example {
-    fn check(&self, rules: &RuleSet) -> Result<(), String> {
+    pub fn check(&self, rules: &RuleSet) -> Result<(), String> {
         let decision = self.decide(rules)?;
         let findings: BTreeSet<_> = decision.findings.iter().map(|finding| finding.name.clone()).collect();
         if decision.verdict != self.expect {
@@ -135,7 +142,7 @@ impl Example {
         }
     }
 
-    fn decide(&self, rules: &RuleSet) -> Result<Decision, String> {
+    pub fn decide(&self, rules: &RuleSet) -> Result<Decision, String> {
         let op = catalog::operation(&self.call).ok_or_else(|| format!("unknown operation {:?}", self.call))?;
         if let Some(problem) = params::misfit(op, &self.params) {
             return Err(problem);
