@@ -16,7 +16,7 @@ pub enum Binding {
     Name,
     /// Its unique id or its creation time.
     Identity(Params),
-    /// AWS did not show it yet, so its creation time must lie between these.
+    /// It was not looked up, or AWS did not show it yet, so its creation time must lie between these.
     Between(Timestamp, Timestamp),
     /// The identity of a stack that was made only to hold a change set. It counts until something is deployed there.
     Draft(Params),

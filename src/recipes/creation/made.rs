@@ -1,12 +1,13 @@
 //! The resources that a successful call made. It permits, so whatever may have been there before is left out.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::binding::{Binding, creation_time, has_identity, is_creation_time};
 use super::earlier::Earlier;
 use super::key::{goes_by_arn, is_id, reads_arn};
-use super::making::{Making, is_trial, is_upsert};
+use super::making::{Making, is_trial, is_upsert, starts_work};
 use crate::catalog::{Arn, Op, Path};
+use crate::clock::later;
 use crate::facts::{Fact, Facts, Role, Target, Tier};
 use crate::recipes::format::embedded;
 use crate::recipes::format::recipe::ProbeSpec;
@@ -19,6 +20,9 @@ use crate::recipes::probe::bearing_token;
 use crate::recipes::reader::Reader;
 use crate::value::Value;
 use crate::wire::{Call, Params};
+
+/// By how much an answer and a lookup may differ on a time.
+const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
 
 /// A call that has succeeded, and what was known before it was sent.
 pub struct Succeeded<'a> {
@@ -46,6 +50,8 @@ pub struct Made {
     is_unchecked: bool,
     /// What the answer says of it.
     item: Option<Params>,
+    /// Its creation time in the answer, if that is all that a lookup would add.
+    created: Option<Timestamp>,
 }
 
 impl Succeeded<'_> {
@@ -80,6 +86,11 @@ impl Succeeded<'_> {
 
     /// Looks up those that the answer did not say enough of. One that turns out to be old is dropped.
     pub async fn bind(&self, reader: &impl Reader, made: &mut Vec<Made>) {
+        // A job is not ended and started again within a second, as a resource may be replaced.
+        for made in made.iter_mut().filter(|it| it.binding.is_none() && starts_work(self.call.op)) {
+            let created = made.created.filter(|at| *at >= self.between.0);
+            made.binding = created.map(|at| Binding::Between(later(at, -ROUNDING), later(at, ROUNDING)));
+        }
         let is_unbound = |made: &Made| made.binding.is_none() && !made.is_part();
         let references: Vec<_> =
             made.iter().filter(|it| is_unbound(it)).flat_map(|it| it.named.iter().map(subject)).collect();
@@ -225,6 +236,7 @@ impl Made {
             may_be_old: false,
             is_unchecked: false,
             item: None,
+            created: None,
         }
     }
 
@@ -236,16 +248,19 @@ impl Made {
             arn.clone_into(&mut target.arn);
         }
         // An answer and a lookup may round a time differently.
-        let ids = kind.reads.iter().flat_map(|read| &read.identity).filter(|field| !is_creation_time(&field.label));
-        let ids =
+        let ids = kind.reads.iter().flat_map(|read| &read.identity);
+        let mut ids =
             Params::from_iter(ids.filter_map(|field| Some((field.label.clone(), answered(&field.path)?.clone()))));
+        let created = creation_time(&ids);
+        ids.retain(|label, _| !is_creation_time(label));
         let is_placed = if reads_arn(kind) { arn.is_some() } else { !goes_by_arn(kind) || !target.arn.is_empty() };
         let binding = match ids.is_empty() {
             _ if kind.alias || !is_placed => None,
             false => Some(Binding::Identity(ids)),
             true => (is_unique || !has_identity(kind)).then_some(Binding::Name),
         };
-        Self { target, binding, named: Some(named), may_be_old, is_unchecked: false, item: item.cloned() }
+        let created = created.filter(|_| is_placed && !kind.alias);
+        Self { target, binding, named: Some(named), may_be_old, is_unchecked: false, item: item.cloned(), created }
     }
 }
 

@@ -165,6 +165,10 @@ pub(in crate::recipes) fn is_plain_create(op: Op) -> bool {
     matches(COMMON.creation.operation.as_ref(), &op.model.name)
 }
 
+pub(super) fn starts_work(op: Op) -> bool {
+    matches(COMMON.creation.work.as_ref(), &op.model.name)
+}
+
 fn matches(form: Option<&NameForm>, name: &str) -> bool {
     form.is_some_and(|form| form.matches(name))
 }

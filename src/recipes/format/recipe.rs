@@ -47,6 +47,8 @@ pub struct Common {
 pub struct CreationNames {
     /// The operations that make something or fail, unless they have a token or are in their type's `reused_by`.
     pub operation: Option<NameForm>,
+    /// The operations that make only the record of a job or the like.
+    pub work: Option<NameForm>,
     /// The operations that bring back what was deleted, unless they make another `from_source`.
     pub revival: Option<NameForm>,
     pub from_source: Option<NameForm>,

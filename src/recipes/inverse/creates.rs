@@ -3,7 +3,7 @@
 use super::deleter::Deleter;
 use super::format::{COMMON, inverses, only_drafts, resource_spec};
 use super::touch;
-use crate::catalog::Op;
+use crate::catalog::{self, Op};
 use crate::facts::{Extent, Facts, Reversal, Tier};
 use crate::recipes::creation::making::{Making, is_plain_create, is_trial};
 use crate::recipes::format::relation::Relation;
@@ -24,6 +24,14 @@ pub fn may_make_undoable(op: Op) -> bool {
 pub fn is_listed(op: Op, kind: &'static ResourceType) -> bool {
     let is_undoable = || Making::of(op).iter().any(|it| it.kind.id == kind.id && is_undone_by_deleting(op, it));
     !(COMMON.running.is_match(&op.model.name) || is_covered_otherwise(op, kind)) || is_undoable()
+}
+
+/// Whether every call that makes one is [unlisted](is_listed), so that no undo will delete it.
+pub fn is_never_listed(kind: &'static ResourceType) -> bool {
+    let is_unlisted = |name: &String| {
+        catalog::operation(&format!("{}:{name}", kind.service())).is_some_and(|op| !is_listed(op, kind))
+    };
+    !kind.created_by.is_empty() && kind.created_by.keys().all(is_unlisted)
 }
 
 fn is_covered_otherwise(op: Op, kind: &'static ResourceType) -> bool {

@@ -118,6 +118,7 @@ pub async fn foresee(
 ) -> Foreseen {
     let references = Reference::all(call, account);
     let watched = subjects.iter().enumerate().filter(|(_, it)| it.fate == Fate::Changed && is_watched(it));
+    let watched = watched.filter(|(_, it)| !creates::is_never_listed(embedded::kind("", &it.kind)));
     let watched = watched.take(MAX_SETTINGS).filter_map(|(at, subject)| {
         let unnamed = || Some(Named::of_target(facts.targets.get(at)?, &call.region, account));
         Some(ResourceEdit::changed(

@@ -1,6 +1,6 @@
 //! Looks up a call's targets, then the wholes that they are parts of and what the call takes down with them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures_util::future::{BoxFuture, join_all};
 
@@ -80,8 +80,11 @@ impl Gatherer {
         let mut others: Vec<_> = others.into_iter().flatten().collect();
         others.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
         if !others.is_empty() {
-            let identify =
-                |target: &Target| (target.title(), target.arn.clone(), matches!(target.fact, Fact::Failed(_)));
+            let identify = |target: &Target| {
+                // Namesakes in two regions may differ in nothing else.
+                let tags = if let Fact::Unchecked(Some(it)) = &target.fact { Some(it.tags.clone()) } else { None };
+                (target.title(), target.arn.clone(), matches!(target.fact, Fact::Failed(_)), tags)
+            };
             let mut listed: HashSet<_> =
                 targets.iter().filter(|target| target.role == Role::Subject).map(identify).collect();
             targets.extend(others.into_iter().filter(|target| listed.insert(identify(target))));
@@ -233,8 +236,39 @@ impl<'r, R: Reader> Search<'r, R> {
                     others.extend(led_to.flat_map(|(target, others)| [target].into_iter().chain(others)));
                     (self.target(reference, seen, whole), others)
                 };
-            references.iter().zip(seen).zip(counts).map(finish).collect()
+            let mut resolved = Vec::from_iter(references.iter().zip(seen).zip(counts).map(finish));
+            if references.iter().any(|it| it.named.place.region != self.home.region) {
+                Box::pin(self.add_from_own_regions(references, &mut resolved, hops)).await;
+            }
+            resolved
         })
+    }
+
+    /// A subject in another region has so far been read as its namesake here. The call may act on either, so what is
+    /// found there is unchecked too.
+    async fn add_from_own_regions(&self, references: &[Reference], resolved: &mut [Resolved], hops: usize) {
+        let mut by_region = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for (reference, resolved) in references.iter().zip(resolved).filter(|_| !self.abroad) {
+            if Obstacle::of(reference, &self.home) == Some(Obstacle::Region) {
+                let (references, results) = by_region.entry(&*reference.named.place.region).or_default();
+                references.push(reference.clone());
+                results.push(resolved);
+            }
+        }
+        for (region, (references, results)) in by_region {
+            let (lookups, home) = (LookupRunner::new(self.lookups.reader()), self.home.moved(Some(region), None));
+            let found = Search { lookups, home, state: false, ..*self }.resolve(&references, hops + 1).await;
+            for ((reference, (here, others)), (there, led_to)) in references.iter().zip(results).zip(found) {
+                let why = Obstacle::Region.explain(&reference.named, &self.home);
+                match unchecked_for(&why, there) {
+                    Some(there) if matches!(&here.fact, Fact::Unchecked(Some(it)) if it.tags.is_empty()) => {
+                        here.fact = there.fact;
+                    }
+                    there => others.extend(there),
+                }
+                others.extend(led_to.into_iter().filter_map(|target| unchecked_for(&why, target)));
+            }
+        }
     }
 
     /// For each reference, what its own reads found, if any were made.
@@ -364,6 +398,15 @@ impl<'r, R: Reader> Search<'r, R> {
         }
         target
     }
+}
+
+/// With only its tags. `None` for one that is absent.
+fn unchecked_for(why: &str, target: Target) -> Option<Target> {
+    let fact = match &target.fact {
+        Fact::Failed(_) => return Some(target),
+        fact => Resource { tags: fact.resource()?.tags.clone(), unreadable: Some(why.into()), ..Resource::default() },
+    };
+    Some(Target { fact: Fact::Unchecked(Some(fact)), ..target })
 }
 
 fn wholes(reference: &Reference, seen: Option<&LookupResult>) -> Vec<Reference> {

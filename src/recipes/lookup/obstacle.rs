@@ -9,7 +9,7 @@ use crate::wire::Call;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Obstacle {
     Spelling,
-    /// Some services act in the region that they were called in, whatever region the ARN says.
+    /// Some services act in the region that they were called in, whatever region the ARN says. So it is read in both.
     Region,
     /// A lookup would find only a namesake in the caller's account.
     Account,
@@ -39,7 +39,7 @@ impl Obstacle {
 
     /// Whether the target is unchecked, and not a failed lookup. A derived recipe may not know every form of a name.
     pub fn leaves_unchecked(self, named: &ResourceName) -> bool {
-        self == Self::Account || named.kind.tier != Tier::Reviewed
+        self != Self::Spelling || named.kind.tier != Tier::Reviewed
     }
 
     pub fn explain(self, named: &ResourceName, home: &Place) -> String {
@@ -54,8 +54,14 @@ impl Obstacle {
 /// What a service that ignores the region or the account in an ARN would act on.
 pub fn namesake(reference: &Reference, home: &Place) -> Option<Box<ResourceName>> {
     let is_elsewhere = || matches!(Obstacle::of(reference, home), Some(Obstacle::Region | Obstacle::Account));
-    (reference.named.place != *home && is_elsewhere())
-        .then(|| Box::new(ResourceName { place: home.clone(), ..reference.named.clone() }))
+    let named = &reference.named;
+    (named.place != *home && is_elsewhere()).then(|| {
+        let given = match Arn::parse(&named.given) {
+            Some(_) => named.given.replacen(&format!(":{}:", named.place.region), &format!(":{}:", home.region), 1),
+            None => named.given.clone(),
+        };
+        Box::new(ResourceName { place: home.clone(), given, ..named.clone() })
+    })
 }
 
 /// Whether the type's first read takes the name just as `call` does. If AWS then finds nothing, nor will the call.

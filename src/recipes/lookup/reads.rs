@@ -72,6 +72,10 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
         Self { reader, turns: Mutex::default() }
     }
 
+    pub fn reader(&self) -> &'a R {
+        self.reader
+    }
+
     /// One result for each of `batch`, which are of one type and in one place.
     pub async fn look(&self, batch: &[&ResourceName], depth: Depth) -> Vec<LookupResult> {
         let Some((named, first)) = batch.first().and_then(|named| Some((named, named.kind.reads.first()?))) else {

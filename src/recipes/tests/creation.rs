@@ -127,3 +127,21 @@ fn reviewed_files_name_creates_and_links_that_exist() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_job_is_bound_by_the_time_in_its_answer_and_an_old_one_is_looked_up() {
+    let start = |at: &str| {
+        let job = json!({"TranscriptionJob": {"TranscriptionJobName": "j", "CreationTime": at}});
+        let old =
+            json!({"GetTranscriptionJob": {"TranscriptionJob": {"TranscriptionJobName": "j", "CreationTime": OLD}}});
+        let before = json!({"GetTranscriptionJob": "NotFoundException"});
+        made("transcribe:StartTranscriptionJob", json!({"TranscriptionJobName": "j"}), [before, job, old])
+    };
+    let binding = start(NOW).await.remove(0).binding.unwrap();
+    let made_at = |at: &str| Resource {
+        identity: [("CreationTime".to_owned(), at.into())].into_iter().collect(),
+        ..Resource::default()
+    };
+    assert!(binding.fits(&made_at("2030-01-01T00:00:10.6Z")) && !binding.fits(&made_at("2030-01-01T00:00:12Z")));
+    assert!(start(OLD).await.is_empty());
+}

@@ -44,6 +44,7 @@ fn each_way_of_writing_a_name_gives_the_same_target() {
                 "SELECT a, b FROM \"t\".\"index\"".into(),
             ],
         ),
+        ("dynamodb:ExecuteStatement", "Statement", "dynamodb:table t-1", vec!["DELETE FROM t-1 WHERE a = 1".into()]),
         (
             "stepfunctions:StartExecution",
             "stateMachineArn",
@@ -97,7 +98,7 @@ async fn a_name_that_cannot_be_traced_is_never_absent_or_local() {
         ("s3:DeleteObject", json!({"Bucket": "arn:aws:s3:eu-west-1:111111111111:accesspoint/p", "Key": "k"})),
         ("lambda:DeleteFunction", json!({"FunctionName": "eu-west-1:f"})),
         ("lambda:DeleteFunction", json!({"FunctionName": "ARN:aws:lambda:eu-west-1:111111111111:function:f"})),
-        ("lambda:DeleteFunction", json!({"FunctionName": "arn:aws:lambda:us-east-1:111111111111:function:f"})),
+        ("dynamodb:ExecuteStatement", json!({"Statement": "DELETE FROM a--b\nWHERE pin = 1234"})),
         ("dynamodb:ExecuteStatement", json!({"Statement": "DELETE /* FROM a */ FROM b WHERE pin = 1234"})),
         ("dynamodb:ExecuteStatement", json!({"Statement": "SELECT \" FROM a \" FROM b WHERE pin = 1234"})),
     ] {
@@ -127,7 +128,30 @@ async fn a_derived_type_in_another_region_is_unchecked_and_its_namesake_can_deny
         Aws::with(json!({"DescribeCertificate": {"Certificate": {}}, "ListTagsForCertificate": {"Tags": protect()}}));
     let facts = aws.gather(&delete, Freshness::Fresh).await;
     assert!(matches!(facts.targets[0].fact, Fact::Unchecked(_)) && is_protected(&facts.targets[0]), "{facts:?}");
-    assert!(aws.asked.lock().iter().all(|(_, region, _)| region == "eu-west-1"));
+}
+
+#[tokio::test]
+async fn a_subject_in_another_region_is_read_there_and_here_and_either_can_deny() {
+    let delete = call("sns:DeleteTopic", json!({"TopicArn": "arn:aws:sns:us-east-2:111111111111:t"}));
+    let gather = async |there: Value, here: Value| {
+        let aws = Aws::new(move |op, params| match op {
+            "ListTagsForResource" if params.to_string().contains("us-east-2") => there.clone(),
+            "ListTagsForResource" => here.clone(),
+            _ => json!({"Attributes": {}}),
+        });
+        let targets = aws.gather(&delete, Freshness::Fresh).await.targets;
+        assert!(aws.asked.lock().iter().all(|(_, region, params)| params.to_string().contains(region)));
+        assert!(targets.iter().all(|it| matches!(it.fact, Fact::Unchecked(_) | Fact::Failed(_))), "{targets:?}");
+        (targets.iter().any(is_protected), targets.iter().any(|it| matches!(it.fact, Fact::Failed(_))))
+    };
+    let (protected, tagged) = (json!({"Tags": protect()}), json!({"Tags": [{"Key": "a", "Value": "b"}]}));
+    for other in [json!({}), tagged] {
+        assert_eq!(gather(other.clone(), other.clone()).await, (false, false));
+        assert_eq!(gather(protected.clone(), other.clone()).await, (true, false));
+        assert_eq!(gather(other.clone(), protected.clone()).await, (true, false));
+        assert_eq!(gather(json!("500"), other.clone()).await, (false, true));
+        assert_eq!(gather(other, json!("500")).await, (false, true));
+    }
 }
 
 #[tokio::test]
