@@ -45,6 +45,14 @@ def connect(tmp_path):
         yield connect
 
 
+def test_a_token_is_a_call_like_any_other(gateway, connect, bucket):
+    use, params = connect(gateway), {"Bucket": bucket, "Key": "k", "ExpiresIn": 60}
+    held = use("call_aws", operation="countersign:SignDownloadUrl", params=params)
+    assert held.word == "HELD"
+    gateway.approve()
+    assert f"/{bucket}/k?X-Amz-Algorithm=" in use("wait_for_hold", id=held.id).data["Token"]
+
+
 def test_a_hold_is_named_first_and_sent_once_when_approved(serve, connect, direct, background, queue):
     gateway = serve(wait=None)
     use = connect(gateway)

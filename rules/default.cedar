@@ -6,9 +6,20 @@ permit (principal, action in [Action::"read", Action::"read-data"], resource);
 @id("ask-before-secrets") @hold("Reading a secret needs a person") @otherwise
 permit (principal, action in Action::"read-secret", resource);
 
-// This holds sts:AssumeRole too. Other calls that mint credentials are denied, since no rule accepts them.
+// This holds sts:AssumeRole too. Other calls that mint credentials are denied, unless a rule accepts them.
 @id("ask-first") @hold("Changes need a person") @otherwise
 permit (principal, action in Action::"change", resource);
+
+// What `countersign token` asks for. Each is short-lived, and opens one cluster, database or object.
+@id("ask-before-tokens") @hold("What is done with a token is not seen") @otherwise @accept("mints-credentials")
+permit (
+    principal,
+    action in [
+        Action::"countersign:SignEksToken", Action::"countersign:SignRdsToken",
+        Action::"countersign:SignDownloadUrl", Action::"countersign:SignUploadUrl"
+    ],
+    resource
+);
 
 @id("confirm-destroying-production") @hold("This destroys something in production") @confirm
 permit (principal, action in Action::"destroy", resource)

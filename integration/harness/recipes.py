@@ -16,7 +16,7 @@ DERIVED = ROOT / "catalog/generated/recipes"
 
 def services() -> list[str]:
     files = [*REVIEWED.glob("[!_]*.toml"), *DERIVED.glob("*.toml.zst")]
-    return sorted({path.name.partition(".")[0] for path in files})
+    return sorted({path.name.partition(".")[0] for path in files} - {"countersign"})
 
 
 @cache

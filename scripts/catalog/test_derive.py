@@ -9,7 +9,7 @@ import generated
 import sources
 from derive import files, recipe, render
 
-REVIEWED = sorted(path for path in (sources.ROOT / "catalog/recipes").iterdir() if path.stem != "_common")
+REVIEWED = sorted(path for path in (sources.ROOT / "catalog/recipes").glob("[!_]*") if path.stem != "countersign")
 
 
 def committed(service):

@@ -376,6 +376,13 @@ fn cautions(case: &Case) -> Vec<String> {
     if catalog::operation(&case.operation).is_some_and(recipes::opens) {
         cautions.push("An approval covers every part of this multipart upload. Its content is not known yet.".into());
     }
+    if catalog::operation(&case.operation).is_some_and(catalog::Op::is_token) {
+        cautions.push(
+            "The agent gets a real token, which works outside the gateway for whoever has it. What is done with it is \
+             not seen, judged or logged, and stopping the agent does not end it before it expires."
+                .into(),
+        );
+    }
     if let Some(Stands { what, hours, .. }) = repeats::stands(case) {
         cautions.push(format!("An approval also covers {what} for {hours} hours, unless it is rejected later."));
     }

@@ -18,6 +18,11 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     CATALOG.index.services.iter().copied()
 }
 
+/// The same, and then the gateway's own.
+pub fn names_with_own() -> impl Iterator<Item = &'static str> {
+    names().chain([OWN_SERVICE])
+}
+
 pub fn service(name: &str) -> Option<&'static Service> {
     match CATALOG.loaded.get(name) {
         Some(loaded) => loaded.get_or_init(|| load(name)).as_deref(),
@@ -27,9 +32,24 @@ pub fn service(name: &str) -> Option<&'static Service> {
 
 /// The gateway's own service, which agents' commands call as they would AWS. It is not among [`names`].
 fn own(name: &str) -> Option<&'static Service> {
-    static MODEL: LazyLock<Option<Service>> =
-        LazyLock::new(|| serde_json::from_str(include_str!("../../catalog/countersign.json")).ok());
+    static MODEL: LazyLock<Option<Service>> = LazyLock::new(|| {
+        let mut model: Service = serde_json::from_str(include_str!("../../catalog/countersign.json")).ok()?;
+        for own in &mut model.operations {
+            // A URL for a secret file reads a secret.
+            if let Some(id) = &own.signs {
+                own.adds.clone_from(&operation(id)?.model.adds);
+            }
+        }
+        Some(model)
+    });
     (name == OWN_SERVICE).then(|| MODEL.as_ref()).flatten()
+}
+
+impl Op {
+    /// The operation that its URL makes, if it is for one.
+    pub fn signs(self) -> Option<Self> {
+        operation(self.model.signs.as_deref()?)
+    }
 }
 
 /// Finds `ec2:RunInstances`.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::class::Classes;
+use super::class::{Class, Classes};
 use super::endpoint_rules::evaluate::{Argument, EndpointRules};
 use super::path::{EACH, Path};
 use super::review::{AddedClass, RoundTrip, Screening};
@@ -106,6 +106,10 @@ pub struct Operation {
     pub screened: Vec<String>,
     #[serde(default)]
     pub round_trips: Vec<RoundTrip>,
+    /// For a URL that the gateway signs: the id of the operation that it makes.
+    pub signs: Option<Box<str>>,
+    /// For a token that the gateway signs: the service that it opens, whose `service:*` names it too.
+    pub also_in: Option<Box<str>>,
 }
 
 /// How AWS authenticates an operation. Whether it wants SigV4a depends on the endpoint.
@@ -268,6 +272,16 @@ impl Op {
     /// The gateway answers it, and AWS has no such operation.
     pub fn is_own(self) -> bool {
         self.service.name == OWN_SERVICE
+    }
+
+    /// The gateway answers it with a token that it has signed.
+    pub fn is_token(self) -> bool {
+        self.model.classes.contains(Class::Credentials) && self.is_own()
+    }
+
+    /// Those whose `service:*` names it.
+    pub fn service_names(self) -> impl Iterator<Item = &'static str> {
+        [self.service.name.as_str()].into_iter().chain(self.model.also_in.as_deref())
     }
 
     /// The operation itself, if this is one of its earlier bindings.

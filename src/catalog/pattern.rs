@@ -30,7 +30,7 @@ impl<'de> Deserialize<'de> for Pattern {
 }
 
 /// Compiled when first used, so that loading a service does not pay for those of its other operations.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
 pub(super) struct LazyPattern {
     source: String,

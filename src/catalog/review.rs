@@ -35,7 +35,7 @@ pub struct RoundTrip {
 }
 
 /// A class that a call gains if some value at `path` passes the tests given.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(super) struct AddedClass {
     pub(super) class: Class,
     path: Path,

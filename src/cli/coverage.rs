@@ -45,9 +45,9 @@ impl Coverage {
             let text = catalog::derived_recipe(service);
             return say(text.with_context(|| format!("the catalog has no service called {service}"))?.trim_end());
         }
-        let services =
-            catalog::names().filter(|name| wanted.is_none_or(|wanted| wanted.split(':').next() == Some(name)));
-        let ops = services.filter_map(catalog::service).flat_map(catalog::Service::ops);
+        let services = wanted.map_or_else(|| catalog::names().collect(), |it| Vec::from_iter(it.split(':').next()));
+        let ops = services.into_iter().filter_map(catalog::service).flat_map(catalog::Service::ops);
+        let ops = ops.filter(|op| !op.is_own() || op.is_token());
         let entries: Vec<Entry> =
             ops.filter(|op| wanted.is_none_or(|w| !w.contains(':') || w == op.id())).map(Entry::of).collect();
         ensure!(!entries.is_empty(), "the catalog has no service or operation called {}", wanted.unwrap_or_default());

@@ -31,6 +31,7 @@ mod source;
 mod spool;
 mod store;
 mod tail;
+mod token;
 mod trial;
 mod undo;
 mod users;
@@ -71,6 +72,8 @@ enum Command {
     Mcp,
     /// As an agent, have a Terraform plan or a list of calls approved once. Exits with 1 unless it is
     Propose(propose::Propose),
+    /// As an agent, get a real, short-lived token for an EKS cluster or an RDS database, or a URL for an object in S3
+    Token(token::Token),
     #[command(flatten)]
     Backup(backup::Backup),
     #[command(flatten)]
@@ -142,6 +145,7 @@ impl Cli {
             Command::Env(env) => block_on(env.run(&client()?)).map(done),
             Command::Mcp => block_on(crate::mcp::serve()).map(done),
             Command::Propose(propose) => block_on(propose.run()).map(done),
+            Command::Token(token) => block_on(token.run()).map(done),
             Command::Backup(backup) => block_on(backup.run(&client()?)).map(done),
             Command::Decide(decide) => block_on(decide.run(&client()?)).map(done),
             Command::Review => block_on(review::run(&client()?)).map(done),

@@ -27,12 +27,12 @@ pub struct Propose {
 }
 
 /// For a gateway that is restarting.
-const PATIENCE: Duration = Duration::from_mins(2);
-const BETWEEN_TRIES: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_mins(2);
+pub const BETWEEN_TRIES: Duration = Duration::from_secs(1);
 
 impl Propose {
     pub async fn run(self) -> Result<()> {
-        let client = Client::from_environment()?;
+        let client = Client::from_environment().await?;
         let text = match self.file.to_str() {
             Some("-") => propose::read(io::stdin())?,
             _ => {

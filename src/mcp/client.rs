@@ -7,11 +7,11 @@ use bytes::Bytes;
 use http::Uri;
 use http_body_util::BodyExt;
 
+use super::settings::Settings;
 use crate::action::ActionId;
 use crate::catalog::{self, Location, Op, Shape};
 use crate::clock::Clock;
 use crate::http_client::{Connector, RequestError, Route};
-use crate::identity::AGENT_KEY_PREFIX;
 use crate::tls::Trust;
 use crate::vault;
 use crate::wire::sigv4::{Hex, Secret};
@@ -42,6 +42,8 @@ pub struct Request {
 pub enum IfHeld {
     Answer,
     Wait,
+    /// Wait until the hold ends.
+    Stay,
 }
 
 pub struct Reply {
@@ -57,22 +59,19 @@ const MAX_ANSWER: usize = 64 << 20;
 const MAX_STREAM: usize = 32 << 10;
 
 impl Client {
-    pub fn from_environment() -> Result<Self> {
-        let optional = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let required = |name| optional(name).with_context(|| format!("{name} is not set: `countersign env` prints it"));
-        let key_id = required("AWS_ACCESS_KEY_ID")?;
-        ensure!(
-            key_id.starts_with(AGENT_KEY_PREFIX),
-            "AWS_ACCESS_KEY_ID is not an agent key: `countersign env` prints one"
-        );
-        Ok(Self {
-            http: Connector::new(&Trust::only(optional("AWS_CA_BUNDLE")), Route::Direct)?,
-            gateway: required("AWS_ENDPOINT_URL")?.parse().context("AWS_ENDPOINT_URL is not a URL")?,
-            secret: Secret::new(required("AWS_SECRET_ACCESS_KEY")?),
-            token: optional("AWS_SESSION_TOKEN"),
-            region: optional("AWS_REGION").or_else(|| optional("AWS_DEFAULT_REGION")).unwrap_or("us-east-1".into()),
-            key_id,
-        })
+    pub async fn from_environment() -> Result<Self> {
+        Self::new(Settings::load(None).await?)
+    }
+
+    pub fn new(Settings { key_id, secret, token, region, gateway, ca_bundle }: Settings) -> Result<Self> {
+        let http = Connector::new(&Trust::only(ca_bundle), Route::Direct)?;
+        let gateway = gateway.parse().context("AWS_ENDPOINT_URL is not a URL")?;
+        Ok(Self { http, gateway, key_id, secret: Secret::new(secret), token, region })
+    }
+
+    #[must_use]
+    pub fn with_key(self, key_id: String, secret: String, token: Option<String>) -> Self {
+        Self { key_id, secret: Secret::new(secret), token, ..self }
     }
 
     pub fn prepare(&self, op: Op, mut params: Params, region: Option<String>, body: Option<String>) -> Result<Request> {
@@ -134,6 +133,7 @@ impl Client {
         let user_agent = match if_held {
             IfHeld::Answer => "countersign-mcp/call",
             IfHeld::Wait => "countersign-mcp/wait",
+            IfHeld::Stay => "countersign-token",
         };
         let own = [
             ("host", host),

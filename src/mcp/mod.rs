@@ -4,6 +4,7 @@ mod client;
 mod describe;
 mod present;
 pub mod propose;
+mod settings;
 
 use std::fs::File;
 use std::num::NonZero;
@@ -11,8 +12,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-pub use client::Client;
-use client::{IfHeld, Reply, Request};
+use client::Request;
+pub use client::{Client, IfHeld, Reply};
 use lru::LruCache;
 use parking_lot::Mutex;
 use propose::Standing;
@@ -24,6 +25,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::Deserialize;
 use serde_json::json;
+pub use settings::Settings;
 
 use crate::action::ActionId;
 use crate::wire::Params;
@@ -77,7 +79,7 @@ const BETWEEN_REPEATS: Duration = Duration::from_secs(2);
 pub async fn serve() -> Result<()> {
     let manual = toml::from_str(include_str!("tools.toml"))?;
     let (held, plans) = (LruCache::new(HOLDS_KEPT).into(), LruCache::new(HOLDS_KEPT).into());
-    let server = Server { client: Client::from_environment()?, manual, held, plans };
+    let server = Server { client: Client::from_environment().await?, manual, held, plans };
     server.serve(rmcp::transport::stdio()).await?.waiting().await?;
     Ok(())
 }

@@ -13,10 +13,12 @@ mod look_up;
 mod payload;
 mod pool;
 mod prepare;
+mod presign;
 mod reader;
 mod renewal;
 mod send;
 mod session;
+mod token;
 mod traffic;
 
 pub use chain::variables_leading_back;
@@ -24,8 +26,10 @@ pub use error::{LookUpError, SendError, SetupError, Unavailable};
 pub use handle::{Settings, Upstream};
 pub use identity::{Identity, protect_policy};
 pub use pool::UpstreamBody;
+pub use presign::Presigned;
 pub use reader::{UpstreamReader, jittered};
 pub use session::Keys;
+pub use token::Token;
 pub use traffic::Kept;
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ pub(super) struct Signing {
     pub id: String,
     pub secret: Secret,
     pub token: Option<HeaderValue>,
-    expires: Option<Timestamp>,
+    pub expires: Option<Timestamp>,
 }
 
 pub(super) struct Session {

@@ -48,9 +48,9 @@ pub enum V2Hash {
 pub struct Signer {
     key: Hmac<Sha256>,
     /// The value of `X-Amz-Date`.
-    stamp: String,
+    pub stamp: String,
     /// `20150830/us-east-1/iam/aws4_request`.
-    scope: String,
+    pub scope: String,
 }
 
 /// The parts of a request that a signature covers.

@@ -4,13 +4,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::header::CONNECTION;
+use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 
 use crate::action::ActionId;
 use crate::shares::{Memory, Reservation};
 use crate::upstream::UpstreamBody;
+use crate::value::Value;
 use crate::wire::FormAnswer;
 
 pub type Answer = Response<AnswerBody>;
@@ -29,6 +30,13 @@ const UNTRUSTED: HeaderName = HeaderName::from_static("x-countersign-untrusted")
 pub fn own(mut answer: Response<Bytes>, action: ActionId) -> Answer {
     name_action(&mut answer, action);
     answer.map(AnswerBody::Whole)
+}
+
+/// The results of one of the gateway's own operations.
+pub fn in_json(results: &Value) -> Response<Bytes> {
+    let mut answer = Response::new(Bytes::from(results.to_string()));
+    answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/x-amz-json-1.1"));
+    answer
 }
 
 pub fn relayed<B>(mut answer: Response<B>, action: ActionId) -> Response<B> {

@@ -40,8 +40,9 @@ pub fn is_download(op: Op) -> bool {
     op.output().iter().any(|member| member.streaming)
 }
 
+/// A download by a signed URL is a copy too, since the file does not pass through the gateway.
 pub fn is_copy(call: &Call) -> bool {
-    call.op.service.name == "s3" && call.params.contains_key(COPY_SOURCE)
+    call.op.service.name == "s3" && call.params.contains_key(COPY_SOURCE) || call.op.signs().is_some_and(is_download)
 }
 
 impl Downloads {
@@ -113,7 +114,9 @@ fn has_first_block(range: &str) -> bool {
 
 /// The parameters that read what a copy reads.
 fn source(copy: &Params) -> Option<Params> {
-    let source = copy.get(COPY_SOURCE)?.as_str()?;
+    let Some(source) = copy.get(COPY_SOURCE).and_then(|source| source.as_str()) else {
+        return ["Bucket", "Key"].into_iter().map(|name| Some((name.to_owned(), copy.get(name)?.clone()))).collect();
+    };
     let (path, version) = source.split_once("?versionId=").map_or((source, None), |(path, id)| (path, Some(id)));
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let path = decoded(path.strip_prefix('/').unwrap_or(path));

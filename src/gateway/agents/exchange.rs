@@ -7,12 +7,14 @@ use bytes::Bytes;
 use http::Response;
 use http_body::Body;
 
+use super::answer;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use crate::action::Released;
 use crate::identity::Upload;
 use crate::shares::{BRIEFLY, Reservation, SMALL, STREAM_BUFFERS};
-use crate::upstream::{Identity, SendError, Upstream, UpstreamBody};
+use crate::upstream::{Identity, Presigned, SendError, Upstream, UpstreamBody};
+use crate::value::json;
 use crate::wire::{self, Outcome, Params};
 
 pub enum Received {
@@ -48,6 +50,9 @@ pub async fn exchange(
     connection: Reservation,
     proposal: &mut Proposal,
 ) -> Received {
+    if proposal.call.op.is_token() {
+        return Box::pin(upstream.presign(released)).await.map_or_else(|why| Received::Unsent(why.into()), signed);
+    }
     match upstream.send(released).await {
         Ok(mut response) => {
             let unsent = response.body_mut().take_unsent_upload();
@@ -62,6 +67,12 @@ pub async fn exchange(
         Err(SendError::Upload(error)) => Received::Unsent(Refusal::Signature(error)),
         Err(SendError::PossiblySent(why)) => Received::Lost(why),
     }
+}
+
+/// From here on a token is an answer like any of AWS's: the agent gets it once the outcome is recorded.
+fn signed(Presigned { token, expires }: Presigned) -> Received {
+    let answer = answer::in_json(&json!({ "Token": token, "Expiration": expires.to_string() }));
+    Received::Whole(answer, Outcome::Succeeded { failed_items: 0 })
 }
 
 /// Whatever went wrong with an upload that was refused on its headers, it had no effect.

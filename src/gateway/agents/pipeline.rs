@@ -28,6 +28,7 @@ use crate::gateway::upkeep::Reconciler;
 use crate::listener::Connection;
 use crate::screen::Screen;
 use crate::shares::may_step_aside;
+use crate::upstream::Token;
 
 pub struct Agents {
     pub(super) shared: Arc<Shared>,
@@ -83,7 +84,10 @@ impl Agents {
         // A stopped agent does not get the gateway to look things up for it either.
         self.shared.gate.check(&admitted.caller.key.agent)?;
         let identity = self.shared.callers.identity(&admitted.caller).await?;
-        if admitted.decoded.call.op.is_own() {
+        if admitted.decoded.call.op.is_token() {
+            // Nobody is asked about one that could not be signed.
+            Token::of(&admitted.decoded.call).map_err(Refusal::Malformed)?;
+        } else if admitted.decoded.call.op.is_own() {
             let proposal = Proposal::new(admitted, identity, None, parts);
             return Box::pin(plans::answer(&self.shared, &self.judge, &self.authorizer.fingerprints, proposal)).await;
         }

@@ -15,6 +15,7 @@ use super::replies::Replies;
 use super::secret_read::Exposures;
 use super::stand_in::{self, StandIns};
 use crate::action::{ActionId, Code, Notice};
+use crate::catalog::Class;
 use crate::gateway::shared::Shared;
 use crate::prefixes::HostsFolder;
 use crate::rules::{Decision, Verdict};
@@ -48,10 +49,12 @@ impl Responder {
     /// Fails if a call is known, before it is sent, to read a secret that its classes do not show.
     pub async fn foresee(&self, proposal: &Proposal, decision: &Decision) -> Result<(), Refusal> {
         let verdict = decision.verdict;
-        let exposure = if verdict == Verdict::Deny || screen::delivers_secrets(proposal.classes) {
+        let exposure = if verdict == Verdict::Deny || proposal.classes.contains(Class::ReadSecret) {
             None
         } else if downloads::is_copy(&proposal.call) {
             Box::pin(self.downloads.copies_secret(proposal)).await?.then_some(Exposure::File)
+        } else if screen::delivers_secrets(proposal.classes) {
+            None
         } else if !decision.unscreen && clients::stores_secret(proposal.user_agent(), &proposal.call) {
             Some(Exposure::Stored)
         } else if verdict == Verdict::Hold && proposal.is_ordinary_read() {

@@ -41,7 +41,7 @@ pub fn kind(home: &str, id: &str) -> &'static ResourceType {
 }
 
 static SERVICES: LazyLock<HashMap<&'static str, OnceLock<Recipe>>> =
-    LazyLock::new(|| catalog::names().map(|service| (service, OnceLock::new())).collect());
+    LazyLock::new(|| catalog::names_with_own().map(|service| (service, OnceLock::new())).collect());
 
 /// A test parses every file. Were one broken all the same, its calls would count as guessed and so never be permitted
 /// on their tags.

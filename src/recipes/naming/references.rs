@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::name::{Place, ResourceName};
 use super::pick::MAX_NAMED;
 use super::targeting::Targeting;
-use crate::facts::{Fact, Facts, Role, TagChange, Target, Tier, UNTRACED};
+use crate::facts::{Fact, Facts, Resource, Role, TagChange, Target, Tier, UNTRACED};
 use crate::recipes::format::embedded::UNKNOWN;
 use crate::recipes::format::relation::Relation;
 use crate::wire::Call;
@@ -71,6 +71,11 @@ pub fn assemble(targeting: &Targeting, call: &Call, references: &[Reference], mu
         )
     });
     for target in &mut targets {
+        // A token has only a name in it. A cluster, for one, takes a token that was signed for any region.
+        if matches!(target.fact, Fact::Absent) && call.op.is_token() {
+            let why = format!("it is not found in {}, and the token may open one elsewhere", call.region);
+            target.fact = Fact::Unchecked(Some(Resource { unreadable: Some(why), ..Resource::default() }));
+        }
         let is_guess = matches!(target.fact, Fact::Unchecked(_));
         target.tier = target.tier.max(Some(if is_guess { Tier::Guessed } else { calls.tier }));
     }

@@ -27,7 +27,7 @@ impl Targeting {
     pub fn of(op: Op) -> &'static Self {
         type ByOperation = HashMap<Op, OnceLock<Targeting>>;
         static BY_SERVICE: LazyLock<HashMap<&str, OnceLock<ByOperation>>> =
-            LazyLock::new(|| catalog::names().map(|service| (service, OnceLock::new())).collect());
+            LazyLock::new(|| catalog::names_with_own().map(|service| (service, OnceLock::new())).collect());
         static NOTHING: LazyLock<Targeting> = LazyLock::new(Targeting::default);
         let service = BY_SERVICE.get(op.service.name.as_str());
         let operations =

@@ -14,7 +14,7 @@ use crate::recipes::{Review, coverage};
 use crate::value::Value;
 
 fn recipes() -> impl Iterator<Item = (&'static str, &'static Recipe)> {
-    catalog::names().map(|name| (name, embedded::recipe(name).unwrap()))
+    catalog::names_with_own().map(|name| (name, embedded::recipe(name).unwrap()))
 }
 
 fn entries() -> impl Iterator<Item = (Op, &'static Calls)> {

@@ -177,10 +177,9 @@ impl<'a> CedarRequest<'a> {
         let agent = uid(agents, self.known.map_or("", |(call_context, _)| call_context.question.agent));
         let (action, resource) = (uid(actions, self.op.id()), uid(resources, ""));
 
-        let service = format!("{}:*", self.op.service.name);
-        let groups =
-            [service.as_str(), self.class.name()].into_iter().chain(self.class.is_change().then_some("change"));
-        let groups: HashSet<_> = groups.map(|group| uid(actions, group)).collect();
+        let services = self.op.service_names().map(|service| uid(actions, &format!("{service}:*")));
+        let classes = [self.class.name()].into_iter().chain(self.class.is_change().then_some("change"));
+        let groups: HashSet<_> = services.chain(classes.map(|class| uid(actions, class))).collect();
         let mut entities = vec![Entity::new_no_attrs(action.clone(), groups)];
         let mut context = Context::empty();
         if let Some((call_context, view)) = self.known {

@@ -86,6 +86,15 @@ pub fn offers(question: &Question, decision: &Decision) -> Vec<Offer> {
 struct Families {
     family: Vec<Family>,
     siblings: Vec<Siblings>,
+    tokens: BTreeMap<String, TokenTerms>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct TokenTerms {
+    signs_in: bool,
+    same: Vec<String>,
+    at_most: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -207,7 +216,11 @@ impl<'a> Offers<'a> {
             [name] => format!("{operation} on {}", quoted(name)),
             _ => format!("{operation} on these {} targets", names.len()),
         };
-        self.offer("targets", title, FEW, vec![self.same_operation(Reach::Names(names))])
+        let is_offered = self.offer("targets", title, FEW, vec![self.same_operation(Reach::Names(names))]);
+        if is_offered && FAMILIES.tokens.get(operation).is_some_and(|terms| terms.signs_in) {
+            self.made.last_mut().into_iter().for_each(|offer| (offer.count, offer.hours) = (MANY, WORKING_DAY));
+        }
+        is_offered
     }
 
     fn folders(&mut self) {
@@ -261,8 +274,20 @@ impl<'a> Offers<'a> {
         let is_more = |class: &Class| *class >= Class::ReadSecret && !self.question.classes.contains(*class);
         let more = Class::ALL.into_iter().filter(is_more);
         let more: Vec<_> = more.map(|class| format!("Action::{}", text::literal(class.name()))).collect();
-        let clause = (!more.is_empty()).then(|| format!("unless {{ action in [{}] }}", more.join(", ")));
+        let no_more = (!more.is_empty()).then(|| format!("unless {{ action in [{}] }}", more.join(", ")));
+        let terms = self.token_terms().into_iter().map(|term| format!("when {{ context.params.{term} }}"));
+        let clause = Some(Vec::from_iter(terms.chain(no_more)).join("\n")).filter(|clause| !clause.is_empty());
         Allowance { clause, ..Allowance::new([self.question.call.op.id()], reach) }
+    }
+
+    /// Tests of a token's parameters, such as `ExpiresIn <= 3600`.
+    fn token_terms(&self) -> Vec<String> {
+        let call = self.question.call;
+        let Some(TokenTerms { same, at_most, .. }) = FAMILIES.tokens.get(call.op.id()) else { return Vec::new() };
+        let text = |name| text::literal(call.params.get(name).and_then(|it| it.as_str()).unwrap_or_default());
+        let number = |name| call.params.get(name).and_then(|it| it.as_i64()).unwrap_or_default();
+        let same = same.iter().map(|name| format!("{name} == {}", text(name.as_str())));
+        same.chain(at_most.iter().map(|name| format!("{name} <= {}", number(name.as_str())))).collect()
     }
 
     /// Repeats `wide` for the resources on the card that a grant has to name.
@@ -299,6 +324,10 @@ impl<'a> Offers<'a> {
         if self.decision.reads_back {
             allowances.iter_mut().for_each(|allowance| allowance.unscreen = true);
             title += if matches!(scope, "read-back" | "build" | "own") { "" } else { ", with secrets" };
+        }
+        let terms = self.token_terms();
+        if !terms.is_empty() {
+            title += &format!(", where {}", terms.join(" and "));
         }
         let Question { agent, account, call, .. } = *self.question;
         // A whole configuration reaches global services, and often a second region.

@@ -62,7 +62,7 @@ impl ActionName {
         match self {
             Self::Class(named) => *named == class,
             Self::Change => class.is_change(),
-            Self::Service(service) => *service == op.service.name,
+            Self::Service(service) => op.service_names().any(|name| name == service),
             Self::Operation(id) => id == op.id(),
         }
     }

@@ -1,12 +1,9 @@
-//! The gateway's own two operations: `countersign:Plan` makes a plan's hold, and `countersign:GetPlan` waits for it.
+//! The gateway's operations for plans: `countersign:Plan` makes a plan's hold, and `countersign:GetPlan` waits for it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::Response;
-use http::header::CONTENT_TYPE;
 
 use super::card::{Outline, Outlined, plan_case};
 use super::masks::Sensitive;
@@ -62,8 +59,7 @@ pub async fn answer(
         Standing::Approved(id) => ("approved", Some(id)),
         Standing::Unneeded => ("unneeded", None),
     };
-    let mut answer = Response::new(Bytes::from(json!({ "State": state, "Id": id }).to_string()));
-    answer.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static("application/x-amz-json-1.1"));
+    let answer = answer::in_json(&json!({ "State": state, "Id": id }));
     Ok(answer::own(answer, id.unwrap_or_else(|| shared.actions.ids.next(shared.clock.now()))))
 }
 
