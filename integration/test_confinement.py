@@ -1,6 +1,7 @@
 """The guards of `countersign run`, the routes that `doctor` finds, and the role that `iam` describes."""
 
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -72,6 +73,52 @@ def test_without_bubblewrap_it_refuses_unless_told_otherwise(gateway, shell):
     refused = shell("echo ran", PATH=str(gateway.home))
     assert (refused.returncode, refused.stdout, "--unconfined" in refused.stderr) == (1, "", True)
     assert shell("echo ran", "--unconfined", PATH=str(gateway.home)).stdout == "ran\n"
+
+
+def stand_in(gateway, script):
+    """The variables under which `script` takes bubblewrap's place. `$real` is bubblewrap."""
+    folder, search = gateway.home.parent / "stand-in", gateway.operator_env["PATH"]
+    folder.mkdir(exist_ok=True)
+    (folder / "bwrap").write_text(f"#!/bin/bash\nreal={shutil.which('bwrap', path=search)}\n{script}\n")
+    (folder / "bwrap").chmod(0o755)
+    return {"PATH": f"{folder}{os.pathsep}{search}"}
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ('while [ "$1" != -- ]; do shift; done; shift; exec "$@"', "does not hide"),
+        ("exit 0", "did not run the check"),
+        ("echo no such rule >&2; exit 65", "no such rule"),
+    ],
+)
+def test_a_sandbox_that_confines_nothing_runs_nothing(gateway, shell, script, words):
+    refused = shell("touch ran", **stand_in(gateway, script))
+    assert (refused.returncode, words in refused.stderr, (gateway.home / "ran").exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize("missed", ["state", "home/.aws", "home/token"])
+def test_a_sandbox_that_misses_one_secret_runs_nothing(gateway, shell, missed):
+    (gateway.home / ".aws/sso/cache").mkdir(parents=True)
+    for file in [".aws/sso/cache/a.json", "token"]:
+        (gateway.home / file).write_text(REAL)
+    path, named = gateway.home.parent / missed, {"AWS_WEB_IDENTITY_TOKEN_FILE": "~/token"}
+    bind = 'while [ "$1" != -- ]; do flags+=("$1"); shift; done; exec $real "${{flags[@]}}" --bind {0} {0} "$@"'
+    refused = shell("echo ran", **named, **stand_in(gateway, bind.format(path)))
+    assert (refused.stdout, f'does not hide "{path}' in refused.stderr, REAL in refused.stderr) == ("", True, False)
+    assert shell("echo ran", **named, **stand_in(gateway, bind.format(gateway.rules))).stdout == "ran\n"
+
+
+def test_a_browsers_sessions_and_the_choice_of_browser_are_guarded(gateway, shell):
+    for profile in [".mozilla/firefox/a", ".config/google-chrome/Default"]:
+        (gateway.home / profile).mkdir(parents=True)
+        (gateway.home / profile / "storage").write_text(REAL)
+    for script in [
+        "grep -r secret .mozilla .config",
+        "echo '#' >> .config/mimeapps.list",
+        "mkdir -p .local/share/applications && touch .local/share/applications/a.desktop",
+    ]:
+        assert (shell(script).returncode != 0, shell(script, "--unconfined").returncode) == (True, 0), script
 
 
 def test_signalling_its_own_group_does_not_reach_the_script_that_started_it(gateway, tmp_path):

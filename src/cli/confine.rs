@@ -1,17 +1,17 @@
 //! Running an agent's command cut off from real credentials and from the gateway's own files and process.
 
-#[cfg(target_os = "linux")]
+mod bubblewrap;
 mod git;
 mod job;
 mod launch;
-#[cfg(target_os = "linux")]
+mod places;
+mod probe;
 mod sandbox;
-#[cfg(target_os = "linux")]
+mod seatbelt;
 mod seccomp;
-#[cfg(target_os = "linux")]
 mod startup;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -19,12 +19,19 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
+use super::detach::own_program;
 use super::{proxies, routes};
+use job::Leader;
 pub use launch::{ENTER, HOSTS, Launch};
+pub use probe::{PROBE, report as probe};
+use sandbox::{IS_BUBBLEWRAP, confined};
+
+/// Whether a confined command can be given a hosts file of its own. That takes a mount.
+pub const REPLACES_HOSTS: bool = IS_BUBBLEWRAP;
 
 /// Runs the command to its end. It takes the signals, so other threads must come from [`spawn_without_signals`].
 pub fn run(launch: Launch) -> Result<ExitCode> {
-    let program = std::env::current_exe().context("cannot find this program's own file")?;
+    let program = own_program()?;
     let (mut command, _sandbox) = match launch.unconfined {
         true => (Command::new(&program), None),
         false => confined(&launch, &program).map(|(command, sandbox)| (command, Some(sandbox))).context(
@@ -39,7 +46,12 @@ pub fn run(launch: Launch) -> Result<ExitCode> {
         command.env_remove(name);
     }
     command.envs(launch.variables);
-    job::supervise(command, !launch.unconfined)
+    let leader = match (launch.unconfined, IS_BUBBLEWRAP) {
+        (true, _) => Leader::Command,
+        (false, true) => Leader::Bubblewrap,
+        (false, false) => Leader::ConfinedCommand,
+    };
+    job::supervise(command, leader)
 }
 
 pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> Result<()> {
@@ -49,9 +61,7 @@ pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> Result<()>
 }
 
 /// Becomes the command. Signals were blocked so that bubblewrap outlives them, and the command must get them.
-/// With no command it only shows that the sandbox starts.
-pub fn enter(command: &[OsString]) -> ExitCode {
-    let Some((program, arguments)) = command.split_first() else { return ExitCode::SUCCESS };
+pub fn enter(program: &OsStr, arguments: &[OsString]) -> ExitCode {
     let error = match SigSet::empty().thread_set_mask() {
         Ok(()) => Command::new(program).args(arguments).exec(),
         Err(errno) => errno.into(),
@@ -59,12 +69,4 @@ pub fn enter(command: &[OsString]) -> ExitCode {
     eprintln!("countersign: cannot run {program:?}: {error}");
     // As a shell would.
     ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
-}
-
-#[cfg(target_os = "linux")]
-use sandbox::confined;
-
-#[cfg(not(target_os = "linux"))]
-fn confined(_: &Launch, _: &std::path::Path) -> Result<(Command, std::fs::File)> {
-    anyhow::bail!("that needs Linux; elsewhere, run the agent in a container")
 }

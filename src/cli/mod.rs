@@ -1,7 +1,9 @@
 //! The command line.
 
 mod agent;
+mod background;
 mod backup;
+mod browser;
 mod card;
 mod changes;
 mod client;
@@ -10,11 +12,13 @@ mod common;
 mod confine;
 mod coverage;
 mod decide;
+mod detach;
 mod doctor;
 mod endpoints;
 mod grant;
 mod iam;
 mod keyboard;
+mod last_start;
 mod log;
 mod metadata;
 mod propose;
@@ -64,8 +68,10 @@ struct Cli {
 enum Command {
     /// Run the gateway
     Serve(Box<serve::Serve>),
-    /// Run a command, pointed at the gateway and cut off from real credentials
+    /// Run a command, pointed at the gateway and cut off from real credentials. Starts a gateway if none is running
     Run(run::Run),
+    /// End the gateway that `run` started
+    Shutdown,
     /// Print the AWS_* variables for an agent in a container or on another host
     Env(agent::Env),
     /// Offer AWS to an agent as MCP tools, on standard input and output, with the AWS_* variables that `env` gives
@@ -111,7 +117,13 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// What `run` starts inside its sandbox
     #[command(name = confine::ENTER, hide = true)]
-    Enter { command: Vec<OsString> },
+    Enter { program: OsString, arguments: Vec<OsString> },
+    /// What `run` starts there first, to see that nothing secret can be read
+    #[command(name = confine::PROBE, hide = true)]
+    Probe { files: Vec<PathBuf> },
+    /// What `run` starts a gateway or a browser with
+    #[command(name = detach::DETACH, hide = true)]
+    Detach { program: OsString, arguments: Vec<OsString> },
 }
 
 pub fn main() -> ExitCode {
@@ -142,6 +154,7 @@ impl Cli {
         match self.command {
             Command::Serve(serve) => serve.run(&folder()?).map(done),
             Command::Run(run) => run.run(client()?),
+            Command::Shutdown => background::shut_down(&client()?).map(done),
             Command::Env(env) => block_on(env.run(&client()?)).map(done),
             Command::Mcp => block_on(crate::mcp::serve()).map(done),
             Command::Propose(propose) => block_on(propose.run()).map(done),
@@ -153,7 +166,7 @@ impl Cli {
             Command::Undo(undo) => block_on(undo.run(&client()?)).map(done),
             Command::Grant(grant) => block_on(grant.run(&client()?)).map(done),
             Command::Users(users) => block_on(users.run(&client()?)).map(done),
-            Command::Console => block_on(sign_in_link(&client()?)).and_then(say).map(done),
+            Command::Console => block_on(browser::sign_in_link(&client()?)).and_then(say).map(done),
             Command::Report(report) => block_on(report.run(source::LogSource::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),
@@ -166,12 +179,9 @@ impl Cli {
                 clap_complete::generate(shell, &mut Self::command(), "countersign", &mut script);
                 Ok(io::stdout().write_all(&script).map(done)?)
             }
-            Command::Enter { command } => Ok(confine::enter(&command)),
+            Command::Enter { program, arguments } => Ok(confine::enter(&program, &arguments)),
+            Command::Probe { files } => say(confine::probe(&files)).map(done),
+            Command::Detach { program, arguments } => match detach::become_detached(&program, &arguments)? {},
         }
     }
-}
-
-async fn sign_in_link(client: &Client) -> Result<String> {
-    let path: String = client.post("/sign-in-links", &()).await?;
-    Ok(client.console()?.0.trim_end_matches('/').to_owned() + &path)
 }

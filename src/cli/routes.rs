@@ -17,8 +17,18 @@ struct Routes {
     kept_variables: Vec<String>,
     files: Vec<String>,
     markers: Vec<String>,
+    browsers: Vec<String>,
     sockets: Vec<String>,
     run_later: RunLater,
+    macos: Macos,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Macos {
+    pub services: Vec<String>,
+    pub keychain_services: Vec<String>,
+    pub keychain_files: Vec<String>,
 }
 
 /// Templates of paths, for [`expand`].
@@ -52,10 +62,18 @@ pub fn is_withheld(variable: &str) -> bool {
 
 /// Files and folders that may hold credentials. They need not exist.
 pub fn files() -> Vec<PathBuf> {
-    let names_a_file =
-        |name: &String| name.starts_with("AWS_") && (name.ends_with("_FILE") || name.ends_with("_DIRECTORY"));
-    let named = variable_names().filter(names_a_file).map(|name| format!("${name}"));
+    let named = variable_names().filter(|name| names_a_file(name)).map(|name| format!("${name}"));
     ROUTES.files.iter().cloned().chain(named).filter_map(|template| expand(&template)).collect()
+}
+
+/// AWS's variables that name a file, with paths that hold in any working folder.
+pub fn file_variables() -> impl Iterator<Item = (String, PathBuf)> {
+    let names = variable_names().filter(|name| names_a_file(name) || name == "AWS_CA_BUNDLE");
+    names.filter_map(|name| expand(&format!("${name}")).map(|path| (name, path)))
+}
+
+fn names_a_file(variable: &str) -> bool {
+    variable.starts_with("AWS_") && (variable.ends_with("_FILE") || variable.ends_with("_DIRECTORY"))
 }
 
 pub fn suggests_credentials(text: &str) -> bool {
@@ -65,6 +83,14 @@ pub fn suggests_credentials(text: &str) -> bool {
 
 pub fn sockets() -> Vec<PathBuf> {
     ROUTES.sockets.iter().filter_map(|template| expand(template)).collect()
+}
+
+pub fn browsers() -> Vec<PathBuf> {
+    ROUTES.browsers.iter().filter_map(|template| expand(template)).collect()
+}
+
+pub fn macos() -> &'static Macos {
+    &ROUTES.macos
 }
 
 pub fn run_later() -> &'static RunLater {

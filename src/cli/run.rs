@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::agent::Agent;
+use super::background::{self, Start};
 use super::client::Client;
 use super::common::block_on;
 use super::confine::{self, Launch};
@@ -20,12 +21,17 @@ use crate::prefixes::HostsFolder;
 pub struct Run {
     #[command(flatten)]
     agent: Agent,
+    #[command(flatten)]
+    start: Start,
     /// Only set the environment. The command can then read your credentials, and approve its own calls
     #[arg(long)]
     unconfined: bool,
     /// Start even though the command could get a real role from the instance or container endpoint
     #[arg(long)]
     allow_credential_endpoints: bool,
+    /// On macOS, let the command use the Keychain, and so any AWS keys that are kept there
+    #[arg(long)]
+    allow_keychain: bool,
     /// Let the command change a start-up file, a folder on the PATH, or Git's hooks or config. May be repeated
     #[arg(long, value_name = "PATH")]
     writable: Vec<PathBuf>,
@@ -37,11 +43,11 @@ const RENEW_EVERY: Duration = Duration::from_mins(1);
 
 impl Run {
     pub fn run(self, client: Client) -> Result<ExitCode> {
-        let addresses = client.addresses()?;
         if !(self.unconfined || self.allow_credential_endpoints) {
             block_on(refuse_near_credentials())?;
         }
-        let system_hosts = std::fs::read(confine::HOSTS).ok().filter(|_| !self.unconfined);
+        let (addresses, is_new) = self.start.find_or_start(&client)?;
+        let system_hosts = std::fs::read(confine::HOSTS).ok().filter(|_| confine::REPLACES_HOSTS && !self.unconfined);
         let routes = self.agent.routes(&addresses, system_hosts.is_some())?;
         let (key, variables) = block_on(self.agent.enrol(&client, &addresses, routes, Lease::Short))?;
         if key.account.is_none() {
@@ -63,10 +69,12 @@ impl Run {
             readable: addresses.ca_bundle.into_iter().collect(),
             hosts: hosts.as_ref().map(|file| file.path().to_owned()),
             writable: self.writable,
+            keychain: self.allow_keychain,
             unconfined: self.unconfined,
         });
         // If the gateway is down, the key lapses by itself.
         drop(block_on(client.delete::<Vec<String>>(&path)));
+        background::remind(&client, is_new);
         ended
     }
 }

@@ -65,6 +65,8 @@ fn trees_below(top: &Path) -> Vec<PathBuf> {
             entry.file_type().is_ok_and(|it| it.is_dir())
                 && !name.as_encoded_bytes().starts_with(b".")
                 && name != "node_modules"
+                // Looking into other applications' data there has macOS ask the user.
+                && !(cfg!(target_os = "macos") && name == "Library")
         };
         let inner = fs::read_dir(&folder).into_iter().flatten().flatten().take(MAX_SEARCHED).filter(is_searched);
         waiting.extend(inner.map(|entry| (entry.path(), depth)));

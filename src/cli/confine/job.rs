@@ -14,11 +14,23 @@ use nix::sys::signal::Signal::*;
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use tokio::signal::unix::SignalKind;
+
+use crate::cli::common::block_on;
+
+/// What the child process is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leader {
+    Command,
+    /// `sandbox-exec` becomes the command, and nothing ends what that leaves behind.
+    ConfinedCommand,
+    Bubblewrap,
+}
 
 struct Job {
     /// Our child, and the group's id.
     leader: Pid,
-    confined: bool,
+    kind: Leader,
     terminal: Option<File>,
     wants_terminal: bool,
     has_terminal: bool,
@@ -29,7 +41,8 @@ const TO_GROUP: [Signal; 3] = [SIGINT, SIGQUIT, SIGWINCH];
 const TO_COMMAND: [Signal; 5] = [SIGALRM, SIGHUP, SIGTERM, SIGUSR1, SIGUSR2];
 const PAUSE: Duration = Duration::from_millis(20);
 
-pub fn supervise(mut command: Command, confined: bool) -> Result<ExitCode> {
+pub fn supervise(mut command: Command, kind: Leader) -> Result<ExitCode> {
+    keep_from_being_dropped([SIGCHLD, SIGWINCH])?;
     let mut awaited: SigSet = TO_GROUP.into_iter().chain(TO_COMMAND).chain([SIGCHLD]).collect();
     awaited.thread_block()?;
     let child = command.process_group(0).spawn().context("cannot start the command")?;
@@ -39,7 +52,7 @@ pub fn supervise(mut command: Command, confined: bool) -> Result<ExitCode> {
 
     let mut job = Job {
         leader: Pid::from_raw(child.id().try_into()?),
-        confined,
+        kind,
         terminal: File::open("/dev/tty").ok(),
         // In a pipeline the terminal may be a pager's, so the command gets it only once it tries to use it.
         wants_terminal: stdin().is_terminal() && stdout().is_terminal(),
@@ -63,8 +76,17 @@ pub fn supervise(mut command: Command, confined: bool) -> Result<ExitCode> {
             }
         };
     };
+    if kind == Leader::ConfinedCommand {
+        let _ = killpg(job.leader, SIGKILL);
+    }
     job.reclaim_terminal();
     Ok(ExitCode::from(status as u8))
+}
+
+/// macOS drops a signal whose default is to be ignored, even while it is awaited, unless it has a handler. Tokio's stay.
+fn keep_from_being_dropped(signals: [Signal; 2]) -> Result<()> {
+    let handle = |it| tokio::signal::unix::signal(SignalKind::from_raw(it as i32)).map(drop);
+    block_on(async { Ok(signals.into_iter().try_for_each(handle)?) })
 }
 
 impl Job {
@@ -74,7 +96,7 @@ impl Job {
             let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
             children.split(' ').next()?.parse().ok().map(Pid::from_raw)
         };
-        if !self.confined {
+        if self.kind != Leader::Bubblewrap {
             return self.leader;
         }
         for _ in 0..25 {

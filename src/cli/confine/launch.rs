@@ -21,6 +21,8 @@ pub struct Launch {
     pub writable: Vec<PathBuf>,
     /// The file that it sees as [`HOSTS`], with whatever is added to it later.
     pub hosts: Option<PathBuf>,
+    /// Leave macOS's Keychain open to it.
+    pub keychain: bool,
     /// Only set the environment.
     pub unconfined: bool,
 }

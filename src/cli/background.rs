@@ -1,0 +1,219 @@
+//! The gateway that `run` starts when none is running. It stays, for other `run`s and for the operator's commands, until
+//! `countersign shutdown`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::client::{Client, NotRunning};
+use super::common::{block_on, say};
+use super::detach::{detached, own_program};
+use super::last_start::{LastStart, shells_endpoint};
+use super::{browser, routes};
+use crate::store::{Addresses, Folder};
+use crate::text::{counted, visible};
+
+#[derive(Args)]
+pub struct Start {
+    /// The settings of the gateway, if one has to be started [default: those that it had last time]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Do not open the console when a gateway is started
+    #[arg(long)]
+    no_browser: bool,
+}
+
+/// It is believed while its file is locked. That is the gateway's standard input, so the lock ends with the process.
+#[derive(Serialize, Deserialize)]
+struct Process {
+    id: i32,
+    /// Hashes of the variables that chose its credentials and its upstream.
+    variables: BTreeMap<String, String>,
+}
+
+const PROCESS: &str = "background.json";
+const MESSAGES: &str = "gateway.log";
+const START_LOCK: &str = "start.lock";
+const PAUSE: Duration = Duration::from_millis(25);
+/// Longer than a gateway waits for its calls in flight.
+const SHUTDOWN_WAIT: Duration = Duration::from_secs(90);
+
+impl Start {
+    /// The running gateway's addresses, and whether it was started just now.
+    pub fn find_or_start(&self, client: &Client) -> Result<(Addresses, bool)> {
+        let folder = &client.folder;
+        // That variable names a gateway that is somebody else's to start.
+        let is_ours = std::env::var_os("COUNTERSIGN_CONSOLE").is_none();
+        let is_new = is_ours && !is_serving(client) && self.start(client)?;
+        let addresses = client.addresses()?;
+        if !is_new {
+            self.refuse_another(folder, &addresses)?;
+        }
+        Ok((addresses, is_new))
+    }
+
+    /// `false` if somebody else started one meanwhile.
+    fn start(&self, client: &Client) -> Result<bool> {
+        let folder = &client.folder;
+        let user = rustix::process::getuid().as_raw();
+        ensure!(
+            !folder.path().metadata().is_ok_and(|it| it.uid() != user),
+            "no gateway is running for the state folder {}, which is another user's: start it as that user",
+            folder.path().display()
+        );
+        DirBuilder::new().recursive(true).mode(0o700).create(folder.path())?;
+        let turn = File::create(folder.path().join(START_LOCK))?;
+        turn.lock()?;
+        // One may be shutting down, or still starting.
+        wait_until(|| is_serving(client) || Process::find(folder).is_none() && folder.addresses().is_none());
+        if folder.addresses().is_some() {
+            return Ok(false);
+        }
+
+        let settings = LastStart::for_next(folder, self.config.as_deref())?;
+        let mut gateway = spawn(folder, &settings).context("cannot start a gateway")?;
+        let messages = folder.path().join(MESSAGES);
+        while !is_serving(client) {
+            if let Some(status) = gateway.try_wait()? {
+                let said = fs::read_to_string(&messages).unwrap_or_default();
+                let said = if said.is_empty() { status.to_string() } else { said.replacen("countersign: ", "", 1) };
+                bail!("the gateway did not start (`{settings}`):\n{}", said.trim_end());
+            }
+            std::thread::sleep(PAUSE);
+        }
+        let addresses = client.addresses()?;
+        let upstream = addresses.upstream.as_deref().unwrap_or("real AWS");
+        tell(&format!("started a gateway to {upstream}, as `{settings}`"));
+        tell(&format!("its messages go to {}", messages.display()));
+        let console = addresses.console;
+        let opened = if self.no_browser { Ok(false) } else { block_on(browser::open_console(client)) };
+        match opened {
+            Ok(true) => tell(&format!("opening the console, {console}, in your browser")),
+            Ok(false) => {}
+            Err(error) => tell(&format!("cannot open the console: {error:#}")),
+        }
+        tell(
+            "in another terminal, `countersign console` prints a link to sign in, and `countersign review` shows holds",
+        );
+        Ok(true)
+    }
+
+    /// Going on would put the agent under other rules, or in another account, than was asked for.
+    fn refuse_another(&self, folder: &Folder, addresses: &Addresses) -> Result<()> {
+        let process = Process::find(folder);
+        let remedy = if process.is_some() { "`countersign shutdown` ends it" } else { "end it first" };
+        if let Some(config) = &self.config {
+            let real = config.canonicalize().with_context(|| config.display().to_string())?;
+            let mut its_files = addresses.read_only.iter().chain(&addresses.hidden);
+            ensure!(
+                its_files.any(|path| path.canonicalize().is_ok_and(|it| it == real)),
+                "a gateway is running already, and not with {}: {remedy}",
+                config.display()
+            );
+        }
+        let Some(process) = process else { return Ok(()) };
+        for (name, value) in choices(routes::variable("AWS_PROFILE")) {
+            ensure!(
+                process.variables.get(&name) == Some(&value),
+                "a gateway is running already, and not with this {name}: {remedy}"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// After the command, whose output will have buried what was said at the start.
+pub fn remind(client: &Client, is_new: bool) {
+    if Process::find(&client.folder).is_none() {
+        return;
+    }
+    let Ok(holds) = block_on(client.get::<Vec<IgnoredAny>>("/holds")) else { return };
+    if is_new || !holds.is_empty() {
+        let waiting = if holds.is_empty() { String::new() } else { format!(", with {}", counted(holds.len(), "hold")) };
+        tell(&format!(
+            "the gateway is still running{waiting}, for `changes` and `undo`; `countersign shutdown` ends it"
+        ));
+    }
+}
+
+/// `countersign shutdown`.
+pub fn shut_down(client: &Client) -> Result<()> {
+    let folder = &client.folder;
+    let Some(process) = Process::find(folder) else {
+        ensure!(folder.addresses().is_none(), "`run` did not start this gateway: end it where it was started");
+        return say("No gateway is running.");
+    };
+    kill(Pid::from_raw(process.id), Signal::SIGTERM).context("cannot signal the gateway")?;
+    ensure!(wait_until(|| Process::find(folder).is_none()), "the gateway, process {}, has not ended", process.id);
+    say("The gateway has ended. Its holds, grants and changes are kept for the next start.")
+}
+
+impl Process {
+    fn find(folder: &Folder) -> Option<Self> {
+        let file = File::open(folder.path().join(PROCESS)).ok()?;
+        let is_live = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        serde_json::from_reader(file).ok().filter(|process: &Self| is_live && process.id > 1)
+    }
+}
+
+fn spawn(folder: &Folder, settings: &LastStart) -> Result<Child> {
+    let messages = fresh(&folder.path().join(MESSAGES))?;
+    let mut record = fresh(&folder.path().join(PROCESS))?;
+    record.lock()?;
+    let mut command = detached(own_program()?)?;
+    command.arg("--state").arg(folder.path()).arg("serve").args(settings.arguments());
+    // Not the working folder, where the agent could leave something for a `credential_process` to load.
+    command.current_dir(folder.path()).envs(routes::file_variables());
+    command.envs(settings.aws_profile.iter().map(|profile| ("AWS_PROFILE", profile)));
+    let gateway = command.stdin(record.try_clone()?).stdout(messages.try_clone()?).stderr(messages).spawn()?;
+    let process = Process { id: gateway.id().try_into()?, variables: choices(settings.aws_profile.clone()) };
+    record.write_all(&serde_json::to_vec(&process)?)?;
+    Ok(gateway)
+}
+
+/// A new file, which no earlier process has open. The last one is kept beside it.
+fn fresh(path: &Path) -> Result<File> {
+    let _ = fs::rename(path, path.with_added_extension("old"));
+    File::options().read(true).append(true).create_new(true).open(path).with_context(|| path.display().to_string())
+}
+
+fn choices(profile: Option<String>) -> BTreeMap<String, String> {
+    let choosers = [
+        ("AWS_ACCESS_KEY_ID", routes::variable("AWS_ACCESS_KEY_ID")),
+        ("AWS_PROFILE", profile),
+        ("AWS_ENDPOINT_URL", shells_endpoint()),
+    ];
+    choosers.into_iter().filter_map(|(name, value)| Some((name.into(), hex::encode(Sha256::digest(value?))))).collect()
+}
+
+/// A gateway publishes its addresses a moment before it answers. A refusal is an answer, for the next call to report.
+fn is_serving(client: &Client) -> bool {
+    !block_on(client.get::<IgnoredAny>("/stops")).is_err_and(|error| error.is::<NotRunning>())
+}
+
+fn wait_until(is_done: impl Fn() -> bool) -> bool {
+    let started = Instant::now();
+    while !is_done() {
+        if started.elapsed() > SHUTDOWN_WAIT {
+            return false;
+        }
+        std::thread::sleep(PAUSE);
+    }
+    true
+}
+
+fn tell(text: &str) {
+    eprintln!("countersign: {}", visible(text));
+}
