@@ -12,6 +12,7 @@ from harness.browsers import button, open_card, said
 from harness.gateway import BINARY
 from harness.marks import on_each_store, on_moto
 from harness.people import Operator
+from harness.plans import change, terraform
 from harness.plans import held as held_plan
 from harness.processes import clean_env, eventually, run
 from harness.project import SCRIPTS, SETTINGS
@@ -204,6 +205,29 @@ def test_a_backup_that_fails_leaves_a_hold_that_only_a_person_ends(serve, relay,
         assert gateway.json("show", card["id"])["reversal"]["extent"] == "none"
 
 
+@pytest.mark.parametrize("ending", ["expires", "is stopped midway"])
+def test_a_backup_that_was_asked_for_is_missed_after_its_hold_has_ended(serve, direct, relay, table, ending):
+    gateway = serve(READS + ASK_FIRST, "--hold-expiry", "8s" if ending == "expires" else "1h")
+    rewrite(relay, "ListBackups", b"AVAILABLE", b"DELETED" if ending == "expires" else b"CREATING")
+    card = held(gateway, deleter(gateway, table))
+    back_up(gateway, card)
+    if ending == "expires":
+        gateway.await_state(card["id"], "EXPIRED")
+    else:
+        await_backup(gateway, card, "under-way", "CREATING")
+        gateway.command("stop")
+        gateway.command("resume")
+    gateway.reload(EVERYTHING)
+    again = held(gateway, deleter(gateway, table))
+    assert (again["grantable"], [it["state"] for it in again["backups"]]) == (False, ["failed"])
+    assert relay.count("DeleteTable") == 0
+    gateway.approve(again)
+    expect("OK", deleter(gateway, table))
+    make_table(direct, table)
+    expect("OK", deleter(gateway, table))
+    assert relay.count("DeleteTable") == 2
+
+
 def test_a_throttled_backup_is_tried_again_and_taken_once(gateway, direct, relay, table):
     relay.on("CreateBackup", refusal("ThrottlingException"), 3)
     relay.on("ListBackups", refusal("ThrottlingException"), 3)
@@ -369,6 +393,22 @@ def test_opentofu_destroys_with_one_approval_after_its_backups(serve, upstream, 
     ]
     assert unrestored(undo(gateway, "--plan", card["id"])) == []
     assert items(direct, name) == [ITEM]
+
+
+def test_what_a_plan_marked_as_sensitive_stays_masked_in_a_restore(gateway, direct, table):
+    secret = [{"Key": "note", "Value": "alpha plain words"}]
+    arn = direct("dynamodb").describe_table(TableName=table)["Table"]["TableArn"]
+    direct("dynamodb").tag_resource(ResourceArn=arn, Tags=secret)
+    before = {"id": table, "name": table, "tags": {"note": "alpha plain words"}}
+    step = change("aws_dynamodb_table.a", "delete", before=before, before_sensitive={"tags": {"note": True}})
+    card = held_plan(gateway, terraform(step))
+    back_up(gateway, card)
+    await_backup(gateway, card)
+    expect("OK", deleter(gateway, table))
+    ended = undo(gateway)
+    (tagging,) = [it for it in gateway.log() if it.get("operation") == "dynamodb:TagResource" and "params" in it]
+    assert "plain words" not in json.dumps([ended["steps"], tagging["params"]])
+    assert direct("dynamodb").list_tags_of_resource(ResourceArn=arn)["Tags"] == secret
 
 
 def test_an_agent_cannot_delete_a_tables_backup_unasked(serve, direct, relay, table):

@@ -350,3 +350,11 @@ def test_a_backup_and_a_move_to_postgresql_carry_the_changes(gateway, sqs, postg
     gateway.flags += ["--store", database]
     gateway.start()
     assert listed() == before
+
+
+def test_what_is_taken_out_of_a_resource_does_not_delete_it(gateway, relay):
+    kms = client(gateway.env(), "kms")
+    key = kms.create_key(Origin="EXTERNAL")["KeyMetadata"]["KeyId"]
+    relay.on("DeleteImportedKeyMaterial", answer(200, "{}"))
+    kms.delete_imported_key_material(KeyId=key)
+    assert outline(gateway) == [("created", key)]

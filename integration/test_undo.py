@@ -10,6 +10,7 @@ import pytest
 from harness.gateway import BINARY
 from harness.marks import on_each_store
 from harness.people import TWO_PEOPLE, Operator
+from harness.plans import approved, step
 from harness.processes import eventually
 from harness.relay import answer, delay, drop_after
 from harness.resources import make_role, make_table, queues, set_timeout
@@ -379,6 +380,35 @@ def test_an_approval_of_what_could_be_undone_does_not_release_what_cannot(serve,
     relay.on("GET *cors*", answer(403, "<Error><Code>AccessDenied</Code></Error>"), math.inf)
     expect("CountersignHeld", put, Bucket=bucket, CORSConfiguration=rules)
     assert (gateway.hold()["reversal"]["extent"], relay.changes()) == ("none", [])
+
+
+def test_nor_does_the_approval_of_a_plan(serve, direct, relay, bucket):
+    gateway = serve(READS + ASK_FIRST)
+    params = {
+        "Bucket": bucket,
+        "CORSConfiguration": {"CORSRules": [{"AllowedMethods": ["GET"], "AllowedOrigins": ["*"]}]},
+    }
+    assert approved(gateway, [step("s3:PutBucketCors", **params)])["reversal"] == {"extent": "whole"}
+    put = client(gateway.env(), "s3").put_bucket_cors
+    relay.on("GET *cors*", answer(403, "<Error><Code>AccessDenied</Code></Error>"), math.inf)
+    assert "it now cannot be undone" in expect("CountersignHeld", put, **params).message
+    assert relay.changes() == []
+    relay.heal()
+    expect("OK", put, **params)
+
+
+def test_a_create_with_a_token_can_be_undone_only_if_older_ones_could_be_listed(serve, direct, relay):
+    gateway = serve(READS + ASK_FIRST + permit("change", "context.reversible"))
+    vpc = direct("ec2").create_vpc(CidrBlock="10.7.0.0/16")["Vpc"]["VpcId"]
+    create = client(gateway.env(), "ec2").create_route_table
+    denied = "<Response><Errors><Error><Code>UnauthorizedOperation</Code></Error></Errors></Response>"
+    relay.on("DescribeRouteTables", answer(403, denied), math.inf)
+    expect("CountersignHeld", create, VpcId=vpc)
+    assert "could not be listed" in gateway.hold()["reversal"]["lost"][0]
+    relay.heal()
+    expect("OK", create, VpcId=vpc)
+    undo(gateway)
+    assert relay.changes() == ["CreateRouteTable", "DeleteRouteTable"]
 
 
 def test_a_rule_can_permit_only_what_can_be_undone(serve, relay, queue):

@@ -1,14 +1,16 @@
 """A stack's first deployment is undone by deleting it. Nothing else that is done to a stack is."""
 
 import json
+import math
 
 import pytest
 
 from harness.processes import eventually
+from harness.relay import Reply
 from harness.resources import queues
 from harness.rules import ASK_FIRST, EVERYTHING
 from harness.sdk import client, expect
-from harness.undo import action_of, left_out, propose_undo, undo
+from harness.undo import action_of, finished, left_out, propose_undo, undo
 
 NOTHING = "There is nothing to undo.\n"
 
@@ -67,6 +69,34 @@ def test_what_the_cli_deployed_goes_in_one_step(gateway, direct, relay, name, de
     wait_for(direct, name, "DELETE_COMPLETE")
     assert queues(direct, name) == 0
     assert gateway.command("undo", "--agent", "agent").stdout == NOTHING
+
+
+@pytest.mark.parametrize("end", ["DELETE_COMPLETE", "DELETE_FAILED"])
+def test_a_stacks_step_lasts_until_its_deletion_ends(gateway, cloudformation, direct, relay, name, end):
+    cloudformation.create_stack(StackName=name, TemplateBody=template(name))
+    wait_for(direct, name, "CREATE_COMPLETE")
+    card, shown, reads = propose_undo(gateway), ["CREATE_COMPLETE"], []
+
+    def accept(_):
+        shown.append("DELETE_IN_PROGRESS")
+        return Reply(200, b"<DeleteStackResponse/>", {})
+
+    def describe(exchange):
+        reply, now = exchange.forward(), shown[-1]
+        reads.append(now)
+        return Reply(reply.status, reply.body.replace(b"CREATE_COMPLETE", now.encode()), reply.headers)
+
+    relay.on("DeleteStack", accept)
+    relay.on("DescribeStacks", describe, math.inf)
+    consent = {"digest": card["digest"], "confirm": card["confirm"]}
+    assert gateway.api("POST", f"/api/actions/{card['id']}/approve", consent) == 200
+    eventually(lambda: reads.count("DELETE_IN_PROGRESS") >= 3)
+    assert gateway.state_of(card["id"]) == "AUTHORIZED"
+    shown.append(end)
+    (result,) = finished(gateway, card)["results"]
+    is_gone = end == "DELETE_COMPLETE"
+    assert (result["restored"], "AWS failed to delete it" in result.get("detail", "")) == (is_gone, not is_gone)
+    assert (name in gateway.command("changes").stdout, relay.count("DeleteStack")) == (not is_gone, 1)
 
 
 def test_a_stack_that_somebody_else_has_updated_stays(gateway, cloudformation, direct, relay, name):

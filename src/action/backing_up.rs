@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::aws_backup::{AwsBackup, BackupProgress, BackupRef};
-use super::ledger::backups::{self, ASKED, TAKEN, UNDER_WAY};
+use super::ledger::backups::{self, ASKED, MISSED, TAKEN, UNDER_WAY};
 use super::ledger::{self, Detail};
 use super::{Action, ActionId, Case, Code, Note, Notice, Settings, State};
 use crate::catalog::{self, Class};
@@ -168,7 +168,9 @@ pub(super) fn gate(view: &View<'_>, action: &mut Action, case: &mut Arc<Case>) -
         }
     }
     let mut all = Vec::from_iter(action.backups.iter().map(|it| (action.id, action.state, it.clone())));
+    let mut missed = Vec::new();
     for (key, target) in deleted(case) {
+        missed.extend(view.get(&MISSED, &key)?.filter(|it| is_of(&it.offer, target)));
         let others = view.scan(&ASKED, &format!("{key}/"))?.into_iter().filter(|(_, id)| *id != action.id);
         for other in others.filter_map(|(_, id)| ledger::find(view, id).transpose()) {
             let Action { id, state, backups, .. } = other?;
@@ -180,6 +182,10 @@ pub(super) fn gate(view: &View<'_>, action: &mut Action, case: &mut Arc<Case>) -
         let reason = format!("{AWAITED} of {} first, as its approver asked", backup.offer.title());
         return Ok(Gate::Wait(Notice { code: Code::Held, action: *id, reason }));
     }
+    // The action takes it over, so that its card says so, and its success ends it.
+    missed.retain(|backup| all.iter().all(|(.., it)| it.offer.key != backup.offer.key));
+    all.extend(missed.iter().map(|backup| (action.id, action.state, backup.clone())));
+    action.backups.extend(missed);
     let (complete, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|(.., it)| it.is_complete());
     // What goes with a stack is not restored.
     let is_plain = case.facts.as_ref().is_some_and(|facts| facts.inspection.is_none());

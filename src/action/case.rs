@@ -240,7 +240,8 @@ impl Case {
     /// Some lookup failed, and another may not.
     pub fn lacks_facts(&self) -> bool {
         let has_failed = |it: &Target| matches!(it.fact, Fact::Failed(_)) || it.why_own_tags_are_unread().is_some();
-        self.decision.awaits_facts || self.targets().iter().any(has_failed)
+        let is_unread = self.facts.as_ref().and_then(|facts| facts.reversal.as_ref()).is_some_and(|it| it.unread);
+        self.decision.awaits_facts || is_unread || self.targets().iter().any(has_failed)
     }
 }
 

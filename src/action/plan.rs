@@ -13,7 +13,7 @@ use super::ledger::{self, Detail, unless_bad};
 use super::{Action, ActionId, Case, Note, OPERATOR, PlanUse, Settings};
 use crate::catalog::{Class, Classes};
 use crate::clock::later;
-use crate::facts::money;
+use crate::facts::{Extent, money};
 use crate::findings::Finding;
 use crate::rules::{Decision, Verdict};
 use crate::store::{StoreError, Tx, View};
@@ -51,6 +51,8 @@ pub struct Candidate {
     pub times: u32,
     pub address: String,
     pub sha256: Option<String>,
+    /// How far its card said that it can be undone.
+    pub extent: Extent,
     pub demands: Arc<Demands>,
 }
 
@@ -165,7 +167,11 @@ pub(super) fn usable<'a>(view: &View<'_>, case: &Case, claim: &'a Claim) -> Resu
     let mut why = None;
     for call in unused {
         let whole = || Some(ledger::find(view, plan).ok()??.case.decision.clone());
-        let Some(more) = call.demands.beyond(case, whole).filter(|_| case.decision.verdict != Verdict::Permit) else {
+        let reversal = case.facts.as_ref().and_then(|facts| facts.reversal.as_ref());
+        let lesser = || reversal.filter(|now| now.extent < call.extent).map(|now| format!("it now {now}"));
+        let Some(more) =
+            call.demands.beyond(case, whole).or_else(lesser).filter(|_| case.decision.verdict != Verdict::Permit)
+        else {
             return Ok(Usable::Yes(PlanUse { plan, call: Some(call.at), is_given_back: false }, Some(call)));
         };
         why.get_or_insert(format!("its step is {}, but {more}, which its card did not show", call.address));

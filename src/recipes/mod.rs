@@ -35,7 +35,9 @@ pub use difference::{
     undone_by,
 };
 pub use format::param_test::ParamTest;
-pub use inverse::aws_backup::{Recovery, Seen, Stage, Taking, backup_offers, deleted_backup, excuse_backups};
+pub use inverse::aws_backup::{
+    Recovery, Seen, Stage, Taking, backup_offers, deleted_backup, excuse_backups, may_follow_backup,
+};
 pub use inverse::{
     Edit, Edits, Entries, Fate, InverseSource, Presence, ResourceEdit, Setting, Snapshot, Subject, UNDO_CONVENTIONS,
     UNREAD_ENTRY, differing, foresee, inverse_source, may_leave_edits, may_make_undoable, same, subjects,

@@ -9,6 +9,7 @@ use super::format::relation::Relation;
 use super::format::resource_type::{Read, ResourceType};
 use super::format::template::{self, FieldTest};
 use super::lookup::existence::exists;
+use super::lookup::failure::Failure;
 use super::lookup::gather::look_again;
 use super::lookup::reads::LookupRunner;
 use super::naming::name::Place;
@@ -95,33 +96,34 @@ fn parameter(call: &Call, path: &str) -> Option<Value> {
 
 async fn search(reader: &impl Reader, call: &Call, read: &Read, test: &FieldTest) -> (Sign, String) {
     match bearing_token(reader, call, read, test).await {
-        Err(sign) => (sign, String::new()),
-        Ok(own) if own.is_empty() => (Sign::Untouched, format!("{} lists nothing that the call made", read.call)),
-        Ok(own) => {
+        Err(_) => (Sign::Unread, String::new()),
+        Ok(None) => (Sign::Unknowable, String::new()),
+        Ok(Some(own)) if own.is_empty() => (Sign::Untouched, format!("{} lists nothing that the call made", read.call)),
+        Ok(Some(own)) => {
             let shown = Value::from(fields(&read.state, &Vec::from_iter(&own)));
             (Sign::Done, format!("{} lists {shown}", read.call))
         }
     }
 }
 
-/// What `read` lists that only a call with this one's token could have made.
+/// What `read` lists that only a call with this one's token could have made. `None` if it has no token.
 pub(super) async fn bearing_token(
     reader: &impl Reader,
     call: &Call,
     read: &Read,
     test: &FieldTest,
-) -> Result<Vec<Params>, Sign> {
+) -> Result<Option<Vec<Params>>, Failure> {
     let params = template::params(&read.with, &|path| parameter(call, path));
     if params.len() < read.with.len() || template::passes(test, &|_| None, &|path| parameter(call, path)).is_none() {
-        return Err(Sign::Unknowable);
+        return Ok(None);
     }
-    let items = LookupRunner::new(reader).ask(read, &call.region, params).await.map_err(|_| Sign::Unread)?;
+    let items = LookupRunner::new(reader).ask(read, &call.region, params).await?;
     let mut items = items.unwrap_or_default();
     // The filter is tested again here: a server that ignored it would list everything.
     items.retain(|item| {
         template::passes(test, &|member| item.get(member).cloned(), &|path| parameter(call, path)) == Some(true)
     });
-    Ok(items)
+    Ok(Some(items))
 }
 
 async fn inspect(

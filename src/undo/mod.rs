@@ -1,6 +1,6 @@
 //! From the records of changes to what is different now, and to the steps that put it back.
 //!
-//! `net.rs` folds calls into resources, `chain.rs` a setting's edits into one, and `planner.rs` makes the steps.
+//! `net.rs` folds calls into resources, `chain.rs` a setting's edits into one, and `planner` makes the steps.
 //! `listing` says what is different, for `changes`.
 
 mod chain;

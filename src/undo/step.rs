@@ -1,5 +1,7 @@
 //! One step of an undo, and whether it is still to be done.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::action::changes;
@@ -84,6 +86,8 @@ pub enum Standing {
     Restored,
     /// It is deleted, and AWS may still be taking it down.
     Going,
+    /// AWS is deleting it, and may yet fail.
+    Deleting,
     /// In these words.
     Changed(String),
 }
@@ -124,6 +128,11 @@ impl Step {
         if let Work::Recover(it) = &self.work { Some(&it.recovery) } else { None }
     }
 
+    /// It deletes something, and is not done before AWS is.
+    pub fn is_followed(&self) -> bool {
+        matches!(&self.work, Work::Delete(delete) if delete.resource.is_followed())
+    }
+
     /// Reads its resource. The error says why that failed.
     pub async fn standing(&self, reader: &impl Reader, masks: &dyn Masks) -> Result<Standing, String> {
         let changed = |found: Vec<Difference>| {
@@ -159,6 +168,7 @@ impl Step {
             Work::Delete(delete) => {
                 let now = match delete.resource.presence(reader).await? {
                     Presence::There(now) => now,
+                    Presence::Deleting => return Ok(Standing::Deleting),
                     Presence::Going => return Ok(Standing::Going),
                     Presence::Gone | Presence::Replaced => return Ok(Standing::Restored),
                 };
@@ -204,7 +214,8 @@ impl Restore {
     }
 
     pub(super) fn applied_to(&self, now: &Entries) -> Entries {
-        let kept = now.iter().filter(|(key, _)| !self.keys.contains(key));
+        let keys = HashSet::<_>::from_iter(&self.keys);
+        let kept = now.iter().filter(|(key, _)| !keys.contains(key));
         kept.chain(&self.wanted).map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 }

@@ -165,7 +165,7 @@ fn erase(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreError> {
     if action.findable {
         tx.remove(&FINDABLE, &findable_key(action))?;
     }
-    backups::erase(tx, action)?;
+    backups::end(tx, action)?;
     tx.remove(&SECRETS, action.id.as_str())?;
     tx.remove(&ACTIONS, action.id.as_str())
 }

@@ -73,8 +73,9 @@ impl Authorizer {
         let (mut joined, mut before) = (None, None);
         loop {
             judge.assess(proposal, &mut judged).await?;
-            if before.is_none() {
-                before = creating::before(&self.shared, proposal, &judged.case).await;
+            let listed = judged.replaced.as_ref().map(|it| it.earlier.clone());
+            if before.is_none() || listed.is_some() {
+                before = creating::before(&self.shared, proposal, &judged.case, listed).await;
             }
             // Nothing executes without a live request.
             if judged.fresh && sender.is_closed() {

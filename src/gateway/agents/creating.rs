@@ -1,5 +1,6 @@
 //! The reads before and after a create that show what it made, and who made a later call's targets.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::DATE;
@@ -28,17 +29,25 @@ const SLACK: SignedDuration = SignedDuration::from_secs(2);
 
 /// What was there just before a create was sent.
 pub struct Before {
-    earlier: Earlier,
+    earlier: Arc<Earlier>,
     /// It was not sent before this.
     sent: Timestamp,
 }
 
-/// `None` for a call that can make nothing.
-pub async fn before(shared: &Shared, proposal: &Proposal, case: &Case) -> Option<Box<Before>> {
+/// `None` for a call that can make nothing. `listed` is from its judgment, if changes are kept.
+pub async fn before(
+    shared: &Shared,
+    proposal: &Proposal,
+    case: &Case,
+    listed: Option<Arc<Earlier>>,
+) -> Option<Box<Before>> {
     if !(case.classes.is_change() && awaited::may_create(proposal.call.op)) || case.decision.verdict == Verdict::Deny {
         return None;
     }
-    let earlier = Box::pin(Earlier::list(&reader(shared, proposal), &proposal.call, &case.account)).await;
+    let earlier = match listed {
+        Some(listed) => listed,
+        None => Box::pin(Earlier::list(&reader(shared, proposal), &proposal.call, &case.account)).await.into(),
+    };
     Some(Box::new(Before { earlier, sent: shared.clock.now() }))
 }
 

@@ -1,5 +1,6 @@
 //! The reads before and after a change that let it be undone.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -11,7 +12,7 @@ use crate::action::{Case, awaited, ownership};
 use crate::cost;
 use crate::facts::{Estimate, Facts, Reversal};
 use crate::gateway::shared::Shared;
-use crate::recipes::{self, Edits, Fate, Made, Subject};
+use crate::recipes::{self, Earlier, Edits, Fate, Made, Subject};
 use crate::upstream::{Kept, UpstreamReader};
 use crate::vault::VaultError;
 
@@ -20,6 +21,7 @@ use crate::vault::VaultError;
 pub struct Replaced {
     subjects: Vec<Subject>,
     pub edits: Edits,
+    pub earlier: Arc<Earlier>,
     is_draft: bool,
 }
 
@@ -63,6 +65,7 @@ pub async fn before(
     Draft::is_needed(&subjects, &foreseen.edits, may_create || foreseen.is_draft).then_some(Replaced {
         subjects,
         edits: foreseen.edits,
+        earlier: foreseen.earlier,
         is_draft: foreseen.is_draft,
     })
 }

@@ -1,6 +1,6 @@
 //! Each agent's approved plans, decrypted. The store has the last word on whether a step can still be used.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::plan::{self, Approved, Demands, Progress};
 use crate::action::{self, Action, ActionId};
-use crate::facts::{Inspection, Target};
+use crate::facts::{Extent, Inspection, Target};
 use crate::plans::{Learnt, Plan};
 use crate::store::{Store, StoreError, View};
 use crate::vault::Vault;
@@ -48,13 +48,16 @@ struct Masked {
 }
 
 /// What a card showed of a step.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Seen {
     pub demands: Arc<Demands>,
     /// Without their tags and state, which the plan itself may change, and which the rules see anew.
     pub targets: Vec<Target>,
     /// What each of its calls on a stack would do.
     pub inspections: Vec<Inspection>,
+    /// By operation: how far its calls could be undone.
+    #[serde(default)]
+    pub extents: BTreeMap<String, Extent>,
 }
 
 pub struct ApprovedPlan {

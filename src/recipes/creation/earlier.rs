@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::making::Making;
 use crate::recipes::format::recipe::ProbeSpec;
 use crate::recipes::format::template;
+use crate::recipes::lookup::failure::Failure;
 use crate::recipes::lookup::reads::LookupRunner;
 use crate::recipes::naming::name::{Place, ResourceName};
 use crate::recipes::naming::references::Reference;
@@ -14,9 +15,9 @@ use crate::recipes::reader::Reader;
 use crate::value::Value;
 use crate::wire::Call;
 
-/// The names of those that the call might be answered with, for each type that could be listed.
+/// The names of those that the call might be answered with, for each type, or why it could not be listed.
 #[derive(Debug, Default)]
-pub struct Earlier(HashMap<&'static str, Listing>);
+pub struct Earlier(HashMap<&'static str, Result<Listing, Failure>>);
 
 #[derive(Debug)]
 struct Listing {
@@ -37,38 +38,45 @@ impl Earlier {
             let parse = |given: &str| {
                 ResourceName::parse(making.kind, given, within.as_deref(), Place::new(&call.region, account))
             };
-            if let Some(Listing { names, is_whole }) = list(reader, call, making, &parse("")).await {
-                let names = names.iter().map(|given| parse(given).name).collect();
-                earlier.0.insert(&making.kind.id, Listing { names, is_whole });
-            }
+            let listing = list(reader, call, making, &parse("")).await.map(|Listing { names, is_whole }| Listing {
+                names: names.iter().map(|given| parse(given).name).collect(),
+                is_whole,
+            });
+            earlier.0.insert(&making.kind.id, listing);
         }
         earlier
     }
 
     /// `None` if there is no telling.
     pub(super) fn has(&self, named: &ResourceName) -> Option<bool> {
-        let Listing { names, is_whole } = self.0.get(named.kind.id.as_str())?;
+        let Listing { names, is_whole } = self.0.get(named.kind.id.as_str())?.as_ref().ok()?;
         Some(names.contains(&named.name)).filter(|has| *has || *is_whole)
+    }
+
+    /// Why the listing of a type was wanted in vain.
+    pub(in crate::recipes) fn failure(&self, making: &Making) -> Option<&Failure> {
+        self.0.get(making.kind.id.as_str())?.as_ref().err()
     }
 }
 
 /// `scope` is a resource with no name, in the place and the whole to list.
-async fn list(reader: &impl Reader, call: &Call, making: &Making, scope: &ResourceName) -> Option<Listing> {
-    let name = making.name?;
+async fn list(reader: &impl Reader, call: &Call, making: &Making, scope: &ResourceName) -> Result<Listing, Failure> {
+    let unfit = || Failure::unfit("no read lists them for this call".into());
+    let name = making.name.ok_or_else(unfit)?;
     if let Some(ProbeSpec::Finds { read, with }) = Targeting::of(call.op).calls.and_then(|it| it.probe.as_ref()) {
-        let items = bearing_token(reader, call, read, with).await.ok()?;
+        let items = bearing_token(reader, call, read, with).await?.ok_or_else(unfit)?;
         let names = items.iter().filter_map(|item| item.get(name)?.as_str().map(String::from));
-        return Some(Listing { names: names.collect(), is_whole: true });
+        return Ok(Listing { names: names.collect(), is_whole: true });
     }
-    let list = making.kind.list.as_ref()?;
+    let list = making.kind.list.as_ref().ok_or_else(unfit)?;
     let params = template::params(&list.with, &|variable| scope.variable(variable));
     if params.len() < list.with.len() {
-        return None;
+        return Err(unfit());
     }
     // A creation time tells of all but the last seconds, which are worth one page and no more.
     let is_whole = !making.answers_with_time(call.op);
-    let items = LookupRunner::new(reader).ask_until(list, &call.region, params, |_| !is_whole).await.ok()??;
-    let path = list.name.as_ref()?;
+    let items = LookupRunner::new(reader).ask_until(list, &call.region, params, |_| !is_whole).await?;
+    let (items, path) = items.zip(list.name.as_ref()).ok_or_else(unfit)?;
     let names = items.iter().flat_map(|item| path.values(item)).filter_map(Value::as_str).map(String::from);
-    Some(Listing { names: names.collect(), is_whole })
+    Ok(Listing { names: names.collect(), is_whole })
 }

@@ -80,7 +80,7 @@ impl Succeeded<'_> {
         else {
             return self.made(None);
         };
-        let items = bearing_token(reader, self.call, read, with).await.unwrap_or_default();
+        let items = bearing_token(reader, self.call, read, with).await.ok().flatten().unwrap_or_default();
         Making::of(self.call.op).iter().flat_map(|making| self.of_type(making, &Vec::from_iter(&items))).collect()
     }
 

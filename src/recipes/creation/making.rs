@@ -5,7 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use super::binding::is_creation_time;
 use crate::catalog::{self, Member, Op, Path, Shape};
-use crate::facts::{Fact, Role, Target, Tier};
+use crate::facts::{Fact, NEW, Role, Target, Tier};
 use crate::recipes::format::embedded::{self, COMMON};
 use crate::recipes::format::name_form::NameForm;
 use crate::recipes::format::path::path_of;
@@ -88,8 +88,6 @@ impl Making {
 
     /// Whether AWS may answer with one that was there already.
     pub fn may_reuse(&self, call: &Call) -> bool {
-        let is_token =
-            |member: &Member| member.idempotency_token || matches(COMMON.creation.token.as_ref(), &member.name);
         is_upsert(self.kind, call.op) || has_member(call.op, call.op.input(), &call.params, &is_token)
     }
 
@@ -167,6 +165,17 @@ pub(in crate::recipes) fn is_plain_create(op: Op) -> bool {
 
 pub(super) fn starts_work(op: Op) -> bool {
     matches(COMMON.creation.work.as_ref(), &op.model.name)
+}
+
+/// A plan's call as a client will send it.
+pub(in crate::recipes) fn with_tokens(call: &Call) -> Call {
+    let mut call = call.clone();
+    call.op.input().iter().filter(|it| is_token(it)).for_each(|it| _ = call.params.get_or_insert(&it.name, NEW.into()));
+    call
+}
+
+fn is_token(member: &Member) -> bool {
+    member.idempotency_token || matches(COMMON.creation.token.as_ref(), &member.name)
 }
 
 fn matches(form: Option<&NameForm>, name: &str) -> bool {

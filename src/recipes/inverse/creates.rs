@@ -5,10 +5,12 @@ use super::format::{COMMON, inverses, only_drafts, resource_spec};
 use super::touch;
 use crate::catalog::{self, Op};
 use crate::facts::{Extent, Facts, Reversal, Tier};
+use crate::recipes::creation::earlier::Earlier;
 use crate::recipes::creation::making::{Making, is_plain_create, is_trial};
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::resource_type::ResourceType;
 use crate::recipes::lookup::existence::exists;
+use crate::recipes::lookup::failure::Failure;
 use crate::recipes::naming::references::Reference;
 use crate::recipes::naming::targeting::Targeting;
 use crate::value::Value;
@@ -67,11 +69,20 @@ fn is_answered(op: Op, Making { kind, name, .. }: &Making) -> bool {
 }
 
 /// `None` if it makes nothing. The facts start with a target for each of `references`.
-pub fn reversal(call: &Call, references: &[Reference], facts: &Facts) -> Option<Reversal> {
+/// `is_planned`: what it is made in may not be there yet.
+pub fn reversal(
+    call: &Call,
+    references: &[Reference],
+    facts: &Facts,
+    earlier: &Earlier,
+    is_planned: bool,
+) -> Option<Reversal> {
     let op = call.op;
     let each = Making::of(op).iter().filter(|making| is_undone_by_deleting(op, making)).filter_map(|making| {
         let named = references.iter().zip(&facts.targets).filter(|(it, _)| making.is_named_by(it));
         let named = Vec::from_iter(named.map(|(_, target)| target));
+        let is_early = is_planned && making.within(call, references).is_some();
+        let unlisted = earlier.failure(making).filter(|_| !(is_early || making.answers_with_time(op)));
         Some(match named.iter().find(|target| !making.is_new_after(op, target)) {
             _ if is_trial(call, Tier::Derived) => return None,
             Some(_) if only_drafts(op) => Reversal::losing(["the draft stays, and does nothing until it is used"]),
@@ -82,9 +93,15 @@ pub fn reversal(call: &Call, references: &[Reference], facts: &Facts) -> Option<
             None if named.is_empty() && !(is_answered(op, making) && making.shows_newness(call)) => {
                 Reversal::none("AWS does not show whether what it answers with is new")
             }
-            None => match guard(&call.params) {
-                Some(member) => Reversal::none(format!("it is made with {member}, which an undo does not turn off")),
-                None => Reversal::losing(resource_spec(making.kind).and_then(|spec| spec.lost.clone())),
+            None => match (guard(&call.params), unlisted) {
+                (Some(member), _) => {
+                    Reversal::none(format!("it is made with {member}, which an undo does not turn off"))
+                }
+                (_, Some(Failure { error, why })) => Reversal {
+                    unread: error.may_pass(),
+                    ..Reversal::none(format!("AWS may answer with an old one, and those could not be listed: {why}"))
+                },
+                _ => Reversal::losing(resource_spec(making.kind).and_then(|spec| spec.lost.clone())),
             },
         })
     });

@@ -30,7 +30,7 @@ impl Deleter {
         let (service, recipe) = (catalog::service(kind.service())?, embedded::recipe(kind.service())?);
         let probed = recipe.calls.iter().filter(|calls| calls.deletes() && calls.on.iter().any(|it| names(it, kind)));
         let listed = kind.destroyed_by.iter().chain(probed.flat_map(|calls| &calls.operations));
-        let ops = listed.filter(|name| COMMON.deleting.is_match(name)).filter_map(|name| service.operation(name));
+        let ops = listed.filter_map(|name| service.operation(name)).filter(|op| only_deletes(*op));
         ops.filter_map(|op| Self::by(op, kind)).min_by_key(|it| (it.current.len(), it.op.model.name.len()))
     }
 
@@ -85,6 +85,11 @@ impl Deleter {
         }
         params
     }
+}
+
+/// For an operation that destroys a type: whether it deletes one, and nothing less.
+pub fn only_deletes(op: Op) -> bool {
+    COMMON.deleting.is_match(&op.model.name) && (Targeting::of(op).deletes() || !COMMON.deleting_less.is_match(op.id()))
 }
 
 fn names(spec: &TargetSpec, kind: &ResourceType) -> bool {

@@ -1,7 +1,7 @@
 //! Reads what a change is about to replace, and afterwards what it left.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use futures_util::future::{join, join_all};
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,9 @@ use super::tags::{self, Tagged};
 use super::touch;
 use crate::catalog::{self, Op};
 use crate::facts::{Extent, Fact, Facts, Mark, NEW, Reversal, Role};
+use crate::recipes::creation::earlier::Earlier;
 use crate::recipes::creation::made::Made;
+use crate::recipes::creation::making::with_tokens;
 use crate::recipes::format::embedded;
 use crate::recipes::format::relation::Relation;
 use crate::recipes::format::tags::given_tags;
@@ -50,6 +52,8 @@ pub struct Foreseen {
     pub reversal: Option<Reversal>,
     /// It only prepares a later call, so it is neither listed nor counted as a change.
     pub is_draft: bool,
+    /// What `reversal` rests on, so it must also be what tells a new resource afterwards.
+    pub earlier: Arc<Earlier>,
 }
 
 /// What says how to undo an operation.
@@ -131,12 +135,17 @@ pub async fn foresee(
         edit.before = edit.glance(reader, call).await;
         edit
     }));
+    let sent = is_planned.then(|| with_tokens(call));
+    let sent = sent.as_ref().unwrap_or(call);
+    let earlier = Box::pin(Earlier::list(reader, sent, account)).await;
+    let makes = creates::reversal(sent, &references, facts, &earlier, is_planned);
     let foresight = Foresight { call, facts, account, references: &references, subjects, is_weighed, is_planned };
-    let (resources, (settings, reversal)) = join(resources, foresight.settings(reader)).await;
+    let (resources, (settings, reversal)) = join(resources, foresight.settings(reader, makes)).await;
     Foreseen {
         edits: Edits { settings, resources, sensitive: BTreeSet::new() },
         reversal,
         is_draft: only_drafts(call.op),
+        earlier: earlier.into(),
     }
 }
 
@@ -151,7 +160,8 @@ struct Foresight<'a> {
 }
 
 impl Foresight<'_> {
-    async fn settings(&self, reader: &impl Reader) -> (Vec<Edit>, Option<Reversal>) {
+    /// `makes` is the reversal of what it makes.
+    async fn settings(&self, reader: &impl Reader, makes: Option<Reversal>) -> (Vec<Edit>, Option<Reversal>) {
         let (op, own) = (self.call.op, inverses(&self.call.op.service.name));
         if let Some(why) = own.never.get(&op.model.name) {
             return (Vec::new(), Some(Reversal::none(why)));
@@ -159,7 +169,7 @@ impl Foresight<'_> {
         if inverse_source(op).is_none() {
             return (Vec::new(), None);
         }
-        let (makes, (unread, unfit)) = (creates::reversal(self.call, self.references, self.facts), self.unread_edits());
+        let (unread, unfit) = self.unread_edits();
         let touches = Box::pin(touch::touched(reader, self.call, self.references, &self.facts.targets)).await;
         if unread.len() + touches.iter().filter(|it| it.is_looked_up()).count() > MAX_SETTINGS {
             return (Vec::new(), Some(Reversal::none(format!("it changes more than {MAX_SETTINGS} settings"))));

@@ -25,6 +25,7 @@ pub static COMMON: LazyLock<Common> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 pub struct Common {
     pub(super) deleting: Pattern,
+    pub(super) deleting_less: Pattern,
     pub running: Pattern,
     pub(super) delete_with: Params,
     pub(super) drifting: Pattern,
@@ -81,6 +82,8 @@ pub struct ResourceSpec {
     pub lost: Option<String>,
     /// The state in which that call leaves one that AWS never deletes.
     pub ended: Option<ParamTest>,
+    /// The state in which AWS is deleting one, and may yet fail. An undo waits that out.
+    pub deleting: Option<ParamTest>,
     /// Labels of its state that only a call changes, and those that change without one, whatever their names suggest.
     pub steady: Vec<String>,
     /// `tags` stands for all of its tags.

@@ -44,6 +44,8 @@ pub enum Presence {
     There(Snapshot),
     /// AWS lists it as ended, and may still be taking it down.
     Going,
+    /// AWS is deleting it, and may yet fail.
+    Deleting,
     Gone,
     /// Another has its name.
     Replaced,
@@ -106,8 +108,12 @@ impl ResourceEdit {
         };
         let target = targets.pop();
         let ended = resource_spec(kind).and_then(|spec| spec.ended.as_ref());
+        let deleting = resource_spec(kind).and_then(|spec| spec.deleting.as_ref());
         match target.as_ref().map(|target| (exists(kind, target), &target.fact)) {
             Some((_, Fact::Found(found))) if ended.is_some_and(|it| it.holds(&found.state)) => Ok(Presence::Gone),
+            Some((_, Fact::Found(found))) if deleting.is_some_and(|it| it.holds(&found.state)) => {
+                Ok(Presence::Deleting)
+            }
             Some((Some(true), Fact::Found(found))) if self.binding.as_ref().is_none_or(|it| it.is_still(found)) => {
                 Ok(Presence::There(Snapshot::of(kind, found)))
             }
@@ -116,6 +122,11 @@ impl ResourceEdit {
             Some((Some(false), _)) => Ok(Presence::Gone),
             _ => Err(Failure::of_target(target.as_ref()).why),
         }
+    }
+
+    /// Whether its deletion is followed to its end.
+    pub fn is_followed(&self) -> bool {
+        resource_spec(self.named.parsed().real_kind()).is_some_and(|spec| spec.deleting.is_some())
     }
 
     /// The call that deletes it as it is now. It must be there.

@@ -1,5 +1,7 @@
 //! A setting that `catalog/inverses` describes: how it is read, and the calls that put it back.
 
+use std::collections::HashSet;
+
 use futures_util::future::try_join_all;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -96,14 +98,14 @@ impl Reviewed {
         if spec.puts_first {
             rounds.reverse();
         }
-        let mut calls = Vec::new();
+        let (mut calls, mut seen) = (Vec::new(), HashSet::new());
         for (specs, entries, none) in rounds {
             together.insert("values".into(), entries.clone().into());
             for (key, value) in &entries {
                 let own = entry_layer(key, value, now.get(key));
                 let layers = [&own, &together, &self.names, &fields_of(value)];
                 for call in self.fill(specs, &variables(&layers))?.ok_or(none)? {
-                    if !calls.contains(&call) {
+                    if seen.insert((call.0, Value::from(call.1.clone()).to_string())) {
                         calls.push(call);
                     }
                 }

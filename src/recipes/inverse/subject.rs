@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{COMMON, only_drafts};
+use super::deleter::only_deletes;
+use super::format::only_drafts;
 use crate::facts::{Fact, Facts, Role, STACK, Target, Tier};
 use crate::recipes::creation::ended::ended;
 use crate::recipes::creation::key::resource_key;
@@ -47,9 +48,8 @@ pub fn subjects(call: &Call, facts: &Facts, account: &str) -> Vec<Subject> {
     let (references, deletes) = (Reference::all(call, account), Targeting::of(call.op).deletes());
     // A purge or a rebuild destroys what a resource holds, and a function outlives the delete of a version.
     let deletes = deletes && !is_trial(call, Tier::Reviewed);
-    let is_destroying = deletes
-        || call.op.classes(&call.params).contains(crate::catalog::Class::Destroy)
-            && COMMON.deleting.is_match(&call.op.model.name);
+    let is_destroying =
+        deletes || call.op.classes(&call.params).contains(crate::catalog::Class::Destroy) && only_deletes(call.op);
     let ended = if is_destroying { ended(call.op, || Some(call.clone()), account, facts) } else { Vec::new() };
     let stack = || facts.targets.iter().position(|it| it.kind == STACK && it.role == Role::Subject);
     let deployed = facts.inspection.as_ref().filter(|it| it.is_of_change_set()).and_then(|_| stack());

@@ -118,3 +118,21 @@ fn both_labels_of_a_secret_move_back_while_aws_keeps_the_versions() {
     let expected = json!([moved("AWSCURRENT", "2"), moved("AWSPREVIOUS", "1")]);
     assert_eq!(calls("secretsmanager:value", json!({"SecretId": "s"}), now, old), Ok(expected));
 }
+
+#[test]
+fn what_takes_something_out_of_a_resource_does_not_delete_it() {
+    let deletes = |id| super::deleter::only_deletes(catalog::operation(id).unwrap());
+    for id in [
+        "kms:DeleteImportedKeyMaterial",
+        "rds:DeleteTenantDatabase",
+        "autoscaling:TerminateInstanceInAutoScalingGroup",
+        "elb:DeregisterInstancesFromLoadBalancer",
+        "glue:DeleteColumnStatisticsForTable",
+        "sso-admin:DeleteInlinePolicyFromPermissionSet",
+    ] {
+        assert!(!deletes(id), "{id}");
+    }
+    for id in ["rds:DeleteDBInstance", "pinpoint:DeleteInAppTemplate", "ec2:TerminateInstances"] {
+        assert!(deletes(id), "{id}");
+    }
+}

@@ -108,10 +108,7 @@ impl<'a> Outline<'a> {
             differences: Differences::default(),
             cost: Estimate::default(),
             decision: Decision::new(Verdict::Permit),
-            seen: steps
-                .iter()
-                .map(|_| Seen { demands: Demands::new().into(), targets: Vec::new(), inspections: Vec::new() })
-                .collect(),
+            seen: steps.iter().map(|_| Seen { demands: Demands::new().into(), ..Seen::default() }).collect(),
             secrets: Params::new(),
             listed: HashSet::new(),
             reasons: IndexSet::new(),
@@ -155,7 +152,7 @@ impl<'a> Outline<'a> {
             step.calls.push(call);
             step.remarks = IndexSet::<_>::from_iter(step.remarks.drain(..).chain(remarks)).into_iter().collect();
         }
-        if let Some(Seen { demands, targets, inspections }) = self.seen.get_mut(planned.step) {
+        if let Some(Seen { demands, targets, inspections, .. }) = self.seen.get_mut(planned.step) {
             Arc::make_mut(demands).add(case);
             inspections.extend(case.facts.iter().flat_map(|facts| facts.inspection.clone()));
             targets.extend(case.targets().iter().map(identified));
@@ -169,6 +166,8 @@ impl<'a> Outline<'a> {
             return None;
         }
         let own = case.facts.as_ref().and_then(|facts| facts.reversal.clone()).unwrap_or_default();
+        let least = self.seen.get_mut(planned.step)?.extents.entry(planned.operation.clone()).or_insert(own.extent);
+        *least = own.extent.min(*least);
         let remark = (own != Reversal::WHOLE).then(|| self.sensitive.text(&format!("{} {own}", planned.operation)));
         let own =
             Reversal { lost: Vec::from_iter(remark.as_ref().map(|_| format!("see {address}"))), unread: false, ..own };

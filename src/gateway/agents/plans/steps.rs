@@ -14,6 +14,7 @@ use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
 use crate::gateway::shared::{ApprovedPlan, Seen, Shared};
 use crate::plans::{Matcher, Mismatch, PlannedCall, Step, defaults_among, is_within};
+use crate::recipes;
 use crate::rules::Verdict;
 use crate::text::{clipped, unquoted};
 use crate::value::Value;
@@ -117,6 +118,9 @@ fn candidates(
     let known = learnt.iter().map(|(at, it)| (*at, it)).chain(defaults.iter().map(|(at, it)| (*at, it)));
     let matcher = Matcher::new(&plan.plan, &plan.account, known);
     let (mut found, mut nearest) = (Vec::new(), Miss::NoStep);
+    let is_on_own =
+        judged.case.targets().iter().any(|it| it.role == Role::Subject && is_there(it) && matcher.has_made(it));
+    let candidate = |at, step| candidate(at, step, is_on_own);
     let steps = || positions.iter().filter_map(|&at| Some((at, step_at(plan, at)?)));
     for (at, (step, seen, planned)) in steps() {
         let is_used = progress.left(at, planned.times) == 0;
@@ -157,9 +161,11 @@ fn step_at(plan: &ApprovedPlan, at: usize) -> Option<(&Step, &Seen, &PlannedCall
     Some((plan.plan.steps.get(planned.step)?, plan.seen.get(planned.step)?, planned))
 }
 
-fn candidate(at: usize, (step, seen, planned): (&Step, &Seen, &PlannedCall)) -> Candidate {
+/// `is_on_own`: the call acts on what the plan has made, so an undo takes its effect along with that.
+fn candidate(at: usize, (step, seen, planned): (&Step, &Seen, &PlannedCall), is_on_own: bool) -> Candidate {
+    let extent = seen.extents.get(&planned.operation).copied().filter(|_| !is_on_own).unwrap_or_default();
     let (address, sha256) = (step.address.clone(), planned.sha256.clone());
-    Candidate { at, times: planned.times, address, sha256, demands: seen.demands.clone() }
+    Candidate { at, times: planned.times, address, sha256, extent, demands: seen.demands.clone() }
 }
 
 /// Why a call with the planned values is not the planned call.
@@ -212,9 +218,8 @@ fn namesake(seen: &Seen, matcher: &Matcher<'_>, case: &Case) -> Option<String> {
 
 /// The first thing that a call acts on which is neither on its step's card nor made by the plan.
 fn wrong_subject(step: &Step, seen: &Seen, matcher: &Matcher<'_>, case: &Case) -> Option<String> {
-    let is_there =
-        |target: &&Target| target.role == Role::Subject && target.fact != Fact::Absent && !target.is_missing_part();
-    let mut others = case.targets().iter().filter(is_there).filter(|it| !matcher.has_made(it));
+    let mut others =
+        case.targets().iter().filter(|it| it.role == Role::Subject && is_there(it) && !matcher.has_made(it));
     let subjects = || seen.targets.iter().filter(|it| it.role == Role::Subject);
     others.find_map(|now| {
         let is_whole = |then: &Target| {
@@ -233,6 +238,10 @@ fn wrong_subject(step: &Step, seen: &Seen, matcher: &Matcher<'_>, case: &Case) -
         };
         Some(format!("{} {what}", now.title()))
     })
+}
+
+fn is_there(target: &Target) -> bool {
+    target.fact != Fact::Absent && !target.is_missing_part()
 }
 
 /// The plan under which the agent made all that a read is of.
@@ -271,6 +280,10 @@ fn keep_masked(sensitive: &Sensitive<'_>, call: &Call, judged: &mut Judged) {
         sensitive.find(value, &mut edits.sensitive);
     }
     edits.sensitive.extend(sensitive.later.iter().cloned());
+    // Any of them may be among the settings that a restore gives back, which are read only once its backup is complete.
+    if recipes::may_follow_backup(call.op) {
+        edits.sensitive.extend(sensitive.plan.sensitive.iter().cloned());
+    }
 }
 
 fn explain(miss: Miss, plan: &ApprovedPlan, sensitive: &Sensitive<'_>, call: &Call) -> String {

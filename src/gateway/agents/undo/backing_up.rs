@@ -13,6 +13,7 @@ use crate::action::backing_up::{self, LONGEST};
 use crate::action::plan::Claim;
 use crate::action::{self, Action, ActionId, Note, settle};
 use crate::gateway::agents::pipeline::Agents;
+use crate::plans::Plan;
 use crate::recipes::{Failure, Stage, Taking};
 use crate::store::StoreError;
 
@@ -84,11 +85,16 @@ impl Watch<'_> {
         id: &mut Option<String>,
     ) -> Result<BackupProgress, String> {
         let shared = &self.agents.shared;
-        let signer = match Signer::named(self.agents, &action::as_caller(&backup.by), &action.key).await {
+        let mut signer = match Signer::named(self.agents, &action::as_caller(&backup.by), &action.key).await {
             Ok(signer) if signer.identity.account() == action.case.account => signer,
             Ok(_) => return Err(format!("the agent's session in the account {} has ended", action.case.account)),
             Err(why) => return self.bear(Hitch::Unread, why),
         };
+        let plans = match shared.plans.of(&action.case.agent, shared.clock.now()) {
+            Ok(plans) => plans,
+            Err(error) => return self.bear(Hitch::Unread, error.to_string()),
+        };
+        signer.hidden = Some(Plan::hiding(plans.iter().flat_map(|it| &it.plan.sensitive)).into());
         let (taking, reader) = (Taking { offer: &backup.offer, name: &backup.name }, signer.reader(shared));
         if backup.sent.is_none() {
             let call = match taking.call(&reader).await {

@@ -4,6 +4,7 @@ mod backing_up;
 mod propose;
 mod restoring;
 mod run;
+mod running;
 mod sealed;
 mod sender;
 mod signer;

@@ -1,20 +1,15 @@
 //! Restores a deleted resource from its backup, which can take AWS hours.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use super::running::Running;
 use super::sender::{Pauses, Sender};
-use super::signer::Signer;
-use crate::action::ActionId;
-use crate::action::plan::{self, Claim, Progress};
-use crate::gateway::agents::pipeline::Agents;
+use crate::action::plan::{Claim, Progress};
 use crate::recipes::{Recovery, Seen, Stage};
 use crate::undo::Step;
 
 pub struct Restoring<'a> {
-    pub agents: &'a Arc<Agents>,
-    /// The undo, and its operator as an action names them.
-    pub undo: (ActionId, &'a str),
+    pub undo: &'a Running<'a>,
     pub step: &'a Step,
     pub recovery: &'a Recovery,
 }
@@ -39,8 +34,8 @@ impl Restoring<'_> {
                 if at == position {
                     self.until_vacant().await?;
                 }
-                let signer = self.signer().await?;
-                let sender = Sender { agents: self.agents, signer: &signer, is_any_going: true };
+                let signer = self.undo.signer(self.step).await?;
+                let sender = Sender { agents: self.undo.agents, signer: &signer, is_any_going: true };
                 let sent = sender.deliver(call, &claim(at), || async { Ok(true) }).await;
                 sent.map_err(|why| if at == position { why } else { format!("it is back with its data, but {why}") })?;
             }
@@ -63,7 +58,7 @@ impl Restoring<'_> {
             if pauses.elapsed() > patience {
                 return Err(why);
             }
-            self.wait(&mut pauses).await?;
+            self.undo.wait(&mut pauses).await?;
         }
     }
 
@@ -85,25 +80,11 @@ impl Restoring<'_> {
             if pauses.elapsed() > WHILE_COMING.min(last_seen + WHILE_UNSEEN) {
                 return Err(format!("the call that restores it was sent, but {why}"));
             }
-            self.wait(&mut pauses).await?;
+            self.undo.wait(&mut pauses).await?;
         }
     }
 
     async fn occupant(&self) -> Result<Option<Seen>, String> {
-        self.recovery.occupant(&self.signer().await?.reader(&self.agents.shared)).await
-    }
-
-    /// Anew each time, since credentials do not last as long as this may.
-    async fn signer(&self) -> Result<Signer, String> {
-        Signer::named(self.agents, self.undo.1, &self.step.key).await
-    }
-
-    /// The undo must not expire meanwhile.
-    async fn wait(&self, pauses: &mut Pauses) -> Result<(), String> {
-        let (shared, id, name) = (self.agents.shared.clone(), self.undo.0, self.undo.1.to_owned());
-        let renewed = self.agents.shared.store.transact(move |tx| plan::renew(tx, &shared.actions, &name, id));
-        renewed.await.map_err(|error| error.to_string())?;
-        pauses.wait().await;
-        Ok(())
+        self.recovery.occupant(&self.undo.signer(self.step).await?.reader(&self.undo.agents.shared)).await
     }
 }

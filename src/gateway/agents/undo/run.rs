@@ -10,14 +10,15 @@ use tokio::time::sleep;
 use super::backing_up::take_all;
 use super::propose::{left_out, result};
 use super::restoring::Restoring;
+use super::running::Running;
 use super::sealed::SealedUndo;
 use super::sender::{LAG, Pauses, Sender, Sent};
 use super::signer::Signer;
 use crate::action::plan::{self, Candidate, Claim, Demands};
 use crate::action::undo;
 use crate::action::{self, ActionId, backing_up};
+use crate::facts::Extent;
 use crate::gateway::agents::pipeline::Agents;
-use crate::gateway::agents::plans::Sensitive;
 use crate::plans::Plan;
 use crate::store::StoreError;
 use crate::undo::{Needed, Standing, Step};
@@ -29,12 +30,7 @@ pub struct Undoer {
 
 /// One undo, on this node.
 struct Run<'a> {
-    agents: &'a Arc<Agents>,
-    id: ActionId,
-    /// It has the values that stay masked.
-    hidden: Arc<Plan>,
-    /// The operator, as an action names them.
-    name: String,
+    undo: Running<'a>,
     /// It has deleted something that AWS is still taking down.
     is_any_going: bool,
 }
@@ -48,6 +44,9 @@ enum Job {
 
 /// For undos that another replica left. One that is approved here starts at once.
 const TICK: Duration = Duration::from_secs(2);
+/// For a deletion that is followed to its end, and for the reads that fail meanwhile.
+const WHILE_DELETING: Duration = Duration::from_hours(3);
+const WHILE_UNREAD: Duration = Duration::from_mins(2);
 
 impl Undoer {
     /// Until the shutdown.
@@ -112,13 +111,14 @@ impl Undoer {
         let Some((action, sealed)) = stored else { return Ok(()) };
         let SealedUndo { steps, sensitive, .. } = shared.vault.open(&action.fingerprint, &sealed)?;
         let hidden = Arc::new(Plan::hiding(sensitive.iter()).with_data_hidden());
-        let mut run = Run { agents: &self.agents, id, hidden, name: action.case.agent.clone(), is_any_going: false };
+        let undo = Running { agents: &self.agents, id, hidden, name: action.case.agent.clone() };
+        let mut run = Run { undo, is_any_going: false };
         let (mut first_call, mut needed) = (0, Needed::default());
         for (at, (step, demands)) in steps.iter().enumerate() {
             let position = first_call;
             first_call += step.calls().len();
             if settled.contains(&at) {
-                run.note_unless_deleted(step, first_call, &mut needed)?;
+                run.note_unless_deleted(step, first_call, &mut needed).await?;
                 continue;
             }
             let result = match step.left_out {
@@ -130,7 +130,7 @@ impl Undoer {
                     };
                     let restored = outcome.is_ok();
                     if !restored {
-                        run.note_unless_deleted(step, first_call, &mut needed)?;
+                        run.note_unless_deleted(step, first_call, &mut needed).await?;
                     }
                     let lost = step.lost.iter().map(|lost| format!("but for this: {lost}"));
                     let detail = outcome.map_or_else(
@@ -160,21 +160,20 @@ impl Undoer {
 impl Run<'_> {
     /// `position` is that of its first call among the undo's. Gives its id if that is new, or why it is not restored.
     async fn step(&mut self, step: &Step, demands: &Arc<Demands>, position: usize) -> Result<Option<String>, String> {
-        let progress = self.agents.shared.store.view(|view| plan::progress(view, self.id));
+        let progress = self.undo.agents.shared.store.view(|view| plan::progress(view, self.undo.id));
         let progress = progress.map_err(|error| error.to_string())?;
         if let Some(recovery) = step.recovery() {
-            let restoring = Restoring { agents: self.agents, undo: (self.id, &self.name), step, recovery };
+            let restoring = Restoring { undo: &self.undo, step, recovery };
             return Box::pin(restoring.run(&progress, position, |at| self.claim(step, demands, at))).await;
         }
-        let mut signer = Signer::named(self.agents, &self.name, &step.key).await?;
-        signer.hidden = Some(self.hidden.clone());
+        let signer = self.undo.signer(step).await?;
         let calls = Vec::from_iter(step.calls().into_iter().zip(position..));
         // After a crash, some may have been sent.
         let unsent = Vec::from_iter(calls.iter().filter(|(_, at)| progress.left(*at, 1) > 0));
         let mut is_unknown =
             calls.iter().any(|(_, at)| progress.left(*at, 1) == 0 && progress.done.get(*at) == Some(&0));
         let mut is_untouched = unsent.len() == calls.len();
-        let sender = Sender { agents: self.agents, signer: &signer, is_any_going: self.is_any_going };
+        let sender = Sender { agents: self.undo.agents, signer: &signer, is_any_going: self.is_any_going };
         for (call, at) in unsent {
             if is_unknown {
                 break;
@@ -183,12 +182,12 @@ impl Run<'_> {
             let is_needed = move || async move {
                 match if is_untouched { this.standing_patiently(signer, step).await? } else { Standing::Pending } {
                     Standing::Pending => Ok(true),
-                    Standing::Restored | Standing::Going => Ok(false),
+                    Standing::Restored | Standing::Going | Standing::Deleting => Ok(false),
                     Standing::Changed(what) => Err(format!("it has changed since the card was made: {what}")),
                 }
             };
             match sender.deliver(call, &self.claim(step, demands, *at), is_needed).await? {
-                Sent::NoLongerNeeded => return Ok(None),
+                Sent::NoLongerNeeded => return self.read_back(signer, step).await.map(|()| None),
                 sent => (is_untouched, is_unknown) = (false, sent == Sent::Unknown),
             }
         }
@@ -198,11 +197,13 @@ impl Run<'_> {
         })
     }
 
-    /// `end` is the position after its last call. A delete that AWS has accepted may only be slow.
-    fn note_unless_deleted(&self, step: &Step, end: usize, needed: &mut Needed) -> Result<(), StoreError> {
+    /// `end` is the position after its last call. A delete that AWS has accepted may only be slow, unless it
+    /// was followed to its end.
+    async fn note_unless_deleted(&self, step: &Step, end: usize, needed: &mut Needed) -> Result<(), StoreError> {
         if !step.uses.is_empty() && step.left_out.is_none() {
-            let progress = self.agents.shared.store.view(|view| plan::progress(view, self.id))?;
-            if progress.done.get(end.saturating_sub(1)).is_none_or(|done| *done == 0) {
+            let progress = self.undo.agents.shared.store.view(|view| plan::progress(view, self.undo.id))?;
+            let is_accepted = progress.done.get(end.saturating_sub(1)).is_some_and(|done| *done > 0);
+            if !is_accepted || step.is_followed() && self.standing_anew(step).await != Ok(Standing::Restored) {
                 needed.by(step);
             }
         }
@@ -210,8 +211,9 @@ impl Run<'_> {
     }
 
     fn claim(&self, step: &Step, demands: &Arc<Demands>, at: usize) -> Claim {
-        let call = Candidate { at, times: 1, address: step.title.clone(), sha256: None, demands: demands.clone() };
-        Claim::Step { plan: self.id, calls: vec![call] }
+        let (address, demands) = (step.title.clone(), demands.clone());
+        let call = Candidate { at, times: 1, address, sha256: None, extent: Extent::None, demands };
+        Claim::Step { plan: self.undo.id, calls: vec![call] }
     }
 
     async fn read_back(&mut self, signer: &Signer, step: &Step) -> Result<(), String> {
@@ -223,6 +225,7 @@ impl Run<'_> {
                     self.is_any_going = true;
                     return Ok(());
                 }
+                Ok(Standing::Deleting) => return Box::pin(self.until_deleted(step)).await,
                 Ok(Standing::Pending) => "AWS still shows it as before".to_owned(),
                 Ok(Standing::Changed(what)) => format!("it does not read back as it was: {what}"),
                 Err(why) => why,
@@ -232,6 +235,29 @@ impl Run<'_> {
             }
             pauses.wait().await;
         }
+    }
+
+    async fn until_deleted(&self, step: &Step) -> Result<(), String> {
+        let (mut pauses, mut last_seen) = (Pauses::new(), Duration::ZERO);
+        loop {
+            self.undo.wait(&mut pauses).await?;
+            let why = match self.standing_anew(step).await {
+                Ok(Standing::Restored | Standing::Going) => return Ok(()),
+                Ok(Standing::Pending | Standing::Changed(_)) => return Err("AWS failed to delete it".into()),
+                Ok(Standing::Deleting) => {
+                    last_seen = pauses.elapsed();
+                    "AWS is still deleting it".into()
+                }
+                Err(why) => why,
+            };
+            if pauses.elapsed() > WHILE_DELETING.min(last_seen + WHILE_UNREAD) {
+                return Err(why);
+            }
+        }
+    }
+
+    async fn standing_anew(&self, step: &Step) -> Result<Standing, String> {
+        self.standing(&self.undo.signer(step).await?, step).await
     }
 
     /// One read that fails must not end a step.
@@ -246,9 +272,7 @@ impl Run<'_> {
     }
 
     async fn standing(&self, signer: &Signer, step: &Step) -> Result<Standing, String> {
-        let Agents { shared, judge, .. } = &**self.agents;
-        let masks = Sensitive { judge, plan: &self.hidden, later: Vec::new() };
-        let standing = step.standing(&signer.reader(shared), &masks).await;
+        let standing = step.standing(&signer.reader(&self.undo.agents.shared), &self.undo.masks()).await;
         standing.map_err(|why| format!("it cannot be read: {why}"))
     }
 }

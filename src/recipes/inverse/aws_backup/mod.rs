@@ -6,4 +6,4 @@ mod taking;
 
 pub use format::{Seen, Stage};
 pub use recovery::Recovery;
-pub use taking::{Taking, backup_offers, deleted_backup, excuse_backups};
+pub use taking::{Taking, backup_offers, deleted_backup, excuse_backups, may_follow_backup};

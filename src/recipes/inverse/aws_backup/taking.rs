@@ -25,11 +25,18 @@ pub struct Taking<'a> {
     pub name: &'a str,
 }
 
+/// Whether it deletes a type that can be backed up.
+pub fn may_follow_backup(op: Op) -> bool {
+    spec_before(op).is_some()
+}
+
+fn spec_before(op: Op) -> Option<(&'static String, &'static BackupSpec)> {
+    SPECS.iter().find(|(kind, spec)| service_of(kind) == op.service.name && spec.before == op.model.name)
+}
+
 /// It makes only a read that the call's facts have made, so a reader that keeps its answers sends nothing.
 pub async fn backup_offers(reader: &impl Reader, call: &Call, facts: &Facts, account: &str) -> Vec<BackupOffer> {
-    let is_before =
-        |kind: &str, spec: &BackupSpec| service_of(kind) == call.op.service.name && spec.before == call.op.model.name;
-    let Some((kind, spec)) = SPECS.iter().find(|(kind, spec)| is_before(kind, spec)) else { return Vec::new() };
+    let Some((kind, spec)) = spec_before(call.op) else { return Vec::new() };
     let offer = async {
         let mut named = Reference::all(call, account).into_iter().zip(&facts.targets);
         let (Reference { named, .. }, target) =
