@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from harness import project
+from harness.accounts import ALL_PROFILES, Accounts
 from harness.audit import audited
 from harness.browsers import launched, visiting
 from harness.emulators import Emulator, start_localstack, start_ministack, start_moto
@@ -128,6 +129,25 @@ def serve(
 def gateway(serve: Callable[..., Gateway]) -> Gateway:
     """A gateway with the built-in rules."""
     return serve()
+
+
+@pytest.fixture(scope="session")
+def accounts(ministack: Emulator) -> Accounts:
+    return Accounts.open(ministack)
+
+
+@pytest.fixture
+def serve_accounts(serve: Callable[..., Gateway], accounts: Accounts, tmp_path: Path) -> Callable[..., Gateway]:
+    """Starts a gateway for dev, staging and prod, or for what `config` has. `profiles` adds to the AWS config."""
+
+    def start(rules: str | None = None, config: str = "", profiles: str = "", **options: Any) -> Gateway:
+        file = tmp_path / f"{uuid.uuid4().hex[:8]}.toml"
+        file.write_text(config)
+        flags = options.pop("flags", ALL_PROFILES if "[accounts" not in config else [])
+        credentials = {**accounts.config(tmp_path, profiles), **options.pop("credentials", {})}
+        return serve(rules, "--config", file, *flags, credentials=credentials, **options)
+
+    return start
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import pytest
 from slack_sdk.models.blocks import Block
 from slack_sdk.signature import SignatureVerifier
 
+from harness.accounts import IDS, client_in
 from harness.people import TYPE_THE_NAME, Operator
 from harness.processes import eventually
 from harness.resources import make_table
@@ -259,3 +260,16 @@ def test_bad_settings_stop_the_start_and_quote_no_secret(serve, tmp_path, config
     with pytest.raises(RuntimeError, match=why) as failure:
         serve(None, "--config", tmp_path / "chat.toml")
     assert "hunter2" not in str(failure.value)
+
+
+def test_a_channel_names_the_account_and_can_keep_to_some(serve_accounts, receiver, name):
+    config = (
+        f'[slack]\nchannel = "C1"\napi = "{receiver.url}"\naccounts = ["prod"]\n'
+        f'[webhook]\nurl = "{receiver.url}/hook"\naccounts = ["dev", "{IDS["staging"]}"]\n'
+    )
+    secrets = dict.fromkeys(["COUNTERSIGN_SLACK_SIGNING_SECRET", "COUNTERSIGN_WEBHOOK_SECRET"], SECRET)
+    gateway = serve_accounts(config=config, credentials={"COUNTERSIGN_SLACK_TOKEN": TOKEN, **secrets})
+    for account in ("dev", "prod", "staging"):
+        expect("CountersignHeld", client_in(gateway, account, "sqs").create_queue, QueueName=name)
+    assert [receiver.nth("/hook", at)["card"]["account_name"] for at in (0, 1)] == ["dev", "staging"]
+    assert receiver.nth("/chat.postMessage")["text"] == "sqs:CreateQueue in prod: held"

@@ -73,6 +73,11 @@ def start_moto(scratch: Path, port: int | None = None, **settings: str) -> Emula
     return _start("moto", "moto.server", port, {"MOTO_PORT": str(port), **settings}, scratch)
 
 
+def open_account(ministack: Emulator, account: str) -> Emulator:
+    """Another account in the same MiniStack, which takes a key of twelve digits for that account's root."""
+    return replace(ministack, credentials=_administrator({**ministack.env, "AWS_ACCESS_KEY_ID": account}))
+
+
 def _administrator(root: Env) -> Env:
     """MiniStack never checks the root key's signatures, so everything runs as an IAM user."""
 

@@ -38,6 +38,8 @@ pub struct Card {
     pub operation: String,
     pub classes: Classes,
     pub account: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account_name: String,
     pub principal: String,
     pub region: String,
     pub params: ParamsText,
@@ -155,6 +157,15 @@ impl Card {
         }
     }
 
+    pub fn account_title(&self) -> String {
+        super::account_title(&self.account, &self.account_name)
+    }
+
+    /// `account` is a name or an id.
+    pub fn is_in(&self, account: &str) -> bool {
+        self.account == account || self.account_name == account
+    }
+
     pub fn is_plan(&self) -> bool {
         self.operation == PLAN || self.is_undo()
     }
@@ -209,12 +220,13 @@ impl Card {
             operation: case.operation.to_string(),
             classes: case.classes,
             account: case.account.clone(),
+            account_name: case.account_name.clone(),
             principal: case.principal.clone(),
             region: case.region.clone(),
             params: case.params.clone(),
             payload: case.payload.clone(),
             targets: targets(case),
-            production: case.facts.as_ref().and_then(|facts| facts.acts_on(Mark::Production)),
+            production: case.production.then_some(true).or_else(|| case.facts.as_ref()?.acts_on(Mark::Production)),
             differences,
             not_compared,
             changed: Vec::new(),
@@ -314,6 +326,8 @@ pub fn leaves(params: &Params) -> Vec<(String, &Value)> {
 const CHANGE_SET: &str = "cloudformation:change-set";
 
 fn summary(case: &Case) -> String {
+    let of_account =
+        |word| if case.account_name.is_empty() { String::new() } else { format!(" {word} {}", case.account_name) };
     if case.is_plan() {
         let verbs = [
             (Effect::Delete, "delete"),
@@ -329,8 +343,8 @@ fn summary(case: &Case) -> String {
         let left_out = case.steps().iter().filter(|step| step.is_left_out).count();
         let counts = Vec::from_iter(counts.chain((left_out > 0).then(|| format!("{left_out} left out")))).join(", ");
         return match case.agent.strip_prefix(super::OPERATOR) {
-            Some(operator) => format!("{operator} asks for an undo: {counts}."),
-            None => format!("{} proposes a plan: {counts}.", case.agent),
+            Some(operator) => format!("{operator} asks for an undo{}: {counts}.", of_account("in the account")),
+            None => format!("{} proposes a plan{}: {counts}.", case.agent, of_account("for the account")),
         };
     }
     let (service, operation) = case.operation.split_once(':').unwrap_or(("", &case.operation));
@@ -348,7 +362,13 @@ fn summary(case: &Case) -> String {
         Some(_) => ", which reveals a secret to it",
         None => "",
     };
-    format!("{} asks {service} to {}{subjects} in {}{effect}.", case.agent, words(operation), case.region)
+    format!(
+        "{} asks {service} to {}{subjects} in {}{}{effect}.",
+        case.agent,
+        words(operation),
+        case.region,
+        of_account("of the account")
+    )
 }
 
 fn differences(case: &Case) -> Option<Differences> {

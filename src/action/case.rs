@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::aws_backup::AwsBackup;
+use super::stop::Party;
 use super::{ActionId, State};
 use crate::catalog::{self, Classes};
 use crate::facts::{Fact, Facts, Inspection, Role, ShownStep, Target};
@@ -29,6 +30,12 @@ pub struct Case {
     pub agent: String,
     pub operation: Cow<'static, str>,
     pub account: String,
+    /// Empty where the gateway has none for it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account_name: String,
+    /// Everything in the account is production.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub production: bool,
     /// The upstream role or user.
     pub principal: String,
     pub region: String,
@@ -185,6 +192,11 @@ pub fn as_caller(operator: &str) -> String {
     [OPERATOR, operator].concat()
 }
 
+/// An account as people read it: `prod (111122223333)`, or the id alone.
+pub fn account_title(id: &str, name: &str) -> String {
+    if name.is_empty() { id.into() } else { format!("{name} ({id})") }
+}
+
 impl Case {
     /// With its secrets masked. `None` if the catalog no longer has the operation.
     pub fn call(&self) -> Option<Call> {
@@ -200,7 +212,12 @@ impl Case {
     /// What the rules were asked, about `call`.
     pub fn question<'a>(&'a self, call: &'a Call) -> Question<'a> {
         let (facts, history) = (self.facts.as_ref(), self.history.as_ref());
-        Question { agent: &self.agent, account: &self.account, call, classes: self.classes, facts, history }
+        let (Party { agent, account, account_name }, production) = (self.party(), self.production);
+        Question { agent, account, account_name, production, call, classes: self.classes, facts, history }
+    }
+
+    pub fn party(&self) -> Party<'_> {
+        Party { agent: &self.agent, account: &self.account, account_name: &self.account_name }
     }
 
     pub fn is_plan(&self) -> bool {

@@ -28,6 +28,8 @@ pub struct Origin {
     /// The agent key, which may stand for a session of `principal`.
     pub key: String,
     pub account: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account_name: String,
     pub principal: String,
     pub region: String,
     pub operation: String,
@@ -333,6 +335,7 @@ impl Origin {
             agent: case.agent.clone(),
             key: action.key.clone(),
             account: case.account.clone(),
+            account_name: case.account_name.clone(),
             principal: case.principal.clone(),
             region: case.region.clone(),
             operation: case.operation.to_string(),

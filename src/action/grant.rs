@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::ledger::unless_bad;
 use super::review::Declined;
+use super::stop::Party;
 use super::{ActionId, Case, Event};
 use crate::cost;
 use crate::facts::{Estimate, Facts, money};
@@ -19,6 +20,11 @@ use crate::wire::Call;
 pub struct Given {
     pub id: ActionId,
     pub agent: String,
+    /// Only to show and to find it: its permit is what keeps it to the account.
+    #[serde(default)]
+    pub account: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account_name: String,
     pub title: String,
     /// The Cedar permit that calls are matched against.
     pub permit: String,
@@ -53,6 +59,12 @@ pub(super) enum Usable {
 const GRANTS: Lapsing<Given> = Lapsing::new("grants");
 /// For a grant over the agent's own things, where the rules have no cap. It is that of the default rules.
 const OWN_CAP_CENTS: u64 = 5000;
+
+impl Given {
+    pub fn party(&self) -> Party<'_> {
+        Party { agent: &self.agent, account: &self.account, account_name: &self.account_name }
+    }
+}
 
 /// The operator who gave a grant that is still there.
 pub(super) fn giver(view: &View<'_>, agent: &str, id: ActionId) -> Result<Option<String>, StoreError> {

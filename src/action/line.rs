@@ -73,6 +73,10 @@ pub struct Line {
     pub event: Option<String>,
     pub action: Option<ActionId>,
     pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account_name: String,
     pub operation: Option<String>,
     pub state: Option<State>,
     #[serde(default)]

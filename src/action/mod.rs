@@ -34,7 +34,9 @@ mod tests;
 
 pub use budget::{history, tighten as with_budgets};
 pub use card::{Card, ShownTarget, leaves};
-pub use case::{Action, Approval, Case, Code, Earlier, Notice, OPERATOR, PLAN, PlanUse, REMARKS, UNDO, as_caller};
+pub use case::{
+    Action, Approval, Case, Code, Earlier, Notice, OPERATOR, PLAN, PlanUse, REMARKS, UNDO, account_title, as_caller,
+};
 pub use id::{ActionId, Ids};
 pub use ledger::{PlainRead, ending, find, live, recount, refuse, secrets, select};
 pub use line::{Event, Line, Note};

@@ -180,7 +180,16 @@ mod tests {
     fn topic(number: u64) -> Target {
         let (name, fact) = (number.to_string(), Fact::Found(Resource::default()));
         let arn = format!("arn:aws:sns:eu-west-1:111111111111:{name}");
-        Target { kind: "sns:topic".into(), name, arn, role: Role::Subject, fact, tier: None, created: None }
+        Target {
+            kind: "sns:topic".into(),
+            name,
+            arn,
+            role: Role::Subject,
+            fact,
+            tier: None,
+            created: None,
+            production: false,
+        }
     }
 
     #[tokio::test]

@@ -265,10 +265,16 @@ pub(super) fn note_done(tx: &mut Tx<'_>, action: &Action) -> Result<(), StoreErr
 
 /// Ends the reading back of what an ended plan made. Says whether there was any such thing.
 pub(super) fn withdraw(tx: &mut Tx<'_>, id: ActionId) -> Result<bool, StoreError> {
-    let Some((key, _)) = tx.view().recall_all(&READ_BACK, "")?.into_iter().find(|(_, plan)| *plan == id) else {
+    let Some(open) = tx.view().recall_all(&READ_BACK, "")?.into_iter().find(|it| it.plan == id) else {
         return Ok(false);
     };
-    tx.forget(&READ_BACK, &key).map(|()| true)
+    tx.forget(&READ_BACK, &open.key).map(|()| true)
+}
+
+/// Ends the reading back of what plans made in the accounts that `is_meant` picks.
+pub(super) fn withdraw_reading(tx: &mut Tx<'_>, is_meant: impl Fn(&str) -> bool) -> Result<(), StoreError> {
+    let open = tx.view().recall_all(&READ_BACK, "")?;
+    open.iter().filter(|it| is_meant(&it.account)).try_for_each(|it| tx.forget(&READ_BACK, &it.key))
 }
 
 /// Ends at once all that plans allow the agents whose keys start so. Their actions are voided afterwards.

@@ -213,8 +213,8 @@ fn give_back(tx: &mut Tx<'_>, settings: &Settings, mut action: Action, reason: S
     let expires = approval_expiry(settings, &action).unwrap_or(later(tx.now(), RETRY_WINDOW));
     let note = Note { expires: Some(expires), ..Note::because(reason) };
     ledger::advance(tx, &mut action, &[State::Authorized], Detail::Brief, &note)?;
-    if stop::applies(&tx.view(), &action.case.agent)? {
-        stop::void(tx, &mut action, Note::because(stop::REASON))
+    if let Some(reason) = stop::reason(&tx.view(), &action.case)? {
+        stop::void(tx, &mut action, reason, None)
     } else if !action.is_approved()
         && ledger::usage(&tx.view(), &action.case.agent).is_ok_and(|it| it.bytes > RETRY_BYTES)
     {
@@ -232,7 +232,7 @@ fn pass_on_approval(
     redirect: Option<Redirect>,
 ) -> Result<(), StoreError> {
     let expires = approval_expiry(settings, &refused).filter(|expires| *expires > tx.now());
-    if expires.is_none() || stop::applies(&tx.view(), &refused.case.agent)? {
+    if expires.is_none() || stop::reason(&tx.view(), &refused.case)?.is_some() {
         return Ok(());
     }
     let Action { id, mut fingerprint, mut case, digest, key, approvals, approved_as, backups, .. } = refused;
@@ -273,8 +273,9 @@ fn open(tx: &mut Tx<'_>, action: &Action, Opens { key, repeats_for }: Opens) -> 
     // The first change set of a stack makes the stack.
     let absent = facts.iter_mut().flat_map(|facts| &mut facts.targets).filter(|target| target.fact == Fact::Absent);
     absent.for_each(|target| target.fact = Fact::NotRead);
-    let decision = (*action.case.decision).clone();
-    let opening = Opening { action: action.approved_as.unwrap_or(action.id), decision, key: key.clone(), facts };
+    let (decision, account) = ((*action.case.decision).clone(), action.case.account.clone());
+    let opening =
+        Opening { action: action.approved_as.unwrap_or(action.id), account, decision, key: key.clone(), facts };
     tx.keep(&OPENINGS, &key, opening, repeats_for.unwrap_or(OPENING_LIFETIME))
 }
 

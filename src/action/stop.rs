@@ -1,30 +1,45 @@
-//! Halting one agent, or all.
+//! Halting one agent, one account, or all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::review::BATCH_BYTES;
-use super::{Action, ActionId, Code, Event, Note, State, grant, ledger, plan};
-use crate::store::{StoreError, Table, Tx, View};
+use super::{Action, ActionId, Case, Code, Event, Note, State, grant, ledger, plan};
+use crate::store::{StopScope, StoreError, Table, Tx, View};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stops {
     pub all: bool,
     pub agents: BTreeSet<String>,
+    /// By name, with the id if that was known. The id also stops other names for it, and roles that lead into it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub accounts: BTreeMap<String, String>,
 }
 
-/// What a `resume` lifts. Lifting the stop on all agents leaves each agent's own.
+/// Who makes a call, and where. What is not known is empty.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Party<'a> {
+    pub agent: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub account: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub account_name: &'a str,
+}
+
+/// What a `resume` lifts. Lifting the stop on all agents leaves each agent's and account's own.
 #[derive(Clone, Debug)]
 pub enum Lift {
     Agent(String),
+    Account(String),
     StopOnAll,
-    /// The stop on all agents if there is one, and otherwise each agent's own.
+    /// The stop on all agents if there is one, and otherwise each agent's and account's own.
     Widest,
 }
 
-pub const REASON: &str = "a person has stopped this agent";
+const OF_AGENT: &str = "a person has stopped this agent";
+const OF_ACCOUNT: &str = "a person has stopped all work in this account";
 
 const BATCH: usize = 64;
 const STOPS: Table<Stops> = Table::new("stops");
@@ -38,37 +53,64 @@ impl Stops {
         }
     }
 
-    /// An operator's undo goes on while every agent is stopped.
-    pub fn covers(&self, agent: &str) -> bool {
-        self.all && !agent.starts_with(super::OPERATOR) || self.agents.contains(agent)
+    /// Why the party may do nothing, if it may not. An operator's undo goes on while every agent is stopped.
+    pub fn reason(&self, party: Party<'_>) -> Option<&'static str> {
+        let is_agent = !party.agent.starts_with(super::OPERATOR);
+        if self.all && is_agent || self.agents.contains(party.agent) {
+            return Some(OF_AGENT);
+        }
+        (is_agent && self.has_account(party)).then_some(OF_ACCOUNT)
     }
 
-    /// A sentence on the agents that have a stop of their own, if any has.
+    pub fn has_account(&self, Party { account, account_name, .. }: Party<'_>) -> bool {
+        self.accounts.iter().any(|(name, id)| name == account_name || !id.is_empty() && id == account)
+    }
+
+    /// A sentence on the agents and accounts that have a stop of their own, if any has.
     pub fn still_stopped(&self) -> Option<String> {
-        let names = Vec::from_iter(self.agents.iter().map(String::as_str)).join(", ");
+        let accounts = self.accounts.keys().map(|name| format!("the account {name}"));
+        let names = Vec::from_iter(self.agents.iter().cloned().chain(accounts)).join(", ");
         (!names.is_empty()).then(|| format!("Stopped by name, and still stopped: {names}."))
     }
 
-    fn voids(&self, action: &Action) -> bool {
-        action.state.is_pending() && self.covers(&action.case.agent)
+    fn voids(&self, action: &Action) -> Option<&'static str> {
+        self.reason(action.case.party()).filter(|_| action.state.is_pending())
     }
 
-    pub fn add(&mut self, agent: Option<&str>) {
-        self.all |= agent.is_none();
-        self.agents.extend(agent.map(str::to_owned));
+    pub fn add(&mut self, scope: &StopScope) {
+        match scope.clone() {
+            StopScope::Everyone => self.all = true,
+            StopScope::Agent(agent) => drop(self.agents.insert(agent)),
+            StopScope::Account { name, id } => drop(self.accounts.insert(name, id)),
+        }
     }
 }
 
-/// Stops `agent`, or everyone, and revokes their grants. Their holds and approvals are left for [`void_batch`].
-pub fn stop(tx: &mut Tx<'_>, agent: Option<&str>, operator: &str) -> Result<(), StoreError> {
+/// Also revokes the grants in its scope. Holds and approvals are left for [`void_batch`].
+pub fn stop(tx: &mut Tx<'_>, scope: &StopScope, operator: &str) -> Result<(), StoreError> {
     let mut stops = Stops::read(&tx.view())?;
-    stops.add(agent);
+    stops.add(scope);
     tx.put(&STOPS, "", &stops)?;
-    tx.log(&Event::new("stop", json!({ "agent": agent })).by(operator))?;
-    grant::revoke(tx, operator, |grant| stops.covers(&grant.agent))?;
-    let prefix = agent.map(|agent| format!("{agent}/")).unwrap_or_default();
+    let (details, prefix) = match scope {
+        StopScope::Everyone => (json!({ "agent": null }), Some(String::new())),
+        StopScope::Agent(agent) => (json!({ "agent": agent }), Some(format!("{agent}/"))),
+        StopScope::Account { name, id } => (json!({ "account": id, "account_name": name }), None),
+    };
+    tx.log(&Event::new("stop", details).by(operator))?;
+    let Some(prefix) = prefix else { return withdraw_in_accounts(tx, &stops, operator) };
+    grant::revoke(tx, operator, |grant| stops.reason(grant.party()).is_some())?;
     plan::withdraw_all(tx, &prefix)?;
     tx.forget_all(&ledger::OPENINGS, &prefix)
+}
+
+/// What does not say which account it is for may be for a stopped one.
+fn withdraw_in_accounts(tx: &mut Tx<'_>, stops: &Stops, operator: &str) -> Result<(), StoreError> {
+    let is_stopped =
+        |account: &str| account.is_empty() || stops.accounts.values().any(|id| id.is_empty() || id == account);
+    grant::revoke(tx, operator, |grant| grant.account.is_empty() || stops.has_account(grant.party()))?;
+    plan::withdraw_reading(tx, is_stopped)?;
+    let openings = tx.view().recall_all(&ledger::OPENINGS, "")?;
+    openings.iter().filter(|it| is_stopped(&it.account)).try_for_each(|it| tx.forget(&ledger::OPENINGS, &it.key))
 }
 
 /// The holds and unused approvals of stopped agents, in batches that are each a short transaction.
@@ -79,7 +121,7 @@ pub fn to_void(view: &View<'_>) -> Result<Vec<Vec<ActionId>>, StoreError> {
     }
     for action in ledger::live(view) {
         let action = action?;
-        if !stops.voids(&action) {
+        if stops.voids(&action).is_none() {
             continue;
         }
         bytes += action.stored_bytes();
@@ -97,29 +139,46 @@ pub fn to_void(view: &View<'_>) -> Result<Vec<Vec<ActionId>>, StoreError> {
 /// Returns how many actions ended.
 pub fn void_batch(tx: &mut Tx<'_>, batch: &[ActionId], operator: Option<&str>) -> Result<usize, StoreError> {
     let (stops, mut actions) = (Stops::read(&tx.view())?, ledger::fetch_all(tx, batch)?);
-    actions.retain(|action| stops.voids(action));
-    let note = Note { operator: operator.map(str::to_owned), ..Note::because(REASON) };
-    actions.iter_mut().try_for_each(|action| void(tx, action, note.clone())).map(|()| actions.len())
+    let mut voided = 0;
+    for action in &mut actions {
+        if let Some(reason) = stops.voids(action) {
+            void(tx, action, reason, operator)?;
+            voided += 1;
+        }
+    }
+    Ok(voided)
 }
 
 /// Returns the stops that remain.
 pub fn resume(tx: &mut Tx<'_>, lift: &Lift, operator: &str) -> Result<Stops, StoreError> {
     let mut stops = Stops::read(&tx.view())?;
-    let mut agent = None;
+    let (mut agent, mut account) = (None, None);
     match lift {
         Lift::Agent(name) => drop(stops.agents.remove(*agent.insert(name))),
-        Lift::Widest if !stops.all => stops.agents.clear(),
+        Lift::Account(name) => drop(stops.accounts.remove(*account.insert(name))),
+        Lift::Widest if !stops.all => stops = Stops::default(),
         Lift::Widest | Lift::StopOnAll => stops.all = false,
     }
     tx.put(&STOPS, "", &stops)?;
-    tx.log(&Event::new("resume", json!({ "agent": agent, "remaining": stops })).by(operator))?;
+    let details = match account {
+        Some(account) => json!({ "account_name": account, "remaining": stops }),
+        None => json!({ "agent": agent, "remaining": stops }),
+    };
+    tx.log(&Event::new("resume", details).by(operator))?;
     Ok(stops)
 }
 
-pub(super) fn applies(view: &View<'_>, agent: &str) -> Result<bool, StoreError> {
-    Ok(Stops::read(view)?.covers(agent))
+/// Why the case is stopped, if it is.
+pub(super) fn reason(view: &View<'_>, case: &Case) -> Result<Option<&'static str>, StoreError> {
+    Ok(Stops::read(view)?.reason(case.party()))
 }
 
-pub(super) fn void(tx: &mut Tx<'_>, action: &mut Action, note: Note) -> Result<(), StoreError> {
-    ledger::end(tx, action, State::Blocked, &note, &action.notice(Code::Stopped, REASON))
+pub(super) fn void(
+    tx: &mut Tx<'_>,
+    action: &mut Action,
+    reason: &str,
+    operator: Option<&str>,
+) -> Result<(), StoreError> {
+    let note = Note { operator: operator.map(str::to_owned), ..Note::because(reason) };
+    ledger::end(tx, action, State::Blocked, &note, &action.notice(Code::Stopped, reason))
 }

@@ -122,8 +122,8 @@ fn rule(tx: &mut Tx<'_>, settings: &Settings, call: &mut Submission, body: BodyS
     let action = pending.unwrap_or_else(|| call.new_action(settings.ids.next(tx.now())));
     let mut action = Action { unknown_attempts: attempts, ..action };
 
-    if stop::applies(&tx.view(), &call.case.agent)? {
-        return block(tx, action, call, Code::Stopped, stop::REASON.into());
+    if let Some(reason) = stop::reason(&tx.view(), &call.case)? {
+        return block(tx, action, call, Code::Stopped, reason.into());
     }
     if call.case.decision.verdict == Verdict::Deny {
         let reason = call.case.decision.reason.clone();

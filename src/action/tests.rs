@@ -185,7 +185,7 @@ fn submit(tx: &mut Tx<'_>, submission: Submission) -> Result<Step<()>, StoreErro
 }
 
 fn stop_all(tx: &mut Tx<'_>) -> Result<(), StoreError> {
-    stop::stop(tx, None, "operator")?;
+    stop::stop(tx, &crate::store::StopScope::Everyone, "operator")?;
     stop::to_void(&tx.view())?.iter().try_for_each(|batch| stop::void_batch(tx, batch, Some("operator")).map(drop))
 }
 
@@ -218,12 +218,15 @@ impl Real {
             fact,
             tier: None,
             created: None,
+            production: false,
         };
         let case = Case {
             assessment: None,
             agent: "agent".into(),
             operation: "sqs:PurgeQueue".into(),
             account: "111122223333".into(),
+            account_name: String::new(),
+            production: false,
             principal: "gateway".into(),
             region: "us-east-1".into(),
             classes: vec![Class::Destroy].into(),

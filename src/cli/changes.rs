@@ -43,8 +43,13 @@ impl Changes {
     }
 }
 
-fn query(Selector { agent, since, plan, .. }: Selector) -> String {
-    let parts = [("agent", agent), ("since", since.map(|it| it.to_string())), ("plan", plan.map(|it| it.to_string()))];
+fn query(Selector { agent, account, since, plan, .. }: Selector) -> String {
+    let parts = [
+        ("agent", agent),
+        ("account", account),
+        ("since", since.map(|it| it.to_string())),
+        ("plan", plan.map(|it| it.to_string())),
+    ];
     let given = parts.into_iter().filter_map(|(name, value)| Some((name, value?)));
     form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish()
 }

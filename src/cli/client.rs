@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::routes;
+use super::{profiles, routes};
 use crate::http_client::{Connector, RequestError, Route};
 use crate::store::{Addresses, Folder};
 use crate::tls::Trust;
@@ -28,6 +28,9 @@ impl Client {
     pub fn new(folder: &Folder) -> Result<Self> {
         if routes::has_agent_key() {
             bail!("this command is for operators, and AWS_ACCESS_KEY_ID here is an agent key");
+        }
+        if routes::variable("AWS_SHARED_CREDENTIALS_FILE").is_some_and(|path| profiles::is_own(path.as_ref())) {
+            bail!("this command is for operators, and AWS_SHARED_CREDENTIALS_FILE here has an agent's keys");
         }
         Ok(Self { folder: folder.clone() })
     }

@@ -4,10 +4,11 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use clap::{Subcommand, ValueEnum};
+use clap::{Args, Subcommand, ValueEnum};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::accounts::Filter;
 use super::card::{Full, Moment, Row};
 use super::client::Client;
 use super::common::{say, say_json};
@@ -25,16 +26,22 @@ use crate::users::keys::Key;
 pub enum Decide {
     /// List the calls that wait for a person
     Holds {
+        #[command(flatten)]
+        filter: Filter,
         #[arg(long)]
         json: bool,
     },
     /// List the approved plans that their agents can still carry out. `reject` ends one
     Plans {
+        #[command(flatten)]
+        filter: Filter,
         #[arg(long)]
         json: bool,
     },
     /// List the calls whose outcome is not known
     Unknowns {
+        #[command(flatten)]
+        filter: Filter,
         #[arg(long)]
         json: bool,
     },
@@ -76,16 +83,18 @@ pub enum Decide {
         ids: Vec<ActionId>,
         outcome: Resolved,
     },
-    /// Halt all agents or one, and void their holds, unused approvals and grants
-    Stop {
-        #[arg(long, value_name = "NAME")]
-        agent: Option<Name>,
-    },
-    /// Lift one agent's stop. With no --agent, lift the stop on all agents, or if there is none, every agent's own
-    Resume {
-        #[arg(long, value_name = "NAME")]
-        agent: Option<Name>,
-    },
+    /// Halt all agents, one agent or one account, and void their holds, unused approvals and grants
+    Stop(Halt),
+    /// Lift one stop. With no flag, lift the stop on all agents, or if there is none, every other
+    Resume(Halt),
+}
+
+#[derive(Args)]
+pub struct Halt {
+    #[arg(long, value_name = "NAME")]
+    agent: Option<Name>,
+    #[arg(long, value_name = "NAME", conflicts_with = "agent")]
+    account: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -99,9 +108,11 @@ const SCRIPT_PATIENCE: Duration = Duration::from_secs(10);
 impl Decide {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
-            Self::Holds { json } => list(client.get("/holds").await?, json, "Nothing is held."),
-            Self::Plans { json } => list(client.get("/plans").await?, json, "No plan is in force."),
-            Self::Unknowns { json } => list(client.get("/unknowns").await?, json, "Every outcome is known."),
+            Self::Holds { filter, json } => list(client.get(&filter.on("/holds")).await?, json, "Nothing is held."),
+            Self::Plans { filter, json } => list(client.get(&filter.on("/plans")).await?, json, "No plan is in force."),
+            Self::Unknowns { filter, json } => {
+                list(client.get(&filter.on("/unknowns")).await?, json, "Every outcome is known.")
+            }
             Self::Show { id, json, reveal } => show(client, id, json, reveal).await,
             Self::Approve { id, digest, confirm, break_glass, backup } => {
                 let question = if backup { "Back up, then approve" } else { "Approve" };
@@ -118,13 +129,13 @@ impl Decide {
                 }
                 Ok(())
             }
-            Self::Stop { agent } => {
-                let Halted { voided, unanswered } = client.post("/stop", &Whom { agent: agent.clone() }).await?;
+            Self::Stop(halt) => {
+                let Halted { voided, unanswered } = client.post("/stop", &halt.whom()).await?;
                 say(format_args!(
                     "Stopped {}. Holds and approvals voided: {voided}. Any grants are revoked.",
-                    agent.as_deref().unwrap_or("all agents")
+                    halt.title()
                 ))?;
-                if let Some(agent) = agent
+                if let Some(agent) = halt.agent
                     && !client.get::<Vec<Key>>("/keys").await?.iter().any(|key| key.agent == *agent)
                 {
                     say(format_args!("No agent called {agent} has a key now. Is the name right?"))?;
@@ -135,15 +146,27 @@ impl Decide {
                     say(format_args!("Sent before the stop, and not answered yet: {unanswered}."))
                 }
             }
-            Self::Resume { agent } => {
-                let left: Stops = client.post("/resume", &Whom { agent: agent.clone() }).await?;
-                ensure!(!left.all, "all agents are stopped, and only `resume` with no --agent lifts that");
-                match (agent.as_deref(), left.still_stopped()) {
-                    (None, Some(still)) => say(format_args!("Lifted the stop on all agents. {still}")),
-                    (agent, _) => say(format_args!("Resumed {}.", agent.unwrap_or("all agents"))),
+            Self::Resume(halt) => {
+                let left: Stops = client.post("/resume", &halt.whom()).await?;
+                ensure!(!left.all, "all agents are stopped, and only `resume` with no --agent or --account lifts that");
+                match left.still_stopped() {
+                    Some(still) if halt.account.is_some() => say(format_args!("Resumed {}. {still}", halt.title())),
+                    Some(still) if halt.agent.is_none() => say(format_args!("Lifted the stop on all agents. {still}")),
+                    _ => say(format_args!("Resumed {}.", halt.title())),
                 }
             }
         }
+    }
+}
+
+impl Halt {
+    fn whom(&self) -> Whom {
+        Whom { agent: self.agent.clone(), account: self.account.clone() }
+    }
+
+    fn title(&self) -> String {
+        let account = self.account.as_ref().map(|account| format!("the account {}", visible(account)));
+        self.agent.as_ref().map(Name::to_string).or(account).unwrap_or("all agents".into())
     }
 }
 

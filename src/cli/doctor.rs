@@ -9,8 +9,9 @@ use anyhow::Result;
 use clap::Args;
 use http::Request;
 
+use super::client::Client;
 use super::routes::{self, variable};
-use super::{metadata, trial};
+use super::{metadata, profiles, trial};
 use crate::store::Folder;
 
 #[derive(Args)]
@@ -31,7 +32,7 @@ const FOLDER_DEPTH: u8 = 3;
 impl Doctor {
     pub async fn run(self, folder: Option<Folder>) -> Result<ExitCode> {
         match self.recipes {
-            true => trial::run(self.trial, folder.and_then(|folder| folder.addresses())).await,
+            true => trial::run(self.trial, folder.and_then(|folder| Client::new(&folder).ok())).await,
             false => find_routes().await,
         }
     }
@@ -78,6 +79,7 @@ fn search(path: &Path, depth: u8, found: &mut Vec<String>) {
     if path.is_file()
         && fs::File::open(path).and_then(|file| file.take(SIZE_LIMIT as u64).read_to_end(&mut bytes)).is_ok()
         && routes::suggests_credentials(&String::from_utf8_lossy(&bytes))
+        && !profiles::is_own(path)
     {
         found.push(format!("the file {path:?} holds credentials, or a way to get them"));
     }

@@ -6,12 +6,14 @@ use anyhow::{Context, Result};
 use clap::Subcommand;
 use jiff::SignedDuration;
 
+use super::accounts::Filter;
 use super::card::{BOLD, DIM, local};
 use super::client::Client;
 use super::common::{say, say_json};
 use super::decide;
 use crate::action::ActionId;
 use crate::action::grant::Given;
+use crate::console::caption::in_account;
 use crate::facts::money;
 use crate::gateway::GrantRequest;
 use crate::rules::Offer;
@@ -47,6 +49,8 @@ pub enum Grant {
 pub enum Grants {
     /// List the grants that have time and calls left
     List {
+        #[command(flatten)]
+        filter: Filter,
         #[arg(long)]
         json: bool,
     },
@@ -68,8 +72,8 @@ impl Grant {
                 let digest = decide::consent(client, id, digest, None, &question).await?.digest;
                 give(client, id, &GrantRequest { digest, scope, count, lifetime }).await
             }
-            Self::Grants(Grants::List { json }) => {
-                let grants: Vec<Given> = client.get("/grants").await?;
+            Self::Grants(Grants::List { filter, json }) => {
+                let grants: Vec<Given> = client.get(&filter.on("/grants")).await?;
                 if json { say_json(&grants) } else { grants.iter().try_for_each(|grant| say(show(grant))) }
             }
             Self::Grants(Grants::Revoke { id }) => {
@@ -111,7 +115,10 @@ fn describe(offer: &Offer) -> String {
     format!("{BOLD}{}{BOLD:#}: {}\n{}", offer.scope, visible(&offer.title), indented(&offer.text))
 }
 
-fn show(Given { id, agent, title, permit, remaining, spent_cents, expires, given_by, .. }: &Given) -> String {
+fn show(
+    Given { id, agent, account_name, title, permit, remaining, spent_cents, expires, given_by, .. }: &Given,
+) -> String {
+    let agent = in_account(agent, account_name);
     let terms = format!("for {agent}, {} until {}, by {given_by}", counted(remaining, "call"), local(*expires));
     let spent = if *spent_cents > 0 { format!(", {} a month released", money(*spent_cents)) } else { String::new() };
     format!("{BOLD}Grant {id}{BOLD:#} {terms}{spent}: {}\n{}", visible(title), indented(permit))

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod account_options;
+mod accounts;
 mod agent;
 mod background;
 mod backup;
@@ -19,8 +21,10 @@ mod grant;
 mod iam;
 mod keyboard;
 mod last_start;
+mod lease;
 mod log;
 mod metadata;
+mod profiles;
 mod propose;
 mod proxies;
 mod replay;
@@ -85,7 +89,7 @@ enum Command {
     #[command(flatten)]
     Decide(decide::Decide),
     /// Stay open in a terminal, ring when a call is held, show its card, and take your decision
-    Review,
+    Review(accounts::Filter),
     /// List what agents have created, changed and deleted, who allowed it, what it costs, and whether it can be undone
     Changes(changes::Changes),
     /// Put back what agents changed. On a terminal, shows the card and asks; without one, prints the id of its hold
@@ -94,6 +98,8 @@ enum Command {
     Grant(grant::Grant),
     #[command(flatten)]
     Users(users::Users),
+    /// List the accounts: whom the gateway signs as in each, and whether that is real AWS
+    Accounts(accounts::List),
     /// Watch, export or verify the log
     #[command(subcommand)]
     Log(log::Log),
@@ -161,12 +167,14 @@ impl Cli {
             Command::Token(token) => block_on(token.run()).map(done),
             Command::Backup(backup) => block_on(backup.run(&client()?)).map(done),
             Command::Decide(decide) => block_on(decide.run(&client()?)).map(done),
-            Command::Review => block_on(review::run(&client()?)).map(done),
+            Command::Review(filter) => block_on(review::run(&client()?, &filter)).map(done),
             Command::Changes(changes) => block_on(changes.run(&client()?)).map(done),
             Command::Undo(undo) => block_on(undo.run(&client()?)).map(done),
             Command::Grant(grant) => block_on(grant.run(&client()?)).map(done),
             Command::Users(users) => block_on(users.run(&client()?)).map(done),
             Command::Console => block_on(browser::sign_in_link(&client()?)).and_then(say).map(done),
+            Command::Accounts(accounts) => block_on(accounts.run(&client()?)).map(done),
+            Command::Console => block_on(sign_in_link(&client()?)).and_then(say).map(done),
             Command::Report(report) => block_on(report.run(source::LogSource::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),

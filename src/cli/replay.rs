@@ -172,7 +172,16 @@ impl Replaying<'_> {
         let named = recipes::targets(&call, account);
         let facts = (!named.guessed || recipes::coverage(call.op).targets > Review::Derived).then_some(&named);
         let classes = call.op.classes(&call.params);
-        let question = Question { agent, account, call: &call, classes, facts, history: None };
+        let question = Question {
+            agent,
+            account,
+            account_name: "",
+            production: false,
+            call: &call,
+            classes,
+            facts,
+            history: None,
+        };
         if let Some(decision) = self.decide(row(call.op.id()), &question, RecordedBy::CloudTrail)? {
             self.replay.released(&decision, time);
             if event.error_code.is_none() {

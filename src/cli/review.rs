@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::accounts::Filter;
 use super::card::{BOLD, DIM, Full};
 use super::client::Client;
 use super::common::say;
@@ -27,6 +28,7 @@ struct Review<'a> {
 /// The gateway's list, as it was last seen.
 struct Holds<'a> {
     client: &'a Client,
+    path: String,
     cards: Vec<Card>,
     due: Instant,
     is_lost: bool,
@@ -45,10 +47,10 @@ enum Left {
 const POLL: Duration = Duration::from_millis(500);
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 
-pub async fn run(client: &Client) -> Result<()> {
+pub async fn run(client: &Client, filter: &Filter) -> Result<()> {
     ensure!(io::stdin().is_terminal(), "`review` needs a terminal; without one, use `holds` and `approve --digest`");
-    let mut holds = Holds { client, cards: Vec::new(), due: Instant::now(), is_lost: false };
-    holds.adopt(client.get("/holds").await?)?;
+    let mut holds = Holds { client, path: filter.on("/holds"), cards: Vec::new(), due: Instant::now(), is_lost: false };
+    holds.adopt(client.get(&holds.path).await?)?;
     let mut review = Review { holds, keyboard: Keyboard::open(), done: HashSet::new() };
     while let Some(card) = review.next_card().await? {
         say(format_args!("\n{}", Full(&card)))?;
@@ -167,7 +169,7 @@ impl Holds<'_> {
     /// Fails only if the terminal does.
     async fn refresh(&mut self) -> Result<()> {
         let asked = Instant::now();
-        let answer = timeout(ANSWER_TIME, self.client.get("/holds")).await;
+        let answer = timeout(ANSWER_TIME, self.client.get(&self.path)).await;
         let answer = answer.unwrap_or_else(|_| Err(anyhow::anyhow!("it does not answer")));
         // A long list is costly to send, so it is asked for less often.
         self.due = Instant::now() + POLL.max(if answer.is_ok() { asked.elapsed() * 4 } else { POLL });

@@ -3,9 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::agent::Agent;
@@ -13,9 +12,8 @@ use super::background::{self, Start};
 use super::client::Client;
 use super::common::block_on;
 use super::confine::{self, Launch};
+use super::lease::Leased;
 use super::metadata;
-use crate::gateway::Lease;
-use crate::prefixes::HostsFolder;
 
 #[derive(Args)]
 pub struct Run {
@@ -39,8 +37,6 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-const RENEW_EVERY: Duration = Duration::from_mins(1);
-
 impl Run {
     pub fn run(self, client: Client) -> Result<ExitCode> {
         if !(self.unconfined || self.allow_credential_endpoints) {
@@ -49,31 +45,19 @@ impl Run {
         let (addresses, is_new) = self.start.find_or_start(&client)?;
         let system_hosts = std::fs::read(confine::HOSTS).ok().filter(|_| confine::REPLACES_HOSTS && !self.unconfined);
         let routes = self.agent.routes(&addresses, system_hosts.is_some())?;
-        let (key, variables) = block_on(self.agent.enrol(&client, &addresses, routes, Lease::Short))?;
-        if key.account.is_none() {
-            eprintln!(
-                "countersign: the gateway cannot reach AWS with its credentials, so calls will fail until it can"
-            );
-        }
-        let create = |system: Vec<u8>| {
-            HostsFolder::within(client.folder.path()).create(&key.id, &system, key.account.as_deref())
-        };
-        let hosts = system_hosts.map(create).transpose().context("cannot write the command's hosts file")?;
-        let path = format!("/keys/{}", key.id);
-        keep_renewing(client.clone(), format!("{path}/renew"))?;
+        let leased = Leased::new(&client, &self.agent, system_hosts.as_deref())?;
         let ended = confine::run(Launch {
             command: self.command,
-            variables,
+            variables: [routes, leased.variables.clone()].concat(),
             hidden: addresses.hidden.into_iter().chain([client.folder.path().to_owned()]).collect(),
             read_only: addresses.read_only,
-            readable: addresses.ca_bundle.into_iter().collect(),
-            hosts: hosts.as_ref().map(|file| file.path().to_owned()),
+            readable: addresses.ca_bundle.into_iter().chain(leased.config_files()).collect(),
+            hosts: leased.hosts(),
             writable: self.writable,
             keychain: self.allow_keychain,
             unconfined: self.unconfined,
         });
-        // If the gateway is down, the key lapses by itself.
-        drop(block_on(client.delete::<Vec<String>>(&path)));
+        drop(leased);
         background::remind(&client, is_new);
         ended
     }
@@ -96,13 +80,4 @@ async fn refuse_near_credentials() -> Result<()> {
          --allow-credential-endpoints starts the command anyway, confined in every other way."
     );
     Ok(())
-}
-
-fn keep_renewing(client: Client, path: String) -> Result<()> {
-    confine::spawn_without_signals(move || {
-        loop {
-            std::thread::sleep(RENEW_EVERY);
-            drop(block_on(client.post::<()>(&path, &())));
-        }
-    })
 }

@@ -34,7 +34,7 @@ use crate::stacks::Guard;
 use crate::store::{Addresses, Backend, Embedded, Folder, Log, Postgres, PostgresAddress, Store, StoreError};
 use crate::text::counted;
 use crate::tls;
-use crate::upstream::{self, Upstream};
+use crate::upstream::{self, Accounts};
 
 #[derive(Args)]
 pub struct Serve {
@@ -100,18 +100,21 @@ async fn serve(
 ) -> Result<()> {
     let clock = Clock::default();
     let rules = super::common::load_rules(options.rules.as_deref())?;
-    let summary =
-        format!("{}, upstream {}", counted(rules.len(), "rule"), options.upstream.as_deref().unwrap_or("AWS"));
-    let upstream = Upstream::new(upstream::Settings {
-        url: options.upstream.clone(),
-        role: options.role.clone(),
+    let (account, others) = options.accounts()?;
+    let settings = upstream::Settings {
+        account,
         ca_bundle: options.upstream_ca.clone(),
         clock: clock.clone(),
         limits,
         lookup_share: options.lookup_share,
         ..upstream::Settings::default()
-    })
-    .await?;
+    };
+    let accounts = Accounts::new(settings, others).await?;
+    let first = accounts.first().account();
+    let summary = match first.name.is_empty() {
+        true => format!("{}, upstream {}", counted(rules.len(), "rule"), first.upstream.as_deref().unwrap_or("AWS")),
+        false => format!("{} and {}", counted(rules.len(), "rule"), counted(accounts.served().count(), "account")),
+    };
     let mut secrets = options.secret_files().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
     let database = options.store.as_deref().map(PostgresAddress::parse).transpose()?;
     let mut certificates = Vec::new();
@@ -125,13 +128,14 @@ async fn serve(
             tracing::warn!("whoever passes for the database can approve calls: give sslmode=verify-full");
         }
     }
-    let chat = Chat::new(options.slack.take(), options.webhook.take())?;
+    let chat = Chat::new(options.slack.take(), options.webhook.take(), &accounts)?;
     let public_name = options.console_url.as_deref().map(host_of).transpose()?;
     folder.prepare()?;
     let backend = open_store(folder, database.as_ref()).await?;
     let store = Store::open(backend.clone(), folder.settled_signer(&Log::new(backend))?, clock.clone())?;
     let keeper =
-        Keeper::start(options.evidence()?, store.clone(), folder.clone(), upstream.clone(), clock.clone()).await?;
+        Keeper::start(options.evidence()?, store.clone(), folder.clone(), accounts.first().clone(), clock.clone())
+            .await?;
 
     let source = options.certificate(folder)?;
     let tls = source.as_ref().map(|source| tls::acceptor(source, clock.now())).transpose()?;
@@ -170,9 +174,7 @@ async fn serve(
         .chain(certificates)
         .collect(),
         hidden: [secrets, super::routes::files()].concat(),
-        upstream: options.upstream,
         upstream_ca: options.upstream_ca.as_ref().map(std::path::absolute).transpose()?,
-        role: options.role,
     };
 
     let settings = Settings {
@@ -193,7 +195,7 @@ async fn serve(
     ensure!(settings.hold_expiry.is_positive(), "--hold-expiry must be more than zero");
     let (names, token) =
         (settings.host_names.iter().cloned().chain(public_name).collect(), settings.first_token.clone());
-    let gateway = Gateway::start(settings, rules, store, folder.vault()?, upstream, clock).await?;
+    let gateway = Gateway::start(settings, rules, store, folder.vault()?, accounts.clone(), clock).await?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let console = Console::new(gateway.operators.clone(), names);
     let (served, upkeep) = (gateway.agents, gateway.upkeep);
@@ -210,6 +212,10 @@ async fn serve(
         let handled = tokio::spawn(router.clone().call(request));
         handled.map(|done| done.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), |Ok(answer)| answer))
     };
+    // With no profile named, a service fetches no credentials until a call needs them.
+    if !first.name.is_empty() || std::io::stdout().is_terminal() {
+        super::accounts::announce(&accounts, options.log_format).await;
+    }
     // Scripts wait for a port and then run `env`, which needs the addresses and the console.
     let _published = folder.publish(&addresses)?;
     let operators = {

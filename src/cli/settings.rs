@@ -9,11 +9,13 @@ use clap::Args;
 use jiff::SignedDuration;
 use serde::Deserialize;
 
+use super::account_options;
 use crate::console::chat::{SlackSettings, WebhookSettings};
 use crate::evidence::{self, Destination};
 use crate::shares::LEAST_MEMORY;
 use crate::stacks::Guard;
 use crate::store::Folder;
+use crate::upstream::Account;
 use crate::{assessor, tls};
 
 #[derive(Args, Default, Deserialize)]
@@ -28,6 +30,11 @@ pub struct Options {
     /// Cedar rules to use in place of the built-in set
     #[arg(long, value_name = "FILE|DIR")]
     pub rules: Option<PathBuf>,
+    /// Serve the account of this AWS profile. May be repeated; the first is the default [default: your usual credentials]
+    #[arg(long, value_name = "NAME")]
+    pub profile: Vec<String>,
+    #[arg(skip)]
+    accounts: account_options::Tables,
     /// Send every call here, such as to an emulator, in place of AWS
     #[arg(long, value_name = "URL")]
     pub upstream: Option<String>,
@@ -151,6 +158,8 @@ impl Options {
             listen: self.listen.or(file.listen),
             console: self.console.or(file.console),
             rules: self.rules.or(file.rules),
+            profile: if self.profile.is_empty() { file.profile } else { self.profile },
+            accounts: file.accounts,
             upstream: self.upstream.or(file.upstream),
             hold_wait: self.hold_wait.or(file.hold_wait),
             hold_expiry: self.hold_expiry.or(file.hold_expiry),
@@ -177,6 +186,12 @@ impl Options {
             archive: self.archive.or(file.archive),
             archive_after: self.archive_after.or(file.archive_after),
         }
+    }
+
+    /// The default, and the others.
+    pub fn accounts(&self) -> Result<(Account, Vec<Account>)> {
+        let shared = Account { role: self.role.clone(), upstream: self.upstream.clone(), ..Account::default() };
+        account_options::accounts(&self.profile, &self.accounts, shared)
     }
 
     pub fn evidence(&self) -> Result<evidence::Settings> {

@@ -12,13 +12,14 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::accounts::Filter;
 use super::card::{BOLD, DIM, colour, local};
 use super::common::say;
 use super::source::{ARCHIVED_MEANWHILE, LogSource};
 use crate::action::{ActionId, Case, Line, State};
 use crate::clock::{Clock, later};
 use crate::console::api::PageQuery;
-use crate::console::caption::{details, remark};
+use crate::console::caption::{caller, details, remark};
 use crate::store::{Cursor, Page};
 use crate::text::visible;
 
@@ -36,6 +37,8 @@ pub struct Tail {
     /// Only this agent's
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
     /// Only those that reached this state, such as held, blocked or unknown. May be repeated
     #[arg(long, value_name = "STATE", value_parser = state, value_delimiter = ',')]
     status: Vec<State>,
@@ -57,6 +60,8 @@ struct Heading {
     event: Option<String>,
     action: Option<ActionId>,
     agent: Option<String>,
+    account: Option<String>,
+    account_name: Option<String>,
     state: Option<State>,
     #[serde(default)]
     via: Vec<State>,
@@ -189,6 +194,7 @@ impl Tail {
     fn wants(&self, line: &Heading) -> bool {
         line.event.as_deref() != Some("seal")
             && (self.agent.is_none() || self.agent == line.agent)
+            && (self.filter.account.is_none() || [&line.account, &line.account_name].contains(&&self.filter.account))
             && (self.status.is_empty() || line.state.is_some_and(|state| self.status.contains(&state)))
             && self.until.is_none_or(|until| line.time <= until)
     }
@@ -215,7 +221,7 @@ impl Tail {
         let (label, remark) =
             if line.note.plain_read { ("read".into(), String::new()) } else { (state.to_string(), remark(line)) };
         let [agent, operation] =
-            [&line.agent, &line.operation].map(|name| visible(name.as_deref().unwrap_or_default()));
+            [&caller(line), line.operation.as_deref().unwrap_or_default()].map(|it| visible(it).into_owned());
         let (style, targets) = (colour(state), names.0.get(&id).map_or("", String::as_str));
         let rest = format!("{targets}  {remark}");
         say(format_args!(

@@ -5,20 +5,22 @@
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use futures_util::{StreamExt, stream};
 
 use super::card::BOLD;
+use super::client::Client;
 use super::common::{say, say_json, services};
 use super::routes::variable;
 use crate::catalog::{self, Op};
+use crate::gateway::ShownAccount;
 use crate::recipes::{ReadError, Reader, Trial, TrialResult, try_service};
-use crate::store::Addresses;
 use crate::text::{counted, visible};
-use crate::upstream::{Identity, Settings, Upstream, UpstreamReader};
+use crate::upstream::{Account, Identity, Settings, Upstream, UpstreamReader};
 use crate::wire::Params;
 
 #[derive(Args)]
@@ -26,6 +28,9 @@ pub struct Options {
     /// Try only these services, such as s3 or ec2 [default: all]
     #[arg(value_name = "SERVICE", requires = "recipes")]
     services: Vec<String>,
+    /// The account to try [default: the running gateway's first, or your usual credentials]
+    #[arg(long, value_name = "NAME", requires = "recipes")]
+    profile: Option<String>,
     /// The region to look in [default: AWS_REGION, the profile's, or us-east-1]
     #[arg(long, requires = "recipes")]
     region: Option<String>,
@@ -43,11 +48,11 @@ pub struct Options {
 }
 
 /// One call's reader gives up after a few failures. Here, each service that the region lacks is one.
-struct EachRead<'a>(&'a Upstream, &'a Identity);
+struct EachRead<'a>(&'a Identity);
 
 impl Reader for EachRead<'_> {
     async fn read(&self, op: Op, region: &str, params: Params) -> Result<Params, ReadError> {
-        UpstreamReader::new(self.0, self.1, None).read(op, region, params).await
+        UpstreamReader::new(self.0, None).read(op, region, params).await
     }
 }
 
@@ -67,24 +72,22 @@ const HEADINGS: [(TrialResult, &str); 7] = [
 ];
 
 /// Fails unless each type that has resources to try was read in full, and rightly.
-pub async fn run(options: Options, gateway: Option<Addresses>) -> Result<ExitCode> {
+pub async fn run(options: Options, gateway: Option<Client>) -> Result<ExitCode> {
     let services = services(&options.services)?;
-    let (url, role, ca_bundle) = match gateway {
-        Some(gateway) => (gateway.upstream, gateway.role, gateway.upstream_ca),
-        None => (variable("AWS_ENDPOINT_URL"), None, None),
-    };
-    let (url, role) = (options.upstream.or(url), options.role.or(role));
-    let place = url.clone().unwrap_or_else(|| "AWS".into());
+    let (account, ca_bundle) = account(gateway, options.profile).await?;
+    let (role, upstream) = (options.role.or(account.role), options.upstream.or(account.upstream));
+    let account = Account { role, upstream, ..account };
     // A source of credentials says there why it failed.
     tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(tracing::Level::ERROR).with_target(false).init();
-    let settings = Settings { url, role, ca_bundle, lookup_share: options.lookup_share, ..Settings::default() };
+    let settings = Settings { account, ca_bundle, lookup_share: options.lookup_share, ..Settings::default() };
     let upstream = Upstream::new(settings).await?;
+    let place = upstream.account().upstream.clone().unwrap_or_else(|| "AWS".into());
     let region = options.region.as_deref().unwrap_or(upstream.region());
     ensure!(catalog::partition(region).is_some(), "{region} is not a region");
     let identity = upstream.identity(SESSION).await?;
     writeln!(io::stderr(), "Reading {region} at {} as {}", visible(&place), visible(identity.principal()))?;
 
-    let reader = EachRead(&upstream, &identity);
+    let reader = EachRead(&identity);
     let tries = stream::iter(&services).map(|service| try_service(&reader, service, region, identity.account()));
     let mut tries = tries.buffer_unordered(SERVICES_AT_ONCE).enumerate();
     let mut trials = Vec::new();
@@ -98,6 +101,16 @@ pub async fn run(options: Options, gateway: Option<Addresses>) -> Result<ExitCod
     let was_answered = |trial: &Trial| !matches!(trial.result, TrialResult::Unavailable | TrialResult::NoListing);
     ensure!(trials.iter().any(was_answered), "no type could be listed, so nothing was tried");
     Ok(if trials.iter().any(|trial| trial.result < TrialResult::Works) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// As the running gateway has it, if one does, with the authorities that it trusts.
+async fn account(gateway: Option<Client>, profile: Option<String>) -> Result<(Account, Option<PathBuf>)> {
+    let Some((client, addresses)) = gateway.and_then(|it| it.addresses().ok().map(|addresses| (it, addresses))) else {
+        return Ok((Account { profile, upstream: variable("AWS_ENDPOINT_URL"), ..Account::default() }, None));
+    };
+    let mut served = client.get::<Vec<ShownAccount>>("/accounts").await?.into_iter().map(|it| it.known.account);
+    let account = served.find(|it| profile.as_ref().is_none_or(|profile| it.names().any(|name| name == profile)));
+    Ok((account.context("the gateway that is running serves no such profile")?, addresses.upstream_ca))
 }
 
 /// One line that is rewritten on a terminal, and elsewhere a line for each tenth.

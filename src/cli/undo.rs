@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, bail};
 
+use super::accounts::Filter;
 use super::client::Client;
 use super::common::say;
 use super::decide::{approve, consent};
@@ -30,6 +31,8 @@ pub struct Which {
     /// Only this agent's changes
     #[arg(long, value_name = "NAME")]
     agent: Option<Name>,
+    #[command(flatten)]
+    filter: Filter,
     /// Only those of the last so long, such as 1h
     #[arg(long, value_name = "DURATION")]
     since: Option<Period>,
@@ -41,7 +44,13 @@ pub struct Which {
 impl Which {
     pub fn selector(self, ids: Vec<ActionId>) -> Selector {
         let since = self.since.map(|Period(since)| later(Clock::default().now(), -since));
-        Selector { ids, agent: self.agent.map(|name| name.to_string()), since, plan: self.plan }
+        Selector {
+            ids,
+            agent: self.agent.map(|name| name.to_string()),
+            account: self.filter.account,
+            since,
+            plan: self.plan,
+        }
     }
 }
 

@@ -59,7 +59,10 @@ impl Users {
             Self::Keys(Keys::List { json }) => list(client.get("/keys").await?, json, key),
             Self::Keys(Keys::Rotate { agent }) => {
                 let key: AgentKey = client
-                    .post("/keys", &KeyRequest { agent: agent.clone(), lease: Lease::Rotated, task: None })
+                    .post(
+                        "/keys",
+                        &KeyRequest { agent: agent.clone(), account: None, lease: Lease::Rotated, task: None },
+                    )
                     .await?;
                 say(format_args!("The new key is {}. `countersign env --agent {agent}` prints it.", key.id))
             }
@@ -86,7 +89,14 @@ fn list<T: serde::Serialize>(items: Vec<T>, json: bool, line: impl Fn(&T) -> Str
 fn key(key: &Key) -> String {
     let expires = key.expires.map_or("permanent".into(), |time| format!("until {}", local(time)));
     let role = key.stands_for.as_ref().map(|session| format!("  stands in for {}", session.role));
-    format!("{}  {:<16}  made {}  {expires}{}", key.id, key.agent, local(key.created), role.unwrap_or_default())
+    let account = if key.account.is_empty() { String::new() } else { format!("  for {}", key.account) };
+    format!(
+        "{}  {:<16}  made {}  {expires}{account}{}",
+        key.id,
+        key.agent,
+        local(key.created),
+        role.unwrap_or_default()
+    )
 }
 
 fn operator(operator: &Operator) -> String {

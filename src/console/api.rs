@@ -18,10 +18,12 @@ use crate::action::grant::Given;
 use crate::action::review::{Consent, Declined};
 use crate::action::stop::{Lift, Stops};
 use crate::action::{ActionId, Card, Line, State};
-use crate::gateway::{Access, AccessError, AgentKey, GrantRequest, Halted, Lease, Operators, Shown, UndoProposed};
+use crate::gateway::{
+    Access, AccessError, AgentKey, GrantRequest, Halted, Lease, Operators, Shown, ShownAccount, UndoProposed,
+};
 use crate::listener::{Connection, Owner};
 use crate::rules::Offer;
-use crate::store::{Cursor, Log, Page, StoreError};
+use crate::store::{Cursor, Log, Page, StopScope, StoreError};
 use crate::undo::Selector;
 use crate::undo::listing::{Length, Listing};
 use crate::users::Name;
@@ -57,17 +59,32 @@ pub struct Resolution {
     pub succeeded: bool,
 }
 
-/// One agent, or all.
+/// One agent, one account, or all.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Whom {
     pub agent: Option<Name>,
+    pub account: Option<String>,
+}
+
+/// A name or an id. Without one, every account.
+#[derive(Default, Deserialize)]
+pub struct InAccount {
+    pub account: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct AccountsQuery {
+    /// Ask AWS about each first.
+    #[serde(default)]
+    describe: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KeyRequest {
     pub agent: Name,
+    pub account: Option<String>,
     pub lease: Lease,
     pub task: Option<String>,
 }
@@ -98,9 +115,9 @@ const LOG_WAIT: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Router<Operators> {
     Router::new()
-        .route("/holds", get(|access| cards(access, State::HeldForReview, |_| true)))
-        .route("/plans", get(|access| cards(access, State::Authorized, Card::is_plan)))
-        .route("/unknowns", get(|access| cards(access, State::Unknown, |_| true)))
+        .route("/holds", get(|access, query| cards(access, query, State::HeldForReview, |_| true)))
+        .route("/plans", get(|access, query| cards(access, query, State::Authorized, Card::is_plan)))
+        .route("/unknowns", get(|access, query| cards(access, query, State::Unknown, |_| true)))
         .route("/actions/{id}", get(show))
         .route("/actions/{id}/approve", post(approve))
         .route("/actions/{id}/reject", post(reject))
@@ -114,6 +131,7 @@ pub fn routes() -> Router<Operators> {
         .route("/undo", post(undo))
         .route("/grants", get(grants))
         .route("/grants/{id}", delete(revoke_grant))
+        .route("/accounts", get(accounts))
         .route("/stops", get(stops))
         .route("/stop", post(stop))
         .route("/resume", post(resume))
@@ -127,8 +145,31 @@ pub fn routes() -> Router<Operators> {
 }
 
 impl Whom {
-    pub fn lift_or(&self, for_all: Lift) -> Lift {
-        self.agent.as_deref().map_or(for_all, |agent| Lift::Agent(agent.to_owned()))
+    pub fn scope(&self, access: &Access) -> Result<StopScope, AccessError> {
+        match (&self.agent, &self.account) {
+            (Some(_), Some(_)) => Err(Declined::Invalid("give an agent or an account, not both".into()).into()),
+            (Some(agent), None) => Ok(StopScope::Agent(agent.to_string())),
+            (None, Some(account)) => access.scope_of_account(account),
+            (None, None) => Ok(StopScope::Everyone),
+        }
+    }
+
+    pub fn lift_or(&self, access: &Access, for_all: Lift) -> Result<Lift, AccessError> {
+        // The gateway may no longer have an account that was stopped.
+        if let (None, Some(name)) = (&self.agent, &self.account)
+            && access.stops()?.accounts.contains_key(name)
+        {
+            return Ok(Lift::Account(name.clone()));
+        }
+        Ok(match self.scope(access)? {
+            StopScope::Everyone => for_all,
+            StopScope::Agent(agent) => Lift::Agent(agent),
+            StopScope::Account { name, id } => {
+                // It may have been stopped under another of its names.
+                let stopped = access.stops()?.accounts.into_iter().find(|it| !id.is_empty() && it.1 == id);
+                Lift::Account(stopped.map_or(name, |(other, _)| other))
+            }
+        })
     }
 }
 
@@ -144,13 +185,20 @@ impl PageQuery {
     }
 }
 
-async fn cards(access: Access, state: State, is_wanted: fn(&Card) -> bool) -> Response {
-    streamed::json(move |body| {
+async fn cards(
+    access: Access,
+    Query(query): Query<InAccount>,
+    state: State,
+    is_wanted: fn(&Card) -> bool,
+) -> Result<Response, AccessError> {
+    let account = access.account_meant(query.account.as_deref())?;
+    let is_wanted = move |card: &Card| is_wanted(card) && account.as_ref().is_none_or(|it| card.is_in(it));
+    Ok(streamed::json(move |body| {
         let mut serializer = serde_json::Serializer::new(body);
         let mut list = serializer.serialize_seq(None)?;
         access.each_card(state, |card| if is_wanted(&card) { Ok(list.serialize_element(&card)?) } else { Ok(()) })?;
         Ok(list.end()?)
-    })
+    }))
 }
 
 async fn show(access: Access, Path(id): Path<ActionId>) -> ApiResult<impl Serialize> {
@@ -211,12 +259,18 @@ async fn undo(access: Access, Json(selector): Json<Selector>) -> ApiResult<UndoP
     access.undo(selector).await.map(Json)
 }
 
-async fn grants(access: Access) -> ApiResult<Vec<Given>> {
-    access.grants().map(Json)
+async fn grants(access: Access, Query(query): Query<InAccount>) -> ApiResult<Vec<Given>> {
+    let (account, mut grants) = (access.account_meant(query.account.as_deref())?, access.grants()?);
+    grants.retain(|grant| account.as_ref().is_none_or(|it| [&grant.account, &grant.account_name].contains(&it)));
+    Ok(Json(grants))
 }
 
 async fn revoke_grant(access: Access, Path(id): Path<ActionId>) -> ApiResult<()> {
     access.revoke_grant(id).await.map(Json)
+}
+
+async fn accounts(access: Access, Query(query): Query<AccountsQuery>) -> ApiResult<Vec<ShownAccount>> {
+    if query.describe { access.describe_accounts().await } else { access.accounts() }.map(Json)
 }
 
 async fn stops(access: Access) -> ApiResult<Stops> {
@@ -224,11 +278,11 @@ async fn stops(access: Access) -> ApiResult<Stops> {
 }
 
 async fn stop(access: Access, Json(whom): Json<Whom>) -> ApiResult<Halted> {
-    access.stop(whom.agent).await.map(Json)
+    access.stop(whom.scope(&access)?).await.map(Json)
 }
 
 async fn resume(access: Access, Json(whom): Json<Whom>) -> ApiResult<Stops> {
-    access.resume(whom.lift_or(Lift::Widest)).await.map(Json)
+    access.resume(whom.lift_or(&access, Lift::Widest)?).await.map(Json)
 }
 
 async fn reload(access: Access) -> ApiResult<Loaded> {
@@ -240,7 +294,7 @@ async fn keys(access: Access) -> ApiResult<Vec<Key>> {
 }
 
 async fn issue_key(access: Access, Json(request): Json<KeyRequest>) -> ApiResult<AgentKey> {
-    access.issue_key(request.agent, request.lease, request.task).await.map(Json)
+    access.issue_key((request.agent, request.account.as_deref()), request.lease, request.task).await.map(Json)
 }
 
 async fn renew_key(access: Access, Path(id): Path<String>) -> ApiResult<()> {

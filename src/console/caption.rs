@@ -29,6 +29,15 @@ pub fn word(state: State) -> &'static str {
     }
 }
 
+/// An agent or an operation, with the account if that has a name.
+pub fn in_account(what: &str, account_name: &str) -> String {
+    if account_name.is_empty() { what.into() } else { format!("{what} in {account_name}") }
+}
+
+pub fn caller(line: &Line) -> String {
+    in_account(line.agent.as_deref().unwrap_or_default(), &line.account_name)
+}
+
 /// What a line about an action says besides the state.
 pub fn remark(line: &Line) -> String {
     let note = &line.note;

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::rows::literal;
-use crate::action::{ActionId, leaves};
+use crate::action::{ActionId, account_title, leaves};
 use crate::facts::{Effect, Estimate, Extent, Reversal};
 use crate::recipes::Fate;
 use crate::text::{and_more, clipped, counted};
@@ -156,7 +156,7 @@ fn resource(it: &Resource, names_account: bool) -> Entry {
         title,
         cost: cost.map(|cost| if cost.cents == 0 { "cost not known".into() } else { price(cost) }),
         rows: rows.collect(),
-        by: by(&it.agents, &it.region, names_account.then_some(&*it.account), &it.allowed_by),
+        by: by(&it.agents, &it.region, place(&it.account, &it.account_name, names_account), &it.allowed_by),
         undo: Some(it.undo.clone()),
         actions: it.actions.clone(),
     }
@@ -171,7 +171,7 @@ fn calls(it: &Calls, names_account: bool) -> Entry {
         title: format!("{count}{}{on}", it.operation),
         cost: None,
         rows: Vec::new(),
-        by: by(agents, &it.region, names_account.then_some(&*it.account), allowed),
+        by: by(agents, &it.region, place(&it.account, &it.account_name, names_account), allowed),
         undo: None,
         actions: vec![it.action],
     }
@@ -213,7 +213,12 @@ fn later(Later { change, agent, action }: &Later) -> String {
     format!("{agent} has {} it since, in action {action}", if *change == Fate::Deleted { "deleted" } else { "changed" })
 }
 
-fn by(agents: &[String], region: &str, account: Option<&str>, allowed: &[Authority]) -> String {
+/// An account with no name is told only among others.
+fn place(id: &str, name: &str, is_among_others: bool) -> Option<String> {
+    (is_among_others || !name.is_empty()).then(|| account_title(id, name))
+}
+
+fn by(agents: &[String], region: &str, account: Option<String>, allowed: &[Authority]) -> String {
     let account = account.map(|account| format!(" of account {account}")).unwrap_or_default();
     let first = Vec::from_iter(allowed.iter().take(FEW).map(authority)).join("; ");
     format!(

@@ -1,5 +1,6 @@
 //! The listener that operators talk to, and the messages that call them to it. Agents' keys mean nothing here.
 
+pub mod accounts;
 pub mod api;
 pub mod caption;
 pub mod changes;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::records;
+use super::{caption, records};
 use crate::action::{ActionId, Card, State};
 use crate::catalog::Class;
 use crate::gateway::{Access, AccessError};
@@ -12,15 +12,27 @@ use crate::store::Cursor;
 pub struct Open {
     cursor: Option<Cursor>,
     pub holds: BTreeMap<ActionId, Kind>,
-    pub unknowns: BTreeSet<ActionId>,
+    /// With the id and the name of each one's account.
+    pub unknowns: BTreeMap<ActionId, [String; 2]>,
 }
 
 /// What the holds of one group in the queue share.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub struct Kind {
     pub agent: String,
+    #[serde(default)]
+    pub account: String,
+    #[serde(default)]
+    pub account_name: String,
     pub operation: String,
     pub destroys: bool,
+}
+
+impl Kind {
+    /// Its agent, and the account if that has a name.
+    pub fn caller(&self) -> String {
+        caption::in_account(&self.agent, &self.account_name)
+    }
 }
 
 /// Further behind than this many commits, it is quicker to read the cards than the log.
@@ -39,7 +51,7 @@ impl Open {
             let matter = records::transitions(page).filter(|transition| {
                 matches!(transition.state, State::HeldForReview | State::Authorized | State::Unknown)
                     || self.holds.contains_key(&transition.action)
-                    || self.unknowns.contains(&transition.action)
+                    || self.unknowns.contains_key(&transition.action)
             });
             touched.extend(matter.map(|transition| transition.action));
         })?;
@@ -67,9 +79,10 @@ impl Open {
     fn add(&mut self, card: Card) {
         if card.listed_as() == State::HeldForReview {
             let destroys = card.classes.contains(Class::Destroy);
-            self.holds.insert(card.id, Kind { agent: card.agent, operation: card.operation, destroys });
+            let Card { id, agent, account, account_name, operation, .. } = card;
+            self.holds.insert(id, Kind { agent, account, account_name, operation, destroys });
         } else if card.state == State::Unknown {
-            self.unknowns.insert(card.id);
+            self.unknowns.insert(card.id, [card.account, card.account_name]);
         }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{caption, records};
 use crate::action::{ActionId, Case, Line, State, Story};
+use crate::catalog;
 use crate::store::{Cursor, Log, Page, StoreError};
 use crate::text::clipped;
 
@@ -72,6 +73,16 @@ impl LogSearch {
         let needle = |word: &String| RegexBuilder::new(&regex::escape(word)).case_insensitive(true).build();
         let needles = words.iter().map(needle).collect::<Result<_, _>>().map_err(|_| TooLong)?;
         Ok(Self { needles, state, watched: watched.into_iter().collect() })
+    }
+
+    /// Keeps it to one account, by its id, or by its name where that is not known.
+    pub fn within(mut self, account: Option<&str>) -> Result<Self, TooLong> {
+        if let Some(account) = account {
+            let field = if catalog::is_account_id(account) { "account" } else { "account_name" };
+            let text = format!(r#""{field}":"{}""#, as_stored(account));
+            self.needles.push(Regex::new(&regex::escape(&text)).map_err(|_| TooLong)?);
+        }
+        Ok(self)
     }
 
     /// Goes back from `cursor`, at least as far as `floor` unless it stops short. `open` gives an open action's state.

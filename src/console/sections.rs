@@ -47,7 +47,11 @@ pub fn sections(card: &Card) -> Vec<Section> {
         section("stuck", Warning, card.stuck.clone()),
         section("caution", Warning, card.cautions.iter().cloned()),
         section("operation", Context, [format!("{} ({})", card.operation, classes.join(", "))]),
-        section("where", Context, [format!("account {}, {}, as {}", card.account, card.region, card.principal)]),
+        section(
+            "where",
+            Context,
+            [format!("account {}, {}, as {}", card.account_title(), card.region, card.principal)],
+        ),
         production(card),
         reversal(card),
         backups(card),

@@ -43,7 +43,12 @@ async fn metrics(
     let text = [
         family("requests_total", "Agents' requests, by how they ended.", "result", vitals.requests),
         family("open_actions", "Actions that have not ended.", "state", vitals.open),
-        family("stops", "Stops in force.", "scope", [("all", stops.all.into()), ("agent", stops.agents.len())]),
+        family(
+            "stops",
+            "Stops in force.",
+            "scope",
+            [("all", stops.all.into()), ("agent", stops.agents.len()), ("account", stops.accounts.len())],
+        ),
         family("store_writable", "1 while calls can be recorded.", "", [("", u8::from(gateway.is_serving().await))]),
         family("store_bad_rows", "Stored rows that cannot be read.", "", [("", vitals.bad_rows)]),
         family("log_commits_total", "Commits in the log, of all nodes.", "", [("", end.0)]),

@@ -17,7 +17,9 @@ use serde_json::json;
 use super::files::{self, NewFile};
 use crate::action::{Event, settle, stop, undo};
 use crate::clock::Clock;
-use crate::store::{Cursor, Embedded, Folder, Importer, Page, SnapshotWriter, Store, StoreError, Tx, Verifier};
+use crate::store::{
+    Cursor, Embedded, Folder, Importer, Page, SnapshotWriter, StopScope, Store, StoreError, Tx, Verifier,
+};
 use crate::users::{keys, operators};
 
 /// A backup that is being written.
@@ -127,7 +129,7 @@ async fn fill(folder: &Folder, header: Header, mut rest: impl BufRead) -> Result
 
 /// Nothing tells what was used, revoked or stopped after the backup, so all of it counts as such.
 fn disarm(tx: &mut Tx<'_>) -> Result<(), StoreError> {
-    stop::stop(tx, None, BY)?;
+    stop::stop(tx, &StopScope::Everyone, BY)?;
     for batch in stop::to_void(&tx.view())? {
         stop::void_batch(tx, &batch, Some(BY))?;
     }

@@ -20,7 +20,7 @@ struct Carried {
     classes: Classes,
     reason: String,
     region: String,
-    account: String,
+    account: Value,
     resources: Box<RawValue>,
 }
 
@@ -47,7 +47,12 @@ impl Carried {
     fn from_case(case: Case) -> serde_json::Result<Self> {
         let resources = case.targets().iter().map(|it| json!({ "uid": it.arn, "name": it.name, "type": it.kind }));
         let resources = to_raw_value(&resources.collect::<Vec<_>>())?;
-        let Case { classes, decision, region, account, .. } = case;
+        let Case { classes, decision, region, account, account_name, .. } = case;
+        let account = if account_name.is_empty() {
+            json!({ "uid": account })
+        } else {
+            json!({ "uid": account, "name": account_name })
+        };
         Ok(Self { classes, reason: decision.reason.clone(), region, account, resources })
     }
 }
@@ -99,7 +104,7 @@ fn describe(line: &Line, case: Option<&Carried>, whole: Value) -> Value {
         "cloud": {
             "provider": "AWS",
             "region": case.map(|case| &case.region),
-            "account": case.map(|case| json!({ "uid": case.account })),
+            "account": case.map(|case| &case.account),
         },
         "resources": case.map_or(json!([]), |case| json!(case.resources)),
         "unmapped": whole,

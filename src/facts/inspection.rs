@@ -183,6 +183,7 @@ impl Inspection {
                 fact,
                 tier: None,
                 created: None,
+                production: false,
             }
         })
     }

@@ -51,6 +51,8 @@ struct Stored {
     fact: Fact,
     tier: Option<Tier>,
     created: Option<Box<Creation>>,
+    #[serde(default)]
+    production: bool,
     tags_of: Option<usize>,
 }
 
@@ -71,13 +73,13 @@ pub fn serialize<S: Serializer>(targets: &[Target], writer: S) -> Result<S::Ok, 
 pub fn deserialize<'de, D: Deserializer<'de>>(reader: D) -> Result<Vec<Target>, D::Error> {
     let stored = Vec::<Stored>::deserialize(reader)?;
     let mut targets: Vec<Target> = Vec::with_capacity(stored.len());
-    for Stored { kind, name, arn, role, mut fact, tier, created, tags_of } in stored {
+    for Stored { kind, name, arn, role, mut fact, tier, created, production, tags_of } in stored {
         if let Some(at) = tags_of {
             let both = fact.resource_mut().zip(targets.get(at).and_then(|earlier| earlier.fact.resource()));
             let (own, earlier) = both.ok_or_else(|| D::Error::custom("`tags_of` names no earlier target's tags"))?;
             own.tags = Arc::clone(&earlier.tags);
         }
-        targets.push(Target { kind, name, arn, role, fact, tier, created });
+        targets.push(Target { kind, name, arn, role, fact, tier, created, production });
     }
     Ok(targets)
 }

@@ -35,6 +35,9 @@ pub struct Target {
     /// Who made it, if that is known and was looked up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created: Option<Box<Creation>>,
+    /// Its account is production, whatever its tags say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub production: bool,
 }
 
 /// Where a recipe came from, the most trusted first.
@@ -122,7 +125,9 @@ impl Target {
 
     /// `None` where its tags are not known. A guess can show that it has the mark, and never that it lacks it.
     pub fn has(&self, mark: Mark) -> Option<bool> {
-        if self.fact.resource().is_some_and(|resource| resource.has(mark)) {
+        if mark == Mark::Production && self.production
+            || self.fact.resource().is_some_and(|resource| resource.has(mark))
+        {
             return Some(true);
         }
         self.fact.has_all_tags().then_some(false).filter(|_| self.why_own_tags_are_unread().is_none())

@@ -15,6 +15,7 @@ fn objects(count: usize) -> Facts {
             fact,
             tier: None,
             created: None,
+            production: false,
         }
     };
     Facts { targets: (0..count).map(object).collect(), ..Facts::default() }

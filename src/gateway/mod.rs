@@ -10,6 +10,8 @@ mod tests;
 mod upkeep;
 
 pub use agents::UndoProposed;
-pub use operators::{Access, AccessError, AgentKey, Delivered, GrantRequest, Halted, Lease, Operators, Shown};
+pub use operators::{
+    Access, AccessError, AgentKey, Delivered, GrantRequest, Halted, Lease, Operators, Shown, ShownAccount,
+};
 pub use settings::Settings;
 pub use start::Gateway;

@@ -10,7 +10,7 @@ use super::upkeep::Upkeep;
 use crate::clock::Clock;
 use crate::rules::RuleSet;
 use crate::store::Store;
-use crate::upstream::Upstream;
+use crate::upstream::Accounts;
 use crate::vault::Vault;
 
 pub struct Gateway {
@@ -29,10 +29,10 @@ impl Gateway {
         rules: RuleSet,
         store: Store,
         vault: Vault,
-        upstream: Upstream,
+        accounts: Accounts,
         clock: Clock,
     ) -> anyhow::Result<Self> {
-        let shared = Arc::new(Shared::new(&settings, rules, store, vault, upstream, clock)?);
+        let shared = Arc::new(Shared::new(&settings, rules, store, vault, accounts, clock)?);
         let upkeep = Upkeep::start(shared.clone(), settings.first_token.clone()).await?;
         let agents = Arc::new(Agents::new(shared.clone(), upkeep.reconciler(), settings)?);
         tokio::spawn(Undoer::follow(agents.clone()));

@@ -24,7 +24,7 @@ use crate::rules::RuleSet;
 use crate::shares::Limits;
 use crate::store::testing::{Disk, export, verify};
 use crate::store::{Folder, Store};
-use crate::upstream::{self, Keys, Upstream};
+use crate::upstream::{self, Accounts, Keys};
 use crate::vault::Vault;
 
 const RULES: &str = r#"
@@ -67,7 +67,11 @@ impl Running {
     async fn start(disk: &Disk, upstream: &str) -> Self {
         let clock = Clock::default();
         let keys = Keys { id: "AKIDEXAMPLE".into(), secret: "secret".into(), token: None, expires: None };
-        let upstream = upstream::Settings { url: Some(upstream.into()), keys: Some(keys), ..Default::default() };
+        let upstream = upstream::Settings {
+            account: upstream::Account { upstream: Some(upstream.into()), ..Default::default() },
+            keys: Some(keys),
+            ..Default::default()
+        };
         let folder = tempfile::tempdir().unwrap();
         let settings = Settings {
             limits: Limits::default(),
@@ -84,7 +88,7 @@ impl Running {
             first_token: "token".into(),
         };
         let (rules, store) = (RuleSet::parse("rules", RULES).unwrap(), disk.store(&clock).unwrap());
-        let upstream = Upstream::new(upstream).await.unwrap();
+        let upstream = Accounts::new(upstream, Vec::new()).await.unwrap();
         let gateway = Gateway::start(settings, rules, store.clone(), Vault::new(&[1; 32]), upstream, clock.clone())
             .await
             .unwrap();
@@ -177,7 +181,7 @@ async fn a_failure_at_any_write_leaves_no_effect_without_a_record_and_none_twice
     for allowed in 0.. {
         let disk = Disk::default();
         let first = Running::start(&disk, &upstream).await;
-        let key = first.access().issue_key("agent".parse().unwrap(), Lease::Permanent, None).await.unwrap();
+        let key = first.access().issue_key(("agent".parse().unwrap(), None), Lease::Permanent, None).await.unwrap();
         effects.lock().clear();
         disk.fail_after(allowed);
         let answered = first.work(&key).await;
@@ -238,7 +242,7 @@ async fn a_call_approved_without_one_fact_is_not_released_on_old_answers_for_the
             aws_in_trouble(counted.clone(), tags, request)
         }));
         let running = Running::start(&Disk::default(), &upstream).await;
-        let key = running.access().issue_key("agent".parse().unwrap(), Lease::Permanent, None).await.unwrap();
+        let key = running.access().issue_key(("agent".parse().unwrap(), None), Lease::Permanent, None).await.unwrap();
         let arn = |queue| format!("arn:aws:sqs:us-east-1:111122223333:{queue}");
         let params = json!({"SourceArn": arn("read"), "DestinationArn": arn("unread")});
 

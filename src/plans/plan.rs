@@ -113,6 +113,7 @@ impl PlannedCall {
             fact: Fact::Absent,
             tier: None,
             created: None,
+            production: false,
         };
         catalog::operation(&self.operation).is_some_and(|op| recipes::would_make(op, Some(&absent)))
     }

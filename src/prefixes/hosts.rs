@@ -5,17 +5,19 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Dir, Mode, OFlags, open, openat, unlinkat};
+use rustix::fs::{AtFlags, Dir, Mode, OFlags, linkat, open, openat, unlinkat};
 
 use super::names::{account_name, fixed_names};
 
-/// Holds a file for each running `countersign run`, named for its key.
+/// Holds the files of each running `countersign run`, named for its keys. No other agent can read them there.
 #[derive(Clone, Debug)]
 pub struct HostsFolder(PathBuf);
 
 /// Locked while it is in use, and removed afterwards.
-pub struct HostsFile {
+pub struct RunFile {
     path: PathBuf,
+    /// Its other names.
+    links: Vec<PathBuf>,
     _lock: File,
 }
 
@@ -24,8 +26,17 @@ impl HostsFolder {
         Self(state.join("hosts"))
     }
 
-    /// The system's entries, and the gateway's names.
-    pub fn create(&self, key: &str, system: &[u8], account: Option<&str>) -> io::Result<HostsFile> {
+    /// The system's entries, and the gateway's names. Each of the keys leads to it.
+    pub fn create(&self, keys: &[&str], system: &[u8], accounts: &[&str]) -> io::Result<RunFile> {
+        // Where the endpoint has no name of its own, S3 Control's clients dial the account under `localhost` itself.
+        let accounts = accounts.iter().flat_map(|id| Some([account_name(id)?, format!("{id}.localhost")])).flatten();
+        let entries: String = fixed_names().chain(accounts).map(|name| entry(&name)).collect();
+        self.write(keys, &[system, b"\n", entries.as_bytes()].concat())
+    }
+
+    /// One file, under each of the names.
+    pub fn write(&self, names: &[&str], content: &[u8]) -> io::Result<RunFile> {
+        let (name, links) = names.split_first().ok_or(ErrorKind::InvalidInput)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
         // Root may be running this in another user's state folder, so no link there is followed.
         let folder = File::from(open(&self.0, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?);
@@ -33,17 +44,18 @@ impl HostsFolder {
         folder.lock()?;
         sweep(&folder)?;
         let new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(openat(&folder, key, new, Mode::from_raw_mode(0o644))?);
+        let mut file = File::from(openat(&folder, *name, new, Mode::from_raw_mode(0o644))?);
         file.lock()?;
-        // Where the endpoint has no name of its own, S3 Control's clients dial the account under `localhost` itself.
-        let accounts =
-            account.into_iter().flat_map(|id| Some([account_name(id)?, format!("{id}.localhost")])).flatten();
-        let entries: String = fixed_names().chain(accounts).map(|name| entry(&name)).collect();
-        file.write_all(&[system, b"\n", entries.as_bytes()].concat())?;
+        file.write_all(content)?;
+        links.iter().try_for_each(|link| linkat(&folder, *name, &folder, *link, AtFlags::empty()))?;
         // The gateway adds to it.
         let owner = fs::metadata(self.0.join(".."))?.uid();
         [&folder, &file].into_iter().try_for_each(|file| fchown(file, Some(owner), None))?;
-        Ok(HostsFile { path: self.0.join(key), _lock: file })
+        Ok(RunFile {
+            path: self.0.join(name),
+            links: links.iter().map(|link| self.0.join(link)).collect(),
+            _lock: file,
+        })
     }
 
     /// Does nothing for a key that has no file. It writes in place, since a mount would not follow a rename.
@@ -59,15 +71,15 @@ impl HostsFolder {
     }
 }
 
-impl HostsFile {
+impl RunFile {
     pub fn path(&self) -> &Path {
         &self.path
     }
 }
 
-impl Drop for HostsFile {
+impl Drop for RunFile {
     fn drop(&mut self) {
-        drop(fs::remove_file(&self.path));
+        self.links.iter().chain([&self.path]).for_each(|path| drop(fs::remove_file(path)));
     }
 }
 
@@ -94,7 +106,7 @@ mod tests {
     fn an_account_is_added_once_and_only_to_its_keys_file() {
         let state = tempfile::tempdir().unwrap();
         let folder = HostsFolder::within(state.path());
-        let [ours, theirs] = ["ours", "theirs"].map(|key| folder.create(key, b"192.0.2.1 kept", None).unwrap());
+        let [ours, theirs] = ["ours", "theirs"].map(|key| folder.create(&[key], b"192.0.2.1 kept", &[]).unwrap());
         let before = fs::read_to_string(theirs.path()).unwrap();
         assert!(before.starts_with("192.0.2.1 kept\n") && before.contains(" sync-countersign.localhost\n"));
         for (key, account) in
@@ -112,7 +124,7 @@ mod tests {
         let [state, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         fs::write(other.path().join("kept"), "").unwrap();
         std::os::unix::fs::symlink(other.path(), state.path().join("hosts")).unwrap();
-        assert!(HostsFolder::within(state.path()).create("key", b"", None).is_err());
+        assert!(HostsFolder::within(state.path()).create(&["key"], b"", &[]).is_err());
         assert!(other.path().join("kept").exists());
     }
 
@@ -120,9 +132,9 @@ mod tests {
     fn no_file_outlives_its_run_for_long() {
         let state = tempfile::tempdir().unwrap();
         let folder = HostsFolder::within(state.path());
-        let running = folder.create("running", b"", None).unwrap();
+        let running = folder.create(&["running"], b"", &[]).unwrap();
         fs::write(folder.0.join("killed"), "").unwrap();
-        drop(folder.create("ended", b"", None).unwrap());
+        drop(folder.create(&["ended"], b"", &[]).unwrap());
         let left: Vec<_> = fs::read_dir(&folder.0).unwrap().map(|entry| entry.unwrap().path()).collect();
         assert_eq!(left, [running.path()]);
     }

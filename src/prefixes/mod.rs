@@ -6,5 +6,5 @@
 mod hosts;
 mod names;
 
-pub use hosts::HostsFolder;
+pub use hosts::{HostsFolder, RunFile};
 pub use names::{BASE, account_name, fixed_names};

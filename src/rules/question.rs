@@ -15,6 +15,10 @@ use crate::wire::Call;
 pub struct Question<'a> {
     pub agent: &'a str,
     pub account: &'a str,
+    /// Empty where the gateway has none for it.
+    pub account_name: &'a str,
+    /// Everything in the account is production.
+    pub production: bool,
     pub call: &'a Call,
     pub classes: Classes,
     /// `None` where it was not gathered, which is not the same as having no targets.

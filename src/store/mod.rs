@@ -20,7 +20,7 @@ pub use backend::postgres::address::PostgresAddress;
 pub use backend::rows::Backend;
 pub use error::StoreError;
 pub use folder::files::{Addresses, Folder, FolderError};
-pub use folder::stops::UnrecordedStop;
+pub use folder::stops::{StopScope, UnrecordedStop};
 pub use handle::Store;
 pub use log::blocks::{Cursor, Page};
 #[cfg(test)]

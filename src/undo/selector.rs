@@ -19,6 +19,8 @@ pub struct Selector {
     /// Of calls, or of the plans that released them.
     pub ids: Vec<ActionId>,
     pub agent: Option<String>,
+    /// A name or an id.
+    pub account: Option<String>,
     pub since: Option<Timestamp>,
     pub plan: Option<ActionId>,
 }
@@ -50,13 +52,18 @@ impl Recorded {
 
 impl Selector {
     pub fn is_empty(&self) -> bool {
-        self.ids.is_empty() && self.agent.is_none() && self.since.is_none() && self.plan.is_none()
+        self.ids.is_empty()
+            && self.agent.is_none()
+            && self.account.is_none()
+            && self.since.is_none()
+            && self.plan.is_none()
     }
 
     pub fn picks(&self, origin: &Origin) -> bool {
         let is_named = |id: &ActionId| *id == origin.action || Some(*id) == origin.plan();
         (self.ids.is_empty() || self.ids.iter().any(is_named))
             && self.agent.as_ref().is_none_or(|agent| *agent == origin.agent)
+            && self.account.as_ref().is_none_or(|it| [&origin.account, &origin.account_name].contains(&it))
             && self.since.is_none_or(|since| origin.sent >= since)
             && self.plan.is_none_or(|plan| Some(plan) == origin.plan())
     }

@@ -7,18 +7,18 @@ use std::time::Duration;
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
 use aws_config::environment::{EnvironmentVariableCredentialsProvider, EnvironmentVariableRegionProvider};
 use aws_config::meta::region::ProvideRegion;
-use aws_config::profile::ProfileSet;
+use aws_config::profile::{ProfileFileCredentialsProvider, ProfileSet};
 use aws_config::provider_config::ProviderConfig;
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 use aws_smithy_http_client::{Builder, Connector};
 
-use super::{Keys, SetupError, Unavailable};
+use super::{Account, Keys, SetupError, Unavailable, profile};
 use crate::http_client::explain;
 use crate::identity::AGENT_KEY_PREFIX;
 use crate::tls::{self, TlsError, Trust};
@@ -27,16 +27,16 @@ pub(super) struct Chain {
     /// Where the gateway's own STS calls go, which also settles the partition.
     pub region: String,
     given: Option<Keys>,
+    /// Then nothing else is a source, since the variables' keys may be another account's.
+    profile: Option<String>,
+    /// Where that profile assumes its roles, if not at AWS.
+    sts: Option<String>,
     tls: TlsContext,
     proxy: ProxyConfig,
 }
 
 /// Long enough for a `credential_process` that asks a person for a second factor.
 const TIME_LIMIT: Duration = Duration::from_mins(1);
-
-/// A profile's setting, and the command that starts such a session.
-const SIGN_INS: [(&str, &str); 3] =
-    [("login_session", "aws login"), ("sso_session", "aws sso login"), ("sso_start_url", "aws sso login")];
 
 /// The variables that would send the credential chain's own calls to the gateway at `listen`.
 ///
@@ -57,11 +57,15 @@ pub fn variables_leading_back(
 
 impl Chain {
     /// A `Connector` must have accepted `trust`: the SDK's client panics on a certificate that does not parse.
-    pub async fn new(given: Option<Keys>, trust: &Trust, proxy: Option<&str>) -> Result<Self, SetupError> {
+    pub async fn new(
+        given: Option<Keys>,
+        (account, profiles): (&Account, Option<&ProfileSet>),
+        trust: &Trust,
+        proxy: Option<&str>,
+    ) -> Result<Self, SetupError> {
         let from_variables = EnvironmentVariableCredentialsProvider::new().provide_credentials().await;
-        let given = given.or(from_variables.ok().map(keys_of));
-        let profile = profiles().await;
-        let setting = |name| profile.as_ref()?.get(name);
+        let given = given.or(from_variables.ok().map(keys_of)).filter(|_| account.profile.is_none());
+        let setting = |name| profiles?.get(name);
 
         let key_id = given.as_ref().map(|keys| keys.id.as_str()).or_else(|| setting("aws_access_key_id"));
         if key_id.is_some_and(|id| id.starts_with(AGENT_KEY_PREFIX)) {
@@ -74,8 +78,16 @@ impl Chain {
             roots = roots.with_pem_certificate(tls::read_pem(path)?);
         }
         Ok(Self {
-            region: region.or_else(|| setting("region")).unwrap_or("us-east-1").to_owned(),
+            region: account
+                .region
+                .as_deref()
+                .or(region)
+                .or_else(|| setting("region"))
+                .unwrap_or("us-east-1")
+                .to_owned(),
             given,
+            profile: account.profile.clone(),
+            sts: account.upstream.clone().filter(|_| setting("services").is_none()),
             tls: TlsContext::builder().with_trust_store(roots).build().map_err(TlsError::unusable)?,
             proxy: proxy.map_or(Ok(ProxyConfig::from_env()), ProxyConfig::https).map_err(|_| SetupError::Proxy)?,
         })
@@ -96,8 +108,9 @@ impl Chain {
             Ok(Err(_)) => CredentialsError::provider_timed_out(TIME_LIMIT),
             Err(panicked) => CredentialsError::unhandled(panicked),
         };
-        let sign_in = profiles().await.as_ref().and_then(sign_in_command);
-        tracing::error!(cause = explain(&error), sign_in, "the gateway has no AWS credentials");
+        let name = self.profile.as_deref();
+        let sign_in = profile::load(name).await.ok().as_ref().and_then(profile::sign_in_command);
+        tracing::error!(profile = name, cause = explain(&error), sign_in, "the gateway has no AWS credentials");
         Err(match (sign_in, error) {
             (Some(command), _) => Unavailable::SignIn(command),
             (None, CredentialsError::CredentialsNotLoaded(_)) => Unavailable::Credentials("none were found"),
@@ -105,7 +118,7 @@ impl Chain {
         })
     }
 
-    async fn build(&self) -> DefaultCredentialsChain {
+    async fn build(&self) -> SharedCredentialsProvider {
         let (tls, proxy) = (self.tls.clone(), self.proxy.clone());
         let client = Builder::new().build_with_connector_fn(move |settings, components| {
             let mut connector = Connector::builder().proxy_config(proxy.clone());
@@ -115,24 +128,31 @@ impl Chain {
         });
         let config = ProviderConfig::default().with_http_client(client);
         let config = config.with_behavior_version(Some(BehaviorVersion::latest()));
-        DefaultCredentialsChain::builder().region(Region::new(self.region.clone())).configure(config).build().await
+        let region = Region::new(self.region.clone());
+        match &self.profile {
+            Some(name) => SharedCredentialsProvider::new(self.of_profile(name, &config.with_region(Some(region)))),
+            None => SharedCredentialsProvider::new(
+                DefaultCredentialsChain::builder().region(region).configure(config).build().await,
+            ),
+        }
     }
-}
 
-/// A file that does not parse is reported when the chain is asked.
-async fn profiles() -> Option<ProfileSet> {
-    aws_config::profile::load(&<_>::default(), &<_>::default(), &<_>::default(), None).await.ok()
-}
-
-/// What a person runs to sign in again, if the selected profile's credentials start from a sign-in.
-fn sign_in_command(profiles: &ProfileSet) -> Option<String> {
-    let selected = profiles.get_profile(profiles.selected_profile());
-    let sources = std::iter::successors(selected, |profile| profiles.get_profile(profile.get("source_profile")?));
-    // Profiles may name each other in a circle.
-    sources.take(profiles.profiles().count()).find_map(|profile| {
-        let (_, command) = SIGN_INS.iter().find(|(setting, _)| profile.get(setting).is_some())?;
-        Some(format!("{command} --profile {}", profile.name()))
-    })
+    #[expect(deprecated, reason = "their new names are in a crate that is not otherwise needed")]
+    fn of_profile(&self, name: &str, config: &ProviderConfig) -> ProfileFileCredentialsProvider {
+        use aws_config::profile::profile_file::{ProfileFileKind, ProfileFiles};
+        let mut files =
+            ProfileFiles::builder().include_default_config_file(true).include_default_credentials_file(true);
+        if let Some(url) = &self.sts {
+            let added =
+                format!("[profile {name}]\nservices = upstream\n[services upstream]\nsts =\n  endpoint_url = {url}\n");
+            files = files.with_contents(ProfileFileKind::Config, added);
+        }
+        ProfileFileCredentialsProvider::builder()
+            .configure(config)
+            .profile_files(files.build())
+            .profile_name(name)
+            .build()
+    }
 }
 
 fn keys_of(credentials: Credentials) -> Keys {

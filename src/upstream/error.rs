@@ -17,6 +17,10 @@ pub enum SetupError {
     Role,
     #[error("the AWS credentials here are a Countersign agent's; start the gateway where the real ones are")]
     AgentKey,
+    #[error("your AWS config has no profile `{0}`. It has: {1}")]
+    NoProfile(String, String),
+    #[error("your AWS config cannot be read: {0}")]
+    Profiles(String),
     #[error(transparent)]
     Tls(#[from] TlsError),
 }
@@ -38,6 +42,14 @@ pub enum Unavailable {
     PrincipalChanged,
     #[error("AWS has no endpoint that the gateway can use for this call: {0}")]
     NoEndpoint(String),
+    #[error("its key is for the account `{0}`, which this gateway does not serve")]
+    NotServed(String),
+    #[error("this agent is not among the `agents` of the account `{0}`")]
+    NotAdmitted(String),
+    #[error("its account has the same id as `{0}`, which is at another upstream, so their approvals could be confused")]
+    SameId(String),
+    #[error("the gateway has no credentials for the account {0}, and any session that an agent had there has ended")]
+    OutOfReach(String),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -80,7 +92,7 @@ pub enum BodyError {
 impl Unavailable {
     /// Trying again cannot help, since the call itself is wrong.
     pub fn is_agents_fault(&self) -> bool {
-        matches!(self, Self::NoEndpoint(_))
+        matches!(self, Self::NoEndpoint(_) | Self::NotServed(_) | Self::NotAdmitted(_) | Self::SameId(_))
     }
 
     pub(super) fn own_call(doing: &'static str, cause: impl ToString) -> Self {

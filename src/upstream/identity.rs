@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::session::{Session, Signing};
-use super::{Keys, SetupError, Unavailable};
+use super::{Keys, SetupError, Unavailable, Upstream};
 use crate::catalog::Arn;
 use crate::value::{Value, json};
 
@@ -12,6 +12,8 @@ use crate::value::{Value, json};
 pub struct Identity {
     pub(super) session: Arc<Session>,
     pub(super) source: Source,
+    /// The account whose credentials it is, or was assumed with.
+    pub(super) upstream: Upstream,
 }
 
 #[derive(Clone, PartialEq)]
@@ -24,8 +26,13 @@ pub(super) enum Source {
 
 impl Identity {
     /// The real session behind an agent's stand-in keys.
-    pub fn of_session(keys: Keys, role_arn: &str) -> Result<Self, Unavailable> {
-        Ok(Self { session: Arc::new(session(keys, role_arn)?), source: Source::Given })
+    pub fn of_session(upstream: &Upstream, keys: Keys, role_arn: &str) -> Result<Self, Unavailable> {
+        Ok(Self { session: Arc::new(session(keys, role_arn)?), source: Source::Given, upstream: upstream.clone() })
+    }
+
+    /// Where its calls go.
+    pub fn upstream(&self) -> &Upstream {
+        &self.upstream
     }
 
     pub fn account(&self) -> &str {

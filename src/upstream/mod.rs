@@ -1,5 +1,6 @@
 //! Signing with real credentials, and sending.
 
+mod accounts;
 mod anchor;
 mod chain;
 mod destination;
@@ -14,6 +15,7 @@ mod payload;
 mod pool;
 mod prepare;
 mod presign;
+mod profile;
 mod reader;
 mod renewal;
 mod send;
@@ -21,13 +23,15 @@ mod session;
 mod token;
 mod traffic;
 
+pub use accounts::{Account, Accounts, KnownAccount};
 pub use chain::variables_leading_back;
 pub use error::{LookUpError, SendError, SetupError, Unavailable};
 pub use handle::{Settings, Upstream};
 pub use identity::{Identity, protect_policy};
 pub use pool::UpstreamBody;
-pub use presign::Presigned;
+pub use presign::{Presigned, presign};
 pub use reader::{UpstreamReader, jittered};
+pub use send::send;
 pub use session::Keys;
 pub use token::Token;
 pub use traffic::Kept;

@@ -37,9 +37,13 @@ const CLUSTER: HeaderName = HeaderName::from_static("x-k8s-aws-id");
 /// What the AWS CLI writes. STS takes the request for 15 minutes, whatever it says.
 const EKS_EXPIRES: SignedDuration = SignedDuration::from_secs(60);
 
+pub async fn presign(released: Released<Identity>) -> Result<Presigned, Unavailable> {
+    let request = released.finish();
+    request.signer.upstream().clone().presign(request).await
+}
+
 impl Upstream {
-    pub async fn presign(&self, released: Released<Identity>) -> Result<Presigned, Unavailable> {
-        let Finished { call, signer, .. } = released.finish();
+    async fn presign(&self, Finished { call, signer, .. }: Finished<Identity>) -> Result<Presigned, Unavailable> {
         let token = Token::of(&call).map_err(Unavailable::NoEndpoint)?;
         let signing = self.signing(&signer).await?;
         let now = Timestamp::from_second(self.0.clock.now().as_second()).map_err(unusable)?;

@@ -56,7 +56,8 @@ const TRIES: u32 = 3;
 const MAX_FAILURES: usize = 16;
 
 impl<'a> UpstreamReader<'a> {
-    pub fn new(upstream: &'a Upstream, identity: &'a Identity, share: Option<&'a Share>) -> Self {
+    pub fn new(identity: &'a Identity, share: Option<&'a Share>) -> Self {
+        let upstream = identity.upstream();
         let lane = Lane { owner: share.map_or(0, |share| std::ptr::from_ref(share).addr()), is_background: false };
         let (unfinished, failures) = Default::default();
         Self { upstream, identity, share, agent: None, kept: None, lane, deadline: None, unfinished, failures }
@@ -91,7 +92,7 @@ impl<'a> UpstreamReader<'a> {
     pub async fn bucket_region(&self, bucket: &str) -> Result<Option<String>, Unfinished> {
         let (upstream, traffic) = (self.upstream, &self.upstream.0.traffic);
         let Some(op) = catalog::operation("s3:HeadBucket") else { return Ok(None) };
-        if let Some(known) = traffic.bucket_region(bucket) {
+        if let Some(known) = traffic.bucket_region(self.identity.account(), bucket) {
             return Ok(known);
         }
         let pace = traffic.pace(self.identity.account(), upstream.region(), op);
@@ -105,7 +106,7 @@ impl<'a> UpstreamReader<'a> {
         pace.note_answer(answer.status() == StatusCode::SERVICE_UNAVAILABLE);
         let region = wire::bucket_region(&answer, upstream.region());
         if region.is_some() || answer.status().is_success() {
-            traffic.note_bucket_region(bucket, region.clone());
+            traffic.note_bucket_region(self.identity.account(), bucket, region.clone());
         }
         Ok(region)
     }

@@ -15,21 +15,22 @@ const SESSION_SECONDS: u32 = 3600;
 impl Upstream {
     /// The gateway's own identity or, where a role is configured, this agent's session of it.
     pub async fn identity(&self, agent: &str) -> Result<Identity, Unavailable> {
-        Ok(match &self.0.role {
+        Ok(match &self.0.account.role {
             None => self.own_identity().await?,
             Some(role) => {
-                Identity { session: self.agent_session(role, agent).await?, source: Source::Agent(agent.into()) }
+                let session = self.agent_session(role, agent).await?;
+                Identity { session, source: Source::Agent(agent.into()), upstream: self.clone() }
             }
         })
     }
 
     pub(super) async fn own_identity(&self) -> Result<Identity, Unavailable> {
-        Ok(Identity { session: self.own_session().await?, source: Source::Gateway })
+        Ok(Identity { session: self.own_session().await?, source: Source::Gateway, upstream: self.clone() })
     }
 
     /// Keys for the identity that are good now, however long ago it was looked up.
     pub(super) async fn signing(&self, identity: &Identity) -> Result<Arc<Signing>, Unavailable> {
-        let session = match (&identity.source, &self.0.role) {
+        let session = match (&identity.source, &self.0.account.role) {
             (Source::Gateway, _) => self.own_session().await?,
             (Source::Agent(agent), Some(role)) => self.agent_session(role, agent).await?,
             _ => {
@@ -65,7 +66,11 @@ impl Upstream {
         signing.check_unexpired(self.0.clock.now())?;
         let caller = self.call_sts(&signing, "sts:GetCallerIdentity", Params::new(), DOING).await?;
         let arn = caller.get("Arn").and_then(|arn| arn.as_str());
-        session(keys, arn.ok_or_else(|| Unavailable::own_call(DOING, "the answer has no ARN"))?)
+        let own = session(keys, arn.ok_or_else(|| Unavailable::own_call(DOING, "the answer has no ARN"))?)?;
+        if self.0.account.role.is_none() {
+            *self.0.id.write() = Some(own.account.as_str().into());
+        }
+        Ok(own)
     }
 
     async fn agent_session(&self, role: &str, agent: &str) -> Result<Arc<Session>, Unavailable> {

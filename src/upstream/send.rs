@@ -22,12 +22,14 @@ const HOP_BY_HOP: [HeaderName; 3] = [CONNECTION, TRANSFER_ENCODING, HeaderName::
 /// Stops an upload whose caller has stopped waiting for it.
 struct Watch(Option<Progress>);
 
-impl Upstream {
-    /// Signs with real credentials, and sends.
-    pub async fn send(&self, released: Released<Identity>) -> Result<Response<UpstreamBody>, SendError> {
-        self.transmit(self.prepare(released.finish()).await?).await
-    }
+/// Signs with real credentials, and sends.
+pub async fn send(released: Released<Identity>) -> Result<Response<UpstreamBody>, SendError> {
+    let request = released.finish();
+    let upstream = request.signer.upstream.clone();
+    upstream.transmit(upstream.prepare(request).await?).await
+}
 
+impl Upstream {
     pub(super) async fn transmit(&self, prepared: Prepared) -> Result<Response<UpstreamBody>, SendError> {
         let Prepared { mut head, upload } = prepared;
         let asks_first = upload.as_ref().is_some_and(|it| expect::is_worthwhile(it, &head.endpoint.signing_name));

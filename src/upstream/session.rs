@@ -138,6 +138,11 @@ impl Renewing {
         outcome
     }
 
+    /// What came of the last renewal.
+    pub fn last(&self) -> Option<Result<Arc<Session>, Unavailable>> {
+        self.state.read().outcome.clone()
+    }
+
     fn fresh(&self, now: Timestamp) -> Option<Result<Arc<Session>, Unavailable>> {
         let state = self.state.read();
         state.outcome.clone().filter(|_| now < state.due)

@@ -14,6 +14,9 @@ use crate::vault::{self, Sealed, Vault, VaultError};
 pub struct Key {
     pub id: String,
     pub agent: String,
+    /// The name of the account that it is for. Empty if the gateway had named none: see [`account_of`].
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account: String,
     pub created: Timestamp,
     pub expires: Option<Timestamp>,
     pub stands_for: Option<Session>,
@@ -34,14 +37,16 @@ pub struct Session {
 }
 
 const KEYS: Table<Key> = Table::new("keys");
+/// The name of the account that the keys with none are for.
+const HEIR: Table<String> = Table::new("unnamed-account");
 
 /// An expired key is kept this long, so that its user is told so, and a `run` that slept can renew it.
 const GRACE: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 impl Key {
-    pub fn new(agent: &str, created: Timestamp, expires: Option<Timestamp>) -> Result<Self, VaultError> {
+    pub fn new(agent: &str, account: &str, created: Timestamp, expires: Option<Timestamp>) -> Result<Self, VaultError> {
         let id = format!("{AGENT_KEY_PREFIX}{}", hex::encode_upper(vault::random::<8>()?));
-        Ok(Self { id, agent: agent.into(), created, expires, stands_for: None, task: None })
+        Ok(Self { id, agent: agent.into(), account: account.into(), created, expires, stands_for: None, task: None })
     }
 
     pub fn secret(&self, vault: &Vault) -> String {
@@ -77,6 +82,21 @@ pub fn find(view: &View<'_>, id: &str) -> Result<Option<Key>, StoreError> {
     view.get(&KEYS, id)
 }
 
+pub fn account_of(view: &View<'_>, key: &Key) -> Result<String, StoreError> {
+    Ok(if key.account.is_empty() { view.get(&HEIR, "")?.unwrap_or_default() } else { key.account.clone() })
+}
+
+/// Call it at each start, with the default account's name. Keys from before there were names go to the first default,
+/// and stay there when the order changes.
+pub fn settle_unnamed(tx: &mut Tx<'_>, default: &str) -> Result<(), StoreError> {
+    match tx.view().get(&HEIR, "") {
+        _ if default.is_empty() => tx.remove(&HEIR, ""),
+        Ok(None) => tx.put(&HEIR, "", &default.to_owned()),
+        Err(StoreError::BadRow { .. }) => Ok(()),
+        settled => settled.map(drop),
+    }
+}
+
 pub fn all(view: &View<'_>) -> Result<Vec<Key>, StoreError> {
     Ok(view.scan(&KEYS, "")?.into_iter().map(|(_, key)| key).collect())
 }
@@ -85,7 +105,10 @@ pub fn issue(tx: &mut Tx<'_>, key: &Key, operator: Option<&str>) -> Result<(), S
     let role = key.stands_for.as_ref().map(|session| &session.role);
     let event = Event::new(
         "key-issued",
-        json!({ "key": key.id, "agent": key.agent, "expires": key.expires, "role": role, "task": key.task }),
+        json!({
+            "key": key.id, "agent": key.agent, "account_name": Some(&key.account).filter(|it| !it.is_empty()),
+            "expires": key.expires, "role": role, "task": key.task,
+        }),
     );
     tx.log(&match operator {
         Some(operator) => event.by(operator),

@@ -120,7 +120,7 @@ fn walk(tx: &mut Tx<'_>, action: &mut Action, path: &[State], detail: Detail, no
     let via = &[judged, path.split_last().map_or(&[], |(_, via)| via)].concat();
     let about = match detail {
         Detail::Full => About::Case(&action.case),
-        Detail::Brief => About::Names { agent: &action.case.agent, operation: &action.case.operation },
+        Detail::Brief => About::Names { party: action.case.party(), operation: &action.case.operation },
     };
     tx.log(&Record {
         action: action.id,

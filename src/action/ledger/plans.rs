@@ -19,7 +19,7 @@ pub const PROGRESS: Table<Progress> = Table::new("plan-progress");
 /// By `plan/call`: what AWS's answer said of the step's resource.
 pub const LEARNT: Table<Sealed> = Table::new("plan-learnt");
 /// By `agent/plan`: the plans whose resources their agent may still read back.
-pub const READ_BACK: Lapsing<(String, ActionId)> = Lapsing::new("plan-reads");
+pub const READ_BACK: Lapsing<ReadBack> = Lapsing::new("plan-reads");
 
 /// By undo, or by an action whose backups are being taken.
 pub const RUNS: Table<Run> = Table::new("undo-runs");
@@ -37,6 +37,15 @@ pub struct Approved {
     /// Its approvers.
     #[serde(default)]
     pub by: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadBack {
+    /// Its key in `READ_BACK`.
+    pub key: String,
+    pub plan: ActionId,
+    #[serde(default)]
+    pub account: String,
 }
 
 /// Which node is carrying out an undo, and how far it is.
@@ -88,7 +97,12 @@ pub(super) fn follow<'a>(
             let none = vec![0; action.case.steps().iter().map(|step| step.calls.len()).sum()];
             tx.put(&PROGRESS, id.as_str(), &Progress { released: none.clone(), done: none })?;
             if !action.case.is_by_operator() {
-                tx.keep(&READ_BACK, &key, (key.clone(), id), READ_BACK_LIFETIME)?;
+                tx.keep(
+                    &READ_BACK,
+                    &key,
+                    ReadBack { key: key.clone(), plan: id, account: action.case.account.clone() },
+                    READ_BACK_LIFETIME,
+                )?;
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::action::stop::Party;
 use crate::action::{ActionId, Case, Note, State};
 
 #[derive(Serialize)]
@@ -23,5 +24,9 @@ pub(super) struct Record<'a> {
 #[serde(untagged)]
 pub(super) enum About<'a> {
     Case(&'a Case),
-    Names { agent: &'a str, operation: &'a str },
+    Names {
+        #[serde(flatten)]
+        party: Party<'a>,
+        operation: &'a str,
+    },
 }

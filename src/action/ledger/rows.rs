@@ -47,6 +47,8 @@ pub struct RepeatNotice {
 #[derive(Serialize, Deserialize)]
 pub struct Opening {
     pub action: ActionId,
+    #[serde(default)]
+    pub account: String,
     pub decision: Decision,
     /// Its key in `OPENINGS`.
     #[serde(default)]

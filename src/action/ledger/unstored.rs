@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 
 use super::record::{About, Record};
+use crate::action::stop::Party;
 use crate::action::{ActionId, Case, Ids, Note, State};
 use crate::store::{Commit, Store, StoreError};
 
@@ -15,10 +16,10 @@ pub struct PlainRead(ActionId);
 pub fn refuse(
     store: &Store,
     (ids, now): (&Ids, Timestamp),
-    (agent, operation): (&str, &str),
+    (party, operation): (Party<'_>, &str),
     reason: &str,
 ) -> Result<(ActionId, Commit<()>), StoreError> {
-    let (action, about, note) = (ids.next(now), About::Names { agent, operation }, &Note::because(reason));
+    let (action, about, note) = (ids.next(now), About::Names { party, operation }, &Note::because(reason));
     let record = Record { action, state: State::Blocked, via: &State::JUDGED, about, fingerprint: None, note };
     Ok((action, store.append(&record)?))
 }
@@ -41,7 +42,7 @@ impl PlainRead {
     }
 
     pub fn fail(self, store: &Store, case: &Case, note: &Note) -> Result<Commit<()>, StoreError> {
-        let about = About::Names { agent: &case.agent, operation: &case.operation };
+        let about = About::Names { party: case.party(), operation: &case.operation };
         store.append(&Record { action: self.0, state: State::Failed, via: &[], about, fingerprint: None, note })
     }
 }

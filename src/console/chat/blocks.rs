@@ -6,7 +6,7 @@ use super::delivery::News;
 use crate::action::Card;
 use crate::console::caption;
 use crate::console::sections::{self, Section};
-use crate::text::visible;
+use crate::text::{clipped, visible};
 
 pub const APPROVE: &str = "approve";
 pub const BACKUP: &str = "backup";
@@ -18,6 +18,8 @@ pub const CONFIRM: &str = "confirm";
 /// This budget keeps well inside all three, however it counts a character.
 const SECTION_BYTES: usize = 2900;
 const MESSAGE_BYTES: usize = 10_000;
+/// Of 150 characters.
+const HEADER_BYTES: usize = 120;
 
 /// A message is not updated when a request stops waiting.
 const WAITING: &str = "The agent was waiting when this was sent. If it has stopped, it must repeat the call.";
@@ -26,8 +28,12 @@ const UNDO: &str = "Once it is approved, the gateway carries it out. Its card in
 
 pub fn message(news: &News) -> Value {
     let card = &news.card;
-    let title = format!("{}: {}", card.operation, news.ending.as_ref().map_or("held", caption::label));
-    let mut blocks = vec![json!({ "type": "header", "text": plain(&title) })];
+    let title = format!(
+        "{}: {}",
+        caption::in_account(&card.operation, &card.account_name),
+        news.ending.as_ref().map_or("held", caption::label)
+    );
+    let mut blocks = vec![json!({ "type": "header", "text": plain(&clipped(&title, HEADER_BYTES)) })];
     let whole = whole(card);
     let too_long = format!("This card from {} is too long for Slack. Read and approve it in the console.", card.agent);
     let start = || [vec![too_long], lead(card)].concat();
@@ -51,7 +57,7 @@ pub fn message(news: &News) -> Value {
         }
     }
     blocks.push(json!({ "type": "actions", "elements": buttons }));
-    // `text` is for notifications, and is markup. The title has only the catalog's words.
+    // `text` is for notifications, and is markup. The title has only the catalog's and the settings' words.
     json!({ "text": title, "blocks": blocks, "unfurl_links": false, "unfurl_media": false })
 }
 

@@ -18,6 +18,9 @@ use crate::store::StoreError;
 pub trait Channel: Send + Sync + 'static {
     const NAME: &str;
 
+    /// The names or ids of the accounts whose holds it is told of. `None` is all.
+    fn accounts(&self) -> Option<&[String]>;
+
     /// `earlier` is the receipt for the last news of this hold. Returns the receipt for this.
     fn deliver(&self, news: &News, earlier: Option<Value>) -> impl Future<Output = Result<Value, Failure>> + Send;
 }
@@ -103,12 +106,22 @@ impl<C: Channel> Delivery<C> {
         }
     }
 
+    fn is_for(&self, card: &Card) -> Result<bool, AccessError> {
+        let Some(accounts) = self.channel.accounts() else { return Ok(true) };
+        let access = self.gateway.observer();
+        let meant = accounts.iter().map(|it| access.account_meant(Some(it))).collect::<Result<Vec<_>, _>>()?;
+        Ok(meant.iter().flatten().any(|account| card.is_in(account)))
+    }
+
     async fn tell(&self, id: ActionId) -> Result<(), Failure> {
         let key = format!("{}/{id}", C::NAME);
         let earlier = self.gateway.delivered(&key)?.pop();
         let (access, url, is_known) =
             (self.gateway.observer(), format!("{}/#/actions/{id}", self.console), earlier.is_some());
         let Some(news) = blocking(move || News::of(&access, id, url, is_known)).await? else { return Ok(()) };
+        if !is_known && !self.is_for(&news.card)? {
+            return Ok(());
+        }
         let version = news.version();
         if earlier.as_ref().is_some_and(|earlier| earlier.version == version) {
             return Ok(());

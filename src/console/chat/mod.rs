@@ -9,13 +9,15 @@ mod webhook;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::Router;
 pub use slack::SlackSettings;
 pub use webhook::WebhookSettings;
 
+use crate::catalog;
 use crate::gateway::Operators;
 use crate::http_client::Poster;
+use crate::upstream::Accounts;
 
 /// The channels that are configured, with their secrets read.
 pub struct Chat {
@@ -24,7 +26,15 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub fn new(slack: Option<SlackSettings>, webhook: Option<WebhookSettings>) -> Result<Self> {
+    pub fn new(slack: Option<SlackSettings>, webhook: Option<WebhookSettings>, accounts: &Accounts) -> Result<Self> {
+        let chosen = slack.iter().map(|it| &it.accounts).chain(webhook.iter().map(|it| &it.accounts));
+        for name in chosen.flatten().flatten() {
+            let is_known = accounts.all().any(|it| it.account().name == *name) || catalog::is_account_id(name);
+            ensure!(
+                is_known && !name.is_empty(),
+                "`accounts` of [slack] or [webhook] has `{name}`, which is no account's name or id"
+            );
+        }
         let poster = Poster::new()?;
         Ok(Self {
             slack: slack.map(|settings| slack::Slack::new(settings, poster.clone())).transpose().context("[slack]")?,

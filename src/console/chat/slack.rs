@@ -32,11 +32,13 @@ pub struct SlackSettings {
     pub token_file: Option<PathBuf>,
     pub signing_secret_file: Option<PathBuf>,
     api: Option<PostUrl>,
+    pub(super) accounts: Option<Vec<String>>,
 }
 
 pub struct Slack {
     channel: String,
     users: HashMap<String, Name>,
+    accounts: Option<Vec<String>>,
     api: PostUrl,
     authorization: HeaderValue,
     key: SigningKey,
@@ -60,7 +62,7 @@ pub fn routes(slack: Arc<Slack>, gateway: Operators) -> Router {
 
 impl Slack {
     pub fn new(settings: SlackSettings, poster: Poster) -> anyhow::Result<Self> {
-        let SlackSettings { channel, users, token_file, signing_secret_file, api } = settings;
+        let SlackSettings { channel, users, token_file, signing_secret_file, api, accounts } = settings;
         let token = super::secrets::secret(token_file.as_ref(), "token-file", "COUNTERSIGN_SLACK_TOKEN")?;
         let secret = super::secrets::secret(
             signing_secret_file.as_ref(),
@@ -70,6 +72,7 @@ impl Slack {
         Ok(Self {
             channel,
             users,
+            accounts,
             api: api.map_or_else(|| API.to_owned().try_into(), Ok)?,
             authorization: format!("Bearer {token}").try_into().context("the token is not one line of text")?,
             key: SigningKey::new(&secret),
@@ -108,6 +111,10 @@ impl Slack {
 
 impl Channel for Slack {
     const NAME: &str = "slack";
+
+    fn accounts(&self) -> Option<&[String]> {
+        self.accounts.as_deref()
+    }
 
     async fn deliver(&self, news: &News, earlier: Option<Value>) -> Result<Value, Failure> {
         let message = blocks::message(news);

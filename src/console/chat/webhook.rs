@@ -15,10 +15,12 @@ use crate::http_client::{PostUrl, Poster};
 pub struct WebhookSettings {
     url: PostUrl,
     pub secret_file: Option<PathBuf>,
+    pub(super) accounts: Option<Vec<String>>,
 }
 
 pub struct Webhook {
     url: PostUrl,
+    accounts: Option<Vec<String>>,
     key: SigningKey,
     poster: Poster,
 }
@@ -27,12 +29,16 @@ impl Webhook {
     pub fn new(settings: WebhookSettings, poster: Poster) -> anyhow::Result<Self> {
         let secret =
             super::secrets::secret(settings.secret_file.as_ref(), "secret-file", "COUNTERSIGN_WEBHOOK_SECRET")?;
-        Ok(Self { url: settings.url, key: SigningKey::new(&secret), poster })
+        Ok(Self { url: settings.url, accounts: settings.accounts, key: SigningKey::new(&secret), poster })
     }
 }
 
 impl Channel for Webhook {
     const NAME: &str = "webhook";
+
+    fn accounts(&self) -> Option<&[String]> {
+        self.accounts.as_deref()
+    }
 
     async fn deliver(&self, news: &News, earlier: Option<Value>) -> Result<Value, Failure> {
         let event = match (&news.ending, earlier) {

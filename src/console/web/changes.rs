@@ -23,6 +23,7 @@ use crate::undo::listing::{Length, Listing};
 #[serde(default)]
 pub struct Filters {
     agent: String,
+    account: String,
     plan: String,
     /// 0 for all that is kept.
     hours: Option<u16>,
@@ -90,13 +91,20 @@ impl Filters {
 
     fn selector(&self, now: Timestamp) -> Result<Selector, Declined> {
         let id = |text: &str| text.parse::<ActionId>().map_err(|error| Declined::Invalid(error.to_string()));
-        let [agent, plan] = [&self.agent, &self.plan].map(|text| Some(text.trim()).filter(|it| !it.is_empty()));
+        let [agent, account, plan] =
+            [&self.agent, &self.account, &self.plan].map(|text| Some(text.trim()).filter(|it| !it.is_empty()));
         let since = match self.hours() {
             0 => Timestamp::UNIX_EPOCH,
             hours => later(now, -SignedDuration::from_hours(hours.into())),
         };
         let ids = self.ids.split_whitespace().map(id).collect::<Result<_, _>>()?;
-        Ok(Selector { ids, agent: agent.map(str::to_owned), since: Some(since), plan: plan.map(id).transpose()? })
+        Ok(Selector {
+            ids,
+            agent: agent.map(str::to_owned),
+            account: account.map(str::to_owned),
+            since: Some(since),
+            plan: plan.map(id).transpose()?,
+        })
     }
 }
 

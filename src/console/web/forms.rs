@@ -106,15 +106,15 @@ async fn resolve(visit: Visit, Path(id): Path<ActionId>, Json(form): Json<Resolu
 }
 
 async fn stop(visit: Visit, Json(whom): Json<Whom>) -> Said {
-    let Halted { voided, unanswered } = visit.access.stop(whom.agent).await?;
+    let Halted { voided, unanswered } = visit.access.stop(whom.scope(&visit.access)?).await?;
     Ok(format!(
         "Stopped, and any grants revoked. Holds and approvals voided: {voided}. Sent already, and not answered yet: {unanswered}."
     ))
 }
 
 async fn resume(visit: Visit, Json(whom): Json<Whom>) -> Said {
-    let left = visit.access.resume(whom.lift_or(Lift::StopOnAll)).await?;
-    Ok(match left.still_stopped().filter(|_| whom.agent.is_none()) {
+    let left = visit.access.resume(whom.lift_or(&visit.access, Lift::StopOnAll)?).await?;
+    Ok(match left.still_stopped().filter(|_| whom.agent.is_none() && whom.account.is_none()) {
         _ if left.all => "Its own stop is lifted. All agents are still stopped.".into(),
         Some(still) => format!("Resumed the others. {still}"),
         None => "Resumed.".into(),

@@ -17,6 +17,7 @@ pub struct SearchQuery {
     #[serde(default)]
     words: String,
     state: Option<State>,
+    account: Option<String>,
     /// Go on with an earlier search from here.
     before: Option<Cursor>,
     /// The browser has what comes before this.
@@ -51,7 +52,9 @@ pub async fn log(visit: Visit) -> View {
 pub async fn rows(visit: Visit, Json(wanted): Json<SearchQuery>) -> View {
     let log = visit.access.log();
     let search = move || {
+        let account = visit.access.account_meant(wanted.account.as_deref())?;
         let search = LogSearch::new(&wanted.words, wanted.state, wanted.watched)
+            .and_then(|search| search.within(account.as_deref()))
             .map_err(|error| Declined::Invalid(error.to_string()))?;
         let start = wanted.before.map_or_else(|| log.end(), Ok)?;
         let found = search.run(&log, start, wanted.after.unwrap_or_default(), |id| visit.access.open_state(id))?;

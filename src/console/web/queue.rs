@@ -9,7 +9,7 @@ use axum::extract::Query;
 use super::visit::{Frame, View, Visit};
 use crate::action::{ActionId, Card, State};
 use crate::console::Console;
-use crate::console::api::blocking;
+use crate::console::api::{InAccount, blocking};
 use crate::console::open::Kind;
 use crate::console::sections::{self, Section, Tone};
 use crate::gateway::{Access, AccessError};
@@ -22,6 +22,7 @@ struct Queue {
     groups: Vec<Group>,
     more_groups: usize,
     is_one_group: bool,
+    filter: InAccount,
 }
 
 #[derive(Template)]
@@ -29,6 +30,7 @@ struct Queue {
 struct Unknowns {
     frame: Frame,
     items: Vec<Item>,
+    filter: InAccount,
 }
 
 struct Group {
@@ -48,12 +50,12 @@ const SHOWN_OF_EACH: usize = 5;
 const SHOWN_OF_ONE: usize = 250;
 const DETAIL_BYTES: usize = 1200;
 
-pub async fn queue(visit: Visit) -> View {
-    visit.view("queue", |console, frame| Queue::new(console, frame, None)).await
+pub async fn queue(visit: Visit, Query(filter): Query<InAccount>) -> View {
+    visit.view("queue", |console, frame| Queue::new(console, frame, None, filter)).await
 }
 
 pub async fn group(visit: Visit, Query(kind): Query<Kind>) -> View {
-    visit.view("queue", move |console, frame| Queue::new(console, frame, Some(&kind))).await
+    visit.view("queue", move |console, frame| Queue::new(console, frame, Some(&kind), InAccount::default())).await
 }
 
 /// Every hold in a few words, by its id. Each view asks for this often, for its title and its notifications.
@@ -61,25 +63,33 @@ pub async fn open_holds(Visit { console, access }: Visit) -> Result<Json<BTreeMa
     let list = move || {
         let mut open = console.open.lock();
         open.catch_up(&access)?;
-        let words = |kind: &Kind| visible(&format!("{} asks for {}", kind.agent, kind.operation)).into_owned();
+        let words = |kind: &Kind| visible(&format!("{} asks for {}", kind.caller(), kind.operation)).into_owned();
         Ok(Json(open.holds.iter().map(|(id, kind)| (*id, words(kind))).collect()))
     };
     blocking(list).await
 }
 
-pub async fn unknowns(visit: Visit) -> View {
+pub async fn unknowns(visit: Visit, Query(filter): Query<InAccount>) -> View {
     let build = |console: &Console, frame: Frame| {
-        let ids: Vec<ActionId> = console.open.lock().unknowns.iter().copied().take(SHOWN_OF_ONE).collect();
-        Ok(Unknowns { items: cards(&frame.access, &ids, State::Unknown)?.into_iter().map(Item::of).collect(), frame })
+        let (account, open) = (frame.access.account_meant(filter.account.as_deref())?, console.open.lock());
+        let wanted = open.unknowns.iter().filter(|(_, own)| account.as_ref().is_none_or(|it| own.contains(it)));
+        let ids = Vec::from_iter(wanted.map(|(id, _)| *id).take(SHOWN_OF_ONE));
+        drop(open);
+        Ok(Unknowns {
+            items: cards(&frame.access, &ids, State::Unknown)?.into_iter().map(Item::of).collect(),
+            frame,
+            filter,
+        })
     };
     visit.view("unknowns", build).await
 }
 
 impl Queue {
-    fn new(console: &Console, frame: Frame, only: Option<&Kind>) -> Result<Self, AccessError> {
-        let open = console.open.lock();
+    fn new(console: &Console, frame: Frame, only: Option<&Kind>, filter: InAccount) -> Result<Self, AccessError> {
+        let (account, open) = (frame.access.account_meant(filter.account.as_deref())?, console.open.lock());
+        let is_here = |kind: &Kind| account.as_ref().is_none_or(|it| [&kind.account, &kind.account_name].contains(&it));
         let mut kinds: HashMap<&Kind, Vec<ActionId>> = HashMap::new();
-        for (id, kind) in open.holds.iter().filter(|(_, kind)| only.is_none_or(|only| only == *kind)) {
+        for (id, kind) in open.holds.iter().filter(|(_, kind)| only.is_none_or(|only| only == *kind) && is_here(kind)) {
             kinds.entry(kind).or_default().push(*id);
         }
         let mut kinds: Vec<_> = kinds.into_iter().collect();
@@ -90,14 +100,20 @@ impl Queue {
             Ok(Group { kind: (*kind).clone(), count: ids.len(), items: cards.into_iter().map(Item::of).collect() })
         };
         let groups = kinds.iter().take(GROUPS_SHOWN).map(group).collect::<Result<Vec<_>, AccessError>>()?;
-        Ok(Self { more_groups: kinds.len() - groups.len(), groups, frame, is_one_group: only.is_some() })
+        Ok(Self { more_groups: kinds.len() - groups.len(), groups, frame, is_one_group: only.is_some(), filter })
     }
 }
 
 impl Group {
     fn query(&self) -> String {
-        let Kind { agent, operation, destroys } = &self.kind;
-        let pairs = [("agent", agent), ("operation", operation), ("destroys", &destroys.to_string())];
+        let Kind { agent, account, account_name, operation, destroys } = &self.kind;
+        let pairs = [
+            ("agent", agent),
+            ("account", account),
+            ("account_name", account_name),
+            ("operation", operation),
+            ("destroys", &destroys.to_string()),
+        ];
         form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
     }
 }

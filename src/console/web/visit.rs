@@ -10,7 +10,7 @@ use axum::response::{Html, IntoResponse, Response};
 
 use crate::console::Console;
 use crate::console::api::{self, blocking, failure};
-use crate::gateway::{Access, AccessError};
+use crate::gateway::{Access, AccessError, ShownAccount};
 use crate::store::StoreError;
 use crate::users::operators::Role;
 
@@ -27,6 +27,8 @@ pub struct Frame {
     pub holds: usize,
     pub unknowns: usize,
     pub all_stopped: bool,
+    /// Those that have names.
+    pub accounts: Vec<ShownAccount>,
 }
 
 pub type View = Result<Html<String>, AccessError>;
@@ -44,7 +46,9 @@ impl Visit {
             open.catch_up(&access)?;
             let (holds, unknowns) = (open.holds.len(), open.unknowns.len());
             drop(open);
-            render(&build(&console, Frame { tab, holds, unknowns, all_stopped: access.stops()?.all, access })?)
+            let (all_stopped, mut accounts) = (access.stops()?.all, access.accounts()?);
+            accounts.retain(|it| !it.known.account.name.is_empty());
+            render(&build(&console, Frame { tab, holds, unknowns, all_stopped, accounts, access })?)
         };
         blocking(draw).await
     }
@@ -61,6 +65,14 @@ impl Frame {
             ("report", "Report", 0),
             ("changes", "Changes", 0),
         ]
+    }
+
+    pub fn account_names(&self) -> Vec<&str> {
+        self.accounts.iter().map(|it| it.known.account.name.as_str()).collect()
+    }
+
+    pub fn stopped_accounts(&self) -> String {
+        Vec::from_iter(self.accounts.iter().filter(|it| it.stopped).map(|it| it.known.account.name.as_str())).join(", ")
     }
 
     pub fn may_approve(&self) -> bool {

@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use tokio::time::timeout;
 
 use super::refusal::{Known, Refusal};
+use crate::action::stop::Party;
 use crate::gateway::shared::{Caller, Shared};
 use crate::identity::{self, AuthError, Authenticated, Claim, Posted, Reading, RequestBody, Upload};
 use crate::listener::{Connection, Owner};
@@ -99,7 +100,8 @@ impl Admission {
         let (is_large, is_verified) = (bytes > SMALL_BODY, connection.belongs_to(agent));
         known.is_last_on_connection = head + bytes > SMALL && share.connections() > FEW_CONNECTIONS;
 
-        let room = self.unless_stopped(agent, is_large, async { Ok(share.memory_to_read(bytes, is_verified).await?) });
+        let room =
+            self.unless_stopped(&caller, is_large, async { Ok(share.memory_to_read(bytes, is_verified).await?) });
         let read = match room.await {
             Ok(read) => read,
             Err(refusal) => {
@@ -115,7 +117,7 @@ impl Admission {
             read.step_aside_if_large().await;
         }
         let verifying = async { Ok(claim.verify(body, &caller.secret, reading, self.shared.clock.now()).await?) };
-        let verified = self.unless_stopped(agent, is_large, verifying).await;
+        let verified = self.unless_stopped(&caller, is_large, verifying).await;
         let adopted = verified.and_then(|verified| self.adopt(connection, agent, &share).map(|()| verified));
         // A connection that counts against nobody is not kept.
         let (authenticated, body) = adopted.inspect_err(|_| known.is_last_on_connection |= !is_verified)?;
@@ -132,10 +134,11 @@ impl Admission {
         // Its text is written once more for its fingerprint, and once for its case.
         memory.grow_to(received + wire::memory_to_decode_request(&route, &body) + body.len(), PARSE_WAIT).await?;
         memory.step_aside_if_large().await;
-        let region = claim.region().unwrap_or(self.shared.upstream.region());
+        let upstream = caller.upstream()?;
+        let region = claim.region().unwrap_or(upstream.region());
         let mut decoded = decode(authenticated, route, parts, region, body)?;
         known.op = Some(decoded.call.op);
-        self.shared.upstream.check_one_reading(&decoded)?;
+        upstream.check_one_reading(&decoded)?;
         if claim.region().is_none() && sigv4::is_s3(claim.signing_name()) {
             Box::pin(self.move_to_bucket(&mut decoded.call, &caller, &share)).await?;
         }
@@ -183,9 +186,9 @@ impl Admission {
     /// that is, the call is judged and sent in the gateway's.
     async fn move_to_bucket(&self, call: &mut Call, caller: &Caller, share: &Share) -> Result<(), Refusal> {
         let Some(bucket) = call.params.get("Bucket").and_then(|bucket| bucket.as_str()) else { return Ok(()) };
-        self.shared.gate.check(&caller.key.agent)?;
+        self.shared.gate.check(caller.party())?;
         let identity = self.shared.callers.identity(caller).await?;
-        let found = UpstreamReader::new(&self.shared.upstream, &identity, Some(share)).bucket_region(bucket).await;
+        let found = UpstreamReader::new(&identity, Some(share)).bucket_region(bucket).await;
         if let Some(region) = found.map_err(|why| Refusal::Unavailable(why.to_string().into()))? {
             call.region = region;
         }
@@ -213,13 +216,13 @@ impl Admission {
 
     async fn unless_stopped<T>(
         &self,
-        agent: &str,
+        caller: &Caller,
         is_large: bool,
         work: impl Future<Output = Result<T, Refusal>>,
     ) -> Result<T, Refusal> {
         tokio::select! {
             biased;
-            stopped = self.shared.gate.stopped(agent), if is_large => Err(stopped.into()),
+            stopped = self.shared.gate.stopped(caller.party()), if is_large => Err(stopped.into()),
             done = work => done,
         }
     }
@@ -231,7 +234,7 @@ impl Owner for Agent {
     }
 
     fn is_stopped(&self) -> bool {
-        self.shared.gate.check(&self.name).is_err()
+        self.shared.gate.check(Party { agent: &self.name, ..Party::default() }).is_err()
     }
 }
 
@@ -256,9 +259,9 @@ fn decode(_: Authenticated, route: Route, parts: &Parts, region: &str, body: Byt
     Ok(wire::decode(route, parts, region, body)?)
 }
 
-fn still_admits(shared: &Shared, Caller { key, .. }: &Caller) -> bool {
+fn still_admits(shared: &Shared, caller: &Caller) -> bool {
     // A stand-in may expire during a long upload, as a real session may.
-    shared.gate.check(&key.agent).is_ok() && matches!(shared.callers.holder_of(&key.id), Ok(Some(_)))
+    shared.gate.check(caller.party()).is_ok() && matches!(shared.callers.holder_of(&caller.key.id), Ok(Some(_)))
 }
 
 /// A client that is still sending would see a reset in place of its refusal, so the rest is thrown away as it comes.

@@ -221,7 +221,7 @@ impl Authorizer {
             grants: grants.iter().map(|grant| grant.id).collect(),
         };
         let shared = self.shared.clone();
-        let (ticket, commit) = self.shared.gate.pass(proposal.agent(), || {
+        let (ticket, commit) = self.shared.gate.pass(proposal.party(), || {
             self.shared.store.transact(move |tx| {
                 let has_key = keys::find(&tx.view(), &submission.key)?.is_some_and(|key| !key.has_expired(tx.now()));
                 match has_key || submission.case.is_by_operator() {

@@ -46,7 +46,7 @@ pub async fn before(
     }
     let earlier = match listed {
         Some(listed) => listed,
-        None => Box::pin(Earlier::list(&reader(shared, proposal), &proposal.call, &case.account)).await.into(),
+        None => Box::pin(Earlier::list(&reader(proposal), &proposal.call, &case.account)).await.into(),
     };
     Some(Box::new(Before { earlier, sent: shared.clock.now() }))
 }
@@ -69,7 +69,7 @@ pub async fn made(
     let succeeded = Succeeded { call: &proposal.call, account: &case.account, facts, earlier, between };
     let results = received.results(proposal);
     let (mut made, is_old) = (succeeded.made(results.as_ref()), results.is_some_and(|it| succeeded.answers_old(&it)));
-    succeeded.bind(&reader(shared, proposal), &mut made).await;
+    succeeded.bind(&reader(proposal), &mut made).await;
     succeeded.bind_unseen(&mut made);
     Some(Creations { made, since: between.0, is_old })
 }
@@ -86,7 +86,7 @@ pub async fn add_creators(shared: &Shared, facts: &mut Facts, asker: Asker<'_>) 
     Ok(())
 }
 
-fn reader<'a>(shared: &'a Shared, proposal: &'a Proposal) -> UpstreamReader<'a> {
-    let reader = UpstreamReader::new(&shared.upstream, &proposal.identity, Some(&proposal.share));
+fn reader(proposal: &Proposal) -> UpstreamReader<'_> {
+    let reader = UpstreamReader::new(&proposal.identity, Some(&proposal.share));
     reader.for_facts(proposal.agent()).until(Instant::now() + PATIENCE)
 }

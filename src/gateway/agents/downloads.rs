@@ -96,8 +96,7 @@ impl Downloads {
     ) -> Result<bool, ReadError> {
         let range = op.input().iter().find(|member| member.name.eq_ignore_ascii_case("range"));
         params.extend(range.map(|range| (range.name.clone(), format!("bytes=0-{}", FIRST_BLOCK - 1).into())));
-        let results =
-            UpstreamReader::new(&self.shared.upstream, identity, Some(share)).read(op, &call.region, params).await?;
+        let results = UpstreamReader::new(identity, Some(share)).read(op, &call.region, params).await?;
         let body = op.output().iter().filter(|member| member.streaming).find_map(|it| results.get(&it.name)?.as_str());
         let block = BASE64_STANDARD.decode(body.unwrap_or_default()).unwrap_or_default();
         Ok(self.screen.is_secret_file(block.get(..FIRST_BLOCK).unwrap_or(&block)))

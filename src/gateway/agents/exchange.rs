@@ -13,7 +13,7 @@ use super::refusal::Refusal;
 use crate::action::Released;
 use crate::identity::Upload;
 use crate::shares::{BRIEFLY, Reservation, SMALL, STREAM_BUFFERS};
-use crate::upstream::{Identity, Presigned, SendError, Upstream, UpstreamBody};
+use crate::upstream::{self, Identity, Presigned, SendError, UpstreamBody};
 use crate::value::json;
 use crate::wire::{self, Outcome, Params};
 
@@ -44,16 +44,11 @@ const MAX_ANSWER: usize = 64 << 20;
 /// For the body. S3 sends a 200 at once, and then takes minutes to complete a large copy.
 const MAX_WAIT: Duration = Duration::from_mins(16);
 
-pub async fn exchange(
-    upstream: &Upstream,
-    released: Released<Identity>,
-    connection: Reservation,
-    proposal: &mut Proposal,
-) -> Received {
+pub async fn exchange(released: Released<Identity>, connection: Reservation, proposal: &mut Proposal) -> Received {
     if proposal.call.op.is_token() {
-        return Box::pin(upstream.presign(released)).await.map_or_else(|why| Received::Unsent(why.into()), signed);
+        return Box::pin(upstream::presign(released)).await.map_or_else(|why| Received::Unsent(why.into()), signed);
     }
-    match upstream.send(released).await {
+    match upstream::send(released).await {
         Ok(mut response) => {
             let unsent = response.body_mut().take_unsent_upload();
             let received = receive(proposal, response, connection).await.unwrap_or_else(Received::Lost);

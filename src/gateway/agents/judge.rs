@@ -23,7 +23,7 @@ use super::readings::Readings;
 use super::refusal::{Exposure, Refusal};
 use crate::action::{self, Case, preparations};
 use crate::assessor::{Assessor, Subject};
-use crate::catalog;
+use crate::catalog::{self, Arn};
 use crate::facts::{Fact, Facts, OwnTags, Reversal};
 use crate::gateway::shared::members::Asker;
 use crate::gateway::shared::{GrantMatch, Shared};
@@ -32,7 +32,7 @@ use crate::rules::{Decision, Needs, Question, RuleSet, Verdict};
 use crate::screen::{CardMasks, Screen};
 use crate::stacks::Guard;
 use crate::store::StoreError;
-use crate::upstream::{Identity, Kept, UpstreamReader};
+use crate::upstream::{Accounts, Identity, Kept, UpstreamReader};
 use crate::value::Value;
 use crate::vault::{Hasher, Sealed};
 use crate::wire::{self, Call, Decoded, Dialect, Masked, Outcome, Params};
@@ -124,7 +124,7 @@ impl Judge {
             amend(&mut admitted.decoded, params)?;
         }
         let Admitted { decoded, share, .. } = admitted;
-        let reader = UpstreamReader::new(&self.shared.upstream, identity, Some(share));
+        let reader = UpstreamReader::new(identity, Some(share));
         let Some(params) = self.screen.restore(&reader, identity.account(), &decoded.call).await? else {
             return Ok(None);
         };
@@ -142,7 +142,7 @@ impl Judge {
             let mut reading = self.readings.start(proposal, look.kept.take());
             // Old answers must not get among the recent facts that other calls share.
             let freshness = if reading.is_resumed { Freshness::Fresh } else { look.freshness };
-            let reader = UpstreamReader::new(&self.shared.upstream, identity, Some(share)).for_facts(proposal.agent());
+            let reader = UpstreamReader::new(identity, Some(share)).for_facts(proposal.agent());
             let reader = reader.keeping(reading.kept()).in_background(look.is_background).until(deadline(proposal));
             let (judged, lag) = self.judge_once(proposal, reader, freshness).await?;
             reading.has_ended = true;
@@ -163,8 +163,7 @@ impl Judge {
 
     /// One look at a step of a plan, whose steps share their lookups. What it does not find may be yet to be made.
     pub async fn judge_planned(&self, step: &Proposal, kept: &Kept) -> Result<Arc<Case>, Refusal> {
-        let reader =
-            UpstreamReader::new(&self.shared.upstream, &step.identity, Some(&step.share)).for_facts(step.agent());
+        let reader = UpstreamReader::new(&step.identity, Some(&step.share)).for_facts(step.agent());
         let reader = reader.keeping(Some(kept)).until(Instant::now() + MOST_TIME);
         Ok(self.judge_once(step, reader, Freshness::Fresh).await?.0.case)
     }
@@ -177,7 +176,7 @@ impl Judge {
         freshness: Freshness,
     ) -> Result<(Judged, Option<Duration>), Refusal> {
         let Proposal { call, classes, identity, .. } = proposal;
-        let Shared { store, clock, .. } = &*self.shared;
+        let Shared { store, clock, accounts, .. } = &*self.shared;
         let (rules, agent, account) = (self.shared.rules.get(), proposal.agent(), identity.account());
         let given = self.shared.grants.of(agent)?;
         let given = || given.iter().filter(|grant| !grant.has_expired(clock.now()));
@@ -186,7 +185,9 @@ impl Judge {
             None => None,
         };
         let classes = lesser.unwrap_or(*classes);
-        let mut question = Question { agent, account, call, classes, facts: None, history: None };
+        let (account_name, production) = (accounts.name_of(identity), accounts.is_production(account));
+        let mut question =
+            Question { agent, account, account_name, production, call, classes, facts: None, history: None };
 
         let fresh = freshness == Freshness::Fresh;
         let needs = if freshness != Freshness::Recent { Needs::Creators } else { rules.needs(agent, call, classes) };
@@ -227,6 +228,9 @@ impl Judge {
         if let Some(facts) = facts.as_mut().filter(|_| is_change && is_read_by_rules) {
             replaced = keeping::before(&self.shared, proposal, facts, kept, true).await;
         }
+        if let Some(facts) = facts.as_mut().filter(|_| accounts.has_production()) {
+            mark_production(facts, account, accounts);
+        }
         let question = Question { facts: facts.as_ref(), ..question };
         let keys = rules.history_keys(&question);
         let history = (!keys.is_empty()).then(|| store.view(|view| action::history(view, keys))).transpose()?;
@@ -264,6 +268,8 @@ impl Judge {
             agent: agent.to_owned(),
             operation: call.op.id().into(),
             account: account.to_owned(),
+            account_name: account_name.to_owned(),
+            production,
             principal: identity.principal().to_owned(),
             region: call.region.clone(),
             classes,
@@ -384,6 +390,14 @@ impl Judge {
     /// Equal secrets have equal masks, so a reader of the log can tell whether a value changed.
     pub fn mask(&self, secret: &[u8]) -> String {
         format!("[secret {}]", hex::encode(self.masks.hash(&[secret]).split_at(8).0))
+    }
+}
+
+/// A resource's policy can let in a call from another account, so each target goes by the account that it is in.
+fn mark_production(facts: &mut Facts, home: &str, accounts: &Accounts) {
+    for target in &mut facts.targets {
+        let account = Arn::parse(&target.arn).map(|arn| arn.account).filter(|it| !it.is_empty()).unwrap_or(home);
+        target.production = catalog::is_account_id(account) && accounts.is_production(account);
     }
 }
 

@@ -55,7 +55,7 @@ pub async fn before(
     let is_watched = |subject: &Subject| {
         !proposal.is_planned && shared.store.view(|view| ownership::is_owned(view, &subject.key)).unwrap_or(false)
     };
-    let reader = reader(shared, proposal, PATIENCE_BEFORE).keeping(kept);
+    let reader = reader(proposal, PATIENCE_BEFORE).keeping(kept);
     let purpose = (is_weighed, proposal.is_planned);
     let foreseen = Box::pin(recipes::foresee(&reader, (call, facts, account), &subjects, is_watched, purpose)).await;
     facts.reversal = match &facts.inspection {
@@ -71,16 +71,9 @@ pub async fn before(
 }
 
 /// For a change that has succeeded.
-pub async fn after(
-    shared: &Shared,
-    proposal: &Proposal,
-    case: &Case,
-    replaced: &Replaced,
-    received: &Received,
-    made: &[Made],
-) -> Edits {
+pub async fn after(proposal: &Proposal, case: &Case, replaced: &Replaced, received: &Received, made: &[Made]) -> Edits {
     let (mut edits, kept) = (replaced.edits.clone(), Kept::new(&proposal.share));
-    let reader = reader(shared, proposal, PATIENCE_AFTER).keeping(Some(&kept));
+    let reader = reader(proposal, PATIENCE_AFTER).keeping(Some(&kept));
     edits
         .observe(
             &reader,
@@ -108,7 +101,7 @@ impl Replaced {
     }
 }
 
-fn reader<'a>(shared: &'a Shared, proposal: &'a Proposal, patience: Duration) -> UpstreamReader<'a> {
-    let reader = UpstreamReader::new(&shared.upstream, &proposal.identity, Some(&proposal.share));
+fn reader(proposal: &Proposal, patience: Duration) -> UpstreamReader<'_> {
+    let reader = UpstreamReader::new(&proposal.identity, Some(&proposal.share));
     reader.for_facts(proposal.agent()).until(Instant::now() + patience)
 }

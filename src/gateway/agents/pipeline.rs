@@ -21,6 +21,7 @@ use super::respond::Responder;
 use super::secret_read::Spare;
 use super::{creating, exchange, harmless, keeping, plans, preparation};
 use crate::action;
+use crate::action::stop::Party;
 use crate::catalog::{Class, Classes};
 use crate::gateway::settings::Settings;
 use crate::gateway::shared::Shared;
@@ -82,8 +83,9 @@ impl Agents {
         // Authenticate and decode, within the agent's share.
         let mut admitted: Admitted = self.admission.admit(parts, body, connection, known).await?;
         // A stopped agent does not get the gateway to look things up for it either.
-        self.shared.gate.check(&admitted.caller.key.agent)?;
+        self.shared.gate.check(admitted.caller.party())?;
         let identity = self.shared.callers.identity(&admitted.caller).await?;
+        self.shared.gate.check(Party { account: identity.account(), ..admitted.caller.party() })?;
         if admitted.decoded.call.op.is_token() {
             // Nobody is asked about one that could not be signed.
             Token::of(&admitted.decoded.call).map_err(Refusal::Malformed)?;
@@ -94,7 +96,8 @@ impl Agents {
         let restored = self.judge.restore(&mut admitted, &identity, parts).await?;
         let spare = Spare::of(&admitted, &identity, parts).filter(|_| restored.is_none());
         let mut proposal = Proposal::new(admitted, identity, restored, parts);
-        if !proposal.is_ordinary_read() && self.shared.upstream.is_aws() && harmless::is_dry_run(&proposal.call) {
+        if !proposal.is_ordinary_read() && proposal.identity.upstream().is_aws() && harmless::is_dry_run(&proposal.call)
+        {
             proposal.classes = Classes::default().with(Class::Read);
         }
         take_turns().await;
@@ -138,13 +141,13 @@ impl Agents {
 
     /// A plain read. Its record is committed while AWS works and the answer is screened, and the agent waits for it.
     async fn read(&self, mut proposal: Box<Proposal>, Judged { case, .. }: &Judged) -> Result<Answer, Refusal> {
-        let Shared { gate, store, actions, clock, upstream, .. } = &*self.shared;
+        let Shared { gate, store, actions, clock, .. } = &*self.shared;
         let (connection, request) = (proposal.share.connect_upstream().await?, proposal.take_request()?);
         let (_ticket, release) =
-            gate.pass(&case.agent, || action::release_read(store, (&actions.ids, clock.now()), case, request))?;
+            gate.pass(proposal.party(), || action::release_read(store, (&actions.ids, clock.now()), case, request))?;
         let action::ReleasedRead { released, read, recorded } = release?.ok_or(Refusal::CLOSING)?;
         let id = read.id();
-        let received = exchange::exchange(upstream, released, connection, &mut proposal).await;
+        let received = exchange::exchange(released, connection, &mut proposal).await;
         let succeeded = self.recorder.record_if_failed(read, case, &received).await?;
         let answer = self.responder.answer(id, &proposal, case.decision.unscreen, received).await;
         self.recorder.record_if_withheld(succeeded, case, &answer).await?;
@@ -161,7 +164,7 @@ impl Agents {
                 // Sign and send.
                 let (id, share) = (release.sending.action, proposal.share.clone());
                 let received = {
-                    let sending = pin!(exchange::exchange(&self.shared.upstream, released, connection, &mut proposal));
+                    let sending = pin!(exchange::exchange(released, connection, &mut proposal));
                     self.recorder.watch_for_hang_up(id, &share, &mut sender, sending).await
                 };
                 self.judge.note_sent(&proposal, &received);
@@ -174,10 +177,7 @@ impl Agents {
                 let edits = match release.replaced.as_ref().filter(|_| received.is_success()) {
                     Some(replaced) => {
                         let made = made.as_ref().map_or(&[][..], |it| &it.made);
-                        Some(
-                            Box::pin(keeping::after(&self.shared, &proposal, &release.case, replaced, &received, made))
-                                .await,
-                        )
+                        Some(Box::pin(keeping::after(&proposal, &release.case, replaced, &received, made)).await)
                     }
                     None => None,
                 };

@@ -13,6 +13,7 @@ use super::clients;
 use super::refusal::{Exposure, Refusal};
 use crate::action::plan::Claim;
 use crate::action::settle::Opens;
+use crate::action::stop::Party;
 use crate::action::{Case, OPERATOR, Request};
 use crate::catalog::{Class, Classes, Protocol};
 use crate::gateway::shared::Caller;
@@ -152,6 +153,10 @@ impl Proposal {
 
     pub fn agent(&self) -> &str {
         &self.caller.key.agent
+    }
+
+    pub fn party(&self) -> Party<'_> {
+        Party { account: self.identity.account(), ..self.caller.party() }
     }
 
     pub fn is_by_operator(&self) -> bool {

@@ -8,7 +8,8 @@ use http::request::Parts;
 
 use super::answer::{self, Answer};
 use super::clients;
-use crate::action::{self, ActionId, Code, Notice, backing_up, stop};
+use crate::action::stop::Party;
+use crate::action::{self, ActionId, Code, Notice, backing_up};
 use crate::catalog::Op;
 use crate::gateway::shared::{Caller, Shared, Stopped};
 use crate::identity::{AuthError, Claim};
@@ -26,8 +27,8 @@ pub enum Refusal {
     Signature(AuthError),
     /// The agent's request is malformed, ambiguous or over a limit.
     Malformed(String),
-    /// An operator has stopped the agent.
-    Stopped,
+    /// An operator has stopped the agent, or its account.
+    Stopped(&'static str),
     /// The gateway could not do its part, and sent nothing.
     Unavailable(Cow<'static, str>),
     /// The client hung up before anything was sent, so nobody hears this.
@@ -79,7 +80,7 @@ impl Refusal {
             Self::Recorded(notice) => (notice.code, notice.reason.clone()),
             Self::Signature(error) | Self::Upload(_, error) => (Code::Refused, error.to_string()),
             Self::Malformed(reason) => (Code::Refused, reason.clone()),
-            Self::Stopped => (Code::Stopped, stop::REASON.into()),
+            Self::Stopped(reason) => (Code::Stopped, (*reason).into()),
             Self::Unavailable(reason) => (Code::Unavailable, reason.to_string()),
             Self::HungUp => (Code::Unavailable, "its client hung up".into()),
             Self::Exposes(exposure) => (Code::Refused, exposure.explain().into()),
@@ -93,7 +94,7 @@ pub async fn answer(shared: &Shared, refusal: Refusal, parts: &Parts, known: &Kn
     let recorded = match (&refusal, &known.caller) {
         (Refusal::Recorded(Notice { action, .. }) | Refusal::Upload(action, _), _) => Some(*action),
         (Refusal::HungUp, _) => None,
-        (_, Some(caller)) => record(shared, (&caller.key.agent, known.op.map_or("unknown", Op::id)), &reason).await,
+        (_, Some(caller)) => record(shared, (caller.party(), known.op.map_or("unknown", Op::id)), &reason).await,
         // Anyone who can reach the port could fill the log with these.
         (_, None) => {
             tracing::debug!("not authenticated: {}", crate::text::visible(&reason));
@@ -119,7 +120,7 @@ pub async fn answer(shared: &Shared, refusal: Refusal, parts: &Parts, known: &Kn
 }
 
 /// If the store has failed, the agent is refused all the same.
-async fn record(shared: &Shared, names: (&str, &str), reason: &str) -> Option<ActionId> {
+async fn record(shared: &Shared, names: (Party<'_>, &str), reason: &str) -> Option<ActionId> {
     let (id, commit) = action::refuse(&shared.store, (&shared.actions.ids, shared.clock.now()), names, reason).ok()?;
     drop(commit.await);
     Some(id)
@@ -214,8 +215,8 @@ impl From<StoreError> for Refusal {
 }
 
 impl From<Stopped> for Refusal {
-    fn from(_: Stopped) -> Self {
-        Self::Stopped
+    fn from(Stopped(reason): Stopped) -> Self {
+        Self::Stopped(reason)
     }
 }
 

@@ -43,7 +43,8 @@ impl StandIns {
         let real = Keys::of_assumed_role(&results).ok_or("no credentials")?;
         let role = proposal.call.params.get("RoleArn").and_then(Value::as_str).ok_or("no role")?;
 
-        let mut key = Key::new(proposal.agent(), self.shared.clock.now(), Some(real.expires.ok_or("no expiry")?))?;
+        let (account, expires) = (&proposal.caller.key.account, real.expires.ok_or("no expiry")?);
+        let mut key = Key::new(proposal.agent(), account, self.shared.clock.now(), Some(expires))?;
         key.task.clone_from(&proposal.caller.key.task);
         let root = proposal.caller.key.root().to_owned();
         key.stands_for = Some(Session { role: role.into(), root, keys: Some(self.shared.vault.seal(&key.id, &real)?) });

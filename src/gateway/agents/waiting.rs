@@ -11,7 +11,7 @@ use super::judge::{Judge, Judged, Look};
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use crate::action::{self, ActionId, Code, Notice, State, review};
-use crate::gateway::shared::{GrantMatch, Shared, Waiter, Wake};
+use crate::gateway::shared::{GrantMatch, Shared, Stopped, Waiter, Wake};
 use crate::identity::Upload;
 use crate::rules::RuleSet;
 use crate::shares::Memory;
@@ -87,16 +87,12 @@ impl<'a> Waiting<'a> {
 
     /// What to tell the agent, if its request cannot go on whatever the facts are.
     fn ending(&self, proposal: &Proposal, notice: &Notice) -> Result<Option<Notice>, Refusal> {
-        let is_stopped = self.shared.gate.check(proposal.agent()).is_err();
+        let stopped = self.shared.gate.check(proposal.party()).err();
         if notice.code != Code::Held {
-            return Ok(is_stopped.then(|| notice.clone()));
+            return Ok(stopped.map(|_| notice.clone()));
         }
-        if is_stopped {
-            return Ok(Some(Notice {
-                code: Code::Stopped,
-                action: notice.action,
-                reason: action::stop::REASON.into(),
-            }));
+        if let Some(Stopped(reason)) = stopped {
+            return Ok(Some(Notice { code: Code::Stopped, action: notice.action, reason: reason.into() }));
         }
         // If another request used its approval, it is a second call, and gets a hold of its own.
         let ending = self.shared.store.view(|view| action::ending(view, notice.action))?;

@@ -50,6 +50,8 @@ impl Access {
         let given = Given {
             id: self.shared.actions.ids.next(now),
             agent: action.case.agent.clone(),
+            account: action.case.account.clone(),
+            account_name: action.case.account_name.clone(),
             title: offer.title,
             permit: offer.text,
             remaining: count.into(),

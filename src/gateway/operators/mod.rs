@@ -1,6 +1,7 @@
 //! What operators can see and do, whether from the command line, the console or chat.
 
 mod access;
+mod accounts;
 mod actions;
 mod deliveries;
 mod grants;
@@ -11,6 +12,7 @@ mod users;
 mod vitals;
 
 pub use access::{Access, AccessError};
+pub use accounts::ShownAccount;
 pub use actions::Shown;
 pub use deliveries::Delivered;
 pub use grants::GrantRequest;

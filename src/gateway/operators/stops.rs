@@ -1,4 +1,4 @@
-//! Stopping agents, and letting them go on.
+//! Stopping agents and accounts, and letting them go on.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::access::{Access, AccessError};
 use crate::action::stop::{Lift, Stops};
 use crate::gateway::shared::Shared;
 use crate::gateway::upkeep::FOLLOW;
-use crate::users::Name;
+use crate::store::StopScope;
 use crate::users::operators::Role;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,17 +27,20 @@ impl Access {
         Ok(self.shared.store.view(Stops::read)?)
     }
 
-    /// Once this returns, nothing more is released for `agent`, or for anyone.
-    pub async fn stop(&self, agent: Option<Name>) -> Result<Halted, AccessError> {
+    /// Once this returns, nothing more is released in its scope.
+    pub async fn stop(&self, scope: StopScope) -> Result<Halted, AccessError> {
         self.require(Role::Stop)?;
         let Shared { stopper, grants, waiters, store, gate, .. } = &*self.shared;
         let voided = async {
-            stopper.stop(agent.as_deref(), &self.operator.name).await?;
+            stopper.stop(scope.clone(), &self.operator.name).await?;
             Ok::<_, AccessError>(stopper.void(Some(&self.operator.name)).await?)
         };
         let voided = voided.await;
         grants.forget();
-        agent.as_deref().map_or_else(|| waiters.wake_all(), |agent| waiters.wake_agent(agent));
+        match &scope {
+            StopScope::Agent(agent) => waiters.wake_agent(agent),
+            _ => waiters.wake_all(),
+        }
         let voided = voided?;
         if store.is_shared() {
             // Other replicas check the store before any change, and hear of the stop for their reads a moment later.

@@ -10,15 +10,22 @@ use crate::users::operators::Role;
 impl Access {
     /// Call it where blocking is allowed.
     pub fn changes(&self, selector: Selector, length: Length) -> Result<Listing, AccessError> {
-        Ok(self.agents.list_changes(selector, length)?)
+        Ok(self.agents.list_changes(self.resolved(selector)?, length)?)
+    }
+
+    fn resolved(&self, selector: Selector) -> Result<Selector, AccessError> {
+        Ok(Selector { account: self.account_meant(selector.account.as_deref())?, ..selector })
     }
 
     pub async fn undo(&self, selector: Selector) -> Result<UndoProposed, AccessError> {
         self.require(Role::Approve)?;
         if selector.is_empty() {
-            return Err(Declined::Invalid("say what to undo: give ids, an agent, a time or a plan".into()).into());
+            return Err(
+                Declined::Invalid("say what to undo: give ids, an agent, an account, a time or a plan".into()).into()
+            );
         }
-        let proposed = Box::pin(agents::propose_undo(&self.agents, &self.operator.name, selector)).await;
+        let proposed =
+            Box::pin(agents::propose_undo(&self.agents, &self.operator.name, self.resolved(selector)?)).await;
         Ok(proposed.map_err(|refusal| Declined::Invalid(refusal.explain().1))?)
     }
 }

@@ -1,12 +1,11 @@
 //! What an administrator can do about agents' keys and about operators.
 
-use std::time::Duration;
-
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::access::{Access, AccessError};
+use super::accounts::AWS_WAIT;
 use crate::action::review::Declined;
 use crate::clock::later;
 use crate::store::{StoreError, Tx};
@@ -22,20 +21,22 @@ pub struct AgentKey {
     pub secret: String,
     /// For a short lease: the account that its calls go to, if the gateway could find out.
     pub account: Option<String>,
+    /// Why it could not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Lease {
-    /// The agent's permanent key, made if it has none.
+    /// The agent's permanent key for the account, made if it has none.
     Permanent,
-    /// A new permanent key. Every other key of the agent is revoked.
+    /// A new permanent key. Every other key of the agent is revoked, in every account.
     Rotated,
     /// A new key that lapses unless it is renewed.
     Short,
 }
 
-const ACCOUNT_WAIT: Duration = Duration::from_secs(20);
 const SHORT_LEASE: SignedDuration = SignedDuration::from_hours(1);
 
 impl Access {
@@ -45,11 +46,29 @@ impl Access {
         Ok(keys.filter(|key| !key.has_expired(self.shared.clock.now())).map(Key::listed).collect())
     }
 
-    pub async fn issue_key(&self, agent: Name, lease: Lease, task: Option<String>) -> Result<AgentKey, AccessError> {
+    /// With no `account`, it is for the first that the agent may use.
+    pub async fn issue_key(
+        &self,
+        (agent, account): (Name, Option<&str>),
+        lease: Lease,
+        task: Option<String>,
+    ) -> Result<AgentKey, AccessError> {
+        self.require(Role::Admin)?;
+        let accounts = &self.shared.accounts;
+        let upstream = match account {
+            Some(given) => self.account_named(given)?,
+            None => accounts.all().find(|it| it.account().admits(&agent)).unwrap_or(accounts.first()),
+        };
+        let account = upstream.account().name.clone();
+        if !upstream.account().admits(&agent) {
+            return Err(
+                Declined::Invalid(format!("{agent} is not among the `agents` of the account `{account}`")).into()
+            );
+        }
         let issue = self.change_keys(move |tx, operator| {
             let mut own = keys::all(&tx.view())?.into_iter().filter(|key| key.agent == *agent);
             let expires = match lease {
-                Lease::Permanent => match own.find(Key::is_permanent) {
+                Lease::Permanent => match own.find(|key| key.is_permanent() && key.account == account) {
                     Some(key) if task.is_none() || task == key.task => return Ok(Some(key)),
                     Some(key) => {
                         let key = Key { task, ..key };
@@ -61,18 +80,19 @@ impl Access {
                 Lease::Rotated => None,
                 Lease::Short => Some(later(tx.now(), SHORT_LEASE)),
             };
-            let key = Key { task, ..Key::new(&agent, tx.now(), expires)? };
+            let key = Key { task, ..Key::new(&agent, &account, tx.now(), expires)? };
             keys::issue(tx, &key, Some(operator)).map(|()| Some(key))
         });
         let key = issue.await?.ok_or_else(|| AccessError::Missing("agent of that name".into()))?;
-        let account = match lease {
-            Lease::Short => {
-                timeout(ACCOUNT_WAIT, self.shared.upstream.identity(&key.agent)).await.ok().and_then(Result::ok)
-            }
-            Lease::Permanent | Lease::Rotated => None,
-        };
-        let account = account.map(|identity| identity.account().to_owned());
-        Ok(AgentKey { secret: key.secret(&self.shared.vault), id: key.id, account })
+        let (mut account, mut problem) = (None, None);
+        if matches!(lease, Lease::Short) {
+            problem = match timeout(AWS_WAIT, accounts.identity(upstream, &key.agent)).await {
+                Ok(identity) => identity.err().map(|error| error.to_string()),
+                Err(_) => Some(format!("no answer within {AWS_WAIT:?}")),
+            };
+            account = upstream.id().as_deref().map(str::to_owned);
+        }
+        Ok(AgentKey { secret: key.secret(&self.shared.vault), id: key.id, account, problem })
     }
 
     pub async fn renew_key(&self, id: String) -> Result<(), AccessError> {

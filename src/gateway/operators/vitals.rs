@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
 use super::access::{Access, AccessError};
 use super::sign_in::Operators;
 use crate::action::{self, State};
+use crate::upstream::Upstream;
 
 pub struct Vitals {
     pub requests: Vec<(&'static str, u64)>,
@@ -37,11 +41,12 @@ impl Operators {
         if !self.is_serving().await {
             return Some("the store cannot be written");
         }
-        // A task of its own, so that credentials that are slow to come are there for the next probe.
-        let upstream = self.shared.upstream.clone();
-        let known =
-            tokio::time::timeout(IDENTITY_WAIT, tokio::spawn(async move { upstream.knows_itself().await })).await;
-        (!matches!(known, Ok(Ok(true)))).then_some("the gateway's AWS identity is not known")
+        // Tasks of their own, so that credentials that are slow to come are there for the next probe.
+        let ask = |upstream: Upstream| tokio::spawn(async move { upstream.knows_itself().await });
+        let asked = FuturesUnordered::from_iter(self.shared.accounts.served().cloned().map(ask));
+        // One account that is out of reach must not take the others out of service.
+        let known = tokio::time::timeout(IDENTITY_WAIT, asked.any(|known| async { known.unwrap_or(false) })).await;
+        (known != Ok(true)).then_some("the gateway's AWS identity is not known")
     }
 }
 

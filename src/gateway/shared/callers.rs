@@ -7,18 +7,26 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 
+use crate::action::stop::Party;
 use crate::clock::Clock;
 use crate::identity::Secret;
 use crate::store::{Store, StoreError};
-use crate::upstream::{Identity, Unavailable, Upstream};
+use crate::upstream::{Accounts, Identity, Unavailable, Upstream};
 use crate::users::keys::{self, Key};
 use crate::vault::Vault;
 
 pub struct Caller {
     pub key: Key,
     pub secret: Secret,
+    route: Result<Route, Unavailable>,
+}
+
+enum Route {
+    Account(Upstream),
     /// The assumed role, for a stand-in key.
-    session: Option<Result<Identity, Unavailable>>,
+    Session(Identity),
+    /// The gateway has chosen it, for an operator.
+    Chosen(Identity),
 }
 
 /// The keys in use, so that a call does not read the store.
@@ -27,22 +35,39 @@ pub struct Callers {
     times_forgotten: AtomicU64,
     store: Store,
     vault: Arc<Vault>,
-    upstream: Upstream,
+    accounts: Accounts,
     clock: Clock,
 }
 
 impl Caller {
-    /// For an operator's calls, which the gateway makes itself. They need no key, unless it is for a stand-in's session.
-    pub fn for_operator(name: &str, stand_in: Option<&Self>, now: Timestamp) -> Self {
-        let id = stand_in.map(|it| it.key.id.clone()).unwrap_or_default();
-        let key = Key { id, agent: name.into(), created: now, expires: None, stands_for: None, task: None };
-        Self { key, secret: Secret::new(String::new()), session: stand_in.and_then(|it| it.session.clone()) }
+    /// For an operator's calls, which the gateway makes itself. `key` is empty, unless it is a stand-in for the identity.
+    pub fn for_operator(name: &str, key: &str, identity: Identity, now: Timestamp) -> Self {
+        let (id, agent, account) = (key.into(), name.into(), identity.upstream().account().name.clone());
+        let key = Key { id, agent, account, created: now, expires: None, stands_for: None, task: None };
+        Self { key, secret: Secret::new(String::new()), route: Ok(Route::Chosen(identity)) }
+    }
+
+    /// The account that its key is for.
+    pub fn upstream(&self) -> Result<&Upstream, Unavailable> {
+        match self.route.as_ref().map_err(Clone::clone)? {
+            Route::Account(upstream) => Ok(upstream),
+            Route::Session(identity) | Route::Chosen(identity) => Ok(identity.upstream()),
+        }
+    }
+
+    /// As far as its key tells, with no word from AWS.
+    pub fn party(&self) -> Party<'_> {
+        let account = match &self.route {
+            Ok(Route::Session(identity) | Route::Chosen(identity)) => identity.account(),
+            _ => "",
+        };
+        Party { agent: &self.key.agent, account, account_name: self.upstream().map_or("", |it| &it.account().name) }
     }
 }
 
 impl Callers {
-    pub fn new(store: Store, vault: Arc<Vault>, upstream: Upstream, clock: Clock) -> Self {
-        Self { known: RwLock::default(), times_forgotten: AtomicU64::new(0), store, vault, upstream, clock }
+    pub fn new(store: Store, vault: Arc<Vault>, accounts: Accounts, clock: Clock) -> Self {
+        Self { known: RwLock::default(), times_forgotten: AtomicU64::new(0), store, vault, accounts, clock }
     }
 
     /// Call it after any change to a key has been committed.
@@ -52,9 +77,12 @@ impl Callers {
     }
 
     pub async fn identity(&self, caller: &Caller) -> Result<Identity, Unavailable> {
-        match &caller.session {
-            Some(session) => session.clone(),
-            None => self.upstream.identity(&caller.key.agent).await,
+        match caller.route.as_ref().map_err(Clone::clone)? {
+            Route::Account(upstream) => self.accounts.identity(upstream, &caller.key.agent).await,
+            Route::Session(session) => {
+                Box::pin(self.accounts.admit_session(session, &caller.key.agent)).await.map(|()| session.clone())
+            }
+            Route::Chosen(identity) => Ok(identity.clone()),
         }
     }
 
@@ -65,14 +93,20 @@ impl Callers {
         }
         let before = self.times_forgotten.load(Ordering::SeqCst);
         let Some(key) = self.store.view(|view| keys::find(view, key_id))? else { return Ok(None) };
-        let session = match &key.stands_for {
+        let account = match self.accounts.first().account().name.is_empty() {
+            true => key.account.clone(),
+            false => self.store.view(|view| keys::account_of(view, &key))?,
+        };
+        let upstream = self.accounts.for_agent(&key.agent, &account);
+        let route = match &key.stands_for {
             Some(keys::Session { role, keys: Some(sealed), .. }) => {
-                Some(Identity::of_session(self.vault.open(&key.id, sealed)?, role))
+                let keys = self.vault.open(&key.id, sealed)?;
+                upstream.and_then(|upstream| Identity::of_session(upstream, keys, role)).map(Route::Session)
             }
             Some(_) => return Ok(None),
-            None => None,
+            None => upstream.cloned().map(Route::Account),
         };
-        let caller = Arc::new(Caller { secret: Secret::new(key.secret(&self.vault)), key, session });
+        let caller = Arc::new(Caller { secret: Secret::new(key.secret(&self.vault)), key, route });
         let mut known = self.known.write();
         // Otherwise the key may have been revoked since it was read.
         if self.times_forgotten.load(Ordering::SeqCst) == before {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
-use crate::action::stop::Stops;
+use crate::action::stop::{Party, Stops};
 use crate::store::{StoreError, View};
 
 #[derive(Default)]
@@ -20,7 +20,8 @@ pub struct Gate {
 #[derive(Clone, Default)]
 pub struct Ticket(Arc<()>);
 
-pub struct Stopped;
+/// With the reason.
+pub struct Stopped(pub &'static str);
 
 #[derive(Default)]
 struct Inner {
@@ -33,23 +34,25 @@ struct Inner {
 }
 
 impl Gate {
-    /// Runs `queue` unless the agent is stopped. What it hands to the store is ahead of any later stop's record.
-    pub fn pass<T>(&self, agent: &str, queue: impl FnOnce() -> T) -> Result<(Ticket, T), Stopped> {
+    /// Runs `queue` unless the party is stopped. What it hands to the store is ahead of any later stop's record.
+    pub fn pass<T>(&self, party: Party<'_>, queue: impl FnOnce() -> T) -> Result<(Ticket, T), Stopped> {
         let inner = self.inner.read();
-        let is_stopped = inner.stored.covers(agent) || inner.unrecorded.covers(agent);
-        if is_stopped { Err(Stopped) } else { Ok((inner.ticket.clone(), queue())) }
+        match inner.stored.reason(party).or_else(|| inner.unrecorded.reason(party)) {
+            Some(reason) => Err(Stopped(reason)),
+            None => Ok((inner.ticket.clone(), queue())),
+        }
     }
 
-    pub fn check(&self, agent: &str) -> Result<(), Stopped> {
-        self.pass(agent, || ()).map(drop)
+    pub fn check(&self, party: Party<'_>) -> Result<(), Stopped> {
+        self.pass(party, || ()).map(drop)
     }
 
-    /// Resolves once the agent is stopped.
-    pub async fn stopped(&self, agent: &str) -> Stopped {
+    /// Resolves once the party is stopped.
+    pub async fn stopped(&self, party: Party<'_>) -> Stopped {
         loop {
             let mut changed = pin!(self.changed.notified());
             changed.as_mut().enable();
-            match self.check(agent) {
+            match self.check(party) {
                 Ok(()) => changed.await,
                 Err(stopped) => return stopped,
             }

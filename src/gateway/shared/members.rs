@@ -60,7 +60,7 @@ pub async fn find(shared: &Shared, asker: Option<Asker<'_>>, deadline: Instant) 
 async fn follow(shared: &Shared, before: Awaited, deadline: Instant) -> bool {
     let Awaited { maker, key, since, name, .. } = &before;
     let Some(identity) = shared.identity_for(key, &maker.agent, &maker.account).await else { return false };
-    let reader = UpstreamReader::new(&shared.upstream, &identity, None).for_facts(&maker.agent).until(deadline);
+    let reader = UpstreamReader::new(&identity, None).for_facts(&maker.agent).until(deadline);
     let origin = Origin { account: &maker.account, region: &maker.region, since: *since };
     let (made, rest) = match before.what.clone() {
         What::Members(mut members) => {

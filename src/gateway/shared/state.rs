@@ -1,4 +1,4 @@
-//! The store, the way to AWS, and what is kept in memory in step with the store.
+//! The store, the ways to AWS, and what is kept in memory in step with the store.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::clock::Clock;
 use crate::gateway::settings::Settings;
 use crate::rules::RuleSet;
 use crate::store::{Store, StoreError};
-use crate::upstream::{Identity, Upstream};
+use crate::upstream::{Accounts, Identity};
 use crate::vault::Vault;
 use crate::wire::Call;
 
@@ -28,7 +28,7 @@ pub struct Shared {
     pub clock: Clock,
     pub store: Store,
     pub vault: Arc<Vault>,
-    pub upstream: Upstream,
+    pub accounts: Accounts,
     pub actions: action::Settings,
     pub rules: RulesInForce,
     pub grants: CompiledGrants,
@@ -51,7 +51,7 @@ impl Shared {
         rules: RuleSet,
         store: Store,
         vault: Vault,
-        upstream: Upstream,
+        accounts: Accounts,
         clock: Clock,
     ) -> anyhow::Result<Self> {
         let (vault, gate) = (Arc::new(vault), Arc::<Gate>::default());
@@ -60,7 +60,7 @@ impl Shared {
             rules: RulesInForce::new(rules, settings.rules_path.clone(), store.clone()),
             grants: CompiledGrants::new(store.clone()),
             plans: Plans::new(store.clone(), vault.clone()),
-            callers: Callers::new(store.clone(), vault.clone(), upstream.clone(), clock.clone()),
+            callers: Callers::new(store.clone(), vault.clone(), accounts.clone(), clock.clone()),
             stopper: Stopper::new(store.clone(), gate.clone(), settings.folder.clone())?,
             waiters: Waiters::default(),
             requests: Requests::default(),
@@ -71,7 +71,7 @@ impl Shared {
             clock,
             store,
             vault,
-            upstream,
+            accounts,
             gate,
         })
     }
@@ -86,7 +86,7 @@ impl Shared {
     pub async fn identity_for(&self, key: &str, agent: &str, account: &str) -> Option<Identity> {
         let identity = match self.callers.holder_of(key).ok()? {
             Some(caller) if !caller.key.has_expired(self.clock.now()) => self.callers.identity(&caller).await.ok()?,
-            _ => self.upstream.identity(agent).await.ok()?,
+            _ => self.accounts.identity_in(agent, account, "").await.ok()?,
         };
         Some(identity).filter(|identity| identity.account() == account)
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::gate::Gate;
 use crate::action::stop::{self, Lift, Stops};
-use crate::store::{Folder, FolderError, Store, StoreError, UnrecordedStop};
+use crate::store::{Folder, FolderError, StopScope, Store, StoreError, UnrecordedStop};
 
 pub struct Stopper {
     store: Store,
@@ -36,8 +36,8 @@ impl Stopper {
     }
 
     /// It is in force before this first waits, whatever it returns.
-    pub async fn stop(&self, agent: Option<&str>, operator: &str) -> Result<(), StopError> {
-        let stop = UnrecordedStop { operator: operator.into(), agent: agent.map(str::to_owned) };
+    pub async fn stop(&self, scope: StopScope, operator: &str) -> Result<(), StopError> {
+        let stop = UnrecordedStop { operator: operator.into(), scope };
         self.change(|stops| stops.insert(stop.clone()));
         let _alone = self.recording.lock().await;
         self.record_all().await.map_err(|error| match self.folder.keep_stop(&stop) {
@@ -80,9 +80,9 @@ impl Stopper {
     async fn record_all(&self) -> Result<(), StoreError> {
         let unrecorded = self.unrecorded.lock().clone();
         for stop in unrecorded {
-            let (gate, UnrecordedStop { operator, agent }) = (self.gate.clone(), stop.clone());
+            let (gate, UnrecordedStop { operator, scope }) = (self.gate.clone(), stop.clone());
             let record = self.store.transact(move |tx| {
-                stop::stop(tx, agent.as_deref(), &operator)?;
+                stop::stop(tx, &scope, &operator)?;
                 gate.adopt_stored(&tx.view())
             });
             record.await?;
@@ -95,7 +95,7 @@ impl Stopper {
     fn change<T>(&self, change: impl FnOnce(&mut BTreeSet<UnrecordedStop>) -> T) {
         let (mut unrecorded, mut stops) = (self.unrecorded.lock(), Stops::default());
         change(&mut unrecorded);
-        unrecorded.iter().for_each(|stop| stops.add(stop.agent.as_deref()));
+        unrecorded.iter().for_each(|stop| stops.add(&stop.scope));
         self.gate.set_unrecorded(stops);
     }
 }

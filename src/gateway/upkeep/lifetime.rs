@@ -12,7 +12,7 @@ use crate::action::{self, Event, settle};
 use crate::catalog;
 use crate::gateway::shared::Shared;
 use crate::store::Table;
-use crate::users::operators;
+use crate::users::{keys, operators};
 
 pub struct Upkeep {
     shared: Arc<Shared>,
@@ -40,6 +40,7 @@ impl Upkeep {
             tx.log(&Event::new("start", json!({ "version": version, "catalog": catalog::version() })))?;
             tx.log(&within.rules.event())?;
             operators::add_first(tx, &first_token)?;
+            keys::settle_unnamed(tx, &within.accounts.first().account().name)?;
             action::recount(tx)?;
             settle::recover(tx, &last_lines, recovery::REASON, |_, flight| flight.node == within.store.node())?;
             within.gate.adopt_stored(&tx.view()).map(|()| true)

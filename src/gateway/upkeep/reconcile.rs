@@ -98,7 +98,7 @@ impl Reconciler {
         else {
             return Some((action.fingerprint, Probe::NotYet, None));
         };
-        let reader = UpstreamReader::new(&self.shared.upstream, &identity, None).for_facts(&action.case.agent);
+        let reader = UpstreamReader::new(&identity, None).for_facts(&action.case.agent);
         let (account, facts) = (&action.case.account, action.case.facts.as_ref()?);
         let probe = recipes::probe(&reader, &call, account, facts, sent, now).await;
         let mut creations = None;

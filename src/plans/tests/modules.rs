@@ -162,7 +162,8 @@ fn only_the_default_group_of_the_plans_own_vpc_is_taken_over() {
         let fact =
             Fact::Found(Resource { state: params(json!({"VpcId": vpc, "GroupName": name})), ..Resource::default() });
         let (kind, name, arn) = ("ec2:security-group".into(), "sg-1".into(), String::new());
-        let target = Target { kind, name, arn, role: Role::Subject, fact, tier: None, created: None };
+        let target =
+            Target { kind, name, arn, role: Role::Subject, fact, tier: None, created: None, production: false };
         let defaults = defaults_among(&[target], &HashMap::from_iter(run.learnt.clone()));
         let matcher = Matcher::new(&run.plan, ACCOUNT, run.learnt.iter().chain(&defaults).map(|(at, it)| (*at, it)));
         let sent = call("ec2:CreateTags", json!({"Resources": ["sg-1"], "Tags": [{"Key": "Name", "Value": "n"}]}));

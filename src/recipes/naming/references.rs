@@ -49,7 +49,16 @@ pub fn references(targeting: &Targeting, call: &Call, home: &Place) -> Vec<Refer
 pub fn assemble(targeting: &Targeting, call: &Call, references: &[Reference], mut targets: Vec<Target>) -> Facts {
     if references.len() > MAX_NAMED {
         let (kind, name, fact) = (UNKNOWN.id.clone(), "(the rest)".into(), Fact::Failed(TOO_MANY.into()));
-        targets.push(Target { kind, name, arn: String::new(), role: Role::Subject, fact, tier: None, created: None });
+        targets.push(Target {
+            kind,
+            name,
+            arn: String::new(),
+            role: Role::Subject,
+            fact,
+            tier: None,
+            created: None,
+            production: false,
+        });
         let tag_change =
             if targeting.calls.is_some_and(|it| it.tags.is_some()) { TagChange::All } else { TagChange::None };
         return Facts { targets, guessed: true, tag_change, ..Facts::default() };
@@ -115,6 +124,7 @@ impl Reference {
             fact,
             tier: Some(named.kind.tier),
             created: None,
+            production: false,
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct CallContext<'a> {
     since: RestrictedExpression,
     unreadable: Vec<Unreadable>,
     has_cost: bool,
+    /// CloudTrail does not know the gateway's names.
+    has_account_name: bool,
     /// Of the tests that read nothing of a target.
     answers: Truths,
 }
@@ -69,6 +71,7 @@ impl<'a> CallContext<'a> {
         let dollars = if inputs.contains(&Input::Cost) { question.dollars() } else { None };
         let context = Context::from_pairs(effects.chain([
             ("account".to_owned(), text(question.account)),
+            ("accountName".to_owned(), text(question.account_name)),
             ("region".to_owned(), text(&question.call.region)),
             ("findings".to_owned(), RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))),
             ("cost".to_owned(), RestrictedExpression::new_long(dollars.unwrap_or(0))),
@@ -81,7 +84,16 @@ impl<'a> CallContext<'a> {
             Some((rule.as_str(), question.history?.millis_since(&history_keys::agent_key(rule, question))?))
         });
         let (since, has_cost) = (durations(since), dollars.is_some());
-        Self { question, context: context.ok(), since, unreadable, has_cost, answers: Truths::default() }
+        let has_account_name = completeness != Completeness::Partial;
+        Self {
+            question,
+            context: context.ok(),
+            since,
+            unreadable,
+            has_cost,
+            has_account_name,
+            answers: Truths::default(),
+        }
     }
 
     /// For an implied call, of which these members are not known.
@@ -100,6 +112,7 @@ impl<'a> CallContext<'a> {
                 return Some(Truth::Unknown(Gap::Unread));
             }
             Input::Reversible if self.question.is_reversible().is_none() => return Some(Truth::Unknown(Gap::Failed)),
+            Input::AccountName if !self.has_account_name => return Some(Truth::Unknown(Gap::Unread)),
             Input::Effects if lacks_inspection() => return Some(Truth::Unknown(Gap::Unread)),
             Input::AgentHistory(_) if self.question.history.is_none() => return Some(Truth::Unknown(Gap::Unread)),
             Input::Param(path) => (path, false),

@@ -44,7 +44,8 @@ pub fn of<'a>(
     let own = call.is_none().then(Memo::default);
     let (memo, call) = (own.as_ref().unwrap_or(&slice.memo), call.unwrap_or_default());
     let mut evaluations = Vec::new();
-    let mut add = |classes: Classes, target, is_source, view: TargetView<'a>| {
+    let mut add = |classes: Classes, target, is_source: bool, view: TargetView<'a>| {
+        let view = view.in_production_if(question.production && !is_source);
         let evaluation = |class: Class| {
             let matches = match call.and(&(class.name(), &view)) {
                 Some(key) => memo.get_or(key, || matcher.matches(class, &view)),

@@ -39,6 +39,7 @@ pub fn of<'a>(
             None => through.targets.is_empty().then(|| TargetView::none(&naming.inputs, &asked)),
         };
         for (target, view) in listed.chain(unseen.map(|view| (None, view))) {
+            let view = view.in_production_if(question.production);
             for class in asked.classes.iter() {
                 let evaluate = || matches(through, naming, (&asked, completeness), findings, class, &view);
                 let matches = match key.and_then(|key| key.and(&(class.name(), &view))) {

@@ -53,9 +53,11 @@ impl Key {
         question: &Question,
         findings: &[Finding],
     ) -> Option<Self> {
-        let Question { agent, account, call, classes, .. } = question;
+        let Question { agent, account, account_name, call, classes, .. } = question;
         let is_covered = |input: &Input| match input {
-            Input::Action(_) | Input::Agent | Input::Account | Input::Region | Input::Findings => true,
+            Input::Action(_) | Input::Agent | Input::Account | Input::AccountName | Input::Region | Input::Findings => {
+                true
+            }
             Input::Param(_) | Input::HasParam(_) | Input::Kind | Input::Name | Input::Arn | Input::Tag(_) => true,
             Input::Mark(_) | Input::Prepares | Input::Reversible | Input::Creator | Input::New => true,
             Input::AgentHistory(_) | Input::TargetHistory(_) | Input::Cost | Input::Effects => false,
@@ -65,7 +67,7 @@ impl Key {
         let findings: Vec<_> = findings.iter().map(|found| &found.name).collect();
         Self::default().and(&(
             agent,
-            account,
+            (account, account_name),
             call.op.id(),
             &call.region,
             classes,

@@ -30,7 +30,7 @@ pub fn of(question: &Question, enforced: &BTreeSet<Input>, completeness: Complet
     let unknown = |path: &String| format!("{} is newer than the gateway's catalog", quoted(path));
     findings.extend(call.unknown.iter().map(|path| Finding::new(Risk::UnknownMember, unknown(path))));
     if let Some(facts) = question.facts {
-        findings.extend(rule_tags(facts, &call.params, enforced).map(|it| Finding::new(Risk::ChangesRuleTag, it)));
+        findings.extend(rule_tags(facts, question, enforced).map(|it| Finding::new(Risk::ChangesRuleTag, it)));
     }
     match question.inspection() {
         Some(inspection) => findings.extend(inspection.findings.iter().cloned()),
@@ -56,13 +56,15 @@ pub fn unchecked_target(question: &Question) -> Finding {
     Finding::new(Risk::UncheckedTarget, detail)
 }
 
-fn rule_tags(facts: &Facts, params: &Params, enforced: &BTreeSet<Input>) -> Option<String> {
+fn rule_tags(facts: &Facts, question: &Question, enforced: &BTreeSet<Input>) -> Option<String> {
     // IAM ignores case in the tag keys of users and roles, so `ENV` can replace `env`.
     let is_read = |key: &&String| {
         let reads = |input: &Input| match input {
             Input::Tag(read) => read.as_ref().is_none_or(|read| read.to_lowercase() == key.to_lowercase()),
             Input::Mark(Mark::Protected) => Mark::Protected.reads(key),
-            Input::Mark(Mark::Production) => may_change_production(key, facts, params),
+            Input::Mark(Mark::Production) => {
+                !question.production && may_change_production(key, facts, &question.call.params)
+            }
             _ => false,
         };
         enforced.range(Input::Tag(None)..).any(reads)

@@ -97,6 +97,7 @@ impl<'a> TargetView<'a> {
         view.own_tags = own.map(|(key, value)| (key.as_str(), value.as_str())).collect();
         let has = |mark| inputs.contains(&Input::Mark(mark)) && resource.is_some_and(|resource| resource.has(mark));
         (view.protected, view.production) = (has(Mark::Protected), has(Mark::Production));
+        let mut view = view.in_production_if(target.production);
         let shown = |input: Input, value: &'a str| if inputs.contains(&input) { value } else { "" };
         view.kind = shown(Input::Kind, &target.kind);
         view.name = shown(Input::Name, &target.name);
@@ -113,6 +114,12 @@ impl<'a> TargetView<'a> {
         };
         view.since = inputs.range(Input::TargetHistory(String::new())..).filter_map(since).collect();
         view
+    }
+
+    /// In a production account no tag has to be read to tell.
+    #[must_use]
+    pub fn in_production_if(self, is_so: bool) -> Self {
+        if is_so { Self { production: true, production_gap: None, ..self } } else { self }
     }
 
     /// The same target, with what was guessed or said about it taken as true. `None` if that adds nothing.

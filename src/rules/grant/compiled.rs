@@ -38,9 +38,10 @@ impl Grant {
     pub fn covers(&self, question: &Question, decision: &Decision) -> bool {
         let is_narrow_enough = |evaluation: &Evaluation, permit: &Rule| {
             limits::names_its_resources(permit)
-                || !evaluation
-                    .target
-                    .is_some_and(|target| limits::must_be_named(question, target) && !self.has_made(target))
+                || match evaluation.target {
+                    Some(target) => !limits::must_be_named(question, target) || self.has_made(target),
+                    None => self.is_confined || limits::may_have_no_target(question, permit),
+                }
         };
         decision.verdict == Verdict::Hold
             && decision.grantable

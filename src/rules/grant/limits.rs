@@ -3,6 +3,7 @@
 use crate::catalog::Class;
 use crate::facts::{Mark, Role, Target};
 use crate::recipes;
+use crate::rules::language::action_name::ActionName;
 use crate::rules::language::inputs::Input;
 use crate::rules::language::rule::Rule;
 use crate::rules::question::Question;
@@ -15,7 +16,14 @@ pub const NOTICE: &str = "\
 
 pub fn must_be_named(question: &Question, target: &Target) -> bool {
     let is_changed = question.classes.is_change() && target.role == Role::Subject;
-    is_changed && (target.has(Mark::Production) == Some(true) || destroys_store(question, target))
+    is_changed
+        && (question.production || target.has(Mark::Production) == Some(true) || destroys_store(question, target))
+}
+
+/// A change with no target that is known, such as to a setting of a production account, is named by its operation.
+pub fn may_have_no_target(question: &Question, permit: &Rule) -> bool {
+    let is_own = |action: &ActionName| matches!(action, ActionName::Operation(id) if id == question.call.op.id());
+    !(question.production && question.classes.is_change()) || permit.actions.iter().any(is_own)
 }
 
 pub fn destroys_store(question: &Question, target: &Target) -> bool {

@@ -16,6 +16,7 @@ pub enum Input {
     Agent,
     AgentHistory(String),
     Account,
+    AccountName,
     Region,
     Findings,
     Cost,
@@ -146,6 +147,7 @@ fn attribute(variable: &Var, names: &[&str], param: fn(Vec<String>) -> Input) ->
         (Var::Principal, ["since", rule]) => Input::AgentHistory((*rule).to_owned()),
         (Var::Principal, _) => return unknown("`principal` has `name` and `since[\"rule id\"]`"),
         (Var::Context, ["account"]) => Input::Account,
+        (Var::Context, ["accountName"]) => Input::AccountName,
         (Var::Context, ["region"]) => Input::Region,
         (Var::Context, ["findings"]) => Input::Findings,
         (Var::Context, ["cost"]) => Input::Cost,
@@ -157,7 +159,7 @@ fn attribute(variable: &Var, names: &[&str], param: fn(Vec<String>) -> Input) ->
         }
         (Var::Context, _) => {
             return unknown(
-                "`context` has `account`, `region`, `findings`, `cost`, `adds`, `changes`, `deletes`, `prepares`, `reversible` and `params.Member`",
+                "`context` has `account`, `accountName`, `region`, `findings`, `cost`, `adds`, `changes`, `deletes`, `prepares`, `reversible` and `params.Member`",
             );
         }
         (Var::Resource, ["type"]) => Input::Kind,

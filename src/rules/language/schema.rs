@@ -141,7 +141,7 @@ fn action<'a>(groups: impl IntoIterator<Item = &'a str>, params: &Value) -> Valu
     let text = json!({ "type": "String" });
     let set = json!({ "type": "Set", "element": text });
     let attributes = json!({
-        "account": text, "region": text, "findings": set, "params": params,
+        "account": text, "accountName": text, "region": text, "findings": set, "params": params,
         "cost": { "type": "Long" }, "adds": set, "changes": set, "deletes": set, "prepares": text,
         "reversible": { "type": "Boolean" },
     });

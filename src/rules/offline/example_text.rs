@@ -15,7 +15,7 @@ impl Example {
     /// As much of the question as the format can say. [`Self::check`] tells whether that is enough for `expect`.
     #[allow(dead_code, reason = "its first caller is on the way")]
     pub fn of(name: impl Into<String>, question: &Question, expect: Verdict) -> Self {
-        let Question { agent, account, call, facts, .. } = question;
+        let Question { agent, account, account_name, production, call, facts, .. } = question;
         let targets = facts.map_or(&[][..], |facts| &facts.targets);
         let (tags, tags_of) = shared_or_each(targets, |target| Some((*target.fact.resource()?.tags).clone()));
         let (created_by, creator_of) = shared_or_each(targets, |target| Some(target.created.as_ref()?.by.clone()));
@@ -30,6 +30,8 @@ impl Example {
             params: call.params.clone(),
             agent: Some((*agent).to_owned()),
             account: Some((*account).to_owned()),
+            account_name: (*account_name).to_owned(),
+            production: *production,
             region: Some(call.region.clone()),
             tags: tags.unwrap_or_default(),
             tags_of,

@@ -78,6 +78,11 @@ pub struct Example {
     pub params: Params,
     pub agent: Option<String>,
     pub account: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account_name: String,
+    /// The account is.
+    #[serde(default)]
+    pub production: bool,
     pub region: Option<String>,
     #[serde(default)]
     pub tags: Tags,
@@ -153,7 +158,17 @@ impl Example {
         let facts = Facts { reversal: self.reversible.then_some(Reversal::WHOLE), ..self.facts(&call, account)? };
         let (agent, classes) = (self.agent.as_deref().unwrap_or("agent"), op.classes(&call.params));
         let classes = facts.inspection.as_ref().map_or(classes, |inspection| stacks::classes(inspection, classes));
-        let question = Question { agent, account, call: &call, classes, facts: Some(&facts), history: None };
+        let (account_name, production) = (self.account_name.as_str(), self.production);
+        let question = Question {
+            agent,
+            account,
+            account_name,
+            production,
+            call: &call,
+            classes,
+            facts: Some(&facts),
+            history: None,
+        };
         let history = self.history(&question)?;
         let decision = rules.decide(&Question { history: Some(&history), ..question });
 
@@ -188,6 +203,7 @@ impl Example {
                 Lookup::Failed => Fact::Failed("the example says so".to_owned()),
             };
         }
+        facts.targets.iter_mut().for_each(|target| target.production = self.production);
         facts.prepares = self.prepares;
         facts.has_creators = true;
         facts.cost =

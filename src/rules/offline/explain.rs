@@ -214,6 +214,7 @@ fn attribute(variable: &Var, names: &[&str]) -> Option<String> {
         }
         (Var::Context, ["params", path @ ..]) => format!("the parameter {}", path.join(".")),
         (Var::Context, ["cost"]) => "the estimate in dollars a month".to_owned(),
+        (Var::Context, ["accountName"]) => "the account's name".to_owned(),
         (Var::Context, ["prepares"]) => "what it prepares".to_owned(),
         (Var::Context, [verb @ ("adds" | "changes" | "deletes")]) => format!("the list of types that it {verb}"),
         (Var::Context, [name]) => format!("the {name}"),

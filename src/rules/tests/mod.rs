@@ -90,7 +90,16 @@ impl Asked {
 
     pub fn question(&self) -> Question<'_> {
         let Self { agent, call, classes, facts, history } = self;
-        Question { agent, account: ACCOUNT, call, classes: *classes, facts: facts.as_ref(), history: history.as_ref() }
+        Question {
+            agent,
+            account: ACCOUNT,
+            account_name: "",
+            production: false,
+            call,
+            classes: *classes,
+            facts: facts.as_ref(),
+            history: history.as_ref(),
+        }
     }
 
     pub fn decide(&self, rules: &RuleSet) -> Arc<Decision> {
@@ -120,6 +129,7 @@ impl Asked {
             fact,
             tier: None,
             created: None,
+            production: false,
         };
         self.facts.as_mut().unwrap().targets.push(target);
         self

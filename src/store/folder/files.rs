@@ -13,7 +13,7 @@ use crate::vault::{self, Vault};
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
 
-/// Where a running gateway listens and sends, and which of its files an agent must be kept from.
+/// Where a running gateway listens, and which of its files an agent must be kept from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Addresses {
     pub endpoint: String,
@@ -28,10 +28,8 @@ pub struct Addresses {
     pub read_only: Vec<PathBuf>,
     #[serde(default)]
     pub hidden: Vec<PathBuf>,
-    /// Its settings of these names.
-    pub upstream: Option<String>,
+    /// Its setting of that name.
     pub upstream_ca: Option<PathBuf>,
-    pub role: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,17 +1,31 @@
-//! A stop that the store does not have yet is an empty file, `stop+OPERATOR+AGENT`, which takes no block of a full disk.
+//! A stop that the store does not have yet is an empty file, which takes no block of a full disk.
+//! Its name is `stop+OPERATOR+AGENT`, or `stop+OPERATOR+=ID=NAME` for an account.
 
 use std::fs::{self, File};
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::files::{Folder, FolderError};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct UnrecordedStop {
     pub operator: String,
-    /// `None` is everyone.
-    pub agent: Option<String>,
+    pub scope: StopScope,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StopScope {
+    Everyone,
+    Agent(String),
+    /// `id` is empty if it is not known.
+    Account {
+        name: String,
+        id: String,
+    },
 }
 
 const PREFIX: &str = "stop+";
+const NOT_IN_NAMES: &AsciiSet = &CONTROLS.add(b'/').add(b'%');
 
 impl Folder {
     pub fn unrecorded_stops(&self) -> Result<Vec<UnrecordedStop>, FolderError> {
@@ -33,11 +47,42 @@ impl Folder {
 
 impl UnrecordedStop {
     fn name(&self) -> String {
-        format!("{PREFIX}{}+{}", self.operator, self.agent.as_deref().unwrap_or_default())
+        let scope = match &self.scope {
+            StopScope::Everyone => String::new(),
+            StopScope::Agent(agent) => agent.clone(),
+            StopScope::Account { name, id } => format!("={id}={}", utf8_percent_encode(name, NOT_IN_NAMES)),
+        };
+        format!("{PREFIX}{}+{scope}", self.operator)
     }
 
     fn named(name: &str) -> Option<Self> {
-        let (operator, agent) = name.strip_prefix(PREFIX)?.split_once('+')?;
-        Some(Self { operator: operator.into(), agent: Some(agent.to_owned()).filter(|agent| !agent.is_empty()) })
+        let (operator, scope) = name.strip_prefix(PREFIX)?.split_once('+')?;
+        let scope = match scope.strip_prefix('=').and_then(|account| account.split_once('=')) {
+            Some((id, name)) => {
+                StopScope::Account { name: percent_decode_str(name).decode_utf8_lossy().into(), id: id.into() }
+            }
+            None if scope.is_empty() => StopScope::Everyone,
+            None => StopScope::Agent(scope.into()),
+        };
+        Some(Self { operator: operator.into(), scope })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_stop_is_read_back_from_its_file() {
+        let place = tempfile::tempdir().unwrap();
+        let folder = Folder::at(place.path().into());
+        let account = |name: &str, id: &str| StopScope::Account { name: name.into(), id: id.into() };
+        for scope in [StopScope::Everyone, StopScope::Agent("a".into()), account("team/a+b%2F", "1"), account("x", "")]
+        {
+            let stop = UnrecordedStop { operator: "ann".into(), scope };
+            folder.keep_stop(&stop).unwrap();
+            assert!(folder.unrecorded_stops().unwrap() == [stop.clone()]);
+            folder.forget_stop(&stop);
+        }
     }
 }

@@ -47,6 +47,8 @@ pub struct Resource {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parts: Option<usize>,
     pub account: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account_name: String,
     pub region: String,
     pub differences: Vec<Setting>,
     /// Calls that succeeded, and whose effect AWS did not show yet.
@@ -121,6 +123,8 @@ pub struct Calls {
     pub kind: Option<String>,
     pub name: Option<String>,
     pub account: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account_name: String,
     pub region: String,
     pub agent: String,
     pub allowed_by: Authority,

@@ -65,6 +65,7 @@ impl<'a> Differing<'a> {
             arn: Some(subject.arn.clone()).filter(|arn| !arn.is_empty()),
             parts: None,
             account: last.account.clone(),
+            account_name: last.account_name.clone(),
             region: last.region.clone(),
             differences: Vec::new(),
             asked: Vec::new(),

@@ -216,8 +216,8 @@ fn single(origin: Origin, subject: Option<(String, String)>) -> Tally {
 
 fn calls(Tally { origin, subject, count, last, .. }: Tally) -> Calls {
     let ((kind, name), allowed_by) = (subject.unzip(), Authority::from(&origin.allowed));
-    let Origin { action, sent: first, agent, account, region, operation, .. } = origin;
-    Calls { operation, count, kind, name, account, region, agent, allowed_by, action, first, last }
+    let Origin { action, sent: first, agent, account, account_name, region, operation, .. } = origin;
+    Calls { operation, count, kind, name, account, account_name, region, agent, allowed_by, action, first, last }
 }
 
 /// Those that differ only in their times become one.

@@ -83,15 +83,18 @@ async fn expired_keys_and_agent_keys_never_sign() {
     let upstream = server.upstream().await;
     let blame = Some(Unavailable::Credentials("they have expired"));
     assert_eq!(upstream.identity("a").await.err(), blame);
-    assert_eq!(prepare(&upstream, &Identity::of_session(expired, ROLE).unwrap(), &list_queues()).await.err(), blame);
-    assert!(Identity::of_session(keys("CSGNAGENT"), ROLE).is_err());
+    assert_eq!(
+        prepare(&upstream, &Identity::of_session(&upstream, expired, ROLE).unwrap(), &list_queues()).await.err(),
+        blame
+    );
+    assert!(Identity::of_session(&upstream, keys("CSGNAGENT"), ROLE).is_err());
     assert!(server.all().is_empty());
 }
 
 #[tokio::test]
 async fn each_agent_has_its_own_session_which_is_renewed_while_it_is_held() {
     let mut server = Server::fixed().await;
-    server.settings.role = Some(ROLE.into());
+    server.settings.account.role = Some(ROLE.into());
     server.settings.keys = Some(Keys { token: None, ..keys("AKIAGATEWAY") });
     let upstream = server.upstream().await;
     server.says_caller_is("arn:aws:iam::444455556666:user/operator");

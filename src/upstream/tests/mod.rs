@@ -98,11 +98,10 @@ impl Server {
         });
         let settings = Settings {
             lookup_share: None,
-            url: url.clone().filter(|_| !is_proxy),
+            account: Account { upstream: url.clone().filter(|_| !is_proxy), ..Account::default() },
             proxy: url,
             ca_bundle: Some(tls::ca_path(authority.path())),
             keys: Some(keys("AKIAGATEWAY")),
-            role: None,
             clock,
             limits: <_>::default(),
         };
@@ -183,12 +182,16 @@ impl Seen {
     }
 }
 
+fn at(url: &str) -> Account {
+    Account { upstream: Some(url.into()), ..Account::default() }
+}
+
 fn keys(id: &str) -> Keys {
     Keys { id: id.into(), secret: SECRET.into(), token: Some("token".into()), expires: None }
 }
 
-fn identity() -> Identity {
-    Identity::of_session(keys("ASIASESSION"), ROLE).unwrap()
+fn identity(upstream: &Upstream) -> Identity {
+    Identity::of_session(upstream, keys("ASIASESSION"), ROLE).unwrap()
 }
 
 fn call(id: &str, region: &str, params: Value) -> Call {
@@ -213,6 +216,6 @@ async fn send(upstream: &Upstream, call: &Call, upload: Option<Upload>) -> Resul
             .into_iter()
             .collect();
     }
-    let (head, body) = upstream.send(released(&identity(), call, outgoing, upload)).await?.into_parts();
+    let (head, body) = super::send(released(&identity(upstream), call, outgoing, upload)).await?.into_parts();
     Ok(Response::from_parts(head, body.collect().await.unwrap().to_bytes()))
 }

@@ -39,13 +39,14 @@ async fn a_call_goes_where_the_endpoint_rules_say_and_is_signed_for_there() {
             send(&server.upstream().await, &call, None).await.unwrap();
             let seen = server.next().await;
             seen.assert_signed("ASIASESSION", "us-east-1", service);
-            match &server.settings.url {
+            match &server.settings.account.upstream {
                 Some(url) => assert_eq!(format!("http://{}", seen.url()), format!("{url}{fixed_path}")),
                 None => assert_eq!(seen.url(), format!("{host}{path}")),
             }
         }
     }
-    let nowhere = prepare(&aws.upstream().await, &identity(), &call("sqs:ListQueues", "s3", json!({}))).await;
+    let upstream = aws.upstream().await;
+    let nowhere = prepare(&upstream, &identity(&upstream), &call("sqs:ListQueues", "s3", json!({}))).await;
     assert!(nowhere.err().unwrap().is_agents_fault());
 }
 
@@ -84,7 +85,7 @@ async fn an_endpoint_is_discovered_once_and_only_at_aws() {
     let upstream = server.upstream().await;
     let list = call("timestream-query:ListScheduledQueries", "us-east-1", json!({}));
     server.answers(200, &[], endpoints("example.test"));
-    assert!(prepare(&upstream, &identity(), &list).await.is_err());
+    assert!(prepare(&upstream, &identity(&upstream), &list).await.is_err());
     server.answers(200, &[], endpoints("query-cell2.timestream.us-east-1.amazonaws.com"));
     send(&upstream, &list, None).await.unwrap();
     send(&upstream, &list, None).await.unwrap();
@@ -97,7 +98,8 @@ async fn an_endpoint_is_discovered_once_and_only_at_aws() {
 async fn a_lookup_reads_follows_a_bucket_home_and_never_changes() {
     let mut server = Server::aws().await;
     let upstream = server.upstream().await;
-    let look_up = async |call: Call| upstream.look_up(&identity(), None, call.op, &call.region, call.params).await;
+    let look_up =
+        async |call: Call| upstream.look_up(&identity(&upstream), None, call.op, &call.region, call.params).await;
     let tagging = || call("s3:GetBucketTagging", "us-east-1", json!({"Bucket": "bucket"}));
 
     server.answers(301, &[("x-amz-bucket-region", "eu-west-1")], "");
@@ -127,9 +129,12 @@ async fn bad_settings_stop_the_start() {
     let good = Server::fixed().await.settings;
     let good = Settings { ca_bundle: None, ..good };
     for (settings, words) in [
-        (Settings { url: Some("localhost:4566".into()), ..good.clone() }, "upstream must"),
-        (Settings { url: Some("http://user@localhost".into()), ..good.clone() }, "upstream must"),
-        (Settings { role: Some("gateway".into()), ..good.clone() }, "role must"),
+        (Settings { account: at("localhost:4566"), ..good.clone() }, "upstream must"),
+        (Settings { account: at("http://user@localhost"), ..good.clone() }, "upstream must"),
+        (
+            Settings { account: Account { role: Some("gateway".into()), ..Account::default() }, ..good.clone() },
+            "role must",
+        ),
         (Settings { ca_bundle: Some("Cargo.toml".into()), ..good.clone() }, "Cargo.toml"),
         (Settings { keys: Some(keys("CSGNAGENT")), ..good.clone() }, "agent's"),
     ] {
@@ -144,7 +149,7 @@ async fn the_gateways_own_lookups_take_no_dot_segment_to_a_server_that_is_not_aw
     let upstream = server.upstream().await;
     let Call { op, region, params, .. } =
         call("s3:HeadObject", "us-east-1", json!({"Bucket": "bucket", "Key": "a/../b"}));
-    let error = upstream.look_up(&identity(), None, op, &region, params).await.unwrap_err();
+    let error = upstream.look_up(&identity(&upstream), None, op, &region, params).await.unwrap_err();
     assert!(error.to_string().contains("may shorten"), "{error}");
     assert!(server.all().is_empty());
 }

@@ -51,7 +51,7 @@ async fn a_refused_connection_or_an_untrusted_certificate_is_unsent() {
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let (mut server, stranger) = (Server::aws().await, Server::aws().await);
     for settings in [
-        Settings { url: Some(format!("http://{}", closed.local_addr().unwrap())), ..server.settings.clone() },
+        Settings { account: at(&format!("http://{}", closed.local_addr().unwrap())), ..server.settings.clone() },
         Settings { ca_bundle: stranger.settings.ca_bundle.clone(), ..server.settings.clone() },
     ] {
         let upstream = Upstream::new(settings).await.unwrap();
@@ -152,7 +152,7 @@ async fn a_buffered_body_gets_back_the_checksum_that_was_its_trailer() {
     outgoing.headers.clear();
     outgoing.headers.insert("x-amz-sdk-checksum-algorithm", "CRC32".parse().unwrap());
     outgoing.body = "content".into();
-    upstream.send(released(&identity(), &call, outgoing, None)).await.unwrap();
+    crate::upstream::send(released(&identity(&upstream), &call, outgoing, None)).await.unwrap();
     assert_eq!(server.next().await.header("x-amz-checksum-crc32"), fixtures::crc32(b"content"));
 }
 

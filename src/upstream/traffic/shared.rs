@@ -22,6 +22,7 @@ const REGION_LIFETIME: Duration = Duration::from_secs(5);
 
 /// The account, the region and the quota's name.
 type QuotaKey = (String, String, &'static str);
+type SaidRegion = (Option<String>, Instant);
 type SharedResult = OnceCell<ReadResult>;
 
 pub struct Traffic {
@@ -30,8 +31,8 @@ pub struct Traffic {
     unsent: Mutex<LruCache<(LookupKey, Lane), Weak<SharedResult>>>,
     /// When a principal was last denied an operation.
     denials: Mutex<LruCache<(String, Op), Instant>>,
-    /// What S3 last said of a bucket's region, and when.
-    regions: Mutex<LruCache<String, (Option<String>, Instant)>>,
+    /// By account and bucket: what S3 last said of its region, and when.
+    regions: Mutex<LruCache<[String; 2], SaidRegion>>,
 }
 
 impl Traffic {
@@ -65,12 +66,13 @@ impl Traffic {
         self.unsent.lock().pop(&(key, lane));
     }
 
-    pub fn note_bucket_region(&self, bucket: &str, region: Option<String>) {
-        self.regions.lock().put(bucket.to_owned(), (region, Instant::now()));
+    pub fn note_bucket_region(&self, account: &str, bucket: &str, region: Option<String>) {
+        self.regions.lock().put([account, bucket].map(str::to_owned), (region, Instant::now()));
     }
 
-    pub fn bucket_region(&self, bucket: &str) -> Option<Option<String>> {
-        self.regions.lock().get(bucket).filter(|(_, at)| at.elapsed() < REGION_LIFETIME).map(|(it, _)| it.clone())
+    pub fn bucket_region(&self, account: &str, bucket: &str) -> Option<Option<String>> {
+        let key = [account, bucket].map(str::to_owned);
+        self.regions.lock().get(&key).filter(|(_, at)| at.elapsed() < REGION_LIFETIME).map(|(it, _)| it.clone())
     }
 
     pub fn note_denial(&self, principal: &str, op: Op) {

@@ -1,9 +1,10 @@
-// The list of changes: its filters go into the address, and its Markdown to the clipboard.
+// A list's filters go into the address, and the Markdown of the changes to the clipboard.
 
 import { one, toast } from "./page.js";
 
 function filter(form) {
-  location.hash = `#/changes?${new URLSearchParams([...new FormData(form)].filter(([, value]) => value !== ""))}`;
+  const view = location.hash.split("?")[0] || "#/queue";
+  location.hash = `${view}?${new URLSearchParams([...new FormData(form)].filter(([, value]) => value !== ""))}`;
 }
 
 document.addEventListener("submit", ({ target }) => target.matches("#filters") && filter(target));

@@ -67,6 +67,8 @@ pub fn plan_case(
         agent: agent.to_owned(),
         operation: operation.into(),
         account: identity.account().to_owned(),
+        account_name: shared.accounts.name_of(identity).to_owned(),
+        production: shared.accounts.is_production(identity.account()),
         principal: identity.principal().to_owned(),
         region: region.to_owned(),
         classes,

@@ -99,7 +99,7 @@ async fn propose(
         ((proposal.agent(), &proposal.identity, &*proposal.call.region), why.into_iter().chain(remarks(&plan)));
     let case = plan_case(shared, action::PLAN, whose, classes, &params.collect(), facts, decision);
     // A plan that has been used is not the hold that its twin should join.
-    let ids = Vec::from_iter(approved.iter().map(|plan| plan.id));
+    let ids = Vec::from_iter(approved.iter().filter(|plan| plan.account == case.account).map(|plan| plan.id));
     let fingerprint = fingerprints.of_plan(proposal, &serde_json::to_vec(&(&plan, ids)).unwrap_or_default());
     let is_named =
         |target: &Target, id: &str| target.role == Role::Subject && [&*target.name, &*target.arn].contains(&id);
@@ -108,7 +108,7 @@ async fn propose(
     let submission =
         Submission { secrets: Some(sealed), ..Submission::new(fingerprint, proposal.caller.key.id.clone(), case) };
     let own = shared.clone();
-    let (_ticket, commit) = shared.gate.pass(proposal.agent(), || {
+    let (_ticket, commit) = shared.gate.pass(proposal.party(), || {
         shared.store.transact(move |tx| action::submit_plan(tx, &own.actions, submission))
     })?;
     match commit.await? {

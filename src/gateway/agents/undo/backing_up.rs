@@ -11,6 +11,7 @@ use super::signer::Signer;
 use crate::action::aws_backup::{AwsBackup, BackupProgress, BackupRef};
 use crate::action::backing_up::{self, LONGEST};
 use crate::action::plan::Claim;
+use crate::action::stop::Party;
 use crate::action::{self, Action, ActionId, Note, settle};
 use crate::gateway::agents::pipeline::Agents;
 use crate::plans::Plan;
@@ -85,9 +86,10 @@ impl Watch<'_> {
         id: &mut Option<String>,
     ) -> Result<BackupProgress, String> {
         let shared = &self.agents.shared;
-        let mut signer = match Signer::named(self.agents, &action::as_caller(&backup.by), &action.key).await {
-            Ok(signer) if signer.identity.account() == action.case.account => signer,
-            Ok(_) => return Err(format!("the agent's session in the account {} has ended", action.case.account)),
+        let operator = action::as_caller(&backup.by);
+        let party = Party { agent: &operator, ..action.case.party() };
+        let mut signer = match Signer::or_reason(self.agents, party, &action.key).await {
+            Ok(signer) => signer,
             Err(why) => return self.bear(Hitch::Unread, why),
         };
         let plans = match shared.plans.of(&action.case.agent, shared.clock.now()) {
@@ -95,7 +97,7 @@ impl Watch<'_> {
             Err(error) => return self.bear(Hitch::Unread, error.to_string()),
         };
         signer.hidden = Some(Plan::hiding(plans.iter().flat_map(|it| &it.plan.sensitive)).into());
-        let (taking, reader) = (Taking { offer: &backup.offer, name: &backup.name }, signer.reader(shared));
+        let (taking, reader) = (Taking { offer: &backup.offer, name: &backup.name }, signer.reader());
         if backup.sent.is_none() {
             let call = match taking.call(&reader).await {
                 Ok(Some(call)) => call,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::sealed::SealedUndo;
 use super::signer::Signer;
 use crate::action::changes::Origin;
+use crate::action::stop::Party;
 use crate::action::undo::StepResult;
 use crate::action::{self, ActionId, Case, Next, Submission, changes};
 use crate::catalog::{Classes, LOOKUPS};
@@ -49,11 +50,25 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
     let Some(newest) = selected().next_back() else { return Ok(UndoProposed::Nothing(remarks)) };
 
     let (share, mut signers) = (agents.admission.share_of(&name), HashMap::new());
-    for key in BTreeSet::from_iter(selected().map(|it| &*it.key)) {
-        signers.insert(key, Signer::new(shared, share.clone(), &name, key).await?);
+    // An undo stays in the account of its latest change.
+    let party = Party { agent: &name, account: &newest.account, account_name: &newest.account_name };
+    let mut obstacles = HashMap::new();
+    for Origin { key, account, account_name, .. } in selected() {
+        if *account != newest.account {
+            let other = if account_name.is_empty() { account } else { account_name };
+            obstacles.insert(
+                &**key,
+                format!("it is in the account {other}, which needs an undo of its own: add --account {other}"),
+            );
+        } else if !signers.contains_key(&**key) && !obstacles.contains_key(&**key) {
+            match Signer::or_reason(agents, party, key).await {
+                Ok(signer) => drop(signers.insert(&**key, signer)),
+                Err(why) => drop(obstacles.insert(&**key, why)),
+            }
+        }
     }
     let mut kept = Kept::new(&share);
-    let mut steps = read_steps(agents, &recorded, &signers, &kept).await;
+    let mut steps = read_steps(judge, &recorded, (&signers, &obstacles), &kept).await;
     // What looks gone, put back or changed by another may only be too new for AWS to show.
     let shown_by =
         |it: &Origin| LOOKUPS.lag(it.operation.split(':').next().unwrap_or_default()).saturating_sub(age(shared, it));
@@ -61,7 +76,7 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
     if !lag.is_zero() && steps.iter().any(|step| step.calls().is_empty()) {
         tokio::time::sleep(lag).await;
         kept = Kept::new(&share);
-        steps = read_steps(agents, &recorded, &signers, &kept).await;
+        steps = read_steps(judge, &recorded, (&signers, &obstacles), &kept).await;
     }
     let (needless, mut steps): (Vec<_>, Vec<_>) = steps.into_iter().partition(Step::is_needless);
     remarks.extend(cut_left_out(&mut steps));
@@ -130,23 +145,17 @@ fn cut_left_out(steps: &mut Vec<Step>) -> Vec<String> {
     more.map(|(kind, count)| format!("Also left out: {} more of the type {kind}.", count - MAX_LEFT_OUT)).collect()
 }
 
-/// An undo stays in the account of its latest change.
-async fn read_steps(agents: &Agents, recorded: &[Recorded], signers: &HashMap<&str, Signer>, kept: &Kept) -> Vec<Step> {
-    let selected = || recorded.iter().filter(|it| it.is_selected).map(|it| &it.record.origin);
-    let home = selected().next_back().map(|it| &it.account);
-    let readers = selected().filter_map(|Origin { key, account, principal, .. }| {
-        let signer = signers.get(&**key)?;
-        let reader = match account == signer.identity.account() {
-            false => Err(format!("it was made in the account {account}, in a session of {principal} that has ended")),
-            true if Some(account) != home => {
-                Err(format!("it is in the account {account}, which needs an undo of its own"))
-            }
-            true => Ok(signer.reader(&agents.shared).keeping(Some(kept))),
-        };
-        Some((&**key, reader))
-    });
-    let (readers, plan) = (HashMap::from_iter(readers), &Plan::hiding(undo::sensitive(recorded)).with_data_hidden());
-    undo::plan(recorded, &readers, &Sensitive { judge: &agents.judge, plan, later: Vec::new() }).await
+/// Both maps are by the agent key that made a change. One that is in both has been used in two accounts.
+async fn read_steps(
+    judge: &Judge,
+    recorded: &[Recorded],
+    (signers, obstacles): (&HashMap<&str, Signer>, &HashMap<&str, String>),
+    kept: &Kept,
+) -> Vec<Step> {
+    let readers = signers.iter().map(|(key, signer)| (*key, Ok(signer.reader().keeping(Some(kept)))));
+    let readers = HashMap::from_iter(readers.chain(obstacles.iter().map(|(key, why)| (*key, Err(why.clone())))));
+    let plan = &Plan::hiding(undo::sensitive(recorded)).with_data_hidden();
+    undo::plan(recorded, &readers, &Sensitive { judge, plan, later: Vec::new() }).await
 }
 
 fn age(shared: &Shared, origin: &Origin) -> Duration {

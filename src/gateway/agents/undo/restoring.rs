@@ -85,6 +85,6 @@ impl Restoring<'_> {
     }
 
     async fn occupant(&self) -> Result<Option<Seen>, String> {
-        self.recovery.occupant(&self.undo.signer(self.step).await?.reader(&self.undo.agents.shared)).await
+        self.recovery.occupant(&self.undo.signer(self.step).await?.reader()).await
     }
 }

@@ -111,7 +111,7 @@ impl Undoer {
         let Some((action, sealed)) = stored else { return Ok(()) };
         let SealedUndo { steps, sensitive, .. } = shared.vault.open(&action.fingerprint, &sealed)?;
         let hidden = Arc::new(Plan::hiding(sensitive.iter()).with_data_hidden());
-        let undo = Running { agents: &self.agents, id, hidden, name: action.case.agent.clone() };
+        let undo = Running { agents: &self.agents, id, hidden, party: action.case.party() };
         let mut run = Run { undo, is_any_going: false };
         let (mut first_call, mut needed) = (0, Needed::default());
         for (at, (step, demands)) in steps.iter().enumerate() {
@@ -272,7 +272,7 @@ impl Run<'_> {
     }
 
     async fn standing(&self, signer: &Signer, step: &Step) -> Result<Standing, String> {
-        let standing = step.standing(&signer.reader(&self.undo.agents.shared), &self.undo.masks()).await;
+        let standing = step.standing(&signer.reader(), &self.undo.masks()).await;
         standing.map_err(|why| format!("it cannot be read: {why}"))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::sender::Pauses;
 use super::signer::Signer;
+use crate::action::stop::Party;
 use crate::action::{ActionId, plan};
 use crate::gateway::agents::pipeline::Agents;
 use crate::gateway::agents::plans::Sensitive;
@@ -14,7 +15,7 @@ pub struct Running<'a> {
     pub agents: &'a Arc<Agents>,
     pub id: ActionId,
     /// The operator, as an action names them.
-    pub name: String,
+    pub party: Party<'a>,
     /// It has the values that stay masked.
     pub hidden: Arc<Plan>,
 }
@@ -22,7 +23,7 @@ pub struct Running<'a> {
 impl Running<'_> {
     /// Ask anew after a long wait, which credentials may not outlast.
     pub async fn signer(&self, step: &Step) -> Result<Signer, String> {
-        let mut signer = Signer::named(self.agents, &self.name, &step.key).await?;
+        let mut signer = Signer::or_reason(self.agents, self.party, &step.key).await?;
         signer.hidden = Some(self.hidden.clone());
         Ok(signer)
     }
@@ -33,7 +34,7 @@ impl Running<'_> {
 
     /// The undo must not expire meanwhile.
     pub async fn wait(&self, pauses: &mut Pauses) -> Result<(), String> {
-        let (shared, id, name) = (self.agents.shared.clone(), self.id, self.name.clone());
+        let (shared, id, name) = (self.agents.shared.clone(), self.id, self.party.agent.to_owned());
         let renewed = self.agents.shared.store.transact(move |tx| plan::renew(tx, &shared.actions, &name, id));
         renewed.await.map_err(|error| error.to_string())?;
         pauses.wait().await;

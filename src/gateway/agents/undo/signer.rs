@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::action::stop::Party;
 use crate::gateway::agents::admission::Admitted;
 use crate::gateway::agents::pipeline::Agents;
 use crate::gateway::agents::proposal::Proposal;
 use crate::gateway::agents::refusal::Refusal;
-use crate::gateway::shared::{Caller, Shared};
+use crate::gateway::shared::Caller;
 use crate::plans::Plan;
 use crate::shares::Share;
 use crate::upstream::{Identity, UpstreamReader};
@@ -22,25 +23,27 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// `name` is the operator's, as an action has it. If the agent `key` stands for a session that still lasts, that
-    /// signs, since the gateway's own role may not be able to undo what it did.
-    pub async fn new(shared: &Shared, share: Arc<Share>, name: &str, key: &str) -> Result<Self, Refusal> {
-        let session = shared
-            .callers
-            .holder_of(key)?
-            .filter(|it| it.key.stands_for.is_some() && !it.key.has_expired(shared.clock.now()));
-        let caller = Arc::new(Caller::for_operator(name, session.as_deref(), shared.clock.now()));
-        Ok(Self { identity: shared.callers.identity(&caller).await?, caller, share, hidden: None })
+    /// The party is the operator, as an action names one, in the account of the calls. If the agent `key` stands for a
+    /// session there that still lasts, that signs, since the gateway's own role may not be able to undo what it did.
+    pub async fn new(agents: &Agents, party: Party<'_>, key: &str) -> Result<Self, Refusal> {
+        let (shared, Party { agent: name, account, account_name }) = (&agents.shared, party);
+        let is_session = |it: &Arc<Caller>| it.key.stands_for.is_some() && !it.key.has_expired(shared.clock.now());
+        let session = shared.callers.holder_of(key)?.filter(is_session).filter(|it| it.party().account == account);
+        let (key, identity) = match session {
+            Some(session) => (key, shared.callers.identity(&session).await?),
+            None => ("", shared.accounts.identity_in(name, account, account_name).await?),
+        };
+        let caller = Arc::new(Caller::for_operator(name, key, identity.clone(), shared.clock.now()));
+        Ok(Self { identity, caller, share: agents.admission.share_of(name), hidden: None })
     }
 
-    /// In the operator's own share. The error says why there is none.
-    pub async fn named(agents: &Agents, name: &str, key: &str) -> Result<Self, String> {
-        let signer = Self::new(&agents.shared, agents.admission.share_of(name), name, key).await;
-        signer.map_err(|refusal| refusal.explain().1)
+    /// The error says why there is none.
+    pub async fn or_reason(agents: &Agents, party: Party<'_>, key: &str) -> Result<Self, String> {
+        Self::new(agents, party, key).await.map_err(|refusal| refusal.explain().1)
     }
 
-    pub fn reader<'a>(&'a self, shared: &'a Shared) -> UpstreamReader<'a> {
-        UpstreamReader::new(&shared.upstream, &self.identity, Some(&self.share)).for_facts(&self.caller.key.agent)
+    pub fn reader(&self) -> UpstreamReader<'_> {
+        UpstreamReader::new(&self.identity, Some(&self.share)).for_facts(&self.caller.key.agent)
     }
 
     /// With the tokens that an SDK would make up.
