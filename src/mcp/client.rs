@@ -74,6 +74,10 @@ impl Client {
         Self { key_id, secret: Secret::new(secret), token, ..self }
     }
 
+    pub fn key_id(&self) -> &str {
+        &self.key_id
+    }
+
     pub fn prepare(&self, op: Op, mut params: Params, region: Option<String>, body: Option<String>) -> Result<Request> {
         let invocation = hex::encode(vault::random::<18>()?);
         for member in op.input().iter().filter(|member| member.idempotency_token) {

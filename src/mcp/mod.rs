@@ -9,6 +9,7 @@ mod settings;
 use std::fs::File;
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -31,11 +32,11 @@ use crate::action::ActionId;
 use crate::wire::Params;
 
 struct Server {
-    client: Client,
+    client: Arc<Client>,
     manual: Manual,
     /// The calls to repeat, by their holds.
-    held: Mutex<LruCache<ActionId, Request>>,
-    plans: Mutex<LruCache<ActionId, ()>>,
+    held: Mutex<LruCache<ActionId, (Arc<Client>, Request)>>,
+    plans: Mutex<LruCache<ActionId, Arc<Client>>>,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +54,7 @@ enum Use {
         params: Params,
         region: Option<String>,
         body: Option<String>,
+        profile: Option<String>,
     },
     DescribeOperation {
         name: Option<String>,
@@ -62,6 +64,7 @@ enum Use {
         file: Option<PathBuf>,
         folder: Option<PathBuf>,
         why: Option<String>,
+        profile: Option<String>,
     },
     WaitForHold {
         id: ActionId,
@@ -79,7 +82,7 @@ const BETWEEN_REPEATS: Duration = Duration::from_secs(2);
 pub async fn serve() -> Result<()> {
     let manual = toml::from_str(include_str!("tools.toml"))?;
     let (held, plans) = (LruCache::new(HOLDS_KEPT).into(), LruCache::new(HOLDS_KEPT).into());
-    let server = Server { client: Client::from_environment().await?, manual, held, plans };
+    let server = Server { client: Client::from_environment().await?.into(), manual, held, plans };
     server.serve(rmcp::transport::stdio()).await?.waiting().await?;
     Ok(())
 }
@@ -90,32 +93,48 @@ impl Server {
             json!({ "name": tool.name, "arguments": tool.arguments.unwrap_or_default() }),
         )? {
             Use::DescribeOperation { name } => return Ok(result(true, describe::describe(name.as_deref())?)),
-            Use::CallAws { operation, params, region, body } => {
-                let request = self.client.prepare(describe::operation(&operation)?, params, region, body)?;
-                self.send(&request, IfHeld::Answer).await?
+            Use::CallAws { operation, params, region, body, profile } => {
+                let client = self.client(profile).await?;
+                let request = client.prepare(describe::operation(&operation)?, params, region, body)?;
+                self.send(&(client, request), IfHeld::Answer).await?
             }
-            Use::Propose { calls, file, folder, why } => {
+            Use::Propose { calls, file, folder, why, profile } => {
                 let text = match (calls, &file) {
                     (Some(calls), None) => serde_json::to_string(&calls)?,
                     (None, Some(file)) => propose::read(File::open(file).context("the file cannot be read")?)?,
                     _ => bail!("give either `calls` or `file`"),
                 };
                 let folder = folder.or_else(|| Some(file?.parent()?.to_owned())).unwrap_or_default();
-                return Ok(self.told(propose::propose(&self.client, &text, &folder, why).await?));
+                return Ok(self.told(propose::propose(&self.client(profile).await?, &text, &folder, why).await?));
             }
-            Use::WaitForHold { id } if self.plans.lock().contains(&id) => {
-                return Ok(self.told(propose::wait(&self.client, id).await?));
+            Use::WaitForHold { id } => {
+                let of_plan = self.plans.lock().get(&id).cloned();
+                match of_plan {
+                    Some(client) => return Ok(self.told(vec![(client.clone(), propose::wait(&client, id).await?)])),
+                    None => self.wait(id).await?,
+                }
             }
-            Use::WaitForHold { id } => self.wait(id).await?,
         };
         Ok(result(reply.results.is_ok(), present::reply(&reply)))
     }
 
-    fn told(&self, standing: Standing) -> CallToolResult {
-        if let Standing::Held(id) = standing {
-            self.plans.lock().put(id, ());
+    async fn client(&self, profile: Option<String>) -> Result<Arc<Client>> {
+        match profile {
+            Some(profile) => Ok(Client::new(Settings::load(Some(&profile)).await?)?.into()),
+            None => Ok(self.client.clone()),
         }
-        result(!matches!(standing, Standing::Held(_)), present::standing(&standing))
+    }
+
+    /// A line for each plan, those that are held first.
+    fn told(&self, mut plans: Vec<(Arc<Client>, Standing)>) -> CallToolResult {
+        plans.sort_by_key(|(_, standing)| !matches!(standing, Standing::Held(_)));
+        for (client, standing) in &plans {
+            if let Standing::Held(id) = standing {
+                self.plans.lock().put(*id, client.clone());
+            }
+        }
+        let lines = Vec::from_iter(plans.iter().map(|(_, standing)| present::standing(standing)));
+        result(!matches!(plans.first(), Some((_, Standing::Held(_)))), lines.join("\n"))
     }
 
     async fn wait(&self, id: ActionId) -> Result<Reply> {
@@ -134,10 +153,10 @@ impl Server {
         }
     }
 
-    async fn send(&self, request: &Request, if_held: IfHeld) -> Result<Reply> {
-        let reply = self.client.send(request, if_held).await?;
+    async fn send(&self, call @ (client, request): &(Arc<Client>, Request), if_held: IfHeld) -> Result<Reply> {
+        let reply = client.send(request, if_held).await?;
         match (reply.hold(), reply.action) {
-            (Some(id), _) => drop(self.held.lock().put(id, request.clone())),
+            (Some(id), _) => drop(self.held.lock().put(id, call.clone())),
             // A wait for a hold that has been used would make the call a second time.
             (None, Some(id)) if reply.own_code() != Some("CountersignUnavailable") => drop(self.held.lock().pop(&id)),
             _ => {}

@@ -1,12 +1,15 @@
 //! Proposing a plan, from the agent's side.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use super::client::{Client, IfHeld};
+use super::settings::Settings;
 use crate::action::{ActionId, PLAN};
 use crate::catalog;
 use crate::plans::{self, Backend, LocalFile, MAX_FILE_MIB, Surroundings};
@@ -40,18 +43,52 @@ pub fn read(source: impl Read) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// Proposes one plan for each key that the plan's providers and backend use, since no approval is for two accounts.
 /// `folder` is Terraform's working folder.
-pub async fn propose(client: &Client, text: &str, folder: &Path, why: Option<String>) -> Result<Standing> {
+pub async fn propose(
+    default: &Arc<Client>,
+    text: &str,
+    folder: &Path,
+    why: Option<String>,
+) -> Result<Vec<(Arc<Client>, Standing)>> {
     let file = plans::slim(text).context("the plan cannot be read")?;
     // Its quotes are escaped on the way.
     let size = file.len() + file.matches(['"', '\\']).count();
     ensure!(size < MAX_FILE_MIB << 20, "what the plan changes takes more than the limit of {MAX_FILE_MIB} MiB");
     let files =
         plans::local_files(&file).into_iter().filter_map(|path| Some((path.clone(), hash(&folder.join(path))?)));
-    let surroundings = serde_json::to_string(&Surroundings { files: files.collect(), backend: backend(folder) })?;
-    let params = [("File", Some(file)), ("Surroundings", Some(surroundings)), ("Why", why)];
-    ask(client, PLAN, params.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into()))).collect())
-        .await
+    let (mut surroundings, backend) =
+        (Surroundings { files: files.collect(), ..Surroundings::default() }, backend(folder));
+    let mut profiles = plans::profiles(&file);
+    profiles.extend(backend.iter().filter(|_| !profiles.is_empty()).map(|it| it.profile.clone()).collect::<Vec<_>>());
+    let mut standings = Vec::new();
+    for (client, own) in by_key(default, &profiles).await? {
+        surroundings.elsewhere = &profiles - &own;
+        surroundings.backend = backend.clone().filter(|it| !surroundings.elsewhere.contains(&it.profile));
+        let params = [
+            ("File", Some(file.clone())),
+            ("Surroundings", Some(serde_json::to_string(&surroundings)?)),
+            ("Why", why.clone()),
+        ];
+        let params = params.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into())));
+        standings.push((client.clone(), ask(&client, PLAN, params.collect()).await?));
+    }
+    Ok(standings)
+}
+
+/// A client for each key, with the profiles that have it. One that has no agent's key goes with the default.
+async fn by_key(default: &Arc<Client>, profiles: &BTreeSet<String>) -> Result<Vec<(Arc<Client>, BTreeSet<String>)>> {
+    let mut groups = vec![(default.clone(), BTreeSet::new())];
+    for profile in profiles {
+        let settings = Settings::load(Some(profile)).await.ok().filter(|_| !profile.is_empty());
+        let client = settings.map_or(Ok(default.clone()), |it| Client::new(it).map(Arc::new))?;
+        match groups.iter_mut().find(|(known, _)| known.key_id() == client.key_id()) {
+            Some((_, own)) => drop(own.insert(profile.clone())),
+            None => groups.push((client, [profile.clone()].into())),
+        }
+    }
+    groups.retain(|(_, own)| !own.is_empty() || profiles.is_empty());
+    Ok(groups)
 }
 
 /// Returns once the plan is decided, or after some 20 s.

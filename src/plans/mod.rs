@@ -21,4 +21,4 @@ pub use file::{MAX_FILE_MIB, read, slim};
 pub use learnt::{Learnt, defaults_among};
 pub use matching::{Matcher, Mismatch, is_within};
 pub use plan::{Plan, PlanError, PlannedCall, Step};
-pub use terraform::{Backend, LocalFile, Surroundings, local_files};
+pub use terraform::{Backend, LocalFile, Surroundings, local_files, profiles};

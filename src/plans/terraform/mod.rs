@@ -20,6 +20,7 @@ mod values;
 mod work;
 
 pub use file::{File, local_files};
+pub use provider::profiles;
 pub use reader::read;
 pub use surroundings::{Backend, LocalFile, Surroundings};
 #[cfg(test)]

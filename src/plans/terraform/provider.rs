@@ -1,6 +1,9 @@
 //! The settings of a resource's provider, as far as a plan gives them.
 
-use super::file::{File, Provider};
+use std::collections::BTreeSet;
+
+use super::file::{Configuration, DATA, File, Provider, Resource};
+use super::references::References;
 use crate::catalog::{Arn, partition};
 use crate::value::Value;
 
@@ -12,6 +15,24 @@ pub enum Setting<'a> {
     Unresolved,
 }
 
+/// Gives the profile of a resource's provider, which is empty if the plan names none.
+pub fn profile_of<'a>(file: &'a File, configuration: &'a Configuration) -> impl Fn(&Resource) -> &'a str {
+    let references = References::new(file, &configuration.root_module, |_| None);
+    move |resource| {
+        let block = references.block(resource);
+        let provider = block.and_then(|it| configuration.provider_config.get(&it.provider_config_key));
+        Setting::profile(file, provider).text().unwrap_or_default()
+    }
+}
+
+/// The profiles that a plan's changes are made with. A text that is no Terraform plan has none.
+pub fn profiles(text: &str) -> BTreeSet<String> {
+    let file: File = serde_json::from_str(text).unwrap_or_default();
+    let Some(configuration) = &file.configuration else { return BTreeSet::new() };
+    let changes = |it: &&Resource| it.mode != DATA && it.is_of_aws() && it.change.actions != ["no-op"];
+    file.resource_changes.iter().filter(changes).map(profile_of(&file, configuration)).map(str::to_owned).collect()
+}
+
 impl<'a> Setting<'a> {
     pub fn role(file: &'a File, provider: Option<&'a Provider>) -> Self {
         let block = provider.and_then(|it| it.expressions.get("assume_role"));
@@ -21,6 +42,11 @@ impl<'a> Setting<'a> {
 
     pub fn region(file: &'a File, provider: Option<&'a Provider>) -> Self {
         Self::of(file, provider.and_then(|it| it.expressions.get("region")), |text| partition(text).is_some())
+    }
+
+    /// A name that the agent's config lacks is taken for none, so a variable's value need not be known to be whole.
+    pub fn profile(file: &'a File, provider: Option<&'a Provider>) -> Self {
+        Self::of(file, provider.and_then(|it| it.expressions.get("profile")), |_| true)
     }
 
     pub fn text(self) -> Option<&'a str> {

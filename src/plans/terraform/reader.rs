@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::attributes::{Attribute, add_sensitive};
 use super::file::{Configuration, DATA, File, Resource, StateModule};
 use super::members::Subject;
-use super::provider::Setting;
+use super::provider::{self, Setting};
 use super::references::References;
 use super::settling::settle;
 use super::steps::{self, Calls};
@@ -21,11 +21,13 @@ use crate::findings::{document, quoted};
 use crate::plans::conventions::CONVENTIONS;
 use crate::plans::plan::{Naming, Plan, PlanError, Step, check_count};
 use crate::plans::planned::{Form, Planned};
-use crate::text::{and_more, clipped};
+use crate::text::{and_more, clipped, counted};
 
 const MAX_ADDRESS: usize = 512;
 const UNRESOLVED_ROLE: &str = "The plan does not give the role that its provider assumes, so calls as that role are held. \
                                To cover them, run propose with that role's credentials.";
+const UNRESOLVED_PROFILE: &str = "The plan does not give the profile of a provider. Its steps are shown for this account, \
+                                  and are held one by one in any other.";
 
 pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &str) -> Result<Plan, PlanError> {
     let configuration = check(file)?;
@@ -35,6 +37,12 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
     }
     check_count(changes.iter().map(|(at, ..)| at).collect::<BTreeSet<_>>().len(), "resources that change")?;
     let (mut changes, outside): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(_, it, ..)| it.is_of_aws());
+    let in_all = changes.len();
+    if !surroundings.elsewhere.is_empty() {
+        let profile_of = provider::profile_of(file, configuration);
+        changes.retain(|(_, resource, ..)| !surroundings.elsewhere.contains(profile_of(resource)));
+    }
+    let elsewhere = in_all - changes.len();
     changes.sort_by_key(|(at, _, action, effect)| {
         (*effect != Effect::Delete, *effect != Effect::Replace, (*effect != Effect::Replace).then_some(*action), *at)
     });
@@ -68,6 +76,9 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
         if matches!(role, Setting::Unresolved) {
             unresolved.insert(UNRESOLVED_ROLE.to_owned());
         }
+        if matches!(Setting::profile(file, provider), Setting::Unresolved) {
+            unresolved.insert(UNRESOLVED_PROFILE.to_owned());
+        }
         let before = if action == Action::Create { Attribute::Null } else { Attribute::known(&resource.change.before) };
         let mut now = if action == Action::Delete { before.clone() } else { references.after(resource) };
         let kind = Type::named(&resource.kind);
@@ -98,7 +109,7 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
     plan.find_twins();
 
     if let Some((backend, kind)) =
-        surroundings.backend.as_ref().zip(Type::named("state")).filter(|_| !plan.calls.is_empty())
+        surroundings.backend.as_ref().zip(Type::named("state")).filter(|_| !plan.calls.is_empty() || elsewhere > 0)
     {
         let state =
             subject("state", kind, Action::Update, backend.attributes(), Attribute::Null, (Planned::Empty, None));
@@ -108,6 +119,10 @@ pub fn read(file: &File, surroundings: &Surroundings, account: &str, region: &st
         plan.push(step, calls.map(|it| it.calls).unwrap_or_default())?;
     }
     plan.remarks.extend(unresolved);
+    if elsewhere > 0 {
+        plan.remarks
+            .push(format!("Other profiles, which have plans of their own, take {} more.", counted(elsewhere, "step")));
+    }
     plan.remarks.extend(remarks_on_outside(&Vec::from_iter(outside.iter().map(|(_, it, action, _)| (*it, *action)))));
     plan.sensitive = sensitive.into_inner();
     Ok(plan)

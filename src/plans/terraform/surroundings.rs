@@ -1,6 +1,6 @@
 //! What a plan does not say, and its working folder does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,9 @@ pub struct Surroundings {
     /// By the path that the plan gives.
     pub files: BTreeMap<String, LocalFile>,
     pub backend: Option<Backend>,
+    /// The profiles whose resources have a plan of their own. The empty one stands for providers that name none.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub elsewhere: BTreeSet<String>,
 }
 
 /// A file that a plan uploads.
@@ -34,6 +37,9 @@ pub struct Backend {
     table: Option<String>,
     kms_key_id: Option<String>,
     acl: Option<String>,
+    /// Empty if it names none.
+    #[serde(skip)]
+    pub profile: String,
 }
 
 impl Backend {
@@ -45,8 +51,16 @@ impl Backend {
             "" | "default" => text("key")?,
             _ => format!("{}/{workspace}/{}", text("workspace_key_prefix").unwrap_or("env:".into()), text("key")?),
         };
-        let (region, table) = (text("region"), text("dynamodb_table"));
-        Some(Self { bucket: text("bucket")?, key, region, table, kms_key_id: text("kms_key_id"), acl: text("acl") })
+        let (region, table, profile) = (text("region"), text("dynamodb_table"), text("profile").unwrap_or_default());
+        Some(Self {
+            bucket: text("bucket")?,
+            key,
+            region,
+            table,
+            kms_key_id: text("kms_key_id"),
+            acl: text("acl"),
+            profile,
+        })
     }
 
     /// For the type `state` of `catalog/terraform/types.toml`.

@@ -1,9 +1,3 @@
-variable "name" {
-  type = string
-}
-
-provider "aws" {}
-
 provider "aws" {
   alias   = "staging"
   profile = "staging"
