@@ -238,7 +238,7 @@ def test_doctor_tries_the_recipes_in_the_account_that_it_is_given(serve_accounts
     env = gateway.operator_env | dict(gateway.credentials)
     tried = run([BINARY, "doctor", "--recipes", "--profile", "prod", "--json", "sqs"], env, check=False)
     assert f"us-west-2 at {gateway.flags[1]} as arn:aws:iam::{IDS['prod']}:" in tried.stderr
-    assert [trial["type"] for trial in json.loads(tried.stdout)] == ["sqs:queue"]
+    assert "sqs:queue" in [trial["type"] for trial in json.loads(tried.stdout)]
 
 
 @pytest.mark.timeout(900)

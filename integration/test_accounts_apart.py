@@ -309,7 +309,7 @@ def test_the_console_keeps_accounts_apart_filters_by_them_and_stops_one(serve_ac
     go_to(page, "agents")
     see(page.locator("#account-prod")).to_contain_text("PRODUCTION")
     button(page.locator("#account-prod"), "Stop").click()
-    see(page.locator(".alarm").first).to_contain_text("Work is stopped in prod.")
+    see(page.locator("#app .alarm")).to_contain_text("Work is stopped in prod.")
     expect("CountersignStopped", prod.list_queues)
     expect("OK", dev.list_queues)
     button(page.locator("#account-prod"), "Resume").click()

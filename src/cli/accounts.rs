@@ -29,7 +29,7 @@ pub struct Filter {
     pub account: Option<String>,
 }
 
-struct Line<'a>(&'a KnownAccount);
+pub struct Line<'a>(pub &'a KnownAccount);
 
 /// How long the ports stay closed for an account that is slow to answer.
 const START_WAIT: Duration = Duration::from_secs(5);

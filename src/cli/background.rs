@@ -22,6 +22,7 @@ use super::common::{block_on, say};
 use super::detach::{detached, own_program};
 use super::last_start::{LastStart, shells_endpoint};
 use super::{browser, routes};
+use crate::gateway::ShownAccount;
 use crate::store::{Addresses, Folder};
 use crate::text::{counted, visible};
 
@@ -94,7 +95,8 @@ impl Start {
             std::thread::sleep(PAUSE);
         }
         let addresses = client.addresses()?;
-        let upstream = addresses.upstream.as_deref().unwrap_or("real AWS");
+        let accounts: Vec<ShownAccount> = block_on(client.get("/accounts"))?;
+        let upstream = accounts.first().and_then(|it| it.known.account.upstream.as_deref()).unwrap_or("real AWS");
         tell(&format!("started a gateway to {upstream}, as `{settings}`"));
         tell(&format!("its messages go to {}", messages.display()));
         let console = addresses.console;

@@ -174,7 +174,6 @@ impl Cli {
             Command::Users(users) => block_on(users.run(&client()?)).map(done),
             Command::Console => block_on(browser::sign_in_link(&client()?)).and_then(say).map(done),
             Command::Accounts(accounts) => block_on(accounts.run(&client()?)).map(done),
-            Command::Console => block_on(sign_in_link(&client()?)).and_then(say).map(done),
             Command::Report(report) => block_on(report.run(source::LogSource::new(&folder()?)?)).map(done),
             Command::Log(log) => block_on(log.run(folder)),
             Command::Rules(rules) => block_on(rules.run(folder)),

@@ -19,6 +19,9 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tower_service::Service;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use super::settings::{LogFormat, MemorySize, Options, Period};
 use crate::assessor::Assessor;
@@ -69,9 +72,11 @@ impl Serve {
         // A message that a full disk refuses is dropped. Reporting that on the same stream would panic.
         let messages =
             tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+        // AWS's SDK would tell of each step of each renewal, with the ids of real keys.
+        let wanted = Targets::new().with_default(Level::WARN).with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
         match options.log_format {
-            Some(LogFormat::Json) => messages.json().flatten_event(true).init(),
-            _ => messages.init(),
+            Some(LogFormat::Json) => messages.json().flatten_event(true).finish().with(wanted).init(),
+            _ => messages.finish().with(wanted).init(),
         }
         // Each waiting hold is an open socket, and the usual soft limit is 1,024.
         let files = getrlimit(Resource::Nofile);

@@ -106,7 +106,7 @@ pub fn issue(tx: &mut Tx<'_>, key: &Key, operator: Option<&str>) -> Result<(), S
     let event = Event::new(
         "key-issued",
         json!({
-            "key": key.id, "agent": key.agent, "account_name": Some(&key.account).filter(|it| !it.is_empty()),
+            "key": key.id, "agent": key.agent, "account_name": key.account,
             "expires": key.expires, "role": role, "task": key.task,
         }),
     );

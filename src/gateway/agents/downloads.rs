@@ -16,7 +16,6 @@ use super::clients;
 use super::proposal::Proposal;
 use super::refusal::Refusal;
 use crate::catalog::{self, Op};
-use crate::gateway::shared::Shared;
 use crate::recipes::{ReadError, Reader};
 use crate::screen::Screen;
 use crate::upstream::UpstreamBody;
@@ -24,7 +23,6 @@ use crate::upstream::UpstreamReader;
 use crate::wire::{Call, Params};
 
 pub struct Downloads {
-    shared: Arc<Shared>,
     screen: Arc<Screen>,
     /// Versions of files that were looked up and are no secret, so that a download in parts needs one lookup.
     ordinary: Mutex<LruCache<[u8; 32], ()>>,
@@ -46,8 +44,8 @@ pub fn is_copy(call: &Call) -> bool {
 }
 
 impl Downloads {
-    pub fn new(shared: Arc<Shared>, screen: Arc<Screen>) -> Self {
-        Self { shared, screen, ordinary: Mutex::new(LruCache::sparse(MAX_ORDINARY)) }
+    pub fn new(screen: Arc<Screen>) -> Self {
+        Self { screen, ordinary: Mutex::new(LruCache::sparse(MAX_ORDINARY)) }
     }
 
     /// Whether `answer` is, or is a part of, a secret file. None of its body is used up.

@@ -35,7 +35,7 @@ pub struct Responder {
 
 impl Responder {
     pub fn new(shared: Arc<Shared>, screen: Arc<Screen>, hosts_files: Option<HostsFolder>, is_tls: bool) -> Self {
-        let (downloads, exposures) = (Downloads::new(shared.clone(), screen.clone()), Exposures::new());
+        let (downloads, exposures) = (Downloads::new(screen.clone()), Exposures::new());
         Self {
             screen,
             downloads,
