@@ -261,6 +261,27 @@ def test_a_crash_halfway_repeats_no_step(gateway, sqs, direct, relay, name):
     assert (relay.count("DeleteQueue"), queues(direct, name)) == (4, 0)
 
 
+@pytest.mark.parametrize(("whom", "halts"), [((), True), (("--agent", "agent"), True), (("--agent", "other"), False)])
+def test_a_stop_halts_a_running_undo_and_the_rest_can_be_done_while_it_lasts(
+    gateway, sqs, direct, relay, name, whom, halts
+):
+    for number in range(3):
+        sqs.create_queue(QueueName=f"{name}-{number}")
+    gateway.command("stop", *whom)
+    card, answered = propose_undo(gateway), threading.Event()
+    relay.on("DeleteQueue", delay(60, answered))
+    assert gateway.api("POST", f"/api/actions/{card['id']}/approve", {"digest": card["digest"]}) == 200
+    eventually(lambda: relay.count("DeleteQueue"))
+    assert (card["id"] in gateway.command("stop", *whom).stdout) == halts
+    answered.set()
+    if halts:
+        assert gateway.state_of(card["id"]) == "BLOCKED"
+        card = propose_undo(gateway)
+        assert (relay.count("DeleteQueue"), queues(direct, name)) == (1, 2)
+        carry_out(gateway, card)
+    assert (finished(gateway, card)["state"], relay.count("DeleteQueue"), queues(direct, name)) == ("SUCCEEDED", 3, 0)
+
+
 def test_a_restored_store_does_not_run_an_undo_again(gateway, sqs, serve, direct, relay, queue, tmp_path):
     set_timeout(sqs, queue, 60)
     card, answered = propose_undo(gateway), threading.Event()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::review::BATCH_BYTES;
-use super::{Action, ActionId, Case, Code, Event, Note, State, grant, ledger, plan};
+use super::{Action, ActionId, Case, Code, Event, Note, State, grant, ledger, plan, undo};
 use crate::store::{StopScope, StoreError, Table, Tx, View};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,7 @@ pub enum Lift {
 
 const OF_AGENT: &str = "a person has stopped this agent";
 const OF_ACCOUNT: &str = "a person has stopped all work in this account";
+const OF_UNDO: &str = "a person has stopped it while it ran";
 
 const BATCH: usize = 64;
 const STOPS: Table<Stops> = Table::new("stops");
@@ -53,7 +54,7 @@ impl Stops {
         }
     }
 
-    /// Why the party may do nothing, if it may not. An operator's undo goes on while every agent is stopped.
+    /// Why the party may do nothing, if it may not. An operator can start an undo while every agent is stopped.
     pub fn reason(&self, party: Party<'_>) -> Option<&'static str> {
         let is_agent = !party.agent.starts_with(super::OPERATOR);
         if self.all && is_agent || self.agents.contains(party.agent) {
@@ -86,7 +87,7 @@ impl Stops {
     }
 }
 
-/// Also revokes the grants in its scope. Holds and approvals are left for [`void_batch`].
+/// Also revokes the grants in its scope, and halts the undos. Holds and approvals are left for [`void_batch`].
 pub fn stop(tx: &mut Tx<'_>, scope: &StopScope, operator: &str) -> Result<(), StoreError> {
     let mut stops = Stops::read(&tx.view())?;
     stops.add(scope);
@@ -97,10 +98,24 @@ pub fn stop(tx: &mut Tx<'_>, scope: &StopScope, operator: &str) -> Result<(), St
         StopScope::Account { name, id } => (json!({ "account": id, "account_name": name }), None),
     };
     tx.log(&Event::new("stop", details).by(operator))?;
+    halt_undos(tx, scope, operator)?;
     let Some(prefix) = prefix else { return withdraw_in_accounts(tx, &stops, operator) };
     grant::revoke(tx, operator, |grant| stops.reason(grant.party()).is_some())?;
     plan::withdraw_all(tx, &prefix)?;
     tx.forget_all(&ledger::OPENINGS, &prefix)
+}
+
+/// Those that are running now, in its account or for its agent's changes. One that is approved later runs.
+fn halt_undos(tx: &mut Tx<'_>, scope: &StopScope, operator: &str) -> Result<(), StoreError> {
+    let mut this = Stops::default();
+    this.add(scope);
+    for mut action in ledger::fetch_all(tx, &undo::approved(&tx.view())?)? {
+        let is_stopped = |agent: &String| this.reason(Party { agent, ..action.case.party() }).is_some();
+        if undo::agents(&action.case).is_none_or(|agents| agents.iter().any(is_stopped)) {
+            void(tx, &mut action, OF_UNDO, Some(operator))?;
+        }
+    }
+    Ok(())
 }
 
 /// What does not say which account it is for may be for a stopped one.

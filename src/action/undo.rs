@@ -6,7 +6,7 @@ use serde_json::json;
 pub use super::ledger::plans::LEASE;
 use super::ledger::plans::{APPROVED, RUNS};
 use super::ledger::{self, Detail, unless_bad};
-use super::{ActionId, Event, Note, OPERATOR, State, review};
+use super::{ActionId, Case, Event, Note, OPERATOR, State, review};
 use crate::store::{StoreError, Tx, View};
 
 /// What became of one step.
@@ -23,6 +23,14 @@ pub struct StepResult {
 }
 
 pub const STEP_EVENT: &str = "undo-step";
+/// The parameter of an undo's case that names the agents whose changes it is of.
+pub const AGENTS: &str = "Agents";
+
+/// `None` if that cannot be read.
+pub(super) fn agents(case: &Case) -> Option<Vec<String>> {
+    let params = case.params.parse().ok()?;
+    params.get(AGENTS)?.as_array()?.iter().map(|agent| agent.as_str().map(str::to_owned)).collect()
+}
 
 pub fn approved(view: &View<'_>) -> Result<Vec<ActionId>, StoreError> {
     Ok(view.recall_all(&APPROVED, OPERATOR)?.iter().map(|it| it.id).collect())

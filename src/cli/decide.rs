@@ -130,11 +130,14 @@ impl Decide {
                 Ok(())
             }
             Self::Stop(halt) => {
-                let Halted { voided, unanswered } = client.post("/stop", &halt.whom()).await?;
+                let Halted { voided, undos, unanswered } = client.post("/stop", &halt.whom()).await?;
                 say(format_args!(
                     "Stopped {}. Holds and approvals voided: {voided}. Any grants are revoked.",
                     halt.title()
                 ))?;
+                for id in undos {
+                    say(format_args!("Halted the undo {id}. `undo` again proposes what is left of it."))?;
+                }
                 if let Some(agent) = halt.agent
                     && !client.get::<Vec<Key>>("/keys").await?.iter().any(|key| key.agent == *agent)
                 {

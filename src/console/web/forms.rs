@@ -106,9 +106,10 @@ async fn resolve(visit: Visit, Path(id): Path<ActionId>, Json(form): Json<Resolu
 }
 
 async fn stop(visit: Visit, Json(whom): Json<Whom>) -> Said {
-    let Halted { voided, unanswered } = visit.access.stop(whom.scope(&visit.access)?).await?;
+    let Halted { voided, undos, unanswered } = visit.access.stop(whom.scope(&visit.access)?).await?;
+    let halted = String::from_iter(undos.iter().map(|id| format!(" Halted the undo {id}.")));
     Ok(format!(
-        "Stopped, and any grants revoked. Holds and approvals voided: {voided}. Sent already, and not answered yet: {unanswered}."
+        "Stopped, and any grants revoked. Holds and approvals voided: {voided}. Sent already, and not answered yet: {unanswered}.{halted}"
     ))
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::{Access, AccessError};
 use crate::action::stop::{Lift, Stops};
+use crate::action::{ActionId, undo};
 use crate::gateway::shared::Shared;
 use crate::gateway::upkeep::FOLLOW;
 use crate::store::StopScope;
@@ -15,6 +16,9 @@ use crate::users::operators::Role;
 pub struct Halted {
     /// The holds and unused approvals that ended.
     pub voided: usize,
+    /// The undos that were running, and are no longer.
+    #[serde(default)]
+    pub undos: Vec<ActionId>,
     /// The calls, of any agent, that were sent before the stop and that AWS has not answered yet.
     pub unanswered: usize,
 }
@@ -31,6 +35,7 @@ impl Access {
     pub async fn stop(&self, scope: StopScope) -> Result<Halted, AccessError> {
         self.require(Role::Stop)?;
         let Shared { stopper, grants, waiters, store, gate, .. } = &*self.shared;
+        let mut undos = store.view(undo::approved).unwrap_or_default();
         let voided = async {
             stopper.stop(scope.clone(), &self.operator.name).await?;
             Ok::<_, AccessError>(stopper.void(Some(&self.operator.name)).await?)
@@ -42,11 +47,13 @@ impl Access {
             _ => waiters.wake_all(),
         }
         let voided = voided?;
+        let running = store.view(undo::approved)?;
+        undos.retain(|id| !running.contains(id));
         if store.is_shared() {
             // Other replicas check the store before any change, and hear of the stop for their reads a moment later.
             tokio::time::sleep(3 * FOLLOW).await;
         }
-        Ok(Halted { voided, unanswered: gate.settle(STOP_WAIT).await })
+        Ok(Halted { voided, undos, unanswered: gate.settle(STOP_WAIT).await })
     }
 
     /// Returns the stops that remain.

@@ -47,6 +47,11 @@ impl Gate {
         self.pass(party, || ()).map(drop)
     }
 
+    /// Whether a stop is in force that the store does not have yet, and that so has halted no undo.
+    pub fn has_unrecorded(&self) -> bool {
+        self.inner.read().unrecorded != Stops::default()
+    }
+
     /// Resolves once the party is stopped.
     pub async fn stopped(&self, party: Party<'_>) -> Stopped {
         loop {

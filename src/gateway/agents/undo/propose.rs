@@ -106,7 +106,7 @@ pub async fn propose(agents: &Agents, operator: &str, selector: Selector) -> Res
 
     let classes = cases.iter().flatten().flat_map(|case| case.classes.iter()).fold(Default::default(), Classes::with);
     let agents_named = Vec::from_iter(BTreeSet::from_iter(selected().map(|it| &*it.agent)));
-    let params = [("Agents".to_owned(), agents_named.into()), (action::REMARKS.to_owned(), remarks.into())];
+    let params = [(action::undo::AGENTS.to_owned(), agents_named.into()), (action::REMARKS.to_owned(), remarks.into())];
     let case = plan_case(
         shared,
         action::UNDO,

@@ -74,6 +74,9 @@ impl Sender<'_> {
 
     /// AWS's messages can quote the request, so only their codes are told.
     async fn send(&self, call: Call, claim: Claim) -> Result<(), Setback> {
+        if self.agents.shared.gate.has_unrecorded() {
+            return Err(Setback::Passing("a stop is waiting to be recorded".into(), WHILE_BUSY));
+        }
         let op = call.op;
         let sent = async {
             let mut proposal = self.signer.propose(call)?;
