@@ -4,14 +4,15 @@ import os
 import re
 import signal
 import socket
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
+from harness.accounts import IDS
 from harness.browsers import launched
 from harness.gateway import BINARY
 from harness.laptop import ANY_PORTS, Laptop
-from harness.processes import eventually, run
+from harness.processes import Daemon, eventually, run
 from harness.resources import queues
 from harness.rules import READS
 from harness.terminal import Terminal
@@ -107,7 +108,7 @@ def test_a_gateway_that_was_killed_is_replaced(laptop):
     laptop.start()
     os.kill(laptop.pid(), signal.SIGKILL)
     eventually(lambda: not laptop.is_serving())
-    assert laptop.start(IDENTITY).stdout == "000000000000\n"
+    assert laptop.run(IDENTITY).stdout == "000000000000\n"
 
 
 def test_a_gateway_that_does_not_start_says_why_and_nothing_runs(laptop):
@@ -136,7 +137,7 @@ def test_the_state_folders_own_config_applies(laptop, relay):
 def test_a_shell_that_points_at_an_emulator_gets_a_gateway_to_it(laptop, relay):
     laptop.config.write_text(ANY_PORTS)
     done = laptop.start(IDENTITY, AWS_ENDPOINT_URL=relay.url)
-    assert (done.stdout, f"gateway to {relay.url}" in done.stderr) == ("000000000000\n", True)
+    assert (done.stdout, relay.url in done.stderr) == ("000000000000\n", True)
 
 
 def test_a_running_gateway_is_not_taken_for_one_with_other_settings(laptop):
@@ -145,6 +146,7 @@ def test_a_running_gateway_is_not_taken_for_one_with_other_settings(laptop):
     other.write_text(laptop.config.read_text())
     for flags, variables in [
         (["--config", other], {}),
+        (["--profile", "prod"], {}),
         ([], {"AWS_PROFILE": "prod"}),
         ([], {"AWS_ACCESS_KEY_ID": "AKIAANOTHER"}),
         ([], {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}),
@@ -154,11 +156,75 @@ def test_a_running_gateway_is_not_taken_for_one_with_other_settings(laptop):
     assert laptop.start("echo ran").stdout == "ran\n"
 
 
+def test_it_is_started_with_the_rules_and_upstream_of_the_last_serve(laptop, relay, name):
+    rules = laptop.config.with_name("strict.cedar")
+    rules.write_text(READS)
+    flags = ["--config", "config.toml", "--rules", rules.name, "--tls", "--upstream", relay.url]
+    laptop.config.write_text(ANY_PORTS)
+    by_hand = Daemon([BINARY, "--state", "state", "serve", *flags], laptop.env, rules.with_name("output"))
+    by_hand.wait_until(laptop.is_serving)
+    assert "already running" in laptop.command("serve").stderr
+    by_hand.end(signal.SIGTERM)
+
+    done = laptop.run(f"printenv AWS_ENDPOINT_URL; {IDENTITY}; aws sqs create-queue --queue-name {name}")
+    endpoint, account = done.stdout.split()
+    assert (endpoint[:6], account, "CountersignDenied" in done.stderr) == ("https:", "000000000000", True)
+    assert (laptop.json("holds"), relay.changes()) == ([], [])
+
+    laptop.command("shutdown")
+    rules.unlink()
+    done = laptop.run("echo ran")
+    assert (done.stdout, str(rules) in done.stderr, laptop.is_serving()) == ("", True, False)
+
+
+def test_a_databases_password_is_not_kept_for_the_next_start(serve, postgres):
+    url = postgres.new_database()
+    gateway = serve(READS, "--store", url)
+    gateway.close()
+    assert url not in (gateway.state / "last-start.json").read_text()
+    refused = gateway.command("run", "--", "echo", "ran", check=False)
+    assert (refused.stdout, "--store" in refused.stderr) == ("", True)
+
+
+@pytest.fixture
+def with_profiles(laptop, accounts):
+    del laptop.env["AWS_ACCESS_KEY_ID"], laptop.env["AWS_SECRET_ACCESS_KEY"]
+    # Relative to the working folder, which the gateway does not share.
+    laptop.env["AWS_CONFIG_FILE"] = os.path.basename(accounts.config(laptop.home)["AWS_CONFIG_FILE"])
+    return laptop
+
+
+def test_the_gateway_gets_the_profiles_that_run_was_given(with_profiles):
+    laptop, (dev, prod) = with_profiles, (IDS["dev"], IDS["prod"])
+    done = laptop.start(f"{IDENTITY}; {IDENTITY} --profile prod", "--profile", "dev", "--profile", "prod")
+    assert (done.stdout.split(), dev in done.stderr, prod in done.stderr) == ([dev, prod], True, True)
+    assert laptop.run(IDENTITY, AWS_PROFILE="prod").stdout.split() == [prod]
+    laptop.command("shutdown")
+    assert laptop.run(f"{IDENTITY}; {IDENTITY} --profile dev", "--profile", "prod").stdout.split() == [prod]
+    laptop.command("shutdown")
+    assert laptop.run(IDENTITY, AWS_PROFILE="dev").stdout.split() == [dev]
+
+
+def test_it_is_started_with_the_last_aws_profile(with_profiles):
+    assert with_profiles.start(AWS_PROFILE="dev").returncode == 0
+    with_profiles.command("shutdown")
+    assert with_profiles.run(IDENTITY).stdout.split() == [IDS["dev"]]
+
+
+def test_where_the_usual_ports_are_taken_it_finds_others(laptop):
+    laptop.config.write_text(laptop.config.read_text().replace(ANY_PORTS, ""))
+    with ExitStack() as taken:
+        for port in [4570, 4571]:
+            # It may be taken already.
+            with suppress(OSError):
+                taken.enter_context(socket.create_server(("127.0.0.1", port)))
+        assert laptop.start(IDENTITY).stdout == "000000000000\n"
+
+
 def test_a_folder_with_unknown_settings_gets_no_gateway(laptop):
     laptop.start()
     laptop.command("shutdown")
-    with suppress(FileNotFoundError):
-        (laptop.state / "last-start.json").unlink()
+    (laptop.state / "last-start.json").unlink()
     done = laptop.run("echo ran")
     assert (done.returncode, done.stdout, "--config" in done.stderr, laptop.is_serving()) == (1, "", True, False)
 

@@ -17,10 +17,12 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::accounts::Line;
+use super::agent::are_named;
 use super::client::{Client, NotRunning};
 use super::common::{block_on, say};
 use super::detach::{detached, own_program};
-use super::last_start::{LastStart, shells_endpoint};
+use super::last_start::{ANY_PORT, LastStart, shells_endpoint};
 use super::{browser, routes};
 use crate::gateway::ShownAccount;
 use crate::store::{Addresses, Folder};
@@ -47,26 +49,26 @@ struct Process {
 const PROCESS: &str = "background.json";
 const MESSAGES: &str = "gateway.log";
 const START_LOCK: &str = "start.lock";
+const ENDPOINT: &str = "AWS_ENDPOINT_URL";
 const PAUSE: Duration = Duration::from_millis(25);
 /// Longer than a gateway waits for its calls in flight.
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(90);
 
 impl Start {
     /// The running gateway's addresses, and whether it was started just now.
-    pub fn find_or_start(&self, client: &Client) -> Result<(Addresses, bool)> {
-        let folder = &client.folder;
+    pub fn find_or_start(&self, client: &Client, profiles: &[String]) -> Result<(Addresses, bool)> {
         // That variable names a gateway that is somebody else's to start.
         let is_ours = std::env::var_os("COUNTERSIGN_CONSOLE").is_none();
-        let is_new = is_ours && !is_serving(client) && self.start(client)?;
+        let is_new = is_ours && !is_serving(client) && self.start(client, profiles)?;
         let addresses = client.addresses()?;
         if !is_new {
-            self.refuse_another(folder, &addresses)?;
+            self.refuse_another(client, &addresses, profiles)?;
         }
         Ok((addresses, is_new))
     }
 
     /// `false` if somebody else started one meanwhile.
-    fn start(&self, client: &Client) -> Result<bool> {
+    fn start(&self, client: &Client, profiles: &[String]) -> Result<bool> {
         let folder = &client.folder;
         let user = rustix::process::getuid().as_raw();
         ensure!(
@@ -83,7 +85,7 @@ impl Start {
             return Ok(false);
         }
 
-        let settings = LastStart::for_next(folder, self.config.as_deref())?;
+        let settings = LastStart::for_next(folder, self.config.as_deref(), profiles)?;
         let mut gateway = spawn(folder, &settings).context("cannot start a gateway")?;
         let messages = folder.path().join(MESSAGES);
         while !is_serving(client) {
@@ -94,12 +96,18 @@ impl Start {
             }
             std::thread::sleep(PAUSE);
         }
-        let addresses = client.addresses()?;
-        let accounts: Vec<ShownAccount> = block_on(client.get("/accounts"))?;
-        let upstream = accounts.first().and_then(|it| it.known.account.upstream.as_deref()).unwrap_or("real AWS");
-        tell(&format!("started a gateway to {upstream}, as `{settings}`"));
+        tell(&format!("started a gateway, as `{settings}`"));
+        for mut shown in block_on(client.get::<Vec<ShownAccount>>("/accounts?describe=true"))? {
+            // That is told when the command gets its key.
+            shown.known.problem = None;
+            tell(&format!("account {}", Line(&shown.known)));
+        }
         tell(&format!("its messages go to {}", messages.display()));
-        let console = addresses.console;
+        self.show_console(client).map(|()| true)
+    }
+
+    fn show_console(&self, client: &Client) -> Result<()> {
+        let console = client.addresses()?.console;
         let opened = if self.no_browser { Ok(false) } else { block_on(browser::open_console(client)) };
         match opened {
             Ok(true) => tell(&format!("opening the console, {console}, in your browser")),
@@ -109,12 +117,12 @@ impl Start {
         tell(
             "in another terminal, `countersign console` prints a link to sign in, and `countersign review` shows holds",
         );
-        Ok(true)
+        Ok(())
     }
 
     /// Going on would put the agent under other rules, or in another account, than was asked for.
-    fn refuse_another(&self, folder: &Folder, addresses: &Addresses) -> Result<()> {
-        let process = Process::find(folder);
+    fn refuse_another(&self, client: &Client, addresses: &Addresses, profiles: &[String]) -> Result<()> {
+        let process = Process::find(&client.folder);
         let remedy = if process.is_some() { "`countersign shutdown` ends it" } else { "end it first" };
         if let Some(config) = &self.config {
             let real = config.canonicalize().with_context(|| config.display().to_string())?;
@@ -126,7 +134,17 @@ impl Start {
             );
         }
         let Some(process) = process else { return Ok(()) };
-        for (name, value) in choices(routes::variable("AWS_PROFILE")) {
+        let shown: Vec<ShownAccount> = block_on(client.get("/accounts"))?;
+        let accounts = Vec::from_iter(shown.into_iter().map(|it| it.known.account));
+        for profile in profiles {
+            ensure!(
+                accounts.iter().any(|account| account.names().any(|name| name == profile)),
+                "a gateway is running already, and not with --profile {profile}: {remedy}"
+            );
+        }
+        // Named accounts have credentials of their own, and AWS_PROFILE only chooses among them.
+        let matters = |name: &String| name == ENDPOINT || !are_named(&accounts);
+        for (name, value) in choices(routes::variable("AWS_PROFILE")).into_iter().filter(|(name, _)| matters(name)) {
             ensure!(
                 process.variables.get(&name) == Some(&value),
                 "a gateway is running already, and not with this {name}: {remedy}"
@@ -175,7 +193,7 @@ fn spawn(folder: &Folder, settings: &LastStart) -> Result<Child> {
     let mut record = fresh(&folder.path().join(PROCESS))?;
     record.lock()?;
     let mut command = detached(own_program()?)?;
-    command.arg("--state").arg(folder.path()).arg("serve").args(settings.arguments());
+    command.arg("--state").arg(folder.path()).arg("serve").arg(format!("--{ANY_PORT}")).args(settings.arguments());
     // Not the working folder, where the agent could leave something for a `credential_process` to load.
     command.current_dir(folder.path()).envs(routes::file_variables());
     command.envs(settings.aws_profile.iter().map(|profile| ("AWS_PROFILE", profile)));
@@ -195,7 +213,7 @@ fn choices(profile: Option<String>) -> BTreeMap<String, String> {
     let choosers = [
         ("AWS_ACCESS_KEY_ID", routes::variable("AWS_ACCESS_KEY_ID")),
         ("AWS_PROFILE", profile),
-        ("AWS_ENDPOINT_URL", shells_endpoint()),
+        (ENDPOINT, shells_endpoint()),
     ];
     choosers.into_iter().filter_map(|(name, value)| Some((name.into(), hex::encode(Sha256::digest(value?))))).collect()
 }

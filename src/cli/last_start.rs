@@ -1,20 +1,25 @@
 //! How a state folder's gateway was last started, so that `run` starts it the same way and never with fewer rules.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command};
 use serde::{Deserialize, Serialize};
 
 use super::routes::variable;
-use super::settings::Options;
+use super::settings::{AGENTS, Options};
 use crate::store::Folder;
+use crate::upstream::variables_leading_back;
 
-const FILE: &str = "last-start.json";
+/// A hidden flag of `serve`.
+pub const ANY_PORT: &str = "any-port";
 const CONFIG: &str = "config";
-const S3_CONTROL: &str = "AWS_ENDPOINT_URL_S3_CONTROL";
+const PROFILE: &str = "profile";
+const STORE: &str = "store";
 const UPSTREAM: &str = "upstream";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -32,12 +37,38 @@ pub fn default_config(folder: &Folder) -> Option<PathBuf> {
 
 /// Whoever has pointed their shell at an emulator does not expect real AWS. What `env` printed points at a gateway.
 pub fn shells_endpoint() -> Option<String> {
-    variable("AWS_ENDPOINT_URL").filter(|_| !variable(S3_CONTROL).is_some_and(|url| url.contains("://s3-control@")))
+    let name = "AWS_ENDPOINT_URL";
+    variable(name).filter(|url| variables_leading_back([(name.into(), url.into())].into_iter(), AGENTS).is_empty())
 }
 
 impl LastStart {
-    /// A `config` takes the place of all that was given before.
-    pub fn for_next(folder: &Folder, config: Option<&Path>) -> Result<Self> {
+    /// `serve` describes the flags that this process was given. `config` is the file that it reads.
+    pub fn of_this_process(serve: Command, config: Option<&Path>) -> Result<Self> {
+        let state = Arg::new("state").long("state").global(true);
+        let matches = Command::new("countersign").arg(state).subcommand(serve.clone()).try_get_matches()?;
+        let (_, given) = matches.subcommand().context("this is not `serve`")?;
+        let mut start = Self { flags: BTreeMap::new(), aws_profile: variable("AWS_PROFILE") };
+        for flag in serve.get_arguments().filter(|flag| !flag.is_hide_set()) {
+            if let Some(name) = flag.get_long()
+                && given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+            {
+                // The database's URL may hold its password.
+                start.flags.insert(name.into(), if name == STORE { Vec::new() } else { values(flag, given)? });
+            }
+        }
+        if let Some(config) = config {
+            start.flags.insert(CONFIG.into(), vec![absolute(config)?]);
+        }
+        Ok(start)
+    }
+
+    /// Only for a gateway that did start, so that a mistyped `serve` changes nothing.
+    pub fn record(&self, folder: &Folder) -> Result<()> {
+        Ok(folder.note_start(&serde_json::to_string(self)?)?)
+    }
+
+    /// A `config` takes the place of all that was given before, and `profiles` of the profiles.
+    pub fn for_next(folder: &Folder, config: Option<&Path>, profiles: &[String]) -> Result<Self> {
         let last = if config.is_some() { None } else { Self::read(folder)? };
         let config = config.map(Path::to_owned).or_else(|| default_config(folder));
         ensure!(
@@ -47,9 +78,25 @@ impl LastStart {
             folder.path().display()
         );
         let mut next = last.unwrap_or_default();
+        ensure!(
+            !next.flags.contains_key(STORE),
+            "no gateway is running for the state folder {}, and its last one had a --store, which is not kept.\n\
+             Start it with `countersign serve` and its flags, or give `run` a --config file.",
+            folder.path().display()
+        );
+        // The shell's profile would be the command's default, so the gateway has to serve it.
+        let unserved = |name: &String| next.flags.get(PROFILE).is_some_and(|served| !served.contains(name));
+        let profiles = match profiles {
+            [] => Vec::from_iter(variable("AWS_PROFILE").filter(unserved)),
+            given => given.to_vec(),
+        };
+        if !profiles.is_empty() {
+            next.flags.insert(PROFILE.into(), profiles);
+            next.aws_profile = None;
+        }
         next.aws_profile = variable("AWS_PROFILE").or(next.aws_profile);
         if let Some(config) = config {
-            next.flags.entry(CONFIG.into()).or_insert(vec![std::path::absolute(config)?.display().to_string()]);
+            next.flags.entry(CONFIG.into()).or_insert(vec![absolute(&config)?]);
         }
         if let Some(url) = shells_endpoint().filter(|_| !next.names_upstream()) {
             next.flags.insert(UPSTREAM.into(), vec![url]);
@@ -73,13 +120,24 @@ impl LastStart {
     }
 
     fn read(folder: &Folder) -> Result<Option<Self>> {
-        let path = folder.path().join(FILE);
-        let read = || match std::fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => anyhow::Ok(None),
-            bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
-        };
-        read().with_context(|| format!("cannot tell how the gateway was last started: {}", path.display()))
+        let read = || anyhow::Ok(folder.last_start()?.map(|text| serde_json::from_str(&text)).transpose()?);
+        read().context("cannot tell how the gateway was last started: use `countersign serve`, or give --config")
     }
+}
+
+fn values(flag: &Arg, given: &ArgMatches) -> Result<Vec<String>> {
+    let id = flag.get_id().as_str();
+    let is_path = given.try_get_many::<PathBuf>(id).is_ok();
+    let texts = given.get_raw(id).filter(|_| flag.get_action().takes_values()).into_iter().flatten();
+    let value = |text: Cow<str>| match is_path && !text.contains("://") {
+        true => absolute(Path::new(&*text)),
+        false => Ok(text.into_owned()),
+    };
+    texts.map(|text| value(text.to_string_lossy())).collect()
+}
+
+fn absolute(path: &Path) -> Result<String> {
+    Ok(std::path::absolute(path)?.display().to_string())
 }
 
 /// As it would be typed.

@@ -42,7 +42,7 @@ impl Run {
         if !(self.unconfined || self.allow_credential_endpoints) {
             block_on(refuse_near_credentials())?;
         }
-        let (addresses, is_new) = self.start.find_or_start(&client)?;
+        let (addresses, is_new) = self.start.find_or_start(&client, &self.agent.profile)?;
         let system_hosts = std::fs::read(confine::HOSTS).ok().filter(|_| confine::REPLACES_HOSTS && !self.unconfined);
         let routes = self.agent.routes(&addresses, system_hosts.is_some())?;
         let leased = Leased::new(&client, &self.agent, system_hosts.as_deref())?;

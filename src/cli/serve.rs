@@ -23,7 +23,8 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::settings::{LogFormat, MemorySize, Options, Period};
+use super::last_start::{ANY_PORT, LastStart, default_config};
+use super::settings::{AGENTS, LogFormat, MemorySize, OPERATORS, Options, Period};
 use crate::assessor::Assessor;
 use crate::clock::Clock;
 use crate::console::chat::Chat;
@@ -41,28 +42,35 @@ use crate::upstream::{self, Accounts};
 
 #[derive(Args)]
 pub struct Serve {
-    /// A TOML file with any of these settings, under the flags' names. Flags win over it
+    /// A TOML file with any of these settings, under the flags' names. Flags win over it [default: config.toml in the state folder]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// For `run`, which tells its command where the gateway is
+    #[arg(long = ANY_PORT, hide = true)]
+    any_port: bool,
     #[command(flatten)]
     options: Options,
 }
 
-const AGENTS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4570);
-const OPERATORS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4571);
-
 /// A connection that finds the backlog full is tried again only a second later, whoever's it is.
 const BACKLOG: u32 = 16_384;
 const LEAST_FILES: usize = 128;
+/// Its hard limit may be "unlimited", which the soft one cannot be.
+const MOST_FILES_ON_MACOS: u64 = 10_240;
 /// A `log` command may have the store open for a moment, or be repairing it after a crash.
 const STORE_WAIT: Duration = Duration::from_secs(20);
 
 impl Serve {
     pub fn run(self, folder: &Folder) -> Result<()> {
-        let options = match &self.config {
+        let config = self.config.or_else(|| default_config(folder));
+        let start = LastStart::of_this_process(Self::augment_args(clap::Command::new("serve")), config.as_deref())?;
+        let mut options = match &config {
             Some(path) => self.options.or(Options::read(path).with_context(|| path.display().to_string())?),
             None => self.options,
         };
+        if self.any_port {
+            options.avoid_taken_ports();
+        }
         let leading_back = upstream::variables_leading_back(std::env::vars_os(), options.listen.unwrap_or(AGENTS));
         if !leading_back.is_empty() {
             let mut again = Command::new(std::env::current_exe()?);
@@ -80,7 +88,8 @@ impl Serve {
         }
         // Each waiting hold is an open socket, and the usual soft limit is 1,024.
         let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let raise_to = |current| setrlimit(Resource::Nofile, Rlimit { current, ..files });
+        let _ = raise_to(files.maximum).or_else(|_| raise_to(files.current.map(|it| it.max(MOST_FILES_ON_MACOS))));
         let files = getrlimit(Resource::Nofile).current.and_then(|files| files.try_into().ok()).unwrap_or(usize::MAX);
         ensure!(files >= LEAST_FILES, "the limit on open files is {files}, and must be at least {LEAST_FILES}");
         let limits = Limits::new(options.memory.map_or(DEFAULT_MEMORY, |MemorySize(bytes)| bytes), files);
@@ -92,13 +101,14 @@ impl Serve {
         // Operators have threads of their own, so neither they nor agents wait for the other's work.
         let for_operators =
             Builder::new_multi_thread().worker_threads(2).thread_name("operators").enable_all().build()?;
-        runtime.enable_all().build()?.block_on(serve(options, self.config, folder, limits, for_operators.handle()))
+        runtime.enable_all().build()?.block_on(serve(options, config, start, folder, limits, for_operators.handle()))
     }
 }
 
 async fn serve(
     mut options: Options,
     mut config: Option<PathBuf>,
+    start: LastStart,
     folder: &Folder,
     limits: Limits,
     for_operators: &Handle,
@@ -221,6 +231,7 @@ async fn serve(
     if !first.name.is_empty() || std::io::stdout().is_terminal() {
         super::accounts::announce(&accounts, options.log_format).await;
     }
+    start.record(folder)?;
     // Scripts wait for a port and then run `env`, which needs the addresses and the console.
     let _published = folder.publish(&addresses)?;
     let operators = {

@@ -1,6 +1,6 @@
 //! The settings of `countersign serve`, from flags and from a config file.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,9 @@ use crate::stacks::Guard;
 use crate::store::Folder;
 use crate::upstream::Account;
 use crate::{assessor, tls};
+
+pub const AGENTS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4570);
+pub const OPERATORS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4571);
 
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -192,6 +195,15 @@ impl Options {
     pub fn accounts(&self) -> Result<(Account, Vec<Account>)> {
         let shared = Account { role: self.role.clone(), upstream: self.upstream.clone(), ..Account::default() };
         account_options::accounts(&self.profile, &self.accounts, shared)
+    }
+
+    /// Where no address was asked for and the usual one is taken, any free port will do.
+    pub fn avoid_taken_ports(&mut self) {
+        for (address, usual) in [(&mut self.listen, AGENTS), (&mut self.console, OPERATORS)] {
+            if address.is_none() && std::net::TcpListener::bind(usual).is_err() {
+                *address = Some(SocketAddr::new(usual.ip(), 0));
+            }
+        }
     }
 
     pub fn evidence(&self) -> Result<evidence::Settings> {

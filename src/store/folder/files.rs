@@ -48,6 +48,7 @@ const SHARED: &str = "store.shared";
 /// Present once a gateway has started on it. An empty store would forget every stop, and start the chain again.
 const USED: &str = "store.used";
 const ADDRESSES: &str = "gateway.json";
+const LAST_START: &str = "last-start.json";
 
 impl Folder {
     pub fn at(path: PathBuf) -> Self {
@@ -97,6 +98,15 @@ impl Folder {
 
     pub fn note_store(&self) -> Result<(), FolderError> {
         if self.has_had_store() { Ok(()) } else { self.write(USED, "This gateway has a store.") }
+    }
+
+    /// How the gateway was last started, if that was noted.
+    pub fn last_start(&self) -> Result<Option<String>, FolderError> {
+        self.0.join(LAST_START).exists().then(|| self.read(LAST_START)).transpose()
+    }
+
+    pub fn note_start(&self, text: &str) -> Result<(), FolderError> {
+        self.write(LAST_START, text)
     }
 
     pub fn is_shared(&self) -> bool {
