@@ -9,6 +9,7 @@ from harness.accounts import IDS, REGIONS, client_in, env_in
 from harness.gateway import BINARY
 from harness.marks import on_each_store
 from harness.narrow import allowing, narrow_role
+from harness.plans import change, terraform
 from harness.processes import clean_env, run
 from harness.project import SCRIPTS
 from harness.relay import Relay, answer, delay
@@ -239,6 +240,35 @@ def test_doctor_tries_the_recipes_in_the_account_that_it_is_given(serve_accounts
     tried = run([BINARY, "doctor", "--recipes", "--profile", "prod", "--json", "sqs"], env, check=False)
     assert f"us-west-2 at {gateway.flags[1]} as arn:aws:iam::{IDS['prod']}:" in tried.stderr
     assert "sqs:queue" in [trial["type"] for trial in json.loads(tried.stdout)]
+
+
+def test_a_token_is_signed_in_the_account_of_its_profile(serve_accounts, accounts, name):
+    accounts.direct("prod", "s3", "us-west-2").create_bucket(
+        Bucket=name, CreateBucketConfiguration={"LocationConstraint": "us-west-2"}
+    )
+    gateway = serve_accounts(EVERYTHING.replace("unchecked-target", "mints-credentials"))
+    url = inside(gateway, f"{BINARY} token s3-url --profile prod s3://{name}/key").stdout
+    assert f"Credential={accounts.emulators['prod'].credentials['AWS_ACCESS_KEY_ID']}%2F" in url
+
+
+def test_a_state_in_an_account_with_no_changes_gets_a_plan_too(serve_accounts, accounts, name):
+    gateway = serve_accounts()
+    accounts.direct("dev", "s3").create_bucket(Bucket=name)
+    backend = {"type": "s3", "config": {"bucket": name, "key": "state", "region": "us-east-1", "profile": "dev"}}
+    (gateway.home / ".terraform").mkdir()
+    (gateway.home / ".terraform" / "terraform.tfstate").write_text(json.dumps({"backend": backend}))
+    plan = terraform(change("aws_sqs_queue.q", "create", after={"name": name}))
+    (gateway.home / "plan.json").write_text(json.dumps(plan))
+    proposing = f"{BINARY} propose --no-wait --profile prod plan.json"
+    first = inside(gateway, proposing).stdout.split()
+    cards = [gateway.json("show", plan) for plan in first]
+    steps = [(card["account_name"], [step["address"] for step in card["steps"]]) for card in cards]
+    assert steps == [("prod", ["aws_sqs_queue.q"]), ("dev", ["the state and its lock"])]
+    gateway.approve(cards[0])
+    assert inside(gateway, proposing).stdout.split() == first
+    gateway.approve(cards[1])
+    put = f"aws --profile dev s3api put-object --bucket {name} --key state --content-type application/json"
+    assert inside(gateway, f"{put} --body plan.json").stderr == ""
 
 
 @pytest.mark.timeout(900)

@@ -29,10 +29,11 @@ class Result:
 def connect(tmp_path):
     """Gives a function that uses a tool. The server has an agent's variables, and no state folder."""
 
-    def connect(gateway):
+    def connect(gateway, env=None):
         command = [TOOLS / "outsider/bin/python", ROOT / "integration/clients/mcp_client.py", BINARY]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        client = cleanup.enter_context(subprocess.Popen(command, env=clean_env(tmp_path) | gateway.env(), **pipes))
+        env = clean_env(tmp_path) | (env or gateway.env())
+        client = cleanup.enter_context(subprocess.Popen(command, env=env, **pipes))
         assert json.loads(client.stdout.readline()) == ["call_aws", "describe_operation", "propose", "wait_for_hold"]
 
         def use(tool, seconds=90, **arguments):
@@ -43,6 +44,17 @@ def connect(tmp_path):
 
     with ExitStack() as cleanup:
         yield connect
+
+
+def test_a_profile_chooses_the_account_also_for_the_repeat(serve_accounts, accounts, connect, tmp_path, name):
+    gateway = serve_accounts()
+    use = connect(gateway, gateway.json("env", "--config-dir", str(tmp_path / "aws")))
+    create = {"operation": "sqs:CreateQueue", "params": {"QueueName": name}}
+    assert "no profile called test" in use("call_aws", profile="test", **create).text
+    held = use("call_aws", profile="prod", **create)
+    gateway.approve()
+    assert use("wait_for_hold", id=held.id).word == "OK"
+    assert accounts.with_queue(name) == [("prod", "us-west-2")]
 
 
 def test_a_token_is_a_call_like_any_other(gateway, connect, bucket):

@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::aws_backup::AwsBackup;
-use super::stop::Party;
-use super::{ActionId, State};
+use super::{ActionId, Party, State};
 use crate::catalog::{self, Classes};
 use crate::facts::{Fact, Facts, Inspection, Role, ShownStep, Target};
 use crate::rules::judgment::Judgment;
@@ -190,11 +189,6 @@ pub enum Code {
 
 pub fn as_caller(operator: &str) -> String {
     [OPERATOR, operator].concat()
-}
-
-/// An account as people read it: `prod (111122223333)`, or the id alone.
-pub fn account_title(id: &str, name: &str) -> String {
-    if name.is_empty() { id.into() } else { format!("{name} ({id})") }
 }
 
 impl Case {

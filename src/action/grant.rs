@@ -8,8 +8,7 @@ use serde_json::json;
 
 use super::ledger::unless_bad;
 use super::review::Declined;
-use super::stop::Party;
-use super::{ActionId, Case, Event};
+use super::{ActionId, Case, Event, Party};
 use crate::cost;
 use crate::facts::{Estimate, Facts, money};
 use crate::rules::{self, Question, RuleSet, Verdict};

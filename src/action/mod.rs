@@ -12,6 +12,7 @@ mod id;
 mod ledger;
 mod line;
 pub mod ownership;
+mod party;
 pub mod plan;
 pub mod preparations;
 mod recheck;
@@ -34,12 +35,11 @@ mod tests;
 
 pub use budget::{history, tighten as with_budgets};
 pub use card::{Card, ShownTarget, leaves};
-pub use case::{
-    Action, Approval, Case, Code, Earlier, Notice, OPERATOR, PLAN, PlanUse, REMARKS, UNDO, account_title, as_caller,
-};
+pub use case::{Action, Approval, Case, Code, Earlier, Notice, OPERATOR, PLAN, PlanUse, REMARKS, UNDO, as_caller};
 pub use id::{ActionId, Ids};
 pub use ledger::{PlainRead, ending, find, live, recount, refuse, secrets, select};
 pub use line::{Event, Line, Note};
+pub use party::{Party, account_title};
 pub use release::{Authority, Released, ReleasedRead, Sending, release_read};
 pub use request::{Finished, Request};
 pub use settings::Settings;

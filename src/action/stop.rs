@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::review::BATCH_BYTES;
-use super::{Action, ActionId, Case, Code, Event, Note, State, grant, ledger, plan, undo};
+use super::{Action, ActionId, Case, Code, Event, Note, Party, State, grant, ledger, plan, undo};
 use crate::store::{StopScope, StoreError, Table, Tx, View};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,16 +16,6 @@ pub struct Stops {
     /// By name, with the id if that was known. The id also stops other names for it, and roles that lead into it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub accounts: BTreeMap<String, String>,
-}
-
-/// Who makes a call, and where. What is not known is empty.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Party<'a> {
-    pub agent: &'a str,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    pub account: &'a str,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    pub account_name: &'a str,
 }
 
 /// What a `resume` lifts. Lifting the stop on all agents leaves each agent's and account's own.

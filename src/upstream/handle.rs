@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
-use super::accounts::Account;
+use super::account::Account;
 use super::error::SetupError;
-use super::session::Keys;
+use super::session::{Keys, check_role};
 use super::traffic::Traffic;
-use super::{chain, destination, identity, pool, profile, session};
+use super::{chain, destination, pool, profile, session};
 use crate::catalog::Arn;
 use crate::clock::Clock;
 use crate::http_client::{Connector, Route};
@@ -69,7 +69,7 @@ impl Upstream {
     async fn over(settings: Settings, pool: Arc<pool::Pool>, traffic: Arc<Traffic>) -> Result<Self, SetupError> {
         let mut account = settings.account;
         if let Some(role) = &account.role {
-            identity::check_role(role)?;
+            check_role(role)?;
         }
         let mut id = account.role.as_deref().and_then(Arn::parse).map(|role| role.account.into());
         let profiles = match profile::load(account.profile.as_deref()).await {

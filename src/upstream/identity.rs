@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::session::{Session, Signing};
-use super::{Keys, SetupError, Unavailable, Upstream};
-use crate::catalog::Arn;
+use super::session::{Session, session};
+use super::{Keys, Unavailable, Upstream};
 use crate::value::{Value, json};
 
 /// A principal at AWS. It stays the same while the keys behind it are renewed.
@@ -56,26 +55,4 @@ pub fn protect_policy(allowed: impl IntoIterator<Item = Value>) -> Value {
     #[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
     let deny = serde_json::from_str(include_str!("protect.json")).expect("protect.json is JSON");
     json!({ "Version": "2012-10-17", "Statement": allowed.into_iter().chain([deny]).collect::<Vec<Value>>() })
-}
-
-pub(super) fn check_role(arn: &str) -> Result<(), SetupError> {
-    match principal_arn(arn) {
-        Some(Arn { service: "iam", resource, .. }) if resource.starts_with("role/") => Ok(()),
-        _ => Err(SetupError::Role),
-    }
-}
-
-pub(super) fn session(keys: Keys, arn: &str) -> Result<Session, Unavailable> {
-    let Arn { partition, account, resource, .. } =
-        principal_arn(arn).ok_or(Unavailable::Credentials("their ARN is malformed"))?;
-    let principal = match resource.strip_prefix("assumed-role/").and_then(|rest| rest.split_once('/')) {
-        Some((role, _session)) => format!("arn:{partition}:iam::{account}:role/{role}"),
-        None => arn.to_owned(),
-    };
-    Ok(Session { signing: Arc::new(Signing::new(keys)?), account: account.to_owned(), principal })
-}
-
-/// One with an account and no region, as IAM's and STS's are.
-fn principal_arn(text: &str) -> Option<Arn<'_>> {
-    Arn::parse(text).filter(|arn| arn.region.is_empty() && !arn.account.is_empty())
 }

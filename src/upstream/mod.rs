@@ -1,5 +1,6 @@
 //! Signing with real credentials, and sending.
 
+mod account;
 mod accounts;
 mod anchor;
 mod chain;
@@ -23,7 +24,8 @@ mod session;
 mod token;
 mod traffic;
 
-pub use accounts::{Account, Accounts, KnownAccount};
+pub use account::Account;
+pub use accounts::{Accounts, KnownAccount};
 pub use chain::variables_leading_back;
 pub use error::{LookUpError, SendError, SetupError, Unavailable};
 pub use handle::{Settings, Upstream};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::identity::{Identity, Source, protect_policy, session};
-use super::session::{Keys, Renewing, Session, Signing};
+use super::identity::{Identity, Source, protect_policy};
+use super::session::{Keys, Renewing, Session, Signing, session};
 use super::{Unavailable, Upstream};
 use crate::catalog;
 use crate::value::json;

@@ -7,7 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-use super::Unavailable;
+use super::{SetupError, Unavailable};
+use crate::catalog::Arn;
 use crate::clock::{Clock, later};
 use crate::identity::{AGENT_KEY_PREFIX, Secret};
 use crate::wire::Params;
@@ -151,4 +152,26 @@ impl Renewing {
     fn unexpired(&self, now: Timestamp) -> Option<Arc<Session>> {
         self.state.read().outcome.clone()?.ok().filter(|session| session.signing.check_unexpired(now).is_ok())
     }
+}
+
+pub(super) fn check_role(arn: &str) -> Result<(), SetupError> {
+    match principal_arn(arn) {
+        Some(Arn { service: "iam", resource, .. }) if resource.starts_with("role/") => Ok(()),
+        _ => Err(SetupError::Role),
+    }
+}
+
+pub(super) fn session(keys: Keys, arn: &str) -> Result<Session, Unavailable> {
+    let Arn { partition, account, resource, .. } =
+        principal_arn(arn).ok_or(Unavailable::Credentials("their ARN is malformed"))?;
+    let principal = match resource.strip_prefix("assumed-role/").and_then(|rest| rest.split_once('/')) {
+        Some((role, _session)) => format!("arn:{partition}:iam::{account}:role/{role}"),
+        None => arn.to_owned(),
+    };
+    Ok(Session { signing: Arc::new(Signing::new(keys)?), account: account.to_owned(), principal })
+}
+
+/// One with an account and no region, as IAM's and STS's are.
+fn principal_arn(text: &str) -> Option<Arn<'_>> {
+    Arn::parse(text).filter(|arn| arn.region.is_empty() && !arn.account.is_empty())
 }

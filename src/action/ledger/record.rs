@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use crate::action::stop::Party;
-use crate::action::{ActionId, Case, Note, State};
+use crate::action::{ActionId, Case, Note, Party, State};
 
 #[derive(Serialize)]
 pub(super) struct Record<'a> {

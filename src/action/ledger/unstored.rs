@@ -4,8 +4,7 @@
 use jiff::Timestamp;
 
 use super::record::{About, Record};
-use crate::action::stop::Party;
-use crate::action::{ActionId, Case, Ids, Note, State};
+use crate::action::{ActionId, Case, Ids, Note, Party, State};
 use crate::store::{Commit, Store, StoreError};
 
 /// A plain read that is `EXECUTING`. It may have one more line.

@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use tokio::time::timeout;
 
 use super::refusal::{Known, Refusal};
-use crate::action::stop::Party;
+use crate::action::Party;
 use crate::gateway::shared::{Caller, Shared};
 use crate::identity::{self, AuthError, Authenticated, Claim, Posted, Reading, RequestBody, Upload};
 use crate::listener::{Connection, Owner};

@@ -8,8 +8,7 @@ use http::request::Parts;
 
 use super::answer::{self, Answer};
 use super::clients;
-use crate::action::stop::Party;
-use crate::action::{self, ActionId, Code, Notice, backing_up};
+use crate::action::{self, ActionId, Code, Notice, Party, backing_up};
 use crate::catalog::Op;
 use crate::gateway::shared::{Caller, Shared, Stopped};
 use crate::identity::{AuthError, Claim};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::access::{Access, AccessError};
-use crate::action::stop::Party;
+use crate::action::Party;
 use crate::catalog;
 use crate::store::StopScope;
 use crate::upstream::{KnownAccount, Upstream};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 
-use crate::action::stop::Party;
+use crate::action::Party;
 use crate::clock::Clock;
 use crate::identity::Secret;
 use crate::store::{Store, StoreError};

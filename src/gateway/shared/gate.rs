@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
-use crate::action::stop::{Party, Stops};
+use crate::action::Party;
+use crate::action::stop::Stops;
 use crate::store::{StoreError, View};
 
 #[derive(Default)]

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::sender::Pauses;
 use super::signer::Signer;
-use crate::action::stop::Party;
-use crate::action::{ActionId, plan};
+use crate::action::{ActionId, Party, plan};
 use crate::gateway::agents::pipeline::Agents;
 use crate::gateway::agents::plans::Sensitive;
 use crate::plans::Plan;

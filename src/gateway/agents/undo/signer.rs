@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::action::stop::Party;
+use crate::action::Party;
 use crate::gateway::agents::admission::Admitted;
 use crate::gateway::agents::pipeline::Agents;
 use crate::gateway::agents::proposal::Proposal;
