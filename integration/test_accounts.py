@@ -108,6 +108,26 @@ def test_env_gives_one_accounts_key_or_a_config_for_all(serve_accounts, tmp_path
     assert (tmp_path / "aws" / "config").read_text() == "[profile mine]\n"
 
 
+def test_your_own_region_comes_before_a_profiles(serve_accounts):
+    region = f"{sys.executable} -c 'import boto3; print(boto3.Session().region_name)'"
+    done = inside(serve_accounts(EVERYTHING), region, "--profile=prod", AWS_REGION="eu-central-1")
+    assert done.stdout == "eu-central-1\n"
+
+
+@pytest.mark.parametrize("region", ['"us-east-1"', "us\u00a0east-1", "us-east-1\n  endpoint_url = x"])
+def test_a_profile_whose_region_is_no_name_is_refused(tmp_path, accounts, region):
+    command = [BINARY, "serve", "--state", tmp_path / "state", "--profile=odd"]
+    env = clean_env(tmp_path) | accounts.config(tmp_path, f"[profile odd]\nregion = {region}\n")
+    assert "the profile `odd` has the region" in run(command, env, check=False).stderr
+
+
+def test_an_account_that_is_silent_keeps_no_run_from_the_others(serve_accounts):
+    silent = "[profile silent]\ncredential_process = sleep 30\n"
+    gateway = serve_accounts(EVERYTHING, profiles=silent, flags=["--profile=dev", "--profile=silent"])
+    done = inside(gateway, WHO)
+    assert (done.stdout.strip(), "no answer within 5s" in done.stderr) == (IDS["dev"], True)
+
+
 def test_keys_in_the_gateways_variables_do_not_stand_in_for_a_profile(serve_accounts, upstream):
     gateway = serve_accounts(EVERYTHING, credentials=upstream.credentials)
     assert account_of(env_in(gateway, "staging")) == IDS["staging"]

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from harness import raw
 from harness.accounts import IDS, client_in, env_in
 from harness.browsers import button, go_to, said, see
 from harness.gateway import BINARY
@@ -260,6 +261,43 @@ def test_a_stop_halts_one_account_under_each_of_its_names(serve_accounts, accoun
     expect("CountersignHeld", prod.create_queue, QueueName=f"{name}-granted")
     expect("CountersignHeld", client_in(gateway, "prod", "sns").create_topic, Name=name)
     assert relay.changes() == ["CreateQueue", "CreateTopic"]
+
+
+def test_an_account_that_is_not_served_is_marked_and_stopped_under_another_profile(serve_accounts, accounts, name):
+    rules, admin = EVERYTHING + forbid("destroy", "resource.production"), accounts.profile("prod", "admin")
+    gateway = serve_accounts(rules, PRODUCTION, admin, flags=["--profile=admin", "--profile=dev"])
+    make_tables(accounts, name, "prod")
+    expect("CountersignDenied", client_in(gateway, "admin", "dynamodb").delete_table, TableName=name)
+    gateway.command("stop", "--account", "prod")
+    expect("CountersignStopped", client_in(gateway, "admin", "sqs").create_queue, QueueName=name)
+    assert (with_table(accounts, name), accounts.with_queue(name)) == (["prod"], [])
+
+
+def test_a_stop_from_before_the_id_was_known_halts_every_way_in(serve_accounts, accounts, tmp_path, name):
+    file, keys = tmp_path / "keys.json", accounts.emulators["prod"].credentials
+    profiles = f"[profile vault]\ncredential_process = cat {file}\n" + accounts.profile("prod", "admin")
+    gateway = serve_accounts(EVERYTHING, "", profiles, flags=["--profile=dev", "--profile=vault", "--profile=admin"])
+    gateway.command("stop", "--account", "vault")
+    secret = keys["AWS_SECRET_ACCESS_KEY"]
+    file.write_text(json.dumps({"Version": 1, "AccessKeyId": keys["AWS_ACCESS_KEY_ID"], "SecretAccessKey": secret}))
+    eventually(lambda: gateway.json("accounts")[1]["id"])
+    for env in [session_in_prod(gateway, accounts, name), env_in(gateway, "admin")]:
+        expect("CountersignStopped", client(env, "sqs").create_queue, QueueName=name)
+    assert (accounts.with_queue(name), [it["stopped"] for it in gateway.json("accounts")]) == ([], [False, True, True])
+
+
+def test_a_stop_ends_an_upload_under_another_name_of_the_account(serve_accounts, accounts, name):
+    admin = accounts.profile("prod", "admin")
+    gateway = serve_accounts(EVERYTHING, "", admin, flags=["--profile=prod", "--profile=admin"])
+    accounts.direct("prod", "s3").create_bucket(Bucket=name)
+    upload = raw.Request(env_in(gateway, "admin"), "s3", "PUT", f"/{name}/late", (), b"hello").signed()
+    with upload.connect() as connection:
+        connection.sendall(upload.head())
+        eventually(lambda: any(line.get("state") == "EXECUTING" for line in gateway.log()))
+        gateway.command("stop", "--account", "prod")
+        connection.sendall(upload.body)
+        assert raw.read_answer(connection, "PUT").status == 403
+    assert accounts.direct("prod", "s3").list_objects_v2(Bucket=name)["KeyCount"] == 0
 
 
 def test_a_stop_ends_a_waiting_call_and_leaves_the_undo_to_a_person(serve_accounts, accounts, background, name):

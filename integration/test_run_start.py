@@ -13,6 +13,7 @@ from harness.browsers import launched
 from harness.gateway import BINARY
 from harness.laptop import ANY_PORTS, Laptop
 from harness.processes import Daemon, eventually, run
+from harness.relay import Relay
 from harness.resources import queues
 from harness.rules import READS
 from harness.terminal import Terminal
@@ -199,16 +200,83 @@ def test_the_gateway_gets_the_profiles_that_run_was_given(with_profiles):
     done = laptop.start(f"{IDENTITY}; {IDENTITY} --profile prod", "--profile", "dev", "--profile", "prod")
     assert (done.stdout.split(), dev in done.stderr, prod in done.stderr) == ([dev, prod], True, True)
     assert laptop.run(IDENTITY, AWS_PROFILE="prod").stdout.split() == [prod]
+    plain = laptop.run(IDENTITY)
+    assert (plain.stdout.split(), "started the gateway for dev, prod" in plain.stderr) == ([dev], True)
     laptop.command("shutdown")
     assert laptop.run(f"{IDENTITY}; {IDENTITY} --profile dev", "--profile", "prod").stdout.split() == [prod]
     laptop.command("shutdown")
     assert laptop.run(IDENTITY, AWS_PROFILE="dev").stdout.split() == [dev]
 
 
-def test_it_is_started_with_the_last_aws_profile(with_profiles):
-    assert with_profiles.start(AWS_PROFILE="dev").returncode == 0
-    with_profiles.command("shutdown")
-    assert with_profiles.run(IDENTITY).stdout.split() == [IDS["dev"]]
+def test_a_profile_that_the_settings_serve_only_chooses_the_default(with_profiles):
+    with_profiles.config.write_text(with_profiles.config.read_text() + "[accounts.dev]\n[accounts.prod]\n")
+    done = with_profiles.start(f"{IDENTITY}; {IDENTITY} --profile dev", "--profile", "prod")
+    assert done.stdout.split() == [IDS["prod"], IDS["dev"]]
+
+
+def test_a_role_in_the_settings_is_not_passed_off_as_a_profile(with_profiles):
+    with_profiles.config.write_text(with_profiles.config.read_text() + f'role = "arn:aws:iam::{IDS["prod"]}:role/r"\n')
+    done = with_profiles.start("echo ran", "--profile", "dev")
+    assert (done.stdout, "have a `role`" in done.stderr, with_profiles.is_serving()) == ("", True, False)
+
+
+@pytest.fixture
+def with_default(with_profiles, accounts):
+    """Its plain `aws` reaches dev."""
+    default = accounts.profile("dev").replace("[profile dev]", "[default]")
+    with_profiles.env |= accounts.config(with_profiles.home, default)
+    return with_profiles
+
+
+TO_PROD = pytest.mark.parametrize(("flags", "variables"), [([], {"AWS_PROFILE": "prod"}), (["--profile=prod"], {})])
+
+
+@TO_PROD
+def test_the_account_that_one_run_chose_is_not_kept_for_the_next(with_default, flags, variables):
+    assert with_default.start(IDENTITY, *flags, **variables).stdout.split() == [IDS["prod"]]
+    with_default.command("shutdown")
+    assert with_default.run(IDENTITY).stdout.split() == [IDS["dev"]]
+
+
+def test_a_shell_with_no_profile_does_not_get_the_account_of_one_that_had(with_default):
+    with_default.start(AWS_PROFILE="prod")
+    done = with_default.run("echo ran")
+    assert (done.stdout, "unlike this shell it has an AWS_PROFILE" in done.stderr) == ("", True)
+
+
+def test_it_is_started_with_the_aws_profile_of_the_last_serve(with_default):
+    laptop = with_default
+    command = [BINARY, "serve", "--config", laptop.config]
+    by_hand = Daemon(command, laptop.env | {"AWS_PROFILE": "staging"}, laptop.config.with_name("output"))
+    by_hand.wait_until(laptop.is_serving)
+    by_hand.end(signal.SIGTERM)
+    assert [laptop.run(IDENTITY).stdout.strip() for _ in range(2)] == [IDS["staging"]] * 2
+
+
+def test_the_endpoint_of_one_shell_is_not_kept_for_the_next(laptop, relay, upstream):
+    laptop.config.write_text(ANY_PORTS)
+    laptop.start(AWS_ENDPOINT_URL=relay.url)
+    laptop.command("shutdown")
+    with closing(Relay(upstream.port)) as other:
+        assert laptop.run("aws sqs list-queues", AWS_ENDPOINT_URL=other.url).returncode == 0
+        assert (relay.count("ListQueues"), other.count("ListQueues")) == (0, 1)
+
+
+@TO_PROD
+def test_a_running_command_does_not_follow_a_restart_into_another_account(
+    with_default, relay, background, flags, variables
+):
+    laptop = with_default
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    laptop.config.write_text(laptop.config.read_text().replace("127.0.0.1:0", f"127.0.0.1:{port}", 1))
+    wait = "touch ready; for i in $(seq 600); do [ -e go ] && break; sleep 0.2; done"
+    first = background(laptop.start, f"{IDENTITY}; {wait}; aws sqs list-queues")
+    eventually((laptop.home / "ready").exists)
+    laptop.command("shutdown")
+    assert laptop.run("touch go", *flags, **variables).returncode == 0
+    assert f"began in the account {IDS['dev']}" in first.result().stderr
+    assert relay.count("ListQueues") == 0
 
 
 def test_where_the_usual_ports_are_taken_it_finds_others(laptop):

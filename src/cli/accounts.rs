@@ -1,7 +1,6 @@
 //! `countersign accounts`, and the same lines as `serve` starts.
 
 use std::fmt::{Display, Formatter};
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
@@ -13,7 +12,7 @@ use super::settings::LogFormat;
 use crate::console::accounts::particulars;
 use crate::gateway::ShownAccount;
 use crate::text::visible;
-use crate::upstream::{Accounts, KnownAccount, Upstream};
+use crate::upstream::{Accounts, ID_WAIT, KnownAccount, Upstream};
 
 #[derive(Args)]
 pub struct List {
@@ -30,9 +29,6 @@ pub struct Filter {
 }
 
 pub struct Line<'a>(pub &'a KnownAccount);
-
-/// How long the ports stay closed for an account that is slow to answer.
-const START_WAIT: Duration = Duration::from_secs(5);
 
 impl List {
     pub async fn run(self, client: &Client) -> Result<()> {
@@ -68,7 +64,9 @@ pub async fn announce(accounts: &Accounts, format: Option<LogFormat>) {
         tokio::spawn(async move { upstream.describe(&accounts).await })
     };
     let mut asked = Vec::from_iter(accounts.served().map(ask));
-    let answers = join_all(asked.iter_mut().map(|asking| tokio::time::timeout(START_WAIT, asking))).await;
+    let answers = join_all(asked.iter_mut().map(|asking| tokio::time::timeout(ID_WAIT, asking)));
+    // One that is not served may be marked or stopped, and be served under another name.
+    let (answers, _) = tokio::join!(answers, accounts.learn_ids());
     for (answer, asking) in answers.into_iter().zip(asked) {
         match answer {
             Ok(known) => known.iter().for_each(tell),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use aws_config::environment::EnvironmentVariableRegionProvider;
-use aws_config::meta::region::{ProvideRegion, RegionProviderChain};
+use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
 use clap::Args;
 use futures_util::future::try_join_all;
@@ -74,7 +74,7 @@ impl Env {
         let profiles = self.agent.enrol(client, accounts, Lease::Permanent).await?;
         variables.extend(match &self.config_dir {
             Some(folder) => self.agent.with_files(&profiles, |name, text| write_private(folder, name, text))?,
-            None => self.agent.with_key(&profiles).await,
+            None => self.agent.with_key(&profiles),
         });
         if self.json {
             return say_json(&variables.into_iter().collect::<std::collections::BTreeMap<_, _>>());
@@ -113,8 +113,7 @@ impl Agent {
         let shown: Vec<ShownAccount> = client.get("/accounts").await?;
         let (mut all, agent) = (Vec::from_iter(shown.into_iter().map(|it| it.known.account)), &self.agent);
         // A gateway with no names was probably started with the same variable.
-        let inherited = variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"));
-        let inherited = inherited.filter(|_| self.profile.is_empty() && are_named(&all));
+        let inherited = shells_profile().filter(|_| self.profile.is_empty() && are_named(&all));
         for name in self.profile.iter().chain(&inherited).rev() {
             let asked =
                 if inherited.is_some() { format!("AWS_PROFILE is `{name}`") } else { format!("--profile {name}") };
@@ -149,11 +148,15 @@ impl Agent {
         try_join_all(accounts.into_iter().map(enrol)).await
     }
 
-    /// The variables for the first profile alone. As in any SDK, a region in a variable comes before a profile's.
-    pub async fn with_key(&self, profiles: &[Profile]) -> Variables {
+    /// As in any SDK, a region in a variable comes before a profile's.
+    fn region_for_all(&self) -> Option<String> {
+        self.region.clone().or_else(|| variable("AWS_REGION")).or_else(|| variable("AWS_DEFAULT_REGION"))
+    }
+
+    /// The variables for the first profile alone.
+    pub fn with_key(&self, profiles: &[Profile]) -> Variables {
         let Some(Profile { key, region, .. }) = profiles.first() else { return Vec::new() };
-        let inherited = EnvironmentVariableRegionProvider::new().region().await.map(|it| it.to_string());
-        let region = self.region.as_ref().or(inherited.as_ref()).unwrap_or(region);
+        let region = &self.region_for_all().unwrap_or_else(|| region.clone());
         let keys = [("AWS_ACCESS_KEY_ID", &key.id), ("AWS_SECRET_ACCESS_KEY", &key.secret)];
         keys.into_iter().map(|(name, value)| (name.into(), value.clone())).chain(in_region(region)).collect()
     }
@@ -165,7 +168,7 @@ impl Agent {
         profiles: &[Profile],
         mut write: impl FnMut(&str, &str) -> Result<PathBuf>,
     ) -> Result<Variables> {
-        let mut variables = Vec::from_iter(self.region.iter().flat_map(|region| in_region(region)));
+        let mut variables = Vec::from_iter(self.region_for_all().iter().flat_map(|region| in_region(region)));
         for (variable, name, text) in profiles::files(profiles) {
             variables.push((variable.into(), write(name, &text)?.display().to_string()));
         }
@@ -178,6 +181,10 @@ impl Agent {
 
 pub fn are_named(accounts: &[Account]) -> bool {
     accounts.iter().any(|account| !account.name.is_empty())
+}
+
+pub fn shells_profile() -> Option<String> {
+    variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"))
 }
 
 fn in_region(region: &str) -> Variables {

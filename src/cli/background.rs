@@ -18,11 +18,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::accounts::Line;
-use super::agent::are_named;
+use super::agent::{are_named, shells_profile};
 use super::client::{Client, NotRunning};
 use super::common::{block_on, say};
 use super::detach::{detached, own_program};
-use super::last_start::{ANY_PORT, LastStart, shells_endpoint};
+use super::last_start::{FOR_RUN, LastStart, shells_endpoint};
 use super::{browser, routes};
 use crate::gateway::ShownAccount;
 use crate::store::{Addresses, Folder};
@@ -85,7 +85,8 @@ impl Start {
             return Ok(false);
         }
 
-        let settings = LastStart::for_next(folder, self.config.as_deref(), profiles)?;
+        let kept = LastStart::for_next(folder, self.config.as_deref())?;
+        let settings = kept.clone().with_choices(profiles)?;
         let mut gateway = spawn(folder, &settings).context("cannot start a gateway")?;
         let messages = folder.path().join(MESSAGES);
         while !is_serving(client) {
@@ -96,6 +97,7 @@ impl Start {
             }
             std::thread::sleep(PAUSE);
         }
+        kept.record(folder)?;
         tell(&format!("started a gateway, as `{settings}`"));
         for mut shown in block_on(client.get::<Vec<ShownAccount>>("/accounts?describe=true"))? {
             // That is told when the command gets its key.
@@ -142,13 +144,22 @@ impl Start {
                 "a gateway is running already, and not with --profile {profile}: {remedy}"
             );
         }
+        let kept = LastStart::read(&client.folder)?.and_then(|last| last.aws_profile);
+        let ours = choices(routes::variable("AWS_PROFILE").or(kept));
         // Named accounts have credentials of their own, and AWS_PROFILE only chooses among them.
-        let matters = |name: &String| name == ENDPOINT || !are_named(&accounts);
-        for (name, value) in choices(routes::variable("AWS_PROFILE")).into_iter().filter(|(name, _)| matters(name)) {
+        let matters = |name: &&String| *name == ENDPOINT || !are_named(&accounts);
+        for name in ours.keys().chain(process.variables.keys()).filter(matters) {
+            let how = if ours.contains_key(name) { "not with this" } else { "unlike this shell it has an" };
             ensure!(
-                process.variables.get(&name) == Some(&value),
-                "a gateway is running already, and not with this {name}: {remedy}"
+                process.variables.get(name) == ours.get(name),
+                "a gateway is running already, and {how} {name}: {remedy}"
             );
+        }
+        if are_named(&accounts) && profiles.is_empty() && shells_profile().is_none() {
+            let names = Vec::from_iter(accounts.iter().map(|account| account.name.as_str())).join(", ");
+            tell(&format!(
+                "an earlier `run` started the gateway for {names}; with no --profile, calls go to the first"
+            ));
         }
         Ok(())
     }
@@ -193,7 +204,7 @@ fn spawn(folder: &Folder, settings: &LastStart) -> Result<Child> {
     let mut record = fresh(&folder.path().join(PROCESS))?;
     record.lock()?;
     let mut command = detached(own_program()?)?;
-    command.arg("--state").arg(folder.path()).arg("serve").arg(format!("--{ANY_PORT}")).args(settings.arguments());
+    command.arg("--state").arg(folder.path()).arg("serve").arg(format!("--{FOR_RUN}")).args(settings.arguments());
     // Not the working folder, where the agent could leave something for a `credential_process` to load.
     command.current_dir(folder.path()).envs(routes::file_variables());
     command.envs(settings.aws_profile.iter().map(|profile| ("AWS_PROFILE", profile)));

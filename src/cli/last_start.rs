@@ -16,13 +16,14 @@ use crate::store::Folder;
 use crate::upstream::variables_leading_back;
 
 /// A hidden flag of `serve`.
-pub const ANY_PORT: &str = "any-port";
+pub const FOR_RUN: &str = "for-run";
 const CONFIG: &str = "config";
 const PROFILE: &str = "profile";
+const ROLE: &str = "role";
 const STORE: &str = "store";
 const UPSTREAM: &str = "upstream";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LastStart {
     /// The flags of `serve`, each with its values. A switch has none, and paths are absolute.
@@ -67,8 +68,8 @@ impl LastStart {
         Ok(folder.note_start(&serde_json::to_string(self)?)?)
     }
 
-    /// A `config` takes the place of all that was given before, and `profiles` of the profiles.
-    pub fn for_next(folder: &Folder, config: Option<&Path>, profiles: &[String]) -> Result<Self> {
+    /// What `run` starts from, and keeps for next time. A `config` takes the place of all that was given before.
+    pub fn for_next(folder: &Folder, config: Option<&Path>) -> Result<Self> {
         let last = if config.is_some() { None } else { Self::read(folder)? };
         let config = config.map(Path::to_owned).or_else(|| default_config(folder));
         ensure!(
@@ -84,31 +85,39 @@ impl LastStart {
              Start it with `countersign serve` and its flags, or give `run` a --config file.",
             folder.path().display()
         );
-        // The shell's profile would be the command's default, so the gateway has to serve it.
-        let unserved = |name: &String| next.flags.get(PROFILE).is_some_and(|served| !served.contains(name));
-        let profiles = match profiles {
-            [] => Vec::from_iter(variable("AWS_PROFILE").filter(unserved)),
-            given => given.to_vec(),
-        };
-        if !profiles.is_empty() {
-            next.flags.insert(PROFILE.into(), profiles);
-            next.aws_profile = None;
-        }
-        next.aws_profile = variable("AWS_PROFILE").or(next.aws_profile);
         if let Some(config) = config {
             next.flags.entry(CONFIG.into()).or_insert(vec![absolute(&config)?]);
-        }
-        if let Some(url) = shells_endpoint().filter(|_| !next.names_upstream()) {
-            next.flags.insert(UPSTREAM.into(), vec![url]);
         }
         Ok(next)
     }
 
-    /// A config file that cannot be read is for `serve` to report.
-    fn names_upstream(&self) -> bool {
-        let mut configs = self.flags.get(CONFIG).into_iter().flatten();
-        self.flags.contains_key(UPSTREAM)
-            || configs.any(|path| Options::read(path.as_ref()).is_ok_and(|options| options.upstream.is_some()))
+    /// With what this `run` and its shell choose. That is not kept, or a later `run` would reach an account unasked.
+    pub fn with_choices(mut self, profiles: &[String]) -> Result<Self> {
+        let options = self.options();
+        let served = options.accounts().map(|(first, others)| [vec![first], others].concat()).unwrap_or_default();
+        let is_served = |name: &String| served.iter().any(|it| it.is_served() && it.names().any(|own| own == name));
+        if !profiles.iter().all(is_served) {
+            ensure!(
+                options.role.is_none(),
+                "the gateway's settings have a `role`, which would decide the account in place of --profile.\n\
+                 Give the role to one account, under [accounts.NAME] in a --config file."
+            );
+            self.flags.insert(PROFILE.into(), profiles.to_vec());
+            self.aws_profile = None;
+        }
+        self.aws_profile = variable("AWS_PROFILE").or(self.aws_profile);
+        if let Some(url) = shells_endpoint().filter(|_| options.upstream.is_none()) {
+            self.flags.insert(UPSTREAM.into(), vec![url]);
+        }
+        Ok(self)
+    }
+
+    /// Those that choose the accounts. A config file that cannot be read is for `serve` to report.
+    fn options(&self) -> Options {
+        let all = |flag| self.flags.get(flag).cloned().unwrap_or_default();
+        let mut given = Options::default();
+        (given.profile, given.role, given.upstream) = (all(PROFILE), all(ROLE).pop(), all(UPSTREAM).pop());
+        given.or(all(CONFIG).pop().and_then(|path| Options::read(path.as_ref()).ok()).unwrap_or_default())
     }
 
     pub fn arguments(&self) -> Vec<String> {
@@ -119,7 +128,7 @@ impl LastStart {
         self.flags.iter().flat_map(words).collect()
     }
 
-    fn read(folder: &Folder) -> Result<Option<Self>> {
+    pub fn read(folder: &Folder) -> Result<Option<Self>> {
         let read = || anyhow::Ok(folder.last_start()?.map(|text| serde_json::from_str(&text)).transpose()?);
         read().context("cannot tell how the gateway was last started: use `countersign serve`, or give --config")
     }

@@ -50,7 +50,7 @@ impl Leased {
         };
         leased.variables = match has_profiles {
             true => agent.with_files(&profiles, write)?,
-            false => block_on(async { Ok(agent.with_key(&profiles).await) })?,
+            false => agent.with_key(&profiles),
         };
         leased.keep_renewing().map(|()| leased)
     }

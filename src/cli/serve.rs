@@ -23,7 +23,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::last_start::{ANY_PORT, LastStart, default_config};
+use super::last_start::{FOR_RUN, LastStart, default_config};
 use super::settings::{AGENTS, LogFormat, MemorySize, OPERATORS, Options, Period};
 use crate::assessor::Assessor;
 use crate::clock::Clock;
@@ -45,9 +45,9 @@ pub struct Serve {
     /// A TOML file with any of these settings, under the flags' names. Flags win over it [default: config.toml in the state folder]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// For `run`, which tells its command where the gateway is
-    #[arg(long = ANY_PORT, hide = true)]
-    any_port: bool,
+    /// `run` tells its command where the gateway is, and itself records how it was started
+    #[arg(long = FOR_RUN, hide = true)]
+    for_run: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -64,11 +64,12 @@ impl Serve {
     pub fn run(self, folder: &Folder) -> Result<()> {
         let config = self.config.or_else(|| default_config(folder));
         let start = LastStart::of_this_process(Self::augment_args(clap::Command::new("serve")), config.as_deref())?;
+        let start = Some(start).filter(|_| !self.for_run);
         let mut options = match &config {
             Some(path) => self.options.or(Options::read(path).with_context(|| path.display().to_string())?),
             None => self.options,
         };
-        if self.any_port {
+        if self.for_run {
             options.avoid_taken_ports();
         }
         let leading_back = upstream::variables_leading_back(std::env::vars_os(), options.listen.unwrap_or(AGENTS));
@@ -108,7 +109,7 @@ impl Serve {
 async fn serve(
     mut options: Options,
     mut config: Option<PathBuf>,
-    start: LastStart,
+    start: Option<LastStart>,
     folder: &Folder,
     limits: Limits,
     for_operators: &Handle,
@@ -231,7 +232,7 @@ async fn serve(
     if !first.name.is_empty() || std::io::stdout().is_terminal() {
         super::accounts::announce(&accounts, options.log_format).await;
     }
-    start.record(folder)?;
+    start.iter().try_for_each(|start| start.record(folder))?;
     // Scripts wait for a port and then run `env`, which needs the addresses and the console.
     let _published = folder.publish(&addresses)?;
     let operators = {

@@ -1,8 +1,11 @@
 //! The accounts that one gateway serves, and which of them an identity or a resource is in.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::{Account, Identity, Settings, SetupError, Unavailable, Upstream};
 use crate::catalog;
@@ -26,6 +29,8 @@ pub struct Accounts(Arc<[Upstream]>, Upstream);
 
 /// What CloudTrail shows as the name of the session in which the gateway reads an alias.
 const OWN_SESSION: &str = "countersign";
+/// How long work in one account waits to learn the id of another.
+pub const ID_WAIT: Duration = Duration::from_secs(5);
 
 impl Accounts {
     /// `settings` has the first. All share its connections.
@@ -93,18 +98,27 @@ impl Accounts {
             return Ok(());
         }
         if !self.all().any(|it| it.has_id(id)) {
-            for unknown in self.all().filter(|it| it.id().is_none()) {
-                let learnt = unknown.own_identity().await;
-                if !unknown.account().admits(agent) {
-                    learnt?;
-                }
-            }
+            let mut unknown = self.learn_ids().await.into_iter();
+            unknown.try_for_each(|(account, why)| if account.admits(agent) { Ok(()) } else { Err(why) })?;
         }
         let reached = || self.all().filter(|it| it.has_id(id)).map(Upstream::account);
         match reached().next().filter(|_| !reached().any(|it| it.admits(agent))) {
             Some(closed) => Err(Unavailable::NotAdmitted(closed.name.clone())),
             None => self.check_place(session),
         }
+    }
+
+    /// Asks AWS for those that are not known, served or not. Returns the accounts that still have none, and why.
+    pub async fn learn_ids(&self) -> Vec<(&Account, Unavailable)> {
+        let asking = Vec::from_iter(self.all().filter(|it| it.id().is_none()).map(Upstream::learn_id));
+        join_all(asking).await.into_iter().flatten().collect()
+    }
+
+    /// Each name that an account has here, with its id. With no `id`, it is the account called `name`.
+    pub fn names_of(&self, id: &str, name: &str) -> impl Iterator<Item = (&str, Arc<str>)> {
+        let named = || self.all().find(|it| it.account().name == name)?.id();
+        let id = if id.is_empty() { named() } else { Some(id.into()) };
+        self.all().filter_map(move |it| Some((it.account().name.as_str(), id.clone().filter(|id| it.has_id(id))?)))
     }
 
     /// Empty for an account that has none here.
@@ -157,6 +171,16 @@ impl Upstream {
             *self.0.alias.lock() = alias.map(|alias| (identity.account().to_owned(), alias.to_owned()));
         }
         KnownAccount { problem: identity.err().map(|error| error.to_string()), ..self.known() }
+    }
+
+    /// As a task, so that an answer that comes late is still of use.
+    async fn learn_id(&self) -> Option<(&Account, Unavailable)> {
+        let upstream = self.clone();
+        let why = match timeout(ID_WAIT, tokio::spawn(async move { upstream.own_identity().await })).await {
+            Ok(Ok(identity)) => identity.err()?,
+            _ => Unavailable::own_call("learn its account", format_args!("no answer within {ID_WAIT:?}")),
+        };
+        Some((self.account(), why))
     }
 
     fn has_id(&self, id: &str) -> bool {

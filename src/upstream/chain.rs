@@ -82,7 +82,7 @@ impl Chain {
                 .region
                 .as_deref()
                 .or(region)
-                .or_else(|| setting("region"))
+                .or_else(|| setting("region").filter(|region| !region.is_empty()))
                 .unwrap_or("us-east-1")
                 .to_owned(),
             given,

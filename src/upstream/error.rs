@@ -19,6 +19,8 @@ pub enum SetupError {
     AgentKey,
     #[error("your AWS config has no profile `{0}`. It has: {1}")]
     NoProfile(String, String),
+    #[error("the profile `{0}` has the region {1:?}, which is not a region's name")]
+    Region(String, String),
     #[error("your AWS config cannot be read: {0}")]
     Profiles(String),
     #[error(transparent)]
@@ -44,6 +46,8 @@ pub enum Unavailable {
     NoEndpoint(String),
     #[error("its key is for the account `{0}`, which this gateway does not serve")]
     NotServed(String),
+    #[error("its `countersign run` began in the account {0}, and the gateway's credentials are now for another")]
+    Moved(String),
     #[error("this agent is not among the `agents` of the account `{0}`")]
     NotAdmitted(String),
     #[error("its account has the same id as `{0}`, which is at another upstream, so their approvals could be confused")]
@@ -92,7 +96,10 @@ pub enum BodyError {
 impl Unavailable {
     /// Trying again cannot help, since the call itself is wrong.
     pub fn is_agents_fault(&self) -> bool {
-        matches!(self, Self::NoEndpoint(_) | Self::NotServed(_) | Self::NotAdmitted(_) | Self::SameId(_))
+        matches!(
+            self,
+            Self::NoEndpoint(_) | Self::NotServed(_) | Self::Moved(_) | Self::NotAdmitted(_) | Self::SameId(_)
+        )
     }
 
     pub(super) fn own_call(doing: &'static str, cause: impl ToString) -> Self {

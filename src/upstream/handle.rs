@@ -81,7 +81,9 @@ impl Upstream {
         if let Some(profiles) = profiles.as_ref().filter(|_| account.profile.is_some()) {
             id = id.or_else(|| profile::account_id(profiles).map(Into::into));
             account.upstream = account.upstream.or_else(|| profile::endpoint(profiles).map(Into::into));
-            account.region = account.region.or_else(|| profiles.get("region").map(Into::into));
+            if account.region.is_none() {
+                account.region = profile::region(profiles)?.map(Into::into);
+            }
         }
         let instead = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
         let (trust, proxy) = (Trust { instead, also: settings.ca_bundle }, settings.proxy.as_deref());

@@ -25,7 +25,7 @@ mod token;
 mod traffic;
 
 pub use account::Account;
-pub use accounts::{Accounts, KnownAccount};
+pub use accounts::{Accounts, ID_WAIT, KnownAccount};
 pub use chain::variables_leading_back;
 pub use error::{LookUpError, SendError, SetupError, Unavailable};
 pub use handle::{Settings, Upstream};

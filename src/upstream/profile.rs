@@ -46,6 +46,17 @@ pub fn endpoint(profiles: &ProfileSet) -> Option<&str> {
     profiles.get("endpoint_url").filter(|url| !url.is_empty() && !is_ignored)
 }
 
+/// It is written into the agent's own config, so it must read the same there.
+pub fn region(profiles: &ProfileSet) -> Result<Option<&str>, SetupError> {
+    let fits = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    match profiles.get("region").filter(|region| !region.is_empty()) {
+        Some(region) if !region.bytes().all(fits) => {
+            Err(SetupError::Region(profiles.selected_profile().into(), region.into()))
+        }
+        region => Ok(region),
+    }
+}
+
 fn sources(profiles: &ProfileSet) -> impl Iterator<Item = &Profile> {
     let selected = profiles.get_profile(profiles.selected_profile());
     // Profiles may name each other in a circle.

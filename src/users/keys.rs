@@ -17,6 +17,9 @@ pub struct Key {
     /// The name of the account that it is for. Empty if the gateway had named none: see [`account_of`].
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub account: String,
+    /// For a key of `run`: the id of the account that it began in, if that was known. It works in no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account_id: Option<String>,
     pub created: Timestamp,
     pub expires: Option<Timestamp>,
     pub stands_for: Option<Session>,
@@ -46,7 +49,8 @@ const GRACE: SignedDuration = SignedDuration::from_hours(7 * 24);
 impl Key {
     pub fn new(agent: &str, account: &str, created: Timestamp, expires: Option<Timestamp>) -> Result<Self, VaultError> {
         let id = format!("{AGENT_KEY_PREFIX}{}", hex::encode_upper(vault::random::<8>()?));
-        Ok(Self { id, agent: agent.into(), account: account.into(), created, expires, stands_for: None, task: None })
+        let (agent, account) = (agent.into(), account.into());
+        Ok(Self { id, agent, account, account_id: None, created, expires, stands_for: None, task: None })
     }
 
     pub fn secret(&self, vault: &Vault) -> String {

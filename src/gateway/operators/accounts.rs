@@ -77,7 +77,10 @@ impl Access {
                 account_name: &known.account.name,
                 agent: "",
             };
-            ShownAccount { stopped: stops.has_account(party), known }
+            let mut names = self.shared.accounts.names_of(party.account, party.account_name);
+            let stopped = stops.has_account(party) || names.any(|(name, _)| stops.accounts.contains_key(name));
+            drop(names);
+            ShownAccount { stopped, known }
         };
         Ok(all.map(show).collect())
     }

@@ -47,6 +47,10 @@ impl Access {
             _ => waiters.wake_all(),
         }
         let voided = voided?;
+        if matches!(&scope, StopScope::Account { id, .. } if id.is_empty()) {
+            // Its id stops its other names too.
+            self.shared.accounts.learn_ids().await;
+        }
         let running = store.view(undo::approved)?;
         undos.retain(|id| !running.contains(id));
         if store.is_shared() {

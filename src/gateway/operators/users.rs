@@ -9,6 +9,7 @@ use super::accounts::AWS_WAIT;
 use crate::action::review::Declined;
 use crate::clock::later;
 use crate::store::{StoreError, Tx};
+use crate::upstream::ID_WAIT;
 use crate::users::Name;
 use crate::users::keys::{self, Key};
 use crate::users::operators::{self, Operator, Role};
@@ -65,6 +66,17 @@ impl Access {
                 Declined::Invalid(format!("{agent} is not among the `agents` of the account `{account}`")).into()
             );
         }
+        let (mut id, mut problem) = (None, None);
+        if matches!(lease, Lease::Short) {
+            // `run` takes a key for each account, and one that is silent must not keep it from the others.
+            let wait = if accounts.served().count() > 1 { ID_WAIT } else { AWS_WAIT };
+            problem = match timeout(wait, accounts.identity(upstream, &agent)).await {
+                Ok(identity) => identity.err().map(|error| error.to_string()),
+                Err(_) => Some(format!("no answer within {wait:?}")),
+            };
+            id = upstream.id().as_deref().map(str::to_owned);
+        }
+        let account_id = id.clone();
         let issue = self.change_keys(move |tx, operator| {
             let mut own = keys::all(&tx.view())?.into_iter().filter(|key| key.agent == *agent);
             let expires = match lease {
@@ -80,19 +92,11 @@ impl Access {
                 Lease::Rotated => None,
                 Lease::Short => Some(later(tx.now(), SHORT_LEASE)),
             };
-            let key = Key { task, ..Key::new(&agent, &account, tx.now(), expires)? };
+            let key = Key { task, account_id, ..Key::new(&agent, &account, tx.now(), expires)? };
             keys::issue(tx, &key, Some(operator)).map(|()| Some(key))
         });
         let key = issue.await?.ok_or_else(|| AccessError::Missing("agent of that name".into()))?;
-        let (mut account, mut problem) = (None, None);
-        if matches!(lease, Lease::Short) {
-            problem = match timeout(AWS_WAIT, accounts.identity(upstream, &key.agent)).await {
-                Ok(identity) => identity.err().map(|error| error.to_string()),
-                Err(_) => Some(format!("no answer within {AWS_WAIT:?}")),
-            };
-            account = upstream.id().as_deref().map(str::to_owned);
-        }
-        Ok(AgentKey { secret: key.secret(&self.shared.vault), id: key.id, account, problem })
+        Ok(AgentKey { secret: key.secret(&self.shared.vault), id: key.id, account: id, problem })
     }
 
     pub async fn renew_key(&self, id: String) -> Result<(), AccessError> {

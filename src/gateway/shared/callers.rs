@@ -43,7 +43,8 @@ impl Caller {
     /// For an operator's calls, which the gateway makes itself. `key` is empty, unless it is a stand-in for the identity.
     pub fn for_operator(name: &str, key: &str, identity: Identity, now: Timestamp) -> Self {
         let (id, agent, account) = (key.into(), name.into(), identity.upstream().account().name.clone());
-        let key = Key { id, agent, account, created: now, expires: None, stands_for: None, task: None };
+        let key =
+            Key { id, agent, account, account_id: None, created: now, expires: None, stands_for: None, task: None };
         Self { key, secret: Secret::new(String::new()), route: Ok(Route::Chosen(identity)) }
     }
 
@@ -78,7 +79,13 @@ impl Callers {
 
     pub async fn identity(&self, caller: &Caller) -> Result<Identity, Unavailable> {
         match caller.route.as_ref().map_err(Clone::clone)? {
-            Route::Account(upstream) => self.accounts.identity(upstream, &caller.key.agent).await,
+            Route::Account(upstream) => {
+                let identity = self.accounts.identity(upstream, &caller.key.agent).await?;
+                match caller.key.account_id.as_ref().filter(|began| *began != identity.account()) {
+                    Some(began) => Err(Unavailable::Moved(began.clone())),
+                    None => Ok(identity),
+                }
+            }
             Route::Session(session) => {
                 Box::pin(self.accounts.admit_session(session, &caller.key.agent)).await.map(|()| session.clone())
             }

@@ -10,9 +10,10 @@ use tokio::sync::Notify;
 use crate::action::Party;
 use crate::action::stop::Stops;
 use crate::store::{StoreError, View};
+use crate::upstream::Accounts;
 
-#[derive(Default)]
 pub struct Gate {
+    accounts: Accounts,
     inner: RwLock<Inner>,
     changed: Notify,
 }
@@ -35,13 +36,26 @@ struct Inner {
 }
 
 impl Gate {
+    pub fn new(accounts: Accounts) -> Self {
+        Self { accounts, inner: RwLock::default(), changed: Notify::new() }
+    }
+
     /// Runs `queue` unless the party is stopped. What it hands to the store is ahead of any later stop's record.
     pub fn pass<T>(&self, party: Party<'_>, queue: impl FnOnce() -> T) -> Result<(Ticket, T), Stopped> {
         let inner = self.inner.read();
-        match inner.stored.reason(party).or_else(|| inner.unrecorded.reason(party)) {
+        match self.reason(&inner.stored, party).or_else(|| self.reason(&inner.unrecorded, party)) {
             Some(reason) => Err(Stopped(reason)),
             None => Ok((inner.ticket.clone(), queue())),
         }
+    }
+
+    /// The stop and the party may each know the account only by a name, and not by the same one.
+    fn reason(&self, stops: &Stops, party: Party<'_>) -> Option<&'static str> {
+        let under_other_name = || {
+            let mut names = self.accounts.names_of(party.account, party.account_name);
+            names.find_map(|(account_name, id)| stops.reason(Party { account: &id, account_name, ..party }))
+        };
+        stops.reason(party).or_else(|| if stops.accounts.is_empty() { None } else { under_other_name() })
     }
 
     pub fn check(&self, party: Party<'_>) -> Result<(), Stopped> {

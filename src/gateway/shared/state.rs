@@ -54,7 +54,7 @@ impl Shared {
         accounts: Accounts,
         clock: Clock,
     ) -> anyhow::Result<Self> {
-        let (vault, gate) = (Arc::new(vault), Arc::<Gate>::default());
+        let (vault, gate) = (Arc::new(vault), Arc::new(Gate::new(accounts.clone())));
         Ok(Self {
             actions: action::Settings::new(settings.hold_expiry, settings.keep_changes, &vault)?,
             rules: RulesInForce::new(rules, settings.rules_path.clone(), store.clone()),
