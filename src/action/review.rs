@@ -55,6 +55,9 @@ pub enum Declined {
     Invalid(String),
 }
 
+/// How the reason starts where a person rejected a hold, or took back an approval.
+pub const REJECTED: &str = "a person rejected it";
+
 /// A lookup that still fails after this long may never work, and a person can decide without it.
 pub(super) const PATIENCE_FOR_FACTS: SignedDuration = SignedDuration::from_mins(5);
 
@@ -118,7 +121,7 @@ pub fn reject(tx: &mut Tx<'_>, id: ActionId, operator: &str, why: Option<&str>) 
         Ok(action) => action,
         declined => return Ok(declined),
     };
-    let reason = why.map_or("a person rejected it".into(), |why| format!("a person rejected it: {why}"));
+    let reason = why.map_or(REJECTED.into(), |why| format!("{REJECTED}: {why}"));
     let notice = action.notice(Code::Denied, &reason);
     let state = if action.state == State::Authorized { State::Blocked } else { State::Rejected };
     ledger::end(tx, &mut action, state, &Note::because(reason).by(operator), &notice)?;

@@ -4,7 +4,8 @@ mod params;
 mod spellings;
 
 use std::cmp::Reverse;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{fs, io};
 
@@ -15,8 +16,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use self::spellings::SPELLINGS;
-use crate::catalog::{self, Op};
+use crate::catalog::{self, LOOKUPS, Op};
 use crate::evidence::files;
+use crate::facts::Facts;
+use crate::rules::Question;
 use crate::value::Value;
 use crate::wire::{self, Call};
 
@@ -67,8 +70,22 @@ struct LookedUp {
     text: String,
 }
 
+/// Those by an identity whose ARN holds `principal`, in order of time, and once each: two trails may deliver one event.
+pub fn direct_calls(paths: &[PathBuf], principal: Option<&str>, since: Option<Timestamp>) -> Result<Vec<Event>> {
+    let mut events = BTreeMap::new();
+    let mut keep = |event: Event| {
+        let by_principal = principal.is_none_or(|text| event.user_identity.arn.contains(text));
+        if event.is_direct_call() && by_principal && since.is_none_or(|since| event.event_time >= since) {
+            let nameless = if event.id.is_empty() { events.len() } else { 0 };
+            events.insert((event.event_time, event.id.clone(), nameless), event);
+        }
+    };
+    paths.iter().try_for_each(|path| each_event(path, &mut keep))?;
+    Ok(events.into_values().collect())
+}
+
 /// Visits the events in a file, or in every `.json` and `.json.gz` file below a folder, in no order.
-pub fn each_event(path: &Path, visit: &mut impl FnMut(Event)) -> Result<()> {
+fn each_event(path: &Path, visit: &mut impl FnMut(Event)) -> Result<()> {
     if !path.is_dir() {
         return read(path).map(|events| events.into_iter().for_each(visit)).with_context(|| path.display().to_string());
     }
@@ -84,8 +101,18 @@ pub fn each_event(path: &Path, visit: &mut impl FnMut(Event)) -> Result<()> {
 
 impl Event {
     /// Sign-ins, and what AWS does on its own or on a caller's behalf, would never pass through the gateway.
-    pub fn is_direct_call(&self) -> bool {
+    fn is_direct_call(&self) -> bool {
         self.event_type.as_deref().is_none_or(|kind| kind == "AwsApiCall") && self.user_identity.invoked_by.is_none()
+    }
+
+    /// IAM or a resource's policy refused it.
+    pub fn was_denied(&self) -> bool {
+        self.error_code.as_ref().is_some_and(|code| LOOKUPS.errors.denied.is_match(code))
+    }
+
+    pub fn question<'a>(&'a self, agent: &'a str, call: &'a Call, facts: Option<&'a Facts>) -> Question<'a> {
+        let (account, classes) = (self.account(), call.op.classes(&call.params));
+        Question { agent, account, account_name: "", production: false, call, classes, facts, history: None }
     }
 
     pub fn account(&self) -> &str {

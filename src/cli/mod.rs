@@ -38,6 +38,7 @@ mod settings;
 mod source;
 mod spool;
 mod store;
+mod suggest;
 mod tail;
 mod token;
 mod trial;

@@ -1,6 +1,6 @@
 //! `countersign rules replay`: what draft rules would have said about calls already made.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -81,7 +81,8 @@ impl Replay {
         let replay = rules::Replay::new(&rules);
         let mut run = Replaying { replay, since: self.since, report: Replayed::default(), open: HashMap::new() };
         if !self.cloudtrail.is_empty() {
-            self.events()?.values().try_for_each(|event| run.event(event, self.agent.as_deref().unwrap_or("agent")))?;
+            let events = cloudtrail::direct_calls(&self.cloudtrail, self.principal.as_deref(), self.since)?;
+            events.iter().try_for_each(|event| run.event(event, self.agent.as_deref().unwrap_or("agent")))?;
         } else if let Some(file) = &self.log {
             run.file(file).with_context(|| file.display().to_string())?;
         } else {
@@ -89,20 +90,6 @@ impl Replay {
             source.each_page(self.since, |page| page.lines().try_for_each(|line| run.line(line))).await?;
         }
         if self.json { run.report.print_json() } else { run.report.print() }
-    }
-
-    /// In order of time, and once each: two trails may deliver the same event.
-    fn events(&self) -> Result<BTreeMap<(Timestamp, String, usize), Event>> {
-        let mut events = BTreeMap::new();
-        let mut keep = |event: Event| {
-            let by_principal = self.principal.as_ref().is_none_or(|text| event.user_identity.arn.contains(text));
-            if event.is_direct_call() && by_principal && self.since.is_none_or(|since| event.event_time >= since) {
-                let nameless = if event.id.is_empty() { events.len() } else { 0 };
-                events.insert((event.event_time, event.id.clone(), nameless), event);
-            }
-        };
-        self.cloudtrail.iter().try_for_each(|path| cloudtrail::each_event(path, &mut keep))?;
-        Ok(events)
     }
 }
 
@@ -171,17 +158,7 @@ impl Replaying<'_> {
         // Where a reviewed recipe finds no subject, CloudTrail left it out.
         let named = recipes::targets(&call, account);
         let facts = (!named.guessed || recipes::coverage(call.op).targets > Review::Derived).then_some(&named);
-        let classes = call.op.classes(&call.params);
-        let question = Question {
-            agent,
-            account,
-            account_name: "",
-            production: false,
-            call: &call,
-            classes,
-            facts,
-            history: None,
-        };
+        let question = event.question(agent, &call, facts);
         if let Some(decision) = self.decide(row(call.op.id()), &question, RecordedBy::CloudTrail)? {
             self.replay.released(&decision, time);
             if event.error_code.is_none() {

@@ -9,6 +9,7 @@ use clap::Subcommand;
 use super::client::Client;
 use super::common::{load_rules, say};
 use super::replay::Replay;
+use super::suggest::Suggest;
 use crate::console::api::Loaded;
 use crate::rules::run_tests;
 use crate::store::Folder;
@@ -32,6 +33,8 @@ pub enum Rules {
     },
     /// List the recorded calls that draft rules would decide differently
     Replay(Replay),
+    /// Draft permits from what people approved again and again, and print them as Cedar. It changes nothing
+    Suggest(Suggest),
     /// Have the running gateway read its rules again. If they do not load, the old ones stay
     Reload,
 }
@@ -51,6 +54,7 @@ impl Rules {
                 return Ok(if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
             }
             Self::Replay(replay) => replay.run(folder).await?,
+            Self::Suggest(suggest) => suggest.run(folder).await?,
             Self::Reload => {
                 let Loaded { count, digest } = Client::new(&folder()?)?.post("/rules/reload", &()).await?;
                 say(format_args!("Now in force: {}. Digest {digest}.", counted(count, "rule")))?;

@@ -13,6 +13,7 @@ use serde::ser::SerializeSeq;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::suggestions::{self, Period};
 use super::{markdown, streamed};
 use crate::action::grant::Given;
 use crate::action::review::{Consent, Declined};
@@ -22,7 +23,7 @@ use crate::gateway::{
     Access, AccessError, AgentKey, GrantRequest, Halted, Lease, Operators, Shown, ShownAccount, UndoProposed,
 };
 use crate::listener::{Connection, Owner};
-use crate::rules::Offer;
+use crate::rules::{Offer, Suggestions};
 use crate::store::{Cursor, Log, Page, StopScope, StoreError};
 use crate::undo::Selector;
 use crate::undo::listing::{Length, Listing};
@@ -136,6 +137,7 @@ pub fn routes() -> Router<Operators> {
         .route("/stop", post(stop))
         .route("/resume", post(resume))
         .route("/rules/reload", post(reload))
+        .route("/rules/suggestions", get(suggest))
         .route("/keys", get(keys).post(issue_key))
         .route("/keys/{id}", delete(revoke_key))
         .route("/keys/{id}/renew", post(renew_key))
@@ -287,6 +289,10 @@ async fn resume(access: Access, Json(whom): Json<Whom>) -> ApiResult<Stops> {
 
 async fn reload(access: Access) -> ApiResult<Loaded> {
     access.reload().await.map(|rules| Json(Loaded { count: rules.len(), digest: rules.digest().into() }))
+}
+
+async fn suggest(access: Access, Query(period): Query<Period>) -> ApiResult<Suggestions> {
+    blocking(move || suggestions::of(&access, period)).await.map(Json)
 }
 
 async fn keys(access: Access) -> ApiResult<Vec<Key>> {

@@ -19,6 +19,7 @@ pub mod service;
 mod state;
 mod steps;
 mod streamed;
+pub mod suggestions;
 mod web;
 
 #[cfg(test)]

@@ -46,6 +46,12 @@ impl RuleSet {
         Ok(rules)
     }
 
+    /// These rules and some more, which read no history, for a trial.
+    pub(super) fn with(&self, more: &str) -> Result<Self, LoadError> {
+        let more = Loader::strict().load([&RuleText::new("drafts", more)])?;
+        Ok(Self::of([&self.rules[..], &more.rules].concat(), self.digest().to_owned()))
+    }
+
     /// Rules from text. Errors call it `name`.
     #[cfg(test)]
     pub fn parse(name: &str, text: &str) -> Result<Self, LoadError> {
@@ -96,7 +102,9 @@ impl<'a> Loader<'a> {
     fn with_protection(self, sources: &[RuleText]) -> Result<RuleSet, LoadError> {
         let protection = RuleText::new("built in", PROTECTION_RULE);
         let loader: Loader<'_> = self;
-        loader.load([&protection].into_iter().chain(sources))
+        let mut rules = loader.load([&protection].into_iter().chain(sources))?;
+        rules.text = Vec::from_iter(sources.iter().map(RuleText::text)).join("\n");
+        Ok(rules)
     }
 
     pub fn load(mut self, sources: impl IntoIterator<Item = &'a RuleText>) -> Result<RuleSet, LoadError> {

@@ -14,6 +14,7 @@ mod load;
 mod offline;
 mod question;
 mod rule_set;
+mod suggest;
 #[cfg(test)]
 mod tests;
 
@@ -26,3 +27,4 @@ pub use offline::examples::run_tests;
 pub use offline::replay::{RecordedBy, Replay};
 pub use question::{History, Needs, Question};
 pub use rule_set::RuleSet;
+pub use suggest::{Fate, Past, PastCall, Sample, Suggestions};

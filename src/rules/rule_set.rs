@@ -17,6 +17,8 @@ use crate::wire::Call;
 pub struct RuleSet {
     pub(super) rules: Vec<Arc<Rule>>,
     digest: String,
+    /// As the owner wrote them.
+    pub(super) text: String,
     /// Everything that a rule in force reads.
     enforced: BTreeSet<Input>,
     reads_history: bool,
@@ -105,11 +107,16 @@ impl RuleSet {
         for rule in &mut rules {
             rule.remembers_targets = read.contains(&Input::TargetHistory(rule.id.clone()));
         }
-        let rules: Vec<_> = rules.into_iter().map(Arc::new).collect();
+        Self::of(rules.into_iter().map(Arc::new).collect(), digest)
+    }
+
+    pub(super) fn of(rules: Vec<Arc<Rule>>, digest: String) -> Self {
+        let read = || rules.iter().flat_map(|rule| &rule.inputs);
         Self {
+            text: String::new(),
             enforced: rules.iter().filter(|rule| !rule.shadow).flat_map(|rule| rule.inputs.clone()).collect(),
-            reads_history: read.iter().any(Input::is_history),
-            reads_reversible: read.contains(&Input::Reversible),
+            reads_history: read().any(Input::is_history),
+            reads_reversible: read().any(|input| *input == Input::Reversible),
             slices: Slices::new(&rules),
             rules,
             digest,

@@ -13,6 +13,8 @@ use crate::clock::later;
 use crate::console::Console;
 use crate::console::chart::DecisionKind;
 use crate::console::report::{StampReport, StampRow};
+use crate::console::suggestions::{self, Period};
+use crate::rules::Suggestions;
 
 #[derive(Deserialize)]
 pub struct Window {
@@ -55,6 +57,7 @@ struct Stamps {
     frame: Frame,
     hours: u16,
     report: StampReport,
+    suggestions: Suggestions,
 }
 
 const BARS: i64 = 60;
@@ -92,7 +95,8 @@ pub async fn report(visit: Visit, Query(window): Query<Window>) -> View {
     let hours = window.hours.unwrap_or(7 * 24);
     let build = move |_: &_, frame: Frame| {
         let since = later(frame.access.now(), -SignedDuration::from_hours(hours.into()));
-        Ok(Stamps { report: StampReport::since(&frame.access.log(), since)?, hours, frame })
+        let suggestions = suggestions::of(&frame.access, Period { agent: None, since: Some(since) })?;
+        Ok(Stamps { report: StampReport::since(&frame.access.log(), since)?, suggestions, hours, frame })
     };
     visit.view("report", build).await
 }

@@ -44,6 +44,10 @@ impl Access {
         self.shared.store.log()
     }
 
+    pub fn rules(&self) -> Arc<RuleSet> {
+        self.shared.rules.get()
+    }
+
     /// Changes after every commit.
     pub fn commits(&self) -> watch::Receiver<()> {
         self.shared.store.commits()

@@ -13,7 +13,6 @@ use crate::text::visible;
 
 impl Example {
     /// As much of the question as the format can say. [`Self::check`] tells whether that is enough for `expect`.
-    #[allow(dead_code, reason = "its first caller is on the way")]
     pub fn of(name: impl Into<String>, question: &Question, expect: Verdict) -> Self {
         let Question { agent, account, account_name, production, call, facts, .. } = question;
         let targets = facts.map_or(&[][..], |facts| &facts.targets);

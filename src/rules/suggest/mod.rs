@@ -1,0 +1,23 @@
+//! `rules suggest`: permits drafted from what people approved again and again. `docs/suggestions.md` has the policy.
+//!
+//! `past` is the input. `learn` finds each `habit` in it, by way of `names` and `params`. A `draft` is a permit and a
+//! budget for some habits, `evidence` replays the past under the drafts, and `suggestions` writes it all out.
+
+mod cedar;
+mod draft;
+mod evidence;
+mod examples;
+mod forms;
+mod habit;
+mod learn;
+mod names;
+mod params;
+mod past;
+mod sample;
+mod suggestions;
+#[cfg(test)]
+mod tests;
+
+pub use past::{Fate, Past, PastCall};
+pub use sample::Sample;
+pub use suggestions::Suggestions;
