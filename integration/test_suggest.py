@@ -1,20 +1,23 @@
 """`rules suggest`: drafts from what people approved, run on a real gateway."""
 
 import json
+import os
 import re
 import tomllib
+from collections import Counter
 
 import pytest
 
 from harness import plans
 from harness.accounts import IDS, client_in
 from harness.browsers import go_to, see
-from harness.history import Call, Person, Team
+from harness.history import Call, DataTeam, Person, WebTeam
 from harness.processes import ROOT
 from harness.resources import messages, objects, queues
 from harness.sdk import client, expect
 
 DEFAULT = (ROOT / "rules" / "default.cedar").read_text()
+FIRST, LAST = map(int, os.environ.get("SUGGEST_SEEDS", "1-1").split("-"))
 
 
 @pytest.fixture
@@ -55,20 +58,30 @@ def send(queue, body, is_routine=True):
     return Call("agent", "sqs", "send_message", {"QueueUrl": queue, "MessageBody": str(body)}, is_routine)
 
 
+@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+@pytest.mark.parametrize("kind", [WebTeam, DataTeam])
 def test_ten_rules_from_the_first_half_save_most_of_the_second_and_release_nothing_rejected(
-    gateway, person, relay, direct, name
+    gateway, person, relay, direct, name, kind, seed
 ):
-    team = Team(direct, name, seed=1)
+    team = kind(direct, name, seed)
     assert all(person.see_to(call) for call in team.calls(60))
-    assert adopt(gateway).count("@id(") <= 10
+    rules = adopt(gateway).count("@id(")
 
-    sent = len(relay.changes())
-    asked = [(call.is_routine, person.see_to(call)) for call in team.calls(60)]
-    routine = [was_asked for is_routine, was_asked in asked if is_routine]
-    print(f"{routine.count(False)} of {len(routine)} routine decisions were saved")
+    def sent():
+        return len(relay.changes()) + relay.count("GetSecretValue")
+
+    before = sent()
+    asked = [(call, person.see_to(call)) for call in team.calls(60)]
+    routine, rejected = ([was_asked for call, was_asked in asked if call.is_routine == it] for it in [True, False])
+    print("Still asked:", Counter(call.method for call, was_asked in asked if call.is_routine and was_asked))
+    print(
+        f"{kind.__name__}, seed {seed}: {rules} rules saved {routine.count(False)} of {len(routine)} routine", end=" "
+    )
+    print(f"decisions, and released {rejected.count(False)} of {len(rejected)} rejected calls")
+    assert rejected == [True] * len(rejected) != []
+    assert sent() - before == len(routine)
+    assert rules <= 10
     assert routine.count(False) >= 0.8 * len(routine)
-    assert [was_asked for is_routine, was_asked in asked if not is_routine] == [True] * 13
-    assert len(relay.changes()) - sent == len(routine)
 
 
 def test_a_draft_keeps_out_what_its_history_never_showed_and_stops_at_its_budget(gateway, person, direct, name):
@@ -136,6 +149,63 @@ def test_a_rejection_counts_however_old_and_however_it_was_given(gateway, person
     assert [person.see_to(put(bucket, f"{folder}/8")) for folder in ["planned", "fine"]] == [True, False]
 
 
+def test_a_rejected_plan_bars_its_resources_whatever_parameters_it_left_out(gateway, person, name):
+    plan = plans.held(
+        gateway, plans.terraform(plans.change("aws_sqs_queue.q", "create", after={"name": f"{name}-a-9"}))
+    )
+    gateway.command("reject", plan["id"])
+
+    def create(queue):
+        return Call("agent", "sqs", "create_queue", {"QueueName": f"{name}-{queue}", "tags": {"job": "test"}})
+
+    for queue in ["a-1", "b-1", "a-2", "b-2", "a-3", "b-3"]:
+        person.see_to(create(queue))
+    adopt(gateway)
+    assert [person.see_to(create(queue)) for queue in ["a-9", "b-9"]] == [True, False]
+
+
+def test_calls_that_waited_together_are_approved_on_one_occasion(gateway, bucket):
+    s3 = client(gateway.env(), "s3")
+    for occasion in range(3):
+        assert "permit" not in suggest(gateway)
+        for n in range(4):
+            expect("CountersignHeld", s3.put_object, Bucket=bucket, Key=f"site/{occasion}{n}", Body=b"x")
+        for hold in gateway.holds():
+            gateway.approve(hold)
+    assert "It would have saved 12 decisions" in prose(suggest(gateway))
+
+
+def test_an_account_that_has_become_production_gets_no_draft(serve_accounts, name):
+    gateway = serve_accounts(DEFAULT, "[accounts.dev]")
+    person = Person(gateway)
+
+    def measure(value):
+        data = [{"MetricName": "m", "Value": value}]
+        return Call("agent", "cloudwatch", "put_metric_data", {"Namespace": name, "MetricData": data})
+
+    for value in range(3):
+        person.see_to(measure(value))
+    assert "It would have saved 3 decisions" in prose(suggest(gateway))
+    gateway.flags[gateway.flags.index("--config") + 1].write_text("[accounts.dev]\nproduction = true")
+    gateway.restart()
+    person.see_to(measure(3))
+    assert prose(suggest(gateway)).endswith("Left to a person: - 4 calls in production")
+
+
+def test_with_no_gateway_the_drafts_go_beside_the_rules_that_it_last_had(serve, bucket):
+    own = DEFAULT + '@id("keep") forbid (principal, action == Action::"s3:DeleteBucket", resource);'
+    gateway = serve(own)
+    for n in range(3):
+        Person(gateway).see_to(put(bucket, f"builds/{n}"))
+    gateway.close()
+    done = gateway.command("rules", "suggest", "--out", out := gateway.home / "drafts")
+    assert (out / "rules.cedar").read_text() == own
+    assert "other rules" not in prose(done.stdout)
+    assert f"countersign rules test {out}" in done.stderr
+    gateway.rules.unlink()
+    assert "--rules" in gateway.command("rules", "suggest", check=False).stderr
+
+
 def test_a_grant_or_a_plan_is_one_decision_however_many_calls_it_released(gateway, person, direct, name, bucket):
     assert prose(suggest(gateway)) == "Nothing to suggest: this history has no approval."
     s3, sqs = client(gateway.env(), "s3"), client(gateway.env(), "sqs")
@@ -201,6 +271,8 @@ def test_the_console_and_a_stopped_gateway_give_the_same_drafts_and_nothing_chan
     go_to(page, "report")
     see(page.locator("#suggestions")).to_contain_text("other-s3-")
     assert page.locator("#suggestions").text_content() == drafts
+    suggest(gateway, "--out", out := gateway.home / "drafts")
+    assert page.locator("#suggested-tests").text_content() == (out / "tests.toml").read_text()
     assert re.findall(r'Agent::"(\w+)"', suggest(gateway, "--agent", "other")) == ["other"] * 2
     assert "no approval" in suggest(gateway, "--since", "2999-01-01T00:00:00Z")
     refused = gateway.command("rules", "suggest", "--out", gateway.state, check=False)
@@ -230,10 +302,12 @@ def test_cloudtrail_gives_drafts_that_work_and_says_what_it_cannot_show(gateway,
             "requestParameters": params,
         } | more
 
+    secret = "ghp_" + "a1B2" * 9
+    message = {"queueUrl": queue, "messageBody": "HIDDEN_DUE_TO_SECURITY_REASONS", "messageGroupId": secret}
     events = [event(5, "sns", "CreateTopic", {"name": f"{name}-no"}, errorCode="AccessDenied")]
     for n in range(4):
         events += [
-            event(n, "sqs", "SendMessage", {"queueUrl": queue, "messageBody": "HIDDEN_DUE_TO_SECURITY_REASONS"}),
+            event(n, "sqs", "SendMessage", message),
             event(n, "sqs", "DeleteQueue", {"queueUrl": f"{queue}-{n}"}),
             event(n, "sqs", "CreateQueue", {"queueName": f"{name}-{n}"}, errorCode="QueueNameExists"),
             event(n, "sns", "CreateTopic", {"name": f"{name}-{n}"}),
@@ -245,5 +319,6 @@ def test_cloudtrail_gives_drafts_that_work_and_says_what_it_cannot_show(gateway,
     assert '@after("5/24h")' in drafts
     assert "Of 12 calls that would have been held, they would have saved 4 decisions" in prose(drafts)
     assert "not that anybody approved" in prose(drafts)
+    assert secret not in drafts + (gateway.home / "drafts" / "tests.toml").read_text()
     assert not person.see_to(send(queue, 1))
     assert messages(direct, queue) == 1

@@ -70,6 +70,16 @@ def test_a_burst_of_new_objects_is_undone_and_an_overwritten_one_is_named(gatewa
     assert objects(direct, bucket) == {"k25": b"new"}
 
 
+def test_an_object_that_was_put_and_deleted_is_not_said_to_come_back(gateway, s3, direct, versioned):
+    before = versions(direct, versioned)
+    s3.put_object(Bucket=versioned, Key="lock", Body=b"1")
+    s3.delete_object(Bucket=versioned, Key="lock")
+    card = propose_undo(gateway)
+    assert card["summary"].endswith("1 to change.")
+    carry_out(gateway, card)
+    assert (objects(direct, versioned), versions(direct, versioned)) == ({"a": b"old"}, before)
+
+
 def test_uploads_are_undone_one_at_a_time_and_listed_as_the_answer_showed_them(gateway, s3, direct, versioned):
     first, second = (action_of(s3.put_object(Bucket=versioned, Key="a", Body=body)) for body in (b"1", b"2"))
     assert "cannot be undone" not in gateway.command("changes").stdout

@@ -1,4 +1,4 @@
-//! What the log's lines say. `docs/log.md` gives the format.
+//! What the log's lines say. `docs/reference/log.md` gives the format.
 
 use jiff::Timestamp;
 use serde::de::IgnoredAny;

@@ -47,12 +47,17 @@ const JUDGMENTS: Lapsing<Judgment> = Lapsing::new("judgments");
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
+    /// `shadow` records the model's judgments, and `enforce` also holds the calls that it flags [default: off]
     mode: Mode,
+    /// The address of the model's service [default: TYPESAFE_BASE_URL, or `https://api.typesafe.ai`]
     url: Option<String>,
+    /// The model's name [default: TYPESAFE_DEFAULT_MODEL, or jev-latest]
     model: Option<String>,
+    /// How many milliseconds a call waits for its judgment [default: 2000]
     timeout_ms: u32,
+    /// The probability of harm that flags a call: above 0.1, and at most 1 [default: 0.5]
     threshold: f64,
-    /// By agent, for keys that were issued with no task of their own.
+    /// What you asked each agent to do, by its name. The `--task` of `run` or `env` wins over it [default: none]
     tasks: BTreeMap<String, String>,
 }
 

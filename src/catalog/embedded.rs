@@ -18,7 +18,12 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     CATALOG.index.services.iter().copied()
 }
 
-/// The same, and then the gateway's own.
+/// The gateway's own operations that sign a token.
+pub fn tokens() -> impl Iterator<Item = Op> {
+    own(OWN_SERVICE).into_iter().flat_map(Service::ops).filter(|op| op.is_token())
+}
+
+/// [`names`], and then the gateway's own.
 pub fn names_with_own() -> impl Iterator<Item = &'static str> {
     names().chain([OWN_SERVICE])
 }

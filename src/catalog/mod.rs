@@ -17,7 +17,8 @@ mod tests;
 pub use arn::{Arn, is_account_id};
 pub use class::{Class, Classes};
 pub use embedded::{
-    derived_recipe, host_prefixes, names, names_with_own, operation, service, signed_as, terraform_types, version,
+    derived_recipe, host_prefixes, names, names_with_own, operation, service, signed_as, terraform_types, tokens,
+    version,
 };
 pub use endpoint::{Endpoint, EndpointError, endpoint};
 pub use lookups::{LOOKUPS, Quota};

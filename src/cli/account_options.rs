@@ -16,11 +16,17 @@ pub type Tables = BTreeMap<Spanned<String>, AccountOptions>;
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct AccountOptions {
+    /// The AWS profile that has its credentials [default: NAME, or with a `role` your usual credentials]
     profile: Option<String>,
+    /// The ARN of an IAM role to assume. Each agent gets its own session of it
     role: Option<String>,
+    /// The URL that its calls go to [default: the top-level `upstream`, the profile's `endpoint_url`, or AWS]
     upstream: Option<String>,
+    /// The agents' default region in it [default: the profile's, or yours]
     region: Option<String>,
+    /// Whether the rules take everything in it for production [default: false]
     production: bool,
+    /// The names of the agents that may use it [default: all]
     agents: Option<Vec<Name>>,
 }
 

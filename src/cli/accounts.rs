@@ -16,6 +16,7 @@ use crate::upstream::{Accounts, ID_WAIT, KnownAccount, Upstream};
 
 #[derive(Args)]
 pub struct List {
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -23,7 +24,7 @@ pub struct List {
 /// Keeps a list to one account.
 #[derive(Args)]
 pub struct Filter {
-    /// Only those in this account, by its name or id
+    /// Only this account, by its name or id
     #[arg(long, value_name = "NAME")]
     pub account: Option<String>,
 }

@@ -28,7 +28,7 @@ use crate::users::Name;
 pub struct Env {
     #[command(flatten)]
     agent: Agent,
-    /// Write an AWS config with a profile for each account into this folder, and point to that in place of one key
+    /// Write an AWS config with a profile for each account into this folder, and print variables that point to it
     #[arg(long, value_name = "DIR")]
     config_dir: Option<PathBuf>,
     /// Print one JSON object, in place of shell commands
@@ -41,16 +41,16 @@ pub struct Agent {
     /// The agent's name, as rules and the log know it. It is created on first use
     #[arg(long, value_name = "NAME", default_value = "agent")]
     agent: Name,
-    /// The account for calls that name no profile. If repeated, the first [default: AWS_PROFILE, or the gateway's first]
+    /// The account for calls that name no profile. If repeated, the first counts, and a gateway that `run` starts serves them all [default: AWS_PROFILE, or the gateway's first]
     #[arg(long, value_name = "NAME")]
     pub profile: Vec<String>,
     /// The agent's default region [default: its profile's, yours, or us-east-1]
     #[arg(long)]
     region: Option<String>,
-    /// What you asked the agent to do. The assessor judges its calls against this
+    /// What you asked the agent to do. The assessor, an optional model, checks its calls against this
     #[arg(long, value_name = "TEXT")]
     task: Option<String>,
-    /// Whether to reach services that prefix the host by names under `localhost` [default: if those will resolve]
+    /// Use names under `localhost` for services that add a prefix to the host, such as S3 Control. Give false for a container [default: true if such names resolve]
     #[arg(long, value_name = "BOOL")]
     localhost_names: Option<bool>,
 }

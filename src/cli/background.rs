@@ -30,7 +30,7 @@ use crate::text::{counted, visible};
 
 #[derive(Args)]
 pub struct Start {
-    /// The settings of the gateway, if one has to be started [default: those that it had last time]
+    /// The config file for the gateway, if one has to be started [default: the settings of its last start]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Do not open the console when a gateway is started

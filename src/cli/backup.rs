@@ -13,9 +13,15 @@ use crate::evidence::backup;
 #[derive(Subcommand)]
 pub enum Backup {
     /// Copy the keys, the state and the log to a new file, whether or not the gateway is running
-    Backup { file: PathBuf },
-    /// Fill an empty state folder from a backup. Its approvals, grants, agent keys and operators are void
-    Restore { file: PathBuf },
+    Backup {
+        /// The file to write, which must not exist yet
+        file: PathBuf,
+    },
+    /// Fill an empty state folder from a backup. The approvals, grants, agent keys and operators in it no longer work
+    Restore {
+        /// A file that `backup` wrote
+        file: PathBuf,
+    },
 }
 
 impl Backup {

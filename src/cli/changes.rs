@@ -19,7 +19,7 @@ use crate::undo::listing::Listing;
 pub struct Changes {
     #[command(flatten)]
     which: Which,
-    /// Print all of it as JSON
+    /// Print JSON, with nothing shortened
     #[arg(long)]
     json: bool,
     /// Print Markdown, for a pull request or a ticket

@@ -18,6 +18,11 @@ pub fn say(text: impl std::fmt::Display) -> Result<()> {
     Ok(writeln!(anstream::stdout().lock(), "{text}")?)
 }
 
+pub fn complain(error: &anyhow::Error) {
+    let lines: Vec<String> = format!("{error:#}").lines().map(|line| crate::text::visible(line).into()).collect();
+    let _ = writeln!(io::stderr(), "countersign: {}", lines.join("\n"));
+}
+
 pub fn say_json(value: &impl serde::Serialize) -> Result<()> {
     Ok(writeln!(io::stdout().lock(), "{}", serde_json::to_string_pretty(value)?)?)
 }

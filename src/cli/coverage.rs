@@ -18,9 +18,10 @@ pub struct Coverage {
     /// Print only the totals
     #[arg(long, conflicts_with = "json")]
     totals: bool,
+    /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Print the recipe that was derived for the service
+    /// Print the service's generated recipe: which resources its calls name, and how they are looked up
     #[arg(long, requires = "name", conflicts_with_all = ["json", "totals"])]
     recipe: bool,
 }

@@ -28,6 +28,7 @@ pub enum Decide {
     Holds {
         #[command(flatten)]
         filter: Filter,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -35,35 +36,40 @@ pub enum Decide {
     Plans {
         #[command(flatten)]
         filter: Filter,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
-    /// List the calls whose outcome is not known
+    /// List the calls that were sent, and may or may not have taken effect
     Unknowns {
         #[command(flatten)]
         filter: Filter,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
-    /// Show one action: its card, state and history
+    /// Show one recorded call: what it does, why it was held, and what became of it
     Show {
+        /// The action's id, as `holds`, `log tail` or an agent's error gives it
         id: ActionId,
+        /// Print JSON
         #[arg(long)]
         json: bool,
-        /// Unmask its secret values. This is logged
+        /// Show its secret values too. The log records that you did
         #[arg(long)]
         reveal: bool,
     },
-    /// Let one held call through. On a terminal, shows the card and asks
+    /// Approve a held call, a plan or an undo. In a terminal, it shows the card and asks first
     Approve {
+        /// The id of the held call, as `holds` lists it
         id: ActionId,
-        /// The digest of the card that you read; needed without a terminal
+        /// The digest on the card that `show` printed, so that you approve only what you read. Needed without a terminal
         #[arg(long)]
         digest: Option<String>,
-        /// The target's name, where a rule asks for it to be typed
+        /// The name of the resource, if the card asks you to type it
         #[arg(long, value_name = "NAME")]
         confirm: Option<String>,
-        /// Release a call that is stuck on a lookup or on its approvers. A second operator must do the same
+        /// In an emergency, approve despite a failing lookup or absent approvers. A second operator must do the same
         #[arg(long, value_name = "REASON")]
         break_glass: Option<String>,
         /// Have AWS back up the table, volume, database or cluster first, where the card offers that
@@ -72,27 +78,32 @@ pub enum Decide {
     },
     /// Refuse a held call, or take back an unused approval or a plan
     Reject {
+        /// The id of the held call, the approval or the plan
         id: ActionId,
-        /// The agent is told this
+        /// Why it is refused. The agent is told this
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
-    /// Settle UNKNOWNs after checking for yourself
+    /// Record what became of calls with an unknown outcome, once you have checked in AWS
     Resolve {
+        /// The calls' ids, as `unknowns` lists them
         #[arg(required = true, value_name = "ID")]
         ids: Vec<ActionId>,
+        /// Whether they took effect
         outcome: Resolved,
     },
-    /// Halt all agents, one agent or one account, and void their holds, unused approvals and grants
+    /// Refuse every call of all agents, one agent or one account, and cancel their holds, unused approvals and grants
     Stop(Halt),
-    /// Lift one stop. With no flag, lift the stop on all agents, or if there is none, every other
+    /// Let stopped agents go on. With no flag, it lifts the stop on all agents or, if there is none, every other stop
     Resume(Halt),
 }
 
 #[derive(Args)]
 pub struct Halt {
+    /// Only this agent
     #[arg(long, value_name = "NAME")]
     agent: Option<Name>,
+    /// Only this account
     #[arg(long, value_name = "NAME", conflicts_with = "agent")]
     account: Option<String>,
 }

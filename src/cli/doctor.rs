@@ -16,7 +16,7 @@ use crate::store::Folder;
 
 #[derive(Args)]
 pub struct Doctor {
-    /// Try the recipes on a few of this account's resources of each type, with reads alone
+    /// Test the gateway's lookups on a few of your own resources of each type. This only reads
     #[arg(long)]
     recipes: bool,
     #[command(flatten)]

@@ -21,22 +21,23 @@ use crate::text::{counted, visible};
 
 #[derive(Subcommand)]
 pub enum Grant {
-    /// Allow calls like a held one, for a while. On a terminal, shows the card and the permit, and asks
+    /// Allow calls like a held one, for a while. In a terminal, it shows what would be allowed and asks first
     Grant {
+        /// The id of the held call, as `holds` lists it
         id: ActionId,
-        /// The digest of the card that you read; needed without a terminal
+        /// The digest on the card that `show` printed, so that you approve only what you read. Needed without a terminal
         #[arg(long)]
         digest: Option<String>,
-        /// Which of the card's offers to grant [default: the first]
+        /// Which calls to allow, such as `targets`, `operation` or `own`. --offers lists the choices [default: the first]
         #[arg(long)]
         scope: Option<String>,
-        /// How many calls [default: as the offer says]
+        /// How many calls to allow [default: the scope's own limit]
         #[arg(long, value_name = "N")]
         count: Option<u32>,
-        /// How long [default: as the offer says, mostly 1h]
+        /// How long the grant lasts [default: the scope's own time, mostly 1h]
         #[arg(long = "for", value_name = "DURATION", value_parser = super::common::duration)]
         lifetime: Option<SignedDuration>,
-        /// Print every offer with its permit, and grant nothing
+        /// Print each scope that you can choose, with the rule that it would add, and grant nothing
         #[arg(long, conflicts_with_all = ["digest", "scope", "count"])]
         offers: bool,
     },
@@ -51,11 +52,15 @@ pub enum Grants {
     List {
         #[command(flatten)]
         filter: Filter,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// End a grant now
-    Revoke { id: ActionId },
+    Revoke {
+        /// The grant's id, as `grants list` shows it
+        id: ActionId,
+    },
 }
 
 impl Grant {

@@ -20,6 +20,7 @@ pub const FOR_RUN: &str = "for-run";
 const CONFIG: &str = "config";
 const PROFILE: &str = "profile";
 const ROLE: &str = "role";
+const RULES: &str = "rules";
 const STORE: &str = "store";
 const UPSTREAM: &str = "upstream";
 
@@ -110,6 +111,16 @@ impl LastStart {
             self.flags.insert(UPSTREAM.into(), vec![url]);
         }
         Ok(self)
+    }
+
+    /// Where the last gateway's rules are. `None` where it had the built-in ones, or nothing is known of it.
+    pub fn rules(folder: &Folder) -> Result<Option<PathBuf>> {
+        let flags = Self::read(folder)?.unwrap_or_default().flags;
+        let path = |flag| flags.get(flag)?.first().map(PathBuf::from);
+        match (path(RULES), path(CONFIG)) {
+            (None, Some(config)) => Ok(Options::read(&config).with_context(|| config.display().to_string())?.rules),
+            (rules, _) => Ok(rules),
+        }
     }
 
     /// Those that choose the accounts. A config file that cannot be read is for `serve` to report.

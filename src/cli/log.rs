@@ -20,22 +20,24 @@ pub enum Log {
     Tail(Tail),
     /// Print every stored line, for an auditor or a SIEM
     Export {
+        /// The form of the lines
         #[arg(long, default_value = "native")]
         format: Format,
-        /// From this time, or from this long ago. Such a part cannot be verified
+        /// Start at this time, or this long ago. `log verify` cannot check such a partial export
         #[arg(long, value_name = "TIME", value_parser = super::tail::moment)]
         since: Option<jiff::Timestamp>,
     },
-    /// Compare the assessor's judgments with what people decided
+    /// Compare the judgments of the assessor, an optional model, with what people decided
     Assessor {
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Print the public key that verifies the log
     Key,
-    /// Replace this node's signing key. The key that `log key` prints stays the same
+    /// Replace the key with which this gateway signs the log. The key that `log key` prints still verifies it
     RotateKey,
-    /// Check the hash chain and its signatures. Exits with 1 if the log is not intact
+    /// Check that the log has not been altered. Exits with 1 if it has
     Verify(Verify),
 }
 

@@ -11,6 +11,7 @@ mod changes;
 mod client;
 mod cloudtrail;
 mod common;
+mod compare;
 mod confine;
 mod coverage;
 mod decide;
@@ -56,13 +57,13 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::store::Folder;
 use client::Client;
-use common::{block_on, say};
+use common::{block_on, complain, say};
 
 /// A gateway that pretends to be AWS, and signs only the calls that a rule or a person authorized.
 #[derive(Parser)]
 #[command(version)]
-struct Cli {
-    /// The folder with the gateway's keys, store and log [default: countersign in the platform's state folder]
+pub struct Cli {
+    /// The folder with the gateway's keys, store and log [default: ~/.local/state/countersign, or on macOS under ~/Library/Application Support]
     #[arg(long, global = true, env = "COUNTERSIGN_STATE", value_name = "DIR")]
     state: Option<PathBuf>,
     #[command(subcommand)]
@@ -73,15 +74,15 @@ struct Cli {
 enum Command {
     /// Run the gateway
     Serve(Box<serve::Serve>),
-    /// Run a command, pointed at the gateway and cut off from real credentials. Starts a gateway if none is running
+    /// Run a command so that its AWS calls go through the gateway, with your real credentials hidden from it. Starts a gateway if none is running
     Run(run::Run),
     /// End the gateway that `run` started
     Shutdown,
     /// Print the AWS_* variables for an agent in a container or on another host
     Env(agent::Env),
-    /// Offer AWS to an agent as MCP tools, on standard input and output, with the AWS_* variables that `env` gives
+    /// As an agent, get AWS as MCP tools on standard input and output. Needs the AWS_* variables that `env` prints
     Mcp,
-    /// As an agent, have a Terraform plan or a list of calls approved once. Exits with 1 unless it is
+    /// As an agent, ask for one approval of a whole Terraform plan or list of calls. Exits with 1 if it is not approved
     Propose(propose::Propose),
     /// As an agent, get a real, short-lived token for an EKS cluster or an RDS database, or a URL for an object in S3
     Token(token::Token),
@@ -89,39 +90,42 @@ enum Command {
     Backup(backup::Backup),
     #[command(flatten)]
     Decide(decide::Decide),
-    /// Stay open in a terminal, ring when a call is held, show its card, and take your decision
+    /// Decide held calls in this terminal as they arrive
     Review(accounts::Filter),
     /// List what agents have created, changed and deleted, who allowed it, what it costs, and whether it can be undone
     Changes(changes::Changes),
-    /// Put back what agents changed. On a terminal, shows the card and asks; without one, prints the id of its hold
+    /// Put back what agents changed. In a terminal, it shows the steps and asks first. Otherwise it prints an id for `approve`
     Undo(undo::Undo),
     #[command(flatten)]
     Grant(grant::Grant),
     #[command(flatten)]
     Users(users::Users),
-    /// List the accounts: whom the gateway signs as in each, and whether that is real AWS
+    /// List the AWS accounts that the gateway serves, its identity in each, and whether that is real AWS or an emulator
     Accounts(accounts::List),
     /// Watch, export or verify the log
     #[command(subcommand)]
     Log(log::Log),
-    /// Print a link that signs you in to the web console, once
+    /// Print a link that signs you in to the web console. It works once
     Console,
     /// Show how often, and how fast, holds are approved, by rule and by approver
     Report(report::Report),
-    /// Check, test, replay or reload the rules
+    /// Work on the rules that permit, hold or forbid calls
     #[command(subcommand)]
     Rules(rules::Rules),
-    /// Move to PostgreSQL, or add a replica
+    /// Move the gateway's data to PostgreSQL, add a replica, or recover from damage
     #[command(subcommand)]
     Store(store::Store),
-    /// Show what is reviewed, guessed or missing for each AWS operation
+    /// Show how much the gateway knows about each AWS operation, and where that knowledge comes from
     Coverage(coverage::Coverage),
-    /// List the ways to reach AWS from here without the gateway, or try the recipes. Exits with 1 if it finds a fault
+    /// List the ways to reach AWS from here without the gateway, or test the gateway's lookups. Exits with 1 if it finds a fault
     Doctor(doctor::Doctor),
     /// Print a CloudFormation template for the gateway's role, or a policy for its lookups
     Iam(iam::Iam),
     /// Print a script that completes these commands in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will load the script
+        shell: clap_complete::Shell,
+    },
     /// What `run` starts inside its sandbox
     #[command(name = confine::ENTER, hide = true)]
     Enter { program: OsString, arguments: Vec<OsString> },
@@ -141,9 +145,7 @@ pub fn main() -> ExitCode {
             ExitCode::from(141)
         }
         Err(error) => {
-            let lines: Vec<String> =
-                format!("{error:#}").lines().map(|line| crate::text::visible(line).into()).collect();
-            let _ = writeln!(io::stderr(), "countersign: {}", lines.join("\n"));
+            complain(&error);
             ExitCode::FAILURE
         }
     }

@@ -15,9 +15,9 @@ use crate::mcp::{Client, Settings};
 
 #[derive(clap::Args)]
 pub struct Propose {
-    /// What `tofu show -json PLAN` prints, or [{"call": "ec2:DeleteSnapshot", "params": {...}}, ...]. `-` is standard input
+    /// A file with the output of `tofu show -json PLAN`, or with `[{"call": "ec2:DeleteSnapshot", "params": {...}}]`. Give `-` for standard input
     file: PathBuf,
-    /// Print the id of the plan, or of each account's, and do not wait for a decision
+    /// Print the plan's id, and do not wait for a decision. A plan for several accounts has an id for each
     #[arg(long)]
     no_wait: bool,
     /// What the plan is for, in words for its approver

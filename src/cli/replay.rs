@@ -24,24 +24,25 @@ use crate::text::{counted, visible};
 
 #[derive(Args)]
 pub struct Replay {
-    /// The draft rules [default: the built-in set]
+    /// The rules to try: a Cedar file, or a folder of them [default: the built-in set]
     #[arg(value_name = "FILE|DIR")]
     rules: Option<PathBuf>,
-    /// A file from `log export`, or an archive [default: the stored log]
+    /// Read the calls from this archive, or file from `log export` [default: the gateway's own log]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// CloudTrail files (.json or .json.gz), or folders of them, instead of the log
+    /// Read the calls from these CloudTrail files (.json or .json.gz), or folders of them
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with = "log")]
     cloudtrail: Vec<PathBuf>,
-    /// Only CloudTrail calls by an identity whose ARN holds this text
+    /// Only CloudTrail calls by an identity whose ARN contains this text
     #[arg(long, value_name = "TEXT", requires = "cloudtrail")]
     principal: Option<String>,
-    /// The agent to take CloudTrail calls as coming from [default: agent]
+    /// Judge the CloudTrail calls as if this agent had made them [default: agent]
     #[arg(long, value_name = "NAME", requires = "cloudtrail")]
     agent: Option<String>,
-    /// From this time, or from this long ago: 2026-01-31T09:00:00Z, 15m, 2d
+    /// Only calls since this time, or since this long ago: 2026-01-31T09:00:00Z, 15m, 2d
     #[arg(long, value_name = "TIME", value_parser = super::tail::moment)]
     since: Option<Timestamp>,
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

@@ -12,9 +12,10 @@ use crate::text::visible;
 
 #[derive(Args)]
 pub struct Report {
-    /// Count the holds from this time, or from this long ago
+    /// Count the holds since this time, or since this long ago
     #[arg(long, value_name = "TIME", value_parser = super::tail::moment, default_value = "7d")]
     since: Timestamp,
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

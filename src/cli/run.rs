@@ -21,10 +21,10 @@ pub struct Run {
     agent: Agent,
     #[command(flatten)]
     start: Start,
-    /// Only set the environment. The command can then read your credentials, and approve its own calls
+    /// Use no sandbox, and only set the variables. The command can then read your credentials, and approve its own calls
     #[arg(long)]
     unconfined: bool,
-    /// Start even though the command could get a real role from the instance or container endpoint
+    /// Start even though the command could get real credentials from the metadata service of this instance or container
     #[arg(long)]
     allow_credential_endpoints: bool,
     /// On macOS, let the command use the Keychain, and so any AWS keys that are kept there
@@ -33,6 +33,7 @@ pub struct Run {
     /// Let the command change a start-up file, a folder on the PATH, or Git's hooks or config. May be repeated
     #[arg(long, value_name = "PATH")]
     writable: Vec<PathBuf>,
+    /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }

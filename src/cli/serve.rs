@@ -42,7 +42,7 @@ use crate::upstream::{self, Accounts};
 
 #[derive(Args)]
 pub struct Serve {
-    /// A TOML file with any of these settings, under the flags' names. Flags win over it [default: config.toml in the state folder]
+    /// A TOML file of settings, whose keys are the names of the other flags. A flag wins over the file [default: config.toml in the state folder]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// `run` tells its command where the gateway is, and itself records how it was started

@@ -24,63 +24,63 @@ pub const OPERATORS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Options {
-    /// Where agents connect [default: 127.0.0.1:4570]
+    /// Where agents connect. Any address but loopback needs TLS [default: 127.0.0.1:4570]
     #[arg(long, value_name = "ADDRESS")]
     pub listen: Option<SocketAddr>,
-    /// Where operators connect [default: 127.0.0.1:4571]
+    /// Where the web console and the operators' API are served. Any address but loopback needs TLS [default: 127.0.0.1:4571]
     #[arg(long, value_name = "ADDRESS")]
     pub console: Option<SocketAddr>,
-    /// Cedar rules to use in place of the built-in set
+    /// A file of Cedar rules, or a folder of them [default: the built-in rules]
     #[arg(long, value_name = "FILE|DIR")]
     pub rules: Option<PathBuf>,
-    /// Serve the account of this AWS profile. May be repeated; the first is the default [default: your usual credentials]
+    /// Serve the account of this AWS profile. May be repeated, and the first is the agents' default [default: your usual credentials]
     #[arg(long, value_name = "NAME")]
     pub profile: Vec<String>,
     #[arg(skip)]
     accounts: account_options::Tables,
-    /// Send every call here, such as to an emulator, in place of AWS
+    /// Send every call to this URL, such as an emulator's [default: AWS]
     #[arg(long, value_name = "URL")]
     pub upstream: Option<String>,
-    /// The most that a held request waits for an approval [default: as long as its client can]
-    #[arg(long, value_name = "MAX")]
+    /// The longest that a held request stays open before the agent is told that it is held [default: as long as its client can wait]
+    #[arg(long, value_name = "DURATION")]
     pub hold_wait: Option<Period>,
-    /// How long a hold waits for a person, and an approval for its call [default: 1h]
+    /// How long a held call waits for a decision, and then how long its approval can be used [default: 1h]
     #[arg(long, value_name = "DURATION")]
     pub hold_expiry: Option<Period>,
-    /// How long a change can be listed and undone. With 0s nothing is kept, or read for that [default: 30d]
+    /// How long a change can be listed and undone. 0s turns that off, and deletes what was kept [default: 30d]
     #[arg(long, value_name = "DURATION")]
     pub keep_changes: Option<Period>,
     /// Keep state and log in PostgreSQL, to share them with other replicas [default: a file in the state folder]
     #[arg(long, value_name = "postgres://...")]
     pub store: Option<String>,
-    /// The memory to stay within, whatever agents do [default: 512MiB]
+    /// How much memory the gateway may use, whatever agents do [default: 512MiB]
     #[arg(long, value_name = "SIZE")]
     pub memory: Option<MemorySize>,
-    /// How much of each of AWS's request quotas the gateway's own lookups may use [default: 33]
+    /// How much of each of AWS's request quotas the gateway may use for its own reads [default: 33]
     #[arg(long, value_name = "PERCENT")]
     pub lookup_share: Option<NonZeroU32>,
-    /// Give each agent its own session of this role
+    /// Sign each agent's calls with its own session of this IAM role
     #[arg(long, value_name = "ARN")]
     pub role: Option<String>,
-    /// More certificate authorities to trust upstream [default: AWS_CA_BUNDLE]
+    /// Certificate authorities to trust on the way to AWS, beside the system's or those of AWS_CA_BUNDLE
     #[arg(long, value_name = "FILE")]
     pub upstream_ca: Option<PathBuf>,
-    /// Serve https, with a certificate from a CA that the gateway makes
+    /// Serve https, with a certificate from an authority that the gateway makes
     #[arg(long)]
     pub tls: bool,
-    /// Serve https with this certificate chain
+    /// Serve https with your own certificate chain, in PEM
     #[arg(long, value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,
     /// The private key of --tls-cert
     #[arg(long, value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
-    /// The CA of --tls-cert, if clients do not trust it already
+    /// The authority that signed --tls-cert, if clients do not trust it already
     #[arg(long, value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,
-    /// A name or address that agents reach the gateway by; `env` gives them the first. May be repeated
+    /// A name or address that agents reach the gateway by. May be repeated, and `env` prints the first
     #[arg(long, value_name = "NAME")]
     pub host: Vec<String>,
-    /// The console's address behind a proxy, for the links in notifications
+    /// The console's public address, if it is behind a proxy. Notifications link to it
     #[arg(long, value_name = "URL")]
     pub console_url: Option<String>,
     #[arg(skip)]
@@ -94,13 +94,13 @@ pub struct Options {
     /// The form of the gateway's own messages [default: text]
     #[arg(long, value_name = "FORMAT")]
     pub log_format: Option<LogFormat>,
-    /// How often the log gets a checkpoint, also while idle [default: 5m]
+    /// How often the log gets a signed checkpoint, even while nothing happens [default: 5m]
     #[arg(long, value_name = "DURATION")]
     pub checkpoint_every: Option<Period>,
-    /// Copy each checkpoint to this folder, or to a bucket that has Object Lock
+    /// Copy each checkpoint to this folder, or to a bucket with Object Lock, so that a rewritten log can be detected
     #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX")]
     pub anchor: Option<PathBuf>,
-    /// How long nobody can delete an anchor from the bucket [default: 365d]
+    /// How long a checkpoint in that bucket is locked against deletion [default: 365d]
     #[arg(long, value_name = "DURATION")]
     pub anchor_lock: Option<Period>,
     /// Move old lines of the log to files in this folder

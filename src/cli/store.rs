@@ -14,12 +14,16 @@ use crate::store::{Embedded, Folder, Postgres, PostgresAddress, StoreError};
 pub enum Store {
     /// Move the store of a stopped gateway into an empty PostgreSQL database
     Move {
+        /// The database's URL
         #[arg(value_name = "postgres://...")]
         url: String,
     },
     /// Make a state folder for another replica: the same keys, and a name of its own
-    Replica { dir: PathBuf },
-    /// Go on from an earlier version's damaged store.journal: keep what can be read, and stop all agents
+    Replica {
+        /// The folder to make
+        dir: PathBuf,
+    },
+    /// Recover from a damaged store.journal that an earlier version left: keep what can be read, and stop all agents
     Salvage,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,31 +12,34 @@ use jiff::{SignedDuration, Timestamp};
 use super::client::{Client, NotRunning};
 use super::cloudtrail::{self, Event};
 use super::common::{load_rules, say};
+use super::last_start::LastStart;
 use super::source::LogSource;
 use crate::clock::{Clock, later};
 use crate::console::suggestions::{Period, Reading};
 use crate::facts::{Fact, Facts, Resource};
 use crate::recipes;
-use crate::rules::{Fate, Past, PastCall, RecordedBy, Sample, Suggestions};
+use crate::rules::{Fate, Past, PastCall, RecordedBy, RuleSet, Sample, Suggestions};
+use crate::screen::Screen;
 use crate::store::Folder;
 use crate::users::Name;
+use crate::vault::{self, Vault};
 use crate::wire::Call;
 
 #[derive(Args)]
 pub struct Suggest {
-    /// Only for this agent. With --cloudtrail, the agent that the calls stand for [default there: agent]
+    /// Draft rules only for this agent [default: every agent, or with --cloudtrail the one named agent]
     #[arg(long, value_name = "NAME")]
     agent: Option<Name>,
     /// Count approvals from this time, or from this long ago [default: 7d, or all of CloudTrail's files]
     #[arg(long, value_name = "TIME", value_parser = super::tail::moment)]
     since: Option<Timestamp>,
-    /// CloudTrail files (.json or .json.gz), or folders of them, instead of the log
+    /// Draft from these CloudTrail files (.json or .json.gz), or folders of them, in place of the log
     #[arg(long, value_name = "PATH", num_args = 1..)]
     cloudtrail: Vec<PathBuf>,
-    /// Only CloudTrail calls by an identity whose ARN holds this text
+    /// Only CloudTrail calls by an identity whose ARN contains this text
     #[arg(long, value_name = "TEXT", requires = "cloudtrail")]
     principal: Option<String>,
-    /// The rules that the drafts are to go beside [default: the running gateway's, or else the built-in set]
+    /// The rules that the drafts will be added to [default: the gateway's, as it runs or last ran]
     #[arg(long, value_name = "FILE|DIR")]
     rules: Option<PathBuf>,
     /// Also write the drafts, a copy of those rules and a tests.toml to a new or empty folder, for `serve --rules`
@@ -44,6 +47,7 @@ pub struct Suggest {
     out: Option<PathBuf>,
 }
 
+const MASK: &str = "[secret 0]";
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 impl Suggest {
@@ -52,11 +56,33 @@ impl Suggest {
             let mut entries = fs::read_dir(out).with_context(|| out.display().to_string())?;
             ensure!(entries.next().is_none(), "{} is not empty, and nothing is overwritten", out.display());
         }
-        let suggestions = if self.cloudtrail.is_empty() { self.of_log(&folder()?).await? } else { self.of_trail()? };
-        if let Some(out) = self.out.as_ref().filter(|_| suggestions.drafts > 0) {
-            write(out, &suggestions).with_context(|| out.display().to_string())?;
+        let suggestions = match self.cloudtrail.is_empty() {
+            true => self.of_log(&folder()?).await?,
+            false => self.of_trail(&self.rules(folder)?)?,
+        };
+        let advice = match (&self.out, suggestions.drafts) {
+            (None, 0) => None,
+            (None, _) => Some("With `--out DIR` this also writes a tests.toml, and the rules in force.".to_owned()),
+            (Some(out), 0) => Some(format!("Nothing was written to {}.", out.display())),
+            (Some(out), _) => {
+                write(out, &suggestions).with_context(|| out.display().to_string())?;
+                let out = out.display();
+                Some(format!(
+                    "{out} has these drafts, the rules in force and a tests.toml. Run `countersign rules test {out}`."
+                ))
+            }
+        };
+        say(suggestions.cedar.trim_end())?;
+        Ok(advice.into_iter().try_for_each(|advice| writeln!(io::stderr(), "{advice}"))?)
+    }
+
+    /// `--out` copies them, so to suppose the built-in ones would drop the owner's.
+    fn rules(&self, folder: impl Fn() -> Result<Folder>) -> Result<RuleSet> {
+        if self.rules.is_some() {
+            return load_rules(self.rules.as_deref());
         }
-        say(suggestions.cedar.trim_end())
+        let last = || load_rules(LastStart::rules(&folder()?)?.as_deref());
+        last().context("the gateway's last rules cannot be read, so name some with --rules")
     }
 
     async fn of_log(&self, folder: &Folder) -> Result<Suggestions> {
@@ -70,7 +96,7 @@ impl Suggest {
                 answer => return answer,
             }
         }
-        let rules = load_rules(self.rules.as_deref())?;
+        let rules = self.rules(|| Ok(folder.clone()))?;
         let mut reading = Reading::new(Period { agent: self.agent.clone(), since: Some(since) });
         let read = LogSource::new(folder)?.each_page(None, |page| {
             reading.add(page);
@@ -80,8 +106,7 @@ impl Suggest {
         Ok(reading.suggestions(&rules)?)
     }
 
-    fn of_trail(&self) -> Result<Suggestions> {
-        let rules = load_rules(self.rules.as_deref())?;
+    fn of_trail(&self, rules: &RuleSet) -> Result<Suggestions> {
         let events = cloudtrail::direct_calls(&self.cloudtrail, self.principal.as_deref(), None)?;
         let (mut sample, mut denied) = (Sample::default(), Vec::new());
         for event in &events {
@@ -91,21 +116,26 @@ impl Suggest {
                 sample.offer(format!("{} {}", event.event_source, event.event_name).as_bytes(), 0, || event);
             }
         }
+        // A trail has secrets in clear that the gateway's log would mask.
+        let screen = Screen::new(&Vault::new(&vault::random()?))?;
         let read = sample.items().chain(denied).filter_map(|(event, weight)| {
-            let call = event.call()?;
+            let mut call = event.call()?;
+            call.params = screen.mask_call(&call, |_| MASK.to_owned()).params.parse().ok()?;
             Some((event, supposed_facts(event, &call), call, weight))
         });
         let (read, agent) = (Vec::from_iter(read), self.agent.as_deref().unwrap_or("agent"));
         let calls = read.iter().map(|(event, facts, call, weight)| PastCall {
             id: &event.id,
             time: event.event_time,
+            answered: event.event_time,
             question: event.question(agent, call, Some(facts)),
+            is_outline: true,
             decision: None,
             fate: if event.was_denied() { Fate::Rejected } else { Fate::Approved },
             weight: *weight,
         });
         let (calls, recorded_by) = (calls.collect(), RecordedBy::CloudTrail);
-        Ok(Suggestions::of(Past { calls, recorded_by, often_rejected: BTreeSet::new(), rules_digest: None }, &rules)?)
+        Ok(Suggestions::of(Past { calls, recorded_by, often_rejected: BTreeSet::new(), rules_digest: None }, rules)?)
     }
 }
 

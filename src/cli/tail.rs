@@ -28,18 +28,18 @@ pub struct Tail {
     /// Keep printing what happens
     #[arg(short, long)]
     follow: bool,
-    /// Print the stored lines, every one of each action
+    /// Print the log's own JSON lines, of which an action has several
     #[arg(long)]
     json: bool,
-    /// How many to start with [default: 20, or all with --since]
+    /// How many of the latest actions to print [default: 20, or all with --since]
     #[arg(short = 'n', long, value_name = "N")]
     lines: Option<usize>,
-    /// Only this agent's
+    /// Only this agent's actions
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     #[command(flatten)]
     filter: Filter,
-    /// Only those that reached this state, such as held, blocked or unknown. May be repeated
+    /// Only actions that reached this state, such as held, blocked or unknown. May be repeated
     #[arg(long, value_name = "STATE", value_parser = state, value_delimiter = ',')]
     status: Vec<State>,
     /// From this time, or from this long ago: 2026-01-31T09:00:00Z, 15m, 2d

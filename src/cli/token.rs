@@ -47,11 +47,12 @@ enum Kind {
         #[arg(long, visible_alias = "cluster-id", value_name = "NAME")]
         cluster_name: String,
     },
-    /// Print a database's password for 15 minutes, as `aws rds generate-db-auth-token` does
+    /// Print a database password that works for 15 minutes, as `aws rds generate-db-auth-token` does
     Rds {
         /// The database's endpoint
         #[arg(long)]
         hostname: String,
+        /// The database's port
         #[arg(long)]
         port: u16,
         /// The user in the database
@@ -60,11 +61,13 @@ enum Kind {
     },
     /// Print a URL that reaches one object without the gateway, as `aws s3 presign` does
     S3Url {
+        /// The object
         #[arg(value_name = "s3://BUCKET/KEY")]
         path: String,
-        /// How long it works, up to 12 hours
+        /// How long the URL works, up to 12 hours
         #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
         expires_in: u32,
+        /// Whether the URL is for a download or an upload
         #[arg(long, value_enum, ignore_case = true, default_value = "get")]
         method: Method,
     },

@@ -25,7 +25,7 @@ use crate::wire::Params;
 
 #[derive(Args)]
 pub struct Options {
-    /// Try only these services, such as s3 or ec2 [default: all]
+    /// With --recipes, try only these services, such as s3 or ec2 [default: all]
     #[arg(value_name = "SERVICE", requires = "recipes")]
     services: Vec<String>,
     /// The account to try [default: the running gateway's first, or your usual credentials]
@@ -37,12 +37,13 @@ pub struct Options {
     /// Read as a session of this role [default: the running gateway's]
     #[arg(long, value_name = "ARN", requires = "recipes")]
     role: Option<String>,
-    /// Send the reads here in place of AWS [default: where the running gateway does, or else AWS_ENDPOINT_URL]
+    /// Send the reads to this URL in place of AWS [default: the running gateway's upstream, or AWS_ENDPOINT_URL]
     #[arg(long, value_name = "URL", requires = "recipes")]
     upstream: Option<String>,
     /// How much of each of AWS's request quotas the reads may use [default: 33]
     #[arg(long, value_name = "PERCENT", requires = "recipes")]
     lookup_share: Option<NonZeroU32>,
+    /// Print JSON
     #[arg(long, requires = "recipes")]
     json: bool,
 }

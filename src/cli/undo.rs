@@ -33,10 +33,10 @@ pub struct Which {
     agent: Option<Name>,
     #[command(flatten)]
     filter: Filter,
-    /// Only those of the last so long, such as 1h
+    /// Only changes made within this time, such as 1h
     #[arg(long, value_name = "DURATION")]
     since: Option<Period>,
-    /// Only those that this plan released
+    /// Only changes made under this approved plan
     #[arg(long, value_name = "ID")]
     plan: Option<ActionId>,
 }

@@ -18,7 +18,7 @@ pub enum Users {
     /// List, rotate or revoke agents' keys
     #[command(subcommand)]
     Keys(Keys),
-    /// List, add or remove operators
+    /// List, add or remove operators, the people who watch and approve
     #[command(subcommand)]
     Operators(Operators),
 }
@@ -27,30 +27,43 @@ pub enum Users {
 pub enum Keys {
     /// List the keys that work now
     List {
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Revoke all of an agent's keys, and make a new one for `env` to print
-    Rotate { agent: Name },
-    /// Revoke one key, with any stand-ins that it obtained
-    Revoke { key_id: Name },
+    Rotate {
+        /// The agent's name
+        agent: Name,
+    },
+    /// Revoke one key, and the keys that it got by assuming roles
+    Revoke {
+        /// The access key id, as `keys list` shows it
+        key_id: Name,
+    },
 }
 
 #[derive(Subcommand)]
 pub enum Operators {
     /// List operators and their roles
     List {
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Add an operator, or give one new roles and a new token. Prints the token, once
     Add {
+        /// The operator's name, as the log will show it
         name: Name,
+        /// What the operator may do, separated by commas
         #[arg(long, value_delimiter = ',', default_value = "view")]
         roles: Vec<Role>,
     },
     /// Remove an operator, whose token stops working
-    Remove { name: Name },
+    Remove {
+        /// The operator's name
+        name: Name,
+    },
 }
 
 impl Users {

@@ -17,15 +17,15 @@ use crate::text::{counted, visible};
 
 #[derive(Args)]
 pub struct Verify {
-    /// Archives or folders of them, oldest first, and then an export [default: the stored log]
+    /// Archive files or folders, oldest first, and then a file from `log export` [default: the gateway's own log]
     files: Vec<PathBuf>,
-    /// Go on with the stored log after the files
+    /// After the files, go on to check the gateway's own log
     #[arg(long)]
     stored: bool,
     /// The key that `log key` printed, or a file that holds it [default: this state folder's]
     #[arg(long)]
     key: Option<String>,
-    /// A folder of anchors, all of which the log must hold
+    /// A folder of the checkpoints that `serve --anchor` copied. The log must contain each of them
     #[arg(long, value_name = "DIR")]
     anchors: Option<PathBuf>,
 }

@@ -1,4 +1,4 @@
-//! The operator API: JSON over HTTP, with an operator's token as the bearer. `docs/operating.md` lists it.
+//! The operator API: JSON over HTTP, with an operator's token as the bearer. `docs/reference/api.md` lists it.
 
 use std::time::Duration;
 

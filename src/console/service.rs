@@ -1,4 +1,4 @@
-//! What running it as a service needs: readiness, metrics, backups and new signing keys. `docs/service.md` lists them.
+//! What running it as a service needs: readiness, metrics, backups and new signing keys. `docs/reference/service.md` lists them.
 
 use std::fmt::Display;
 use std::sync::Arc;

@@ -13,7 +13,7 @@ pub fn outline(card: &Card) -> Vec<Row> {
         (Vec::new(), Vec::from_iter(card.steps.chunk_by(|one, next| one.title() == next.title())));
     all.sort_by_key(|steps| steps.iter().all(|step| step.is_left_out));
     for steps in all {
-        rows.extend(steps.first().map(|step| Row::from(step.title())));
+        rows.extend(steps.first().map(|step| Row::from(heading(step))));
         // The gateway names an undo's steps itself, after what they act on.
         let is_news = |step: &ShownStep, remark: &str| {
             let subject = remark.strip_prefix("acts on ").and_then(|rest| rest.strip_suffix(" (exists)"));
@@ -25,6 +25,14 @@ pub fn outline(card: &Card) -> Vec<Row> {
         rows.extend(remarks.into_iter().map(|remark| nested(remark.clone().into())));
     }
     rows
+}
+
+/// A listed call has only a number for its address, which says nothing.
+fn heading(step: &ShownStep) -> String {
+    match step.calls.as_slice() {
+        [call] if step.address.starts_with("call ") => format!("{}: {}", step.title(), call.operation),
+        _ => step.title(),
+    }
 }
 
 /// Each call that a step allows, with all its values.

@@ -43,6 +43,7 @@ pub struct Reading {
 struct Record {
     id: ActionId,
     time: Timestamp,
+    answered: Timestamp,
     /// The line with its card, or else its first. That is parsed only if it stays in the sample.
     line: Vec<u8>,
     /// `None` where the line says it all.
@@ -53,6 +54,7 @@ struct Record {
 struct Recalled {
     id: ActionId,
     time: Timestamp,
+    answered: Timestamp,
     case: Arc<Case>,
     call: Call,
     /// In place of the case's.
@@ -111,7 +113,7 @@ impl Reading {
             return None;
         }
         let time: Timestamp = str::from_utf8(time).ok()?.parse().ok()?;
-        let record = |fate| Record { id, time, line: text.to_vec(), fate };
+        let record = |fate| Record { id, time, answered: time, line: text.to_vec(), fate };
         if state == b"HELD_FOR_REVIEW" {
             self.open.insert(id, record(Some(Fate::Unanswered)));
         } else if state == b"AUTHORIZED" {
@@ -133,7 +135,7 @@ impl Reading {
             State::HeldForReview if serde_json::from_slice::<Case>(text).is_ok() => {
                 (record.line, record.fate) = (text.to_vec(), Some(Fate::Unanswered));
             }
-            State::Authorized if is_by_person => record.fate = Some(Fate::Approved),
+            State::Authorized if is_by_person => (record.fate, record.answered) = (Some(Fate::Approved), line.time),
             State::Executing if record.fate == Some(Fate::Unanswered) => record.fate = Some(released_by(&line)),
             _ => {}
         }
@@ -143,6 +145,7 @@ impl Reading {
     fn event(&mut self, text: &[u8]) -> Option<()> {
         #[derive(Deserialize)]
         struct Event {
+            time: Timestamp,
             granted: Option<Granted>,
             rules_digest: Option<String>,
         }
@@ -152,10 +155,11 @@ impl Reading {
         }
         let name = records::split(text).1.strip_prefix(br#""event":""#)?;
         [&b"grant-given"[..], b"rules-loaded"].iter().find(|wanted| name.starts_with(wanted))?;
-        let Event { granted, rules_digest } = serde_json::from_slice(text).ok()?;
+        let Event { time, granted, rules_digest } = serde_json::from_slice(text).ok()?;
         self.rules_digest = rules_digest.or(self.rules_digest.take());
         // A grant is one decision, about the call on its card.
-        self.open.get_mut(&granted?.from)?.fate = Some(Fate::Approved);
+        let record = self.open.get_mut(&granted?.from)?;
+        (record.fate, record.answered) = (Some(Fate::Approved), time);
         Some(())
     }
 
@@ -163,7 +167,9 @@ impl Reading {
         if record.fate != Some(Fate::Rejected) {
             if self.period.since.is_none_or(|since| record.time >= since) {
                 let whose_call = names(records::split(&record.line).1).map(|(_, whose_call)| whose_call);
-                let group = [&b"held "[..], whose_call.unwrap_or_default()].concat();
+                // No number of holds that nobody answered may thin out the approvals.
+                let fate: &[u8] = if record.fate == Some(Fate::Approved) { b"approved " } else { b"held " };
+                let group = [fate, whose_call.unwrap_or_default()].concat();
                 self.sample.offer(&group, record.line.len(), || record);
             }
         } else if self.rejected.len() < MAX_REJECTED && self.rejected_bytes < MAX_REJECTED_BYTES {
@@ -198,8 +204,9 @@ impl Record {
         let Some((fate, case)) = case.and_then(|case| Some((self.fate(&case)?, Arc::new(case)))) else {
             return Vec::new();
         };
-        let Self { id, time, .. } = *self;
-        let recalled = |(call, judged_by)| Recalled { id, time, case: case.clone(), call, judged_by, fate, weight };
+        let Self { id, time, answered, .. } = *self;
+        let recalled =
+            |(call, judged_by)| Recalled { id, time, answered, case: case.clone(), call, judged_by, fate, weight };
         if case.is_plan() && fate == Fate::Rejected {
             let planned = case.steps().iter().flat_map(|step| &step.calls);
             return planned.filter_map(|shown| planned_call(&case, shown)).map(recalled).collect();
@@ -242,7 +249,7 @@ fn planned_call(plan: &Case, shown: &ShownCall) -> Option<(Call, Option<(Classes
 
 impl Recalled {
     fn as_past(&self) -> PastCall<'_> {
-        let Self { id, time, case, call, judged_by, fate, weight } = self;
+        let Self { id, time, answered, case, call, judged_by, fate, weight } = self;
         let mut question = case.question(call);
         if let Some((classes, facts)) = judged_by {
             question = Question { classes: *classes, facts: Some(facts), ..question };
@@ -250,7 +257,9 @@ impl Recalled {
         PastCall {
             id: id.as_str(),
             time: *time,
+            answered: *answered,
             question,
+            is_outline: judged_by.is_some(),
             decision: Some(&case.decision),
             fate: *fate,
             weight: *weight,
@@ -266,8 +275,8 @@ mod tests {
     use crate::action::Ids;
 
     /// The lines of one upload. Without an `answer`, a grant released it.
-    fn upload(ids: &Ids, key: &str, answer: Option<&str>) -> Vec<Value> {
-        let (time, operation) = (Timestamp::UNIX_EPOCH, "s3:PutObject");
+    fn upload(ids: &Ids, second: i64, key: &str, answer: Option<&str>) -> Vec<Value> {
+        let (time, operation) = (Timestamp::from_second(second).unwrap(), "s3:PutObject");
         let target =
             json!({ "type": "s3:object", "name": format!("art/{key}"), "role": "subject", "fact": { "found": {} } });
         let (action, state) = (ids.next(time), if answer.is_some() { "HELD_FOR_REVIEW" } else { "EXECUTING" });
@@ -283,8 +292,9 @@ mod tests {
 
     fn drafted(others: impl Iterator<Item = (String, Option<&'static str>)>) -> String {
         let (ids, mut reading) = (Ids::new().unwrap(), Reading::default());
-        for (key, answer) in (0..3).map(|n| (format!("builds/{n}"), Some("AUTHORIZED"))).chain(others) {
-            let lines = String::from_iter(upload(&ids, &key, answer).iter().map(|line| format!("{line}\n")));
+        let approved = (0..3).map(|n| (format!("builds/{n}"), Some("AUTHORIZED")));
+        for ((key, answer), second) in approved.chain(others).zip(0..) {
+            let lines = String::from_iter(upload(&ids, second, &key, answer).iter().map(|line| format!("{line}\n")));
             reading.add(&Page { lines: lines.into(), next: Cursor(0) });
             assert!(reading.open.is_empty() && reading.rejected.len() <= MAX_REJECTED);
         }
@@ -296,6 +306,12 @@ mod tests {
         let cedar = drafted((0..5000).map(|n| (format!("builds/x/{n}"), None)));
         assert!(cedar.contains("It would have saved 3 decisions"), "{cedar}");
         assert!(cedar.contains("- about 5000 calls that a grant released"), "{cedar}");
+    }
+
+    #[test]
+    fn a_flood_of_holds_that_lapse_hides_no_approval() {
+        let cedar = drafted((0..9000).map(|n| (format!("other/{n}"), Some("EXPIRED"))));
+        assert!(cedar.contains("It would have saved 3 decisions"), "{cedar}");
     }
 
     #[test]

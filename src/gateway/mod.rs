@@ -9,7 +9,7 @@ mod start;
 mod tests;
 mod upkeep;
 
-pub use agents::UndoProposed;
+pub use agents::{UndoProposed, late_classes};
 pub use operators::{
     Access, AccessError, AgentKey, Delivered, GrantRequest, Halted, Lease, Operators, Shown, ShownAccount,
 };

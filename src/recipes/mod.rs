@@ -45,7 +45,7 @@ pub use inverse::{
 pub use lookup::failure::Failure;
 pub use lookup::gather::{Freshness, Gatherer, Scope};
 pub use lookup::lag::{SentTags, lag};
-pub use naming::references::targets;
+pub use naming::references::{may_change_tags, may_have_sources, targets};
 pub use naming::stack_types::reads_cloudformation_type;
 pub use needed::{beyond_power_user, lookup_permissions};
 pub use probe::{Probe, probe};

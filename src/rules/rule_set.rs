@@ -20,7 +20,7 @@ pub struct RuleSet {
     /// As the owner wrote them.
     pub(super) text: String,
     /// Everything that a rule in force reads.
-    enforced: BTreeSet<Input>,
+    pub(super) enforced: BTreeSet<Input>,
     reads_history: bool,
     reads_reversible: bool,
     slices: Slices,

@@ -1,4 +1,4 @@
-//! What the gateway has only so much of, and each agent's share of it. `docs/limits.md` gives the numbers.
+//! What the gateway has only so much of, and each agent's share of it. `docs/reference/limits.md` gives the numbers.
 
 mod aside;
 mod limits;

@@ -19,8 +19,9 @@ use crate::wire::Params;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Guard {
+    /// The `cfn-guard` program
     pub program: PathBuf,
-    /// A file of rules, or a folder of them.
+    /// A file of its rules, or a folder of them
     pub rules: PathBuf,
 }
 

@@ -77,6 +77,13 @@ pub struct ResultingStack {
     pub incomplete: bool,
 }
 
+/// Those that are inspected, or that have handlers run.
+pub fn operations() -> impl Iterator<Item = Op> {
+    let own = ["cloudformation", "cloudcontrol"].into_iter().filter_map(catalog::service).flat_map(|it| it.ops());
+    let all = own.chain(TYPES.uninspectable.keys().filter_map(|id| catalog::operation(id)));
+    all.filter(|op| inspects(*op) || !handlers(*op).is_empty())
+}
+
 pub fn inspects(op: Op) -> bool {
     StackCall::of(op).is_some()
 }

@@ -26,7 +26,7 @@ pub enum Role {
     Stop,
     /// Manage keys, operators and rules.
     Admin,
-    /// Break the glass.
+    /// Start an emergency approval, with `approve --break-glass`.
     Emergency,
 }
 

@@ -25,13 +25,18 @@ use crate::users::Name;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SlackSettings {
+    /// The id of the channel that holds are posted in
     channel: String,
-    /// Operators, by Slack member id.
+    /// Who may decide in Slack: an operator's name for each Slack member id [default: nobody]
     #[serde(default)]
     users: HashMap<String, Name>,
+    /// A file with the bot's token [default: the value of COUNTERSIGN_SLACK_TOKEN]
     pub token_file: Option<PathBuf>,
+    /// A file with the app's signing secret [default: the value of COUNTERSIGN_SLACK_SIGNING_SECRET]
     pub signing_secret_file: Option<PathBuf>,
+    /// The address of Slack's API [default: `https://slack.com/api`]
     api: Option<PostUrl>,
+    /// Only the holds of these accounts are sent [default: all]
     pub(super) accounts: Option<Vec<String>>,
 }
 

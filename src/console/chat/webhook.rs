@@ -13,8 +13,11 @@ use crate::http_client::{PostUrl, Poster};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WebhookSettings {
+    /// Where each event is posted
     url: PostUrl,
+    /// A file with the secret that signs events [default: the value of COUNTERSIGN_WEBHOOK_SECRET]
     pub secret_file: Option<PathBuf>,
+    /// Only the holds of these accounts are sent [default: all]
     pub(super) accounts: Option<Vec<String>>,
 }
 

@@ -63,6 +63,10 @@ pub fn stores_secret(user_agent: &str, call: &Call) -> bool {
     answers_secret(call) && keeps_state(user_agent)
 }
 
+pub fn may_answer_secret(op: Op) -> bool {
+    CLIENTS.stored_secrets.contains_key(op.id())
+}
+
 pub fn answers_secret(call: &Call) -> bool {
     let is_true = |name: &String| call.params.get(name).is_some_and(|value| value.as_bool() == Some(true));
     CLIENTS.stored_secrets.get(call.op.id()).is_some_and(|names| names.iter().all(is_true))

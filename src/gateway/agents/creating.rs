@@ -19,7 +19,7 @@ use crate::gateway::shared::members::{self, Asker};
 use crate::recipes::{Earlier, Succeeded};
 use crate::rules::Verdict;
 use crate::store::StoreError;
-use crate::upstream::UpstreamReader;
+use crate::upstream::{Kept, UpstreamReader};
 use crate::wire::Outcome;
 
 /// How long any of these may keep the agent waiting.
@@ -51,10 +51,10 @@ pub async fn before(
     Some(Box::new(Before { earlier, sent: shared.clock.now() }))
 }
 
-/// Nothing, unless it succeeded.
+/// Nothing, unless it succeeded. `kept` has the reads made since the answer.
 pub async fn made(
     shared: &Shared,
-    proposal: &Proposal,
+    (proposal, kept): (&Proposal, &Kept),
     case: &Case,
     Before { earlier, sent }: &Before,
     received: &Received,
@@ -69,7 +69,7 @@ pub async fn made(
     let succeeded = Succeeded { call: &proposal.call, account: &case.account, facts, earlier, between };
     let results = received.results(proposal);
     let (mut made, is_old) = (succeeded.made(results.as_ref()), results.is_some_and(|it| succeeded.answers_old(&it)));
-    succeeded.bind(&reader(proposal), &mut made).await;
+    succeeded.bind(&reader(proposal).keeping(Some(kept)), &mut made).await;
     succeeded.bind_unseen(&mut made);
     Some(Creations { made, since: between.0, is_old })
 }

@@ -39,8 +39,16 @@ pub fn is_download(op: Op) -> bool {
 }
 
 /// A download by a signed URL is a copy too, since the file does not pass through the gateway.
+pub fn may_copy(op: Op) -> bool {
+    copies(op, || op.input().iter().any(|member| member.name == COPY_SOURCE))
+}
+
 pub fn is_copy(call: &Call) -> bool {
-    call.op.service.name == "s3" && call.params.contains_key(COPY_SOURCE) || call.op.signs().is_some_and(is_download)
+    copies(call.op, || call.params.contains_key(COPY_SOURCE))
+}
+
+fn copies(op: Op, has_source: impl Fn() -> bool) -> bool {
+    op.service.name == "s3" && has_source() || op.signs().is_some_and(is_download)
 }
 
 impl Downloads {

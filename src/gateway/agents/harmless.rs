@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::proposal::Proposal;
 use crate::action::repeats;
-use crate::catalog::{Class, Classes, Path};
+use crate::catalog::{Class, Classes, Op, Path};
 use crate::recipes::{ParamTest, ReadError, Reader};
 use crate::store::Store;
 use crate::value::Value;
@@ -52,8 +52,16 @@ struct Read {
 
 /// Whether AWS would only check the call. A member that the catalog does not know might say otherwise.
 pub fn is_dry_run(call: &Call) -> bool {
-    let test = FILE.dry_runs.get(&call.op.service.name).or_else(|| FILE.dry_runs.get(call.op.id()));
-    test.is_some_and(|test| test.holds(&call.params)) && call.unknown.is_empty()
+    dry_run_test(call.op).is_some_and(|test| test.holds(&call.params)) && call.unknown.is_empty()
+}
+
+pub fn dry_run_test(op: Op) -> Option<&'static ParamTest> {
+    FILE.dry_runs.get(&op.service.name).or_else(|| FILE.dry_runs.get(op.id()))
+}
+
+/// The classes that a call of the operation may be shown to have, each alone.
+pub fn lesser_classes(op: Op) -> Classes {
+    FILE.calls.iter().filter(|it| it.operation == op.id()).fold(Classes::default(), |classes, it| classes.with(it.is))
 }
 
 /// How to find out whether this call is harmless, if it may be.

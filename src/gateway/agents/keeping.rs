@@ -70,10 +70,15 @@ pub async fn before(
     })
 }
 
-/// For a change that has succeeded.
-pub async fn after(proposal: &Proposal, case: &Case, replaced: &Replaced, received: &Received, made: &[Made]) -> Edits {
-    let (mut edits, kept) = (replaced.edits.clone(), Kept::new(&proposal.share));
-    let reader = reader(proposal, PATIENCE_AFTER).keeping(Some(&kept));
+/// For a change that has succeeded. `kept` has the reads made since its answer.
+pub async fn after(
+    (proposal, kept): (&Proposal, &Kept),
+    case: &Case,
+    replaced: &Replaced,
+    received: &Received,
+    made: &[Made],
+) -> Edits {
+    let (mut edits, reader) = (replaced.edits.clone(), reader(proposal, PATIENCE_AFTER).keeping(Some(kept)));
     edits
         .observe(
             &reader,

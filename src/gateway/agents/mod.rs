@@ -12,6 +12,7 @@ mod harmless;
 mod inspect;
 mod judge;
 mod keeping;
+mod late_classes;
 mod listing;
 mod object_urls;
 mod outcome;
@@ -28,5 +29,6 @@ mod stand_in;
 mod undo;
 mod waiting;
 
+pub use late_classes::late_classes;
 pub use pipeline::Agents;
 pub use undo::{UndoProposed, Undoer, propose as propose_undo};

@@ -12,7 +12,8 @@ use tokio::sync::oneshot;
 
 use super::admission::{Admission, Admitted};
 use super::answer::{self, Answer};
-use super::authorize::{AnswerSender, Authorized, Authorizer};
+use super::authorize::{AnswerSender, Authorized, Authorizer, Release};
+use super::exchange::Received;
 use super::judge::{Judge, Judged, Look};
 use super::outcome::Recorder;
 use super::proposal::Proposal;
@@ -20,15 +21,17 @@ use super::refusal::{self, Known, Refusal};
 use super::respond::Responder;
 use super::secret_read::Spare;
 use super::{creating, exchange, harmless, keeping, plans, preparation};
+use crate::action::awaited::Creations;
 use crate::action::{self, Party};
 use crate::catalog::{Class, Classes};
 use crate::gateway::settings::Settings;
 use crate::gateway::shared::Shared;
 use crate::gateway::upkeep::Reconciler;
 use crate::listener::Connection;
+use crate::recipes::Edits;
 use crate::screen::Screen;
 use crate::shares::may_step_aside;
-use crate::upstream::Token;
+use crate::upstream::{Kept, Token};
 
 pub struct Agents {
     pub(super) shared: Arc<Shared>,
@@ -167,27 +170,34 @@ impl Agents {
                     self.recorder.watch_for_hang_up(id, &share, &mut sender, sending).await
                 };
                 self.judge.note_sent(&proposal, &received);
-                let made = match &release.before {
-                    Some(before) => {
-                        Box::pin(creating::made(&self.shared, &proposal, &release.case, before, &received)).await
-                    }
-                    None => None,
-                };
-                let edits = match release.replaced.as_ref().filter(|_| received.is_success()) {
-                    Some(replaced) => {
-                        let made = made.as_ref().map_or(&[][..], |it| &it.made);
-                        Some(Box::pin(keeping::after(&proposal, &release.case, replaced, &received, made)).await)
-                    }
-                    None => None,
+                let effects = match release.before.is_some() || release.replaced.is_some() {
+                    true => Box::pin(self.effects(&proposal, &release, &received)).await,
+                    false => (None, None),
                 };
                 // Screen, and record the outcome.
-                let effects = (made, edits);
                 self.recorder.conclude(&self.authorizer, &self.responder, &proposal, release, received, effects).await
             }
             Ok(Authorized::Replay(notice)) => self.responder.replay(notice, &mut proposal.answer_memory).await,
             Err(refusal) => Err(Box::pin(proposal.drain(refusal)).await),
         };
         drop(sender.send(answer.map(|answer| answer::counted(answer, proposal.answer_memory))));
+    }
+
+    /// What a change made, and what it left of the settings that it replaced. The two share their lookups.
+    async fn effects(
+        &self,
+        proposal: &Proposal,
+        Release { case, before, replaced, .. }: &Release,
+        received: &Received,
+    ) -> (Option<Creations>, Option<Edits>) {
+        let reading = (proposal, &Kept::new(&proposal.share));
+        let made = match before {
+            Some(before) => creating::made(&self.shared, reading, case, before, received).await,
+            None => None,
+        };
+        let Some(replaced) = replaced.as_ref().filter(|_| received.is_success()) else { return (made, None) };
+        let edits = keeping::after(reading, case, replaced, received, made.as_ref().map_or(&[], |it| &it.made)).await;
+        (made, Some(edits))
     }
 }
 

@@ -1,5 +1,5 @@
 //! The format of `catalog/recipes/<service>.toml`. With `resource_type.rs`, it has every key.
-//! `docs/recipes.md` explains it with examples.
+//! `docs/contributing/recipes.md` explains it with examples.
 
 use std::collections::BTreeMap;
 

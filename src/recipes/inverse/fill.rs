@@ -13,7 +13,7 @@ const NEEDED: char = '!';
 const ITEM: &str = "item";
 
 /// A variable is a path in the first of `layers` that has it, as a recipe's field is written, or `'text'`. `A|B` is the
-/// first that is there. `docs/inverses.md` lists the operators.
+/// first that is there. `docs/contributing/inverses.md` lists the operators.
 pub fn variables<'a>(layers: &'a [&'a Params]) -> impl Fn(&str) -> Option<Value> + 'a {
     move |variable| variable.split('|').find_map(|one| look_up(one, layers))
 }

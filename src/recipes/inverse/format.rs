@@ -27,6 +27,7 @@ pub struct Common {
     pub(super) deleting: Pattern,
     pub(super) deleting_less: Pattern,
     pub running: Pattern,
+    pub admitting: Pattern,
     pub(super) delete_with: Params,
     pub(super) drifting: Pattern,
     pub(super) settling: Pattern,

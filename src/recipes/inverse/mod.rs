@@ -1,4 +1,4 @@
-//! What it takes to undo a change. `docs/inverses.md` explains it.
+//! What it takes to undo a change. `docs/contributing/inverses.md` explains it.
 //!
 //! A change makes resources, and edits settings. A setting is read as a map of entries before the change and after it,
 //! and can give the calls that lead from one such map to another. Start at `foresee.rs`.

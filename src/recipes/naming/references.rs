@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::name::{Place, ResourceName};
 use super::pick::MAX_NAMED;
 use super::targeting::Targeting;
+use crate::catalog::Op;
 use crate::facts::{Fact, Facts, Resource, Role, TagChange, Target, Tier, UNTRACED};
 use crate::recipes::format::embedded::UNKNOWN;
 use crate::recipes::format::relation::Relation;
@@ -18,6 +19,16 @@ pub fn targets(call: &Call, account: &str) -> Facts {
         .iter()
         .map(|reference| reference.target(if reference.named.kind.is_readable() { Fact::NotRead } else { UNCHECKED }));
     assemble(targeting, call, &references, targets.collect())
+}
+
+/// Whether some call of the operation has a target that it only reads from or refers to.
+pub fn may_have_sources(op: Op) -> bool {
+    Targeting::of(op).specs.iter().any(|(relation, _)| relation.role() == Role::Source)
+}
+
+/// Whether some call of the operation has a [`TagChange`].
+pub fn may_change_tags(op: Op) -> bool {
+    Targeting::of(op).calls.is_some_and(|calls| calls.tags.is_some())
 }
 
 pub const UNCHECKED: Fact = Fact::Unchecked(None);
@@ -59,8 +70,7 @@ pub fn assemble(targeting: &Targeting, call: &Call, references: &[Reference], mu
             created: None,
             production: false,
         });
-        let tag_change =
-            if targeting.calls.is_some_and(|it| it.tags.is_some()) { TagChange::All } else { TagChange::None };
+        let tag_change = if may_change_tags(call.op) { TagChange::All } else { TagChange::None };
         return Facts { targets, guessed: true, tag_change, ..Facts::default() };
     }
     let Some(calls) = targeting.calls else {

@@ -142,7 +142,7 @@ impl<'a> CedarRequest<'a> {
         })
     }
 
-    fn answer(&self, test: &Test) -> Truth {
+    pub fn answer(&self, test: &Test) -> Truth {
         let mut gap = None;
         for input in &test.inputs {
             match self.doubt(input) {

@@ -2,6 +2,8 @@
 //!
 //! [`slice`] picks the rules that can matter. A call becomes [`evaluations`], one for each class and target, and
 //! [`combine`] takes the strictest. Rules that [`reach`] it through its effects add [`indirect`] evaluations.
+//!
+//! `proof::model` says all this again as a formula, so a change to what is decided needs one there.
 
 pub mod cedar_request;
 pub mod combine;

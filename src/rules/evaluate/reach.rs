@@ -101,7 +101,8 @@ pub fn reaches(rule: &Rule, via: &str, route: &Route, id: &str) -> bool {
     names(rule, via, id) && !was_settled
 }
 
-fn names(rule: &Rule, via: &str, id: &str) -> bool {
+/// Whether the rule applies to calls of `via`, which has the effect of the operation `id`.
+pub fn names(rule: &Rule, via: &str, id: &str) -> bool {
     rule.named_calls().filter(|named| named.names(id)).any(|named| {
         // A rule on the call's whole service sees the call itself. It learns more from the effect only by its
         // parameters or its number, and one that singles the call out has said what it wants for it.

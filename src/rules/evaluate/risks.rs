@@ -15,6 +15,9 @@ use crate::wire::Params;
 /// A card lists this many findings of one kind, and counts the rest.
 pub const MAX_OF_A_KIND: usize = 10;
 
+/// It is answered with stand-ins that work only at the gateway, so it mints nothing.
+pub const ASSUME_ROLE: &str = "sts:AssumeRole";
+
 /// The findings that do not depend on which rules match, and whether a masked value may hide another.
 pub fn of(question: &Question, enforced: &BTreeSet<Input>, completeness: Completeness) -> (Vec<Finding>, bool) {
     let Question { call, classes, .. } = question;
@@ -22,8 +25,7 @@ pub fn of(question: &Question, enforced: &BTreeSet<Input>, completeness: Complet
         return (Vec::new(), false);
     }
     let (mut findings, masked) = param_checks::run(call, question.account, completeness);
-    // AssumeRole is answered with stand-ins that work only at the gateway.
-    if classes.contains(Class::Credentials) && call.op.id() != "sts:AssumeRole" {
+    if classes.contains(Class::Credentials) && call.op.id() != ASSUME_ROLE {
         findings
             .push(Finding::new(Risk::MintsCredentials, "the answer holds credentials that work outside the gateway"));
     }

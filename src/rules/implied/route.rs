@@ -71,6 +71,11 @@ pub fn routes() -> impl Iterator<Item = (&'static str, &'static Route)> {
 }
 
 impl Route {
+    /// Whether it is something that the call does on its way, if asked, as an upload may set an ACL.
+    pub fn is_optional(&self) -> bool {
+        !self.given.is_empty()
+    }
+
     /// Whether the member is listed as one that the implied call may have with any value.
     pub fn is_unknown(&self, member: &str) -> bool {
         !self.with.contains_key(member) && self.unknown.iter().any(|name| name == member || name == "*")

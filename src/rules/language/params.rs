@@ -16,8 +16,8 @@ use crate::rules::question::Completeness;
 use crate::value::Value;
 use crate::wire::{Call, Params};
 
-const KEYS: &str = "*keys";
-const VALUES: &str = "*values";
+pub const KEYS: &str = "*keys";
+pub const VALUES: &str = "*values";
 
 /// Paths, as a tree of member names.
 #[derive(Debug, Default)]

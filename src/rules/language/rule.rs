@@ -88,8 +88,11 @@ impl Rule {
     }
 
     pub fn applies(&self, agent: &str, op: Op, class: Class) -> bool {
-        self.agent.as_ref().is_none_or(|named| named == agent)
-            && (self.actions.is_empty() || self.actions.iter().any(|named| named.selects(op, class)))
+        self.agent.as_ref().is_none_or(|named| named == agent) && self.selects(op, class)
+    }
+
+    pub fn selects(&self, op: Op, class: Class) -> bool {
+        self.actions.is_empty() || self.actions.iter().any(|named| named.selects(op, class))
     }
 
     /// The operations and services that it names, in its scope or in a test.

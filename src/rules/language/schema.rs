@@ -41,6 +41,21 @@ impl Validators {
     }
 }
 
+/// The types of `principal`, `resource` and `context` for one operation, as far as the rule reads them.
+pub fn variables(rule: &Rule, op: Op) -> Value {
+    let schema = schema(rule, &[&ActionName::Operation(op.id().to_owned())].into(), &[op]);
+    json!({
+        "principal": schema.pointer("//entityTypes/Agent/shape"),
+        "resource": schema.pointer("//entityTypes/Resource/shape"),
+        "context": schema.pointer(&format!("//actions/{}/appliesTo/context", op.id())),
+    })
+}
+
+/// Whether the parameter has members, of which a rule set sees those that its rules read.
+pub fn is_record(op: Op, path: &[String]) -> bool {
+    matches!(params::shape_at(op, path), Some(Shape::Structure(_) | Shape::Map { .. }))
+}
+
 fn operations(named: &ActionName) -> Result<Vec<Op>, Fault> {
     let name = named.name();
     let unknown = |hint: String| Fault::new(name.clone(), format!("unknown action `{name}`; {hint}"));
@@ -78,14 +93,15 @@ fn check_alias(op: Op, selectors: &BTreeSet<&ActionName>) -> Result<(), Fault> {
 /// Cedar accepts `has` with any name, so a misspelt parameter would quietly switch a forbid off.
 fn check_param(input: &Input, ops: &[Op]) -> Result<(), Fault> {
     let Some(path) = input.param_path() else { return Ok(()) };
-    let shapes: Vec<_> = ops.iter().filter_map(|op| params::shape_at(*op, path)).collect();
-    let has_members = |shape: &&Shape| matches!(shape, Shape::Structure(_) | Shape::Map { .. });
+    let having: Vec<_> = ops.iter().filter(|op| params::shape_at(**op, path).is_some()).collect();
     let name = path.join(".");
     let problem = match (ops, input) {
         ([], _) => "a rule that reads `context.params` must name its operations or their service".to_owned(),
-        ([op], _) if shapes.is_empty() => format!("{} has no parameter `{name}`", op.id()),
-        _ if shapes.is_empty() => format!("none of this rule's operations has a parameter `{name}`"),
-        (_, Input::Param(_)) if shapes.iter().all(has_members) => format!("`{name}` has members; test one of them"),
+        ([op], _) if having.is_empty() => format!("{} has no parameter `{name}`", op.id()),
+        _ if having.is_empty() => format!("none of this rule's operations has a parameter `{name}`"),
+        (_, Input::Param(_)) if having.iter().all(|op| is_record(**op, path)) => {
+            format!("`{name}` has members; test one of them")
+        }
         _ => return Ok(()),
     };
     Err(Fault::new(path.last().cloned().unwrap_or_default(), problem))

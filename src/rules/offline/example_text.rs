@@ -45,7 +45,11 @@ impl Example {
             deletes: Vec::new(),
             prepares: facts.and_then(|facts| facts.prepares),
             reversible: question.is_reversible() == Some(true),
+            used_ago: None,
+            classes: None,
+            reads_back: false,
             expect,
+            demands: Vec::new(),
             rule: None,
             findings: None,
         }

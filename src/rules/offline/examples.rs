@@ -1,15 +1,17 @@
-//! `rules test`: an owner's example calls, decided offline. The format is in `docs/rules.md`.
+//! `rules test`: an owner's example calls, decided offline. The format is in `docs/reference/rules.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, fs};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::{Class, Classes};
 use crate::facts::{Change, Creation, Effect, Estimate, Fact, Facts, Inspection, Preparation, Resource, Reversal};
-use crate::rules::decision::{Decision, Verdict};
+use crate::rules::decision::{Budget, Decision, Verdict};
+use crate::rules::demand::Demand;
 use crate::rules::evaluate::history_keys;
 use crate::rules::language::error::LoadError;
 use crate::rules::language::inputs::Input;
@@ -66,6 +68,11 @@ struct File {
     case: Vec<Example>,
 }
 
+pub const ACCOUNT: &str = "111122223333";
+pub const REGION: &str = "us-east-1";
+/// After an id in `since` or `used`: the rules need not have it.
+pub const OPTIONAL: char = '?';
+
 type Tags = BTreeMap<String, String>;
 
 /// One `[[case]]`. It displays as its TOML.
@@ -98,6 +105,8 @@ pub struct Example {
     pub since: BTreeMap<String, String>,
     #[serde(default)]
     pub used: BTreeMap<String, u64>,
+    /// How long ago `used` was.
+    pub used_ago: Option<String>,
     /// Dollars a month.
     pub cost: Option<u32>,
     /// Types of resource, for a stack call.
@@ -110,7 +119,14 @@ pub struct Example {
     pub prepares: Option<Preparation>,
     #[serde(default)]
     pub reversible: bool,
+    /// In place of those that its parameters give it.
+    pub classes: Option<Classes>,
+    /// Its client needs the secrets in the answer.
+    #[serde(default)]
+    pub reads_back: bool,
     pub expect: Verdict,
+    #[serde(default)]
+    pub demands: Vec<Demand>,
     pub rule: Option<String>,
     pub findings: Option<BTreeSet<String>>,
 }
@@ -122,6 +138,7 @@ pub enum Lookup {
     Found,
     Absent,
     Failed,
+    Unchecked,
 }
 
 impl Lookup {
@@ -141,6 +158,9 @@ impl Example {
         if let Some(rule) = self.rule.as_ref().filter(|rule| !decision.rules.contains(rule)) {
             return Err(format!("expected the rule {rule:?} to decide, got {:?}", decision.rules));
         }
+        if let Some(unmet) = self.demands.iter().find(|demand| !demand.is_met_by(&decision)) {
+            return Err(format!("expected it to demand {:?}. By {:?}.", String::from(*unmet), decision.rules));
+        }
         match &self.findings {
             Some(expected) if *expected != findings => Err(format!("expected findings {expected:?}, got {findings:?}")),
             _ => Ok(()),
@@ -152,12 +172,14 @@ impl Example {
         if let Some(problem) = params::misfit(op, &self.params) {
             return Err(problem);
         }
-        let region = self.region.as_deref().unwrap_or("us-east-1").to_owned();
+        let region = self.region.as_deref().unwrap_or(REGION).to_owned();
         let call = Call { op, region, params: self.params.clone(), unknown: Vec::new(), payload: None };
-        let account = self.account.as_deref().unwrap_or("111122223333");
+        let account = self.account.as_deref().unwrap_or(ACCOUNT);
         let facts = Facts { reversal: self.reversible.then_some(Reversal::WHOLE), ..self.facts(&call, account)? };
         let (agent, classes) = (self.agent.as_deref().unwrap_or("agent"), op.classes(&call.params));
         let classes = facts.inspection.as_ref().map_or(classes, |inspection| stacks::classes(inspection, classes));
+        let own_classes = self.classes.unwrap_or(classes);
+        let classes = if self.reads_back { own_classes.with(Class::ReadSecret) } else { own_classes };
         let (account_name, production) = (self.account_name.as_str(), self.production);
         let question = Question {
             agent,
@@ -170,12 +192,21 @@ impl Example {
             history: None,
         };
         let history = self.history(&question)?;
-        let decision = rules.decide(&Question { history: Some(&history), ..question });
+        let mut decision = rules.decide(&Question { history: Some(&history), ..question });
+        if self.reads_back {
+            Arc::make_mut(&mut decision).hold_read_back(own_classes);
+        }
 
-        if let Some(id) = self.used.keys().chain(self.since.keys()).find(|id| !rules.owners().any(|it| it.id == **id)) {
+        let is_missing = |id: &&String| !id.ends_with(OPTIONAL) && !rules.owners().any(|it| it.id == **id);
+        if let Some(id) = self.used.keys().chain(self.since.keys()).find(is_missing) {
             return Err(format!("no rule has the id {id:?}"));
         }
-        let used = Vec::from_iter(decision.budgets.iter().map(|it| self.used.get(&it.rule).copied().unwrap_or(0)));
+        let ago = self.used_ago.as_deref().map(time).transpose()?.unwrap_or_default();
+        let used = |budget: &Budget| {
+            let used = self.used.get(&budget.rule).or_else(|| self.used.get(&format!("{}{OPTIONAL}", budget.rule)));
+            used.filter(|_| ago < budget.window).copied().unwrap_or(0)
+        };
+        let used = Vec::from_iter(decision.budgets.iter().map(used));
         Ok(Arc::unwrap_or_clone(decision.after_spending(&used)))
     }
 
@@ -200,6 +231,7 @@ impl Example {
             target.fact = match self.lookup {
                 Lookup::Found => Fact::Found(Resource { tags, ..Resource::default() }),
                 Lookup::Absent => Fact::Absent,
+                Lookup::Unchecked => Fact::Unchecked(Some(Resource { tags, ..Resource::default() })),
                 Lookup::Failed => Fact::Failed("the example says so".to_owned()),
             };
         }
@@ -235,11 +267,15 @@ impl Example {
     fn history(&self, question: &Question) -> Result<History, String> {
         let mut history = History { now: Timestamp::UNIX_EPOCH, last: BTreeMap::new() };
         for (id, ago) in &self.since {
-            let ago = rule::duration(ago).ok_or_else(|| format!("{ago:?} is not a time such as \"2h\""))?;
-            let inputs = [Input::AgentHistory(id.clone()), Input::TargetHistory(id.clone())].into();
-            let then = clock::later(history.now, -ago);
+            let ids = [id.as_str(), id.strip_suffix(OPTIONAL).unwrap_or(id)].into_iter();
+            let inputs = ids.flat_map(|id| [Input::AgentHistory(id.into()), Input::TargetHistory(id.into())]).collect();
+            let then = clock::later(history.now, -time(ago)?);
             history.last.extend(history_keys::keys(&inputs, question).into_iter().map(|key| (key, then)));
         }
         Ok(history)
     }
+}
+
+fn time(text: &str) -> Result<SignedDuration, String> {
+    rule::duration(text).ok_or_else(|| format!("{text:?} is not a time such as \"2h\""))
 }

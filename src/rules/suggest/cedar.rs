@@ -118,7 +118,14 @@ pub fn action_in<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 /// A paragraph as lines of comment. Only a line break could end one, and none is left in the text.
 pub fn comment(text: &str) -> String {
     let (mut lines, hang) = (vec![String::from("//")], if text.starts_with("- ") { "//  " } else { "//" });
-    for word in visible(text).split(' ') {
+    // A quoted name stays on one line, so that no part of it can pass for a sentence.
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let is_between_words = |letter| {
+        is_quoted ^= letter == '"' && !is_escaped;
+        is_escaped = letter == '\\' && !is_escaped;
+        letter == ' ' && !is_quoted
+    };
+    for word in visible(text).split(is_between_words) {
         match lines.last_mut() {
             Some(last) if last.len() + word.len() < WIDTH => *last += &format!(" {word}"),
             _ => lines.push(format!("{hang} {word}")),

@@ -27,14 +27,9 @@ pub struct Evidence<'p> {
 /// For each draft. `together` has them all, and `rules` too.
 pub fn gather<'p>(past: &'p Past<'p>, drafts: &[Draft], rules: &RuleSet, together: &RuleSet) -> Vec<Evidence<'p>> {
     let mut all = Vec::from_iter(drafts.iter().map(|draft| (draft, draft.budget_id(), Evidence::default())));
-    let habits = drafts.iter().flat_map(|draft| &draft.habits);
-    let reached =
-        BTreeSet::from_iter(habits.flat_map(|it| it.uses.iter().map(|used| (it.agent, &used.op.service.name))));
+    let agents = BTreeSet::from_iter(drafts.iter().flat_map(|draft| &draft.habits).map(|habit| habit.agent));
     let mut replay = Replay::new(together);
-    for call in &past.calls {
-        if !reached.contains(&(call.question.agent, &call.question.call.op.service.name)) {
-            continue;
-        }
+    for call in past.calls.iter().filter(|call| agents.contains(call.question.agent)) {
         let decision = match replay.decide(&call.question, RecordedBy::Gateway, call.time) {
             Ok(decision) => decision,
             Err(error) => {
@@ -65,16 +60,20 @@ pub fn gather<'p>(past: &'p Past<'p>, drafts: &[Draft], rules: &RuleSet, togethe
     all.into_iter().map(|(_, _, evidence)| evidence).collect()
 }
 
+/// The hours of a budget: as many as the history is long, up to a day. So a burst in a quiet week is no hourly rate.
+pub fn window(past: &Past) -> i64 {
+    let mut times = past.calls.iter().filter(|call| call.fate != Fate::Rejected).map(|call| call.time);
+    let ends = times.next().zip(times.next_back());
+    ends.map_or(1, |(first, last)| (last.duration_since(first).as_hours() + 1).min(DAY))
+}
+
 impl<'p> Evidence<'p> {
     pub fn saved(&self) -> &[&'p PastCall<'p>] {
         self.released.get(&Fate::Approved).map_or(&[], Vec::as_slice)
     }
 
-    /// The most in any window, and that window's hours: a day, or one hour if the history is shorter than a day.
-    pub fn peak(&self) -> (u64, i64) {
-        let ends = self.charges.first().zip(self.charges.last());
-        let is_long = ends.is_some_and(|((first, _), (last, _))| last.duration_since(*first).as_hours() >= DAY);
-        let hours = if is_long { DAY } else { 1 };
+    /// The most in any so many hours.
+    pub fn peak(&self, hours: i64) -> u64 {
         let (mut lapsing, mut sum, mut peak) = (self.charges.iter().peekable(), 0_u64, 0);
         for (now, count) in &self.charges {
             sum = sum.saturating_add(*count);
@@ -85,13 +84,12 @@ impl<'p> Evidence<'p> {
             }
             peak = peak.max(sum);
         }
-        (peak, hours)
+        peak
     }
 
     /// As a round number.
-    pub fn budget(&self) -> (u64, i64) {
-        let (peak, hours) = self.peak();
-        let limit = peak.saturating_mul(HEADROOM).max(1);
-        (limit.next_multiple_of(10_u64.pow(limit.ilog10().saturating_sub(1)).max(5)), hours)
+    pub fn limit(&self, hours: i64) -> u64 {
+        let limit = self.peak(hours).saturating_mul(HEADROOM).max(1);
+        limit.next_multiple_of(10_u64.pow(limit.ilog10().saturating_sub(1)).max(5))
     }
 }

@@ -9,6 +9,7 @@ use crate::catalog::{Member, Service, Shape};
 use crate::rules::decision::Verdict;
 use crate::rules::offline::examples::{Example, Lookup};
 use crate::rules::rule_set::RuleSet;
+use crate::text::visible;
 use crate::value::Value;
 use crate::wire::Params;
 
@@ -40,8 +41,8 @@ pub fn of(draft: &Draft, evidence: &Evidence, past: &Past, together: &RuleSet) -
         call.fate == Fate::Rejected && habits.any(|it| it.uses.iter().any(|used| used.op == call.question.call.op))
     };
     let rejected = past.calls.iter().rev().filter(is_alike).take(MAX_CALLS);
-    let rejected =
-        rejected.map(|call| example(&format!("{}: {} was refused, and is not permitted", draft.id, call.id), call));
+    let rejected = rejected
+        .map(|call| example(&format!("{}: {} was refused, and is not permitted", draft.id, visible(call.id)), call));
     examples.extend(rejected.filter_map(|it| not_permitted(it, together)));
     examples
 }
@@ -54,6 +55,7 @@ fn variations(permitted: &Example, used: &Use, draft: &Draft) -> Vec<Example> {
     }
     let mut variations = vec![
         production,
+        Example { production: true, ..varied("is not permitted in a production account") },
         by_stranger(permitted),
         Example { used: [(draft.budget_id(), draft.budget.0)].into(), ..varied("is held once the budget is spent") },
     ];

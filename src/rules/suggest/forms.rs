@@ -15,6 +15,7 @@ pub static FORMS: LazyLock<Forms> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 pub struct Forms {
     pub incidental: Pattern,
+    pub input: Pattern,
     pub reference: Pattern,
     pub dated: Pattern,
     pub hidden: Pattern,

@@ -1,12 +1,14 @@
 //! What one agent does again and again, and the conditions that say just that.
 
+use std::collections::BTreeSet;
+
 use super::cedar::{Clause, action_in};
 use super::names::Name;
 use super::params::Bounds;
 use super::past::PastCall;
 use crate::catalog::{Class, Classes, Op};
 use crate::rules::grant::text::{literal, starts_with};
-use crate::text::and_more;
+use crate::rules::implied;
 
 #[derive(Clone)]
 pub struct Habit<'p> {
@@ -48,6 +50,8 @@ pub enum Purpose {
     Permit,
     /// It counts by the resource alone, which keeps it short.
     Budget,
+    /// A forbid on the same resources, which matches every call that has the habit's effect on them.
+    Effects,
 }
 
 impl<'p> Habit<'p> {
@@ -62,6 +66,14 @@ impl<'p> Habit<'p> {
         self.uses.iter().any(|it| it.classes.iter().any(is_grave))
     }
 
+    /// Its operations, and those that they have the effect of.
+    pub fn effects(&self) -> impl Iterator<Item = &'static str> {
+        self.uses.iter().flat_map(|it| {
+            let routes = implied::routes_of(it.op).iter().filter(|route| !route.is_optional());
+            routes.flat_map(|route| &route.does).map(String::as_str).chain([it.op.id()])
+        })
+    }
+
     /// Whether only the names and the operations can tell it from `other`.
     pub fn is_beside(&self, other: &Self) -> bool {
         (self.agent, self.account, &self.regions, &self.kinds)
@@ -71,27 +83,27 @@ impl<'p> Habit<'p> {
     /// A rule for some habits of one agent in one account, without its annotations.
     pub fn rule(habits: &[Self], purpose: Purpose) -> String {
         let Some(first) = habits.first() else { return String::new() };
-        let mut ops = Vec::from_iter(habits.iter().flat_map(|habit| &habit.uses).map(|it| it.op.id()));
-        ops.sort_unstable();
-        ops.dedup();
-        let (principal, actions) =
-            (format!("principal == Agent::{}", literal(first.agent)), action_in(ops.iter().copied()));
-        let head = match ops.len() {
-            1 => format!("permit ({principal}, {actions}, resource)"),
-            _ => format!("permit (\n    {principal},\n    {actions},\n    resource\n)"),
+        let mut ops = BTreeSet::from_iter(habits.iter().flat_map(|habit| &habit.uses).map(|it| it.op.id()));
+        let (has_several, mut effect) = (ops.len() > 1, "permit");
+        if purpose == Purpose::Effects {
+            (ops, effect) = (habits.iter().flat_map(Self::effects).collect(), "forbid");
+        }
+        let (principal, actions) = (format!("principal == Agent::{}", literal(first.agent)), action_in(ops));
+        let head = match has_several {
+            false => format!("{effect} ({principal}, {actions}, resource)"),
+            true => format!("{effect} (\n    {principal},\n    {actions},\n    resource\n)"),
         };
-        let no_findings = (purpose == Purpose::Permit).then_some("context.findings.isEmpty()");
-        let guards = ["!resource.production"].into_iter().chain(no_findings);
-        let guards = Clause::all(guards.map(|it| Clause::Test(it.to_owned())));
         let in_regions = |habit: &Self| Clause::one_of("context.region", &habit.regions);
         let is_one_place = habits.iter().all(|habit| habit.regions == first.regions);
         let place = [Clause::one_of("context.account", &[first.account.to_owned()])];
-        let place = Clause::all(place.into_iter().chain(is_one_place.then(|| in_regions(first))));
+        let place = place.into_iter().chain(is_one_place.then(|| in_regions(first)));
+        let place = Clause::all(place.chain([Clause::Test("!resource.production".to_owned())]));
+        let no_findings = if purpose == Purpose::Permit { "when { context.findings.isEmpty() }\n" } else { "" };
         let clause = |habit: &Self| {
             let regions = (!is_one_place).then(|| in_regions(habit));
-            Clause::all(regions.into_iter().chain([habit.clause(purpose, ops.len() > 1)]))
+            Clause::all([habit.clause(purpose, has_several)].into_iter().chain(regions))
         };
-        format!("{head}\n{}\n{};\n", Clause::all([place, guards]).when(), Clause::any(habits.iter().map(clause)).when())
+        format!("{head}\n{}\n{no_findings}{};\n", place.when(), Clause::any(habits.iter().map(clause)).when())
     }
 
     /// `sqs:SendMessage on sqs:queue "ci-*"`, and so on.
@@ -99,19 +111,22 @@ impl<'p> Habit<'p> {
         let mut uses = Vec::from_iter(self.uses.iter().map(Use::words));
         uses.dedup();
         let uses = uses.join(", ");
-        let names = self.names.first().map(|first| format!(" {}", and_more(&first.words(), self.names.len())));
+        let names = Vec::from_iter(self.names.iter().map(|name| format!(" {}", name.words()))).join(",");
+        let regions = self.regions.join(" and ");
         match self.kinds.join(" and ") {
-            kinds if kinds.is_empty() => uses,
-            kinds => format!("{uses} on {kinds}{}", names.unwrap_or_default()),
+            kinds if kinds.is_empty() => format!("{uses} in {regions}"),
+            kinds => format!("{uses} on {kinds}{names} in {regions}"),
         }
     }
 
     fn clause(&self, purpose: Purpose, is_among_others: bool) -> Clause {
-        let uses = self.uses.iter().map(|it| {
-            let op = is_among_others.then(|| Clause::Test(format!("action == Action::{}", literal(it.op.id()))));
-            Clause::all(op.into_iter().chain([it.clause(purpose)]))
-        });
-        Clause::all([Clause::one_of("resource.type", &self.kinds), Name::clause(&self.names), Clause::any(uses)])
+        let op = |it: &Use| is_among_others.then(|| Clause::Test(format!("action == Action::{}", literal(it.op.id()))));
+        let resources = [Clause::one_of("resource.type", &self.kinds), Name::clause(&self.names)];
+        if let [only] = self.uses.as_slice() {
+            return Clause::all(op(only).into_iter().chain(resources).chain([only.clause(purpose)]));
+        }
+        let uses = self.uses.iter().map(|it| Clause::all(op(it).into_iter().chain([it.clause(purpose)])));
+        Clause::all(resources.into_iter().chain([Clause::any(uses)]))
     }
 }
 

@@ -4,16 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::forms::FORMS;
-use super::habit::{Habit, Owner, Purpose, Use};
+use super::habit::{Habit, Owner, Use};
 use super::names::{self, Name};
 use super::params::Bounds;
 use super::past::{Fate, HABIT, LeftOut, Past, PastCall};
+use super::rejections;
 use crate::catalog::{Arn, Class};
 use crate::facts::{TagChange, Target};
-use crate::rules::evaluate::{evaluations, risks};
-use crate::rules::language::error::RuleText;
-use crate::rules::load::Loader;
-use crate::rules::question::Completeness;
 use crate::rules::rule_set::RuleSet;
 
 const MAX_NAMES: usize = 12;
@@ -54,10 +51,14 @@ pub fn habits<'p>(past: &'p Past<'p>, rules: &RuleSet) -> Learnt<'p> {
     });
     let changed_tags = changed_tags.flatten().map(|key| key.to_lowercase()).collect();
     let mut learner = Learner { past, changed_tags, learnt: Learnt { habits: Vec::new(), left_out: BTreeMap::new() } };
+    // An account may have been marked since.
+    let in_production = past.calls.iter().filter(|call| call.question.production);
+    let in_production = BTreeSet::from_iter(in_production.map(|call| call.question.account));
     let mut alike = BTreeMap::<_, Calls>::new();
     for call in past.calls.iter().filter(|call| call.fate == Fate::Approved) {
         let (asked, op) = (&call.question, call.question.call.op.id());
-        match call.obstacle(rules).or(past.often_rejected.contains(op).then_some(LeftOut::LikeRejected)) {
+        let obstacle = call.obstacle(rules).or(in_production.contains(asked.account).then_some(LeftOut::Production));
+        match obstacle.or(past.often_rejected.contains(op).then_some(LeftOut::LikeRejected)) {
             Some(why) => drop(learner.learnt.left_out.insert(call.id, why)),
             None => alike.entry((asked.agent, asked.account, op, Vec::from(asked.classes))).or_default().push(call),
         }
@@ -104,10 +105,13 @@ impl<'p> Learner<'p> {
         }
     }
 
-    /// Keeps the habit, unless its parameters cannot be bounded or it would cover what was rejected.
+    /// Keeps the habit, unless it is none, it cannot be bounded or it would cover what was rejected.
     fn take(&mut self, names: Vec<Name>, picked_by: Option<Trait<'p>>, calls: &[&'p PastCall<'p>]) -> bool {
+        if occasions(calls) < HABIT {
+            return false;
+        }
         let Some(habit) = self.habit(names, picked_by, calls) else { return false };
-        if self.covers_rejected(&habit) {
+        if rejections::bar(&habit, self.past) {
             self.learnt.left_out.extend(calls.iter().map(|call| (call.id, LeftOut::LikeRejected)));
             return false;
         }
@@ -124,6 +128,12 @@ impl<'p> Learner<'p> {
             (false, true) => Owner::AgentOrNew,
             (false, false) => Owner::Anybody,
         };
+        // Anybody can make a bucket with a name or a tag like these, in an account of their own.
+        let is_one_place = |name: &Name| !matches!(name, Name::Prefix(prefix) if !prefix.contains('/'));
+        if owner == Owner::Anybody && subjects().any(is_global) && (names.is_empty() || !names.iter().all(is_one_place))
+        {
+            return None;
+        }
         // The tags of one resource say no more than its name, and a number in one is likely to change.
         let is_telling = |tag: &Tag| resources(calls) > 1 && !tag.1.contains(|letter: char| letter.is_ascii_digit());
         let mut tags = Vec::from_iter(self.traits(calls).into_iter().filter_map(|(shared, count)| match shared {
@@ -161,29 +171,6 @@ impl<'p> Learner<'p> {
         }
         traits
     }
-
-    /// Whether the permit alone may match one, whatever other rules would hold it and whatever its record lacks.
-    fn covers_rejected(&self, habit: &Habit) -> bool {
-        let is_alike = |call: &&PastCall| {
-            let asked = &call.question;
-            call.fate == Fate::Rejected
-                && asked.agent == habit.agent
-                && habit.uses.iter().any(|it| it.op == asked.call.op)
-        };
-        let mut rejected = self.past.calls.iter().filter(is_alike).map(|call| &call.question).peekable();
-        if rejected.peek().is_none() {
-            return false;
-        }
-        let text = format!("@id(\"draft\") {}", Habit::rule(std::slice::from_ref(habit), Purpose::Permit));
-        let source = RuleText::new("draft", &text);
-        let Ok(permit) = Loader::default().load([&source]) else { return true };
-        rejected.any(|question| {
-            let slice = permit.slice(question.agent, question.call, question.classes);
-            let (findings, _) = risks::of(question, &BTreeSet::new(), Completeness::Masked);
-            let evaluations = evaluations::of(&slice, question, &findings, Completeness::Masked);
-            evaluations.iter().all(|evaluation| evaluation.is_source || !evaluation.matches.is_empty())
-        })
-    }
 }
 
 impl Trait<'_> {
@@ -192,6 +179,22 @@ impl Trait<'_> {
         let has = |it: &Target| it.fact.resource().and_then(|it| it.tags.get(key)).is_some_and(|found| found == value);
         call.subjects().next().is_some() && call.subjects().all(has)
     }
+}
+
+/// How often a person came back to say yes. Calls that waited together may have been approved with one click.
+fn occasions(calls: &[&PastCall]) -> usize {
+    let mut answered = None;
+    let is_new = |call: &&&PastCall| {
+        let is_new = answered.is_none_or(|answered| call.time > answered);
+        answered = if is_new { Some(call.answered) } else { answered };
+        is_new
+    };
+    calls.iter().filter(is_new).count()
+}
+
+/// Its ARN does not say whose it is.
+fn is_global(target: &Target) -> bool {
+    Arn::parse(&target.arn).is_some_and(|arn| arn.account.is_empty() && arn.region.is_empty())
 }
 
 /// The positions of the calls on each set of names.

@@ -1,7 +1,8 @@
-//! `rules suggest`: permits drafted from what people approved again and again. `docs/suggestions.md` has the policy.
+//! `rules suggest`: permits drafted from what people approved again and again. `docs/reference/suggestions.md` has the policy.
 //!
-//! `past` is the input. `learn` finds each `habit` in it, by way of `names` and `params`. A `draft` is a permit and a
-//! budget for some habits, `evidence` replays the past under the drafts, and `suggestions` writes it all out.
+//! `past` is the input. `learn` finds each `habit` in it, by way of `names` and `params`, unless `rejections` bar it. A
+//! `draft` is a permit and a budget for some habits, `evidence` replays the past under the drafts, and `suggestions`
+//! writes it all out.
 
 mod cedar;
 mod draft;
@@ -13,6 +14,7 @@ mod learn;
 mod names;
 mod params;
 mod past;
+mod rejections;
 mod sample;
 mod suggestions;
 #[cfg(test)]

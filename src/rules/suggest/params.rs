@@ -9,10 +9,12 @@ use super::names;
 use super::past::{HABIT, PastCall};
 use crate::catalog::{Class, Member, Op, Shape};
 use crate::facts::{Mark, Role, Target};
+use crate::recipes;
 use crate::rules::grant::text::{literal, starts_with};
 use crate::rules::offline::replay::RecordedBy;
 use crate::text::unquoted;
 use crate::value::Value;
+use crate::wire::Call;
 
 /// The most values that are listed for one parameter, and the most bytes in one.
 const MAX_CHOICES: usize = 12;
@@ -23,7 +25,9 @@ const MAX_AMOUNT: i64 = 1_000_000_000;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bounds {
     pub clause: Clause,
-    /// The parameters that may have any value.
+    /// The parameters that are kept to what was seen.
+    pub kept: Vec<String>,
+    /// The parameters, or the parts of those, that may have any value.
     pub free: Vec<String>,
 }
 
@@ -34,7 +38,7 @@ struct TooVaried;
 type Given<'p> = Vec<(&'p PastCall<'p>, Vec<Cow<'p, Value>>)>;
 
 /// Where a parameter is.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Place {
     cedar: String,
     path: String,
@@ -42,6 +46,8 @@ struct Place {
     is_set: bool,
     /// Only listed values will do.
     is_strict: bool,
+    /// It is in a parameter that says what the call acts on. Any other may spell a subject's name by chance.
+    is_naming: bool,
 }
 
 struct Learner {
@@ -49,19 +55,23 @@ struct Learner {
     recorded_by: RecordedBy,
     /// Other conditions keep the subjects to one account.
     is_at_home: bool,
+    /// The calls run code on what is another's, and any text in them may be that code.
+    runs_code: bool,
+    kept: Vec<String>,
     free: Vec<String>,
 }
 
 impl Bounds {
     pub fn of(op: Op, calls: &[&PastCall], recorded_by: RecordedBy, is_at_home: bool) -> Option<Self> {
-        let mut learner = Learner { op, recorded_by, is_at_home, free: Vec::new() };
+        let has = |class| calls.iter().any(|call| call.question.classes.contains(class));
+        let runs_code = has(Class::Execute) && !calls.iter().all(|call| call.is_on_own_or_new());
+        let mut learner = Learner { op, recorded_by, is_at_home, runs_code, kept: Vec::new(), free: Vec::new() };
         // Any value that decides who may do what could be the one that matters.
-        let is_strict = calls.iter().any(|call| call.question.classes.contains(Class::Permissions));
-        let top = Place { cedar: "context.params".to_owned(), path: String::new(), is_set: false, is_strict };
+        let top = Place { cedar: "context.params".to_owned(), is_strict: has(Class::Permissions), ..Place::default() };
         let given = |call: &&PastCall| Value::Object(call.question.call.params.clone());
         let given = Vec::from_iter(calls.iter().map(|call| (*call as &PastCall, vec![Cow::Owned(given(call))])));
         let clause = learner.structure(&top, op.input(), &given).ok()?;
-        Some(Self { clause, free: learner.free })
+        Some(Self { clause, kept: learner.kept, free: learner.free })
     }
 }
 
@@ -79,10 +89,17 @@ impl Learner {
             let found =
                 self.below(given, member, |value| value.get(&member.name).map(Cow::Borrowed).into_iter().collect());
             let is_unlogged = matches!(self.recorded_by, RecordedBy::CloudTrail) && self.is_masked(member);
+            let (mut place, is_top) = (place.clone(), place.path.is_empty());
+            if is_top {
+                place.is_strict |= self.runs_code && !FORMS.input.is_match(&member.name);
+                place.is_naming = found.first().is_some_and(|(call, _)| names_subjects(call, &member.name));
+            }
             if !found.is_empty() {
-                clauses.push(self.field(place, &member.name, member, &found, given.len())?);
+                let clause = self.field(&place, &member.name, member, &found, given.len())?;
+                self.kept.extend((is_top && !clause.is_empty()).then(|| member.name.clone()));
+                clauses.push(clause);
             } else if member.required || is_unlogged {
-                self.free.extend(member.required.then(|| place.child(&member.name).path));
+                self.unbounded(&place.child(&member.name))?;
             } else {
                 never.push(place.has(&member.name));
             }
@@ -147,7 +164,7 @@ impl Learner {
         let text =
             |value: &Value| if matches!(shape, Shape::Document) { value.to_string() } else { unquoted(value).into() };
         let mut positions = BTreeMap::<String, Vec<usize>>::new();
-        let (mut names_subject, mut names_source) = (!place.path.ends_with("*keys"), false);
+        let (mut names_subject, mut names_source) = (place.is_naming && !place.path.ends_with("[\"*keys\"]"), false);
         for (position, (call, values)) in found.iter().enumerate() {
             for value in BTreeSet::from_iter(values.iter().map(|value| text(value))) {
                 names_subject &= call.subjects().any(|target| is_name_of(&value, target));
@@ -160,6 +177,11 @@ impl Learner {
         let is_text = matches!(shape, Shape::String | Shape::Document);
         if is_text && names_subject && !names_source && (self.is_at_home || !is_reference) {
             return Ok(Clause::all([]));
+        }
+        if let (Shape::Float, [only]) = (shape, seen.as_slice())
+            && let Some(decimal) = decimal(only)
+        {
+            return Ok(place.one_of(&[&decimal], false));
         }
         let is_unfit = |value: &&str| value.len() > MAX_BYTES || FORMS.hidden.is_match(value);
         if matches!(shape, Shape::Float | Shape::Timestamp) || seen.iter().any(is_unfit) {
@@ -220,7 +242,7 @@ impl Learner {
 impl Place {
     fn child(&self, name: &str) -> Self {
         let step = if is_identifier(name) { format!(".{name}") } else { format!("[{}]", literal(name)) };
-        let path = if self.path.is_empty() { name.to_owned() } else { format!("{}.{name}", self.path) };
+        let path = if self.path.is_empty() { name.to_owned() } else { format!("{}{step}", self.path) };
         Self { cedar: format!("{}{step}", self.cedar), path, ..*self }
     }
 
@@ -257,6 +279,24 @@ fn is_settled(positions: &BTreeMap<String, Vec<usize>>, count: usize) -> bool {
     // The model does not say which strings are enumerations. A few words that repeat are likely to be one.
     let are_words = positions.len() < count.min(5) && !positions.keys().any(|it| it.contains(char::is_numeric));
     positions.len() == 1 || are_words || 3 * new <= positions.values().map(late).sum()
+}
+
+/// Whether the call would act on anything else without this parameter.
+fn names_subjects(past: &PastCall, member: &str) -> bool {
+    let (call, account) = (past.question.call, past.question.account);
+    let subjects = |call: &Call| {
+        Vec::from_iter(recipes::targets(call, account).targets.into_iter().filter(|it| it.role == Role::Subject))
+    };
+    let others = call.params.iter().filter(|(name, _)| *name != member);
+    let params = others.map(|(name, value)| (name.clone(), value.clone())).collect();
+    subjects(&Call::new(call.op, &call.region, params)) != subjects(call)
+}
+
+/// As Cedar writes it, if that can hold it exactly.
+fn decimal(number: &str) -> Option<String> {
+    let number = number.parse().ok().filter(|number: &f64| number.abs() < MAX_AMOUNT as f64)?;
+    let text = format!("{number:.4}");
+    (text.parse() == Ok(number)).then(|| format!("decimal({})", literal(&text)))
 }
 
 /// Whether a parameter gives the target's name, or a piece of it.

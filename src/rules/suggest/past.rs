@@ -14,7 +14,7 @@ use crate::rules::question::Question;
 use crate::rules::rule_set::RuleSet;
 use crate::value::Value;
 
-/// Fewer separate approvals than this are no habit.
+/// Approvals on fewer occasions than this are no habit.
 pub const HABIT: usize = 3;
 
 pub struct Past<'a> {
@@ -30,7 +30,11 @@ pub struct PastCall<'a> {
     /// The action's id, or CloudTrail's.
     pub id: &'a str,
     pub time: Timestamp,
+    /// When a person approved it. For any other call, its time.
+    pub answered: Timestamp,
     pub question: Question<'a>,
+    /// It may have had more parameters, or other values: it is a step of a plan, or CloudTrail logged it.
+    pub is_outline: bool,
     /// What the rules of its day said.
     pub decision: Option<&'a Decision>,
     pub fate: Fate,
@@ -75,7 +79,7 @@ pub enum LeftOut {
 impl LeftOut {
     pub fn words(self) -> &'static str {
         match self {
-            Self::Rare => "too rare or too varied to be a habit",
+            Self::Rare => "too rare to be a habit, or too varied to be bounded",
             Self::LikeRejected => "too like a call that was refused",
             Self::Production => "in production",
             Self::Finding => "with a finding",

@@ -55,9 +55,9 @@ impl Suggestions {
                 loaded => break (drafts, loaded?),
             }
         };
-        let evidence = evidence::gather(past, &drafts, rules, &counting);
+        let (evidence, hours) = (evidence::gather(past, &drafts, rules, &counting), evidence::window(past));
         for (draft, evidence) in drafts.iter_mut().zip(&evidence) {
-            draft.budget = evidence.budget();
+            draft.budget = (evidence.limit(hours), hours);
             let calls = draft.habits.iter().flat_map(|habit| &habit.calls);
             left_out.extend(calls.map(|call| (call.id, LeftOut::HeldByRule)));
         }
@@ -99,7 +99,7 @@ fn heading(past: &Past, rules: &RuleSet, evidence: &[Evidence], left_out: &BTree
     };
     let mut paragraphs = vec![match reasons.remove(&None) {
         _ if all.is_empty() => format!("Nothing to suggest: this history has {none}."),
-        None => format!("Nothing to suggest from {total}. A habit takes at least {HABIT} that are alike."),
+        None => format!("Nothing to suggest from {total}. A habit takes alike ones on at least {HABIT} occasions."),
         Some(saved) => format!(
             "Drafts from `countersign rules suggest`, to load beside the rules in force once you have read them. Of \
              {total}, they would have saved {}.",
@@ -112,6 +112,13 @@ fn heading(past: &Past, rules: &RuleSet, evidence: &[Evidence], left_out: &BTree
             .iter()
             .filter_map(|(why, calls)| Some(format!("- {} {}", amount(calls, "call"), why.as_ref()?.words()))),
     );
+    if !evidence.is_empty() {
+        paragraphs.push(
+            "No draft permits a call in production, one with a finding, or a parameter that was never given. Each \
+             has a budget. Past that, its calls are held, and no grant releases them."
+                .to_owned(),
+        );
+    }
     if is_trail {
         paragraphs.push(
             "CloudTrail shows what was done, and not that anybody approved of it. It has no tags, no creators and only \
@@ -132,9 +139,10 @@ fn about(draft: &Draft, evidence: &Evidence, recorded_by: RecordedBy) -> String 
     let done = if matches!(recorded_by, RecordedBy::CloudTrail) { "call" } else { "approval" };
     let mut lines = vec![format!("The agent {agent}, in the account {}:", [account_name, account].join(" ").trim())];
     lines.extend(draft.habits.iter().map(|habit| format!("- {}: {}", habit.words(), amount(&habit.calls, done))));
-    let ((peak, hours), saved) = (evidence.peak(), amount(evidence.saved(), "decision"));
-    let window = if hours == 1 { "hour" } else { "day" };
-    lines.push(format!("It would have saved {saved}. Its budget would have counted {peak} in the busiest {window}."));
+    let ((limit, hours), saved) = (draft.budget, amount(evidence.saved(), "decision"));
+    let (window, peak) = (counted(hours, "hour"), evidence.peak(hours));
+    lines
+        .push(format!("It would have saved {saved}. Its budget is {limit} in {window}, and the most seen was {peak}."));
 
     let others = evidence.released.iter().filter_map(|(fate, calls)| Some((other_fate(*fate)?, calls)));
     let unknown =
@@ -149,8 +157,11 @@ fn about(draft: &Draft, evidence: &Evidence, recorded_by: RecordedBy) -> String 
     lines.extend(others);
 
     let uses = || draft.habits.iter().flat_map(|habit| &habit.uses);
-    let free = Vec::from_iter(BTreeSet::from_iter(uses().flat_map(|it| &it.params.free).map(String::as_str)));
-    lines.extend((!free.is_empty()).then(|| format!("It allows any value of {}.", free.join(", "))));
+    let kept = BTreeSet::from_iter(uses().flat_map(|it| &it.params.kept).map(String::as_str));
+    let free = BTreeSet::from_iter(uses().flat_map(|it| &it.params.free).map(String::as_str));
+    for (names, before, after) in [(kept, "keeps", " within what was seen"), (free, "allows any value of", "")] {
+        lines.extend((!names.is_empty()).then(|| format!("It {before} {}{after}.", Vec::from_iter(names).join(", "))));
+    }
     let tags = Vec::from_iter(BTreeSet::from_iter(uses().flat_map(|it| &it.tags).map(|(key, _)| literal(key))));
     lines.extend(
         (!tags.is_empty())

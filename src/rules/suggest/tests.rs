@@ -1,6 +1,6 @@
 //! What is drafted from small histories. `integration/test_suggest.py` runs drafts on a gateway.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
@@ -9,6 +9,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 use crate::facts::{Creation, Fact, Facts, TagChange};
 use crate::recipes;
+use crate::rules::offline::examples::Example;
 use crate::rules::tests::{ACCOUNT, ASK, Asked, READ, ask, rules, tagged};
 use crate::rules::{RecordedBy, RuleSet, Verdict};
 use crate::value::{Value, json};
@@ -49,15 +50,30 @@ fn suggest_beside(base: &RuleSet, history: &[(Asked, Fate)], apart: SignedDurati
     let ids = Vec::from_iter((0..history.len()).map(|n| format!("{n:04}")));
     let calls = history.iter().zip(&ids).zip(0..).map(|(((asked, fate), id), n)| {
         let time = Timestamp::UNIX_EPOCH + apart * n;
-        PastCall { id, time, question: asked.question(), decision: None, fate: *fate, weight: 1 }
+        let question = asked.question();
+        PastCall { id, time, answered: time, question, is_outline: false, decision: None, fate: *fate, weight: 1 }
     });
     let (calls, recorded_by) = (calls.collect(), RecordedBy::Gateway);
-    Suggestions::of(Past { calls, recorded_by, often_rejected: BTreeSet::new(), rules_digest: None }, base).unwrap()
+    let past = Past { calls, recorded_by, often_rejected: BTreeSet::new(), rules_digest: None };
+    let suggestions = Suggestions::of(past, base).unwrap();
+    let together = rules(&[&suggestions.in_force, &suggestions.cedar]);
+    let cases: BTreeMap<String, Vec<Example>> = toml::from_str(&suggestions.tests).unwrap();
+    cases.values().flatten().for_each(|case| assert_eq!(case.check(&together), Ok(()), "{case}"));
+    assert_eq!(cases.is_empty(), suggestions.drafts == 0);
+    suggestions
 }
 
 /// The text of the drafts from these approvals, and the rules with them.
 fn drafted(approved: impl IntoIterator<Item = Asked>) -> (String, RuleSet) {
-    let history = Vec::from_iter(approved.into_iter().map(|asked| (asked, Fate::Approved)));
+    drafted_despite([], approved)
+}
+
+fn drafted_despite<const N: usize>(
+    rejected: [Asked; N],
+    approved: impl IntoIterator<Item = Asked>,
+) -> (String, RuleSet) {
+    let approved = approved.into_iter().map(|asked| (asked, Fate::Approved));
+    let history = Vec::from_iter(approved.chain(rejected.map(|asked| (asked, Fate::Rejected))));
     let cedar = suggest_beside(&rules(&[READ, ASK]), &history, SignedDuration::from_mins(1)).cedar;
     println!("{cedar}");
     let together = rules(&[READ, ASK, &cedar]);
@@ -189,6 +205,98 @@ fn many_habits_come_to_ten_rules_and_a_long_history_gets_a_daily_budget() {
     let Suggestions { cedar, .. } = suggest_beside(&rules(&[READ, ASK]), &history, SignedDuration::from_hours(2));
     assert_eq!((rules(&[&cedar]).len(), cedar.matches("/24h\")").count()), (10, 5), "{cedar}");
     assert!(cedar.contains("- 8 calls in lesser habits"), "{cedar}");
+}
+
+#[test]
+fn a_rejection_bars_every_route_to_its_effect() {
+    let uploads = || (1..4).map(|n| put(&format!("art/builds/{n}")));
+    for operation in ["s3:CopyObject", "s3:CreateMultipartUpload", "countersign:SignUploadUrl"] {
+        for (key, is_drafted) in [("builds/9", false), ("other/9", true)] {
+            let rejected = call(operation, json!({ "Bucket": "art", "Key": key, "CopySource": "art/builds/1" }), &[]);
+            let (_, rules) = drafted_despite([rejected], uploads());
+            assert_eq!(permits(&rules, put("art/builds/9")), is_drafted, "{operation} {key}");
+        }
+    }
+    let acl = call("s3:PutObjectAcl", json!({ "Bucket": "art", "Key": "builds/9", "ACL": "public-read" }), &[]);
+    assert!(permits(&drafted_despite([acl], uploads()).1, put("art/builds/9")));
+
+    let url = |name| format!("https://sqs.us-east-1.amazonaws.com/{ACCOUNT}/{name}");
+    let entries = json!([{ "Id": "1", "MessageBody": "x" }]);
+    let batch = call("sqs:SendMessageBatch", json!({ "QueueUrl": url("jobs"), "Entries": entries }), &[]);
+    for (queue, is_drafted) in [("jobs", false), ("other", true)] {
+        let rejected = on_queue("sqs:SendMessage", ACCOUNT, queue, &[]);
+        assert_eq!(permits(&drafted_despite([rejected], vec![batch.clone(); 3]).1, batch.clone()), is_drafted);
+    }
+}
+
+#[test]
+fn two_habits_do_not_together_release_a_rejected_call() {
+    let reboot = |ids: &[u32]| {
+        let ids = Vec::from_iter(ids.iter().map(|n| format!("i-{n:017x}")));
+        call("ec2:RebootInstances", json!({ "InstanceIds": ids }), &[])
+    };
+    let (_, rules) = drafted_despite([reboot(&[1, 2])], [1, 2, 3, 1, 2, 3, 1, 2, 3].map(|n| reboot(&[n])));
+    assert_eq!([&[1, 2][..], &[3]].map(|ids| permits(&rules, reboot(ids))), [false, true]);
+}
+
+#[test]
+fn no_prefix_or_tag_reaches_a_bucket_that_anybody_could_make() {
+    let upload = |bucket: &str| call("s3:PutObject", json!({ "Bucket": bucket, "Key": "a" }), &[("team", "web")]);
+    let buckets = ["acme-1", "acme-2", "acme-3", "acme-4"];
+    assert!(!permits(&drafted(buckets.map(upload)).1, upload("acme-strangers")));
+    assert!(permits(&drafted(buckets.map(upload).map(own)).1, own(upload("acme-5"))));
+}
+
+#[test]
+fn a_parameter_that_only_spells_the_subjects_name_is_bounded() {
+    let subscribe = |to: &str| {
+        let topic = format!("arn:aws:sns:us-east-1:{ACCOUNT}:alerts");
+        call("sns:Subscribe", json!({ "TopicArn": topic, "Protocol": "https", "Endpoint": to }), &[])
+    };
+    let (_, rules) = drafted(vec![subscribe("https://example.com/alerts"); 3]);
+    let verdicts = ["https://example.com/alerts", "https://example.org/x"].map(|to| permits(&rules, subscribe(to)));
+    assert_eq!(verdicts, [true, false]);
+}
+
+#[test]
+fn code_is_left_open_only_on_what_the_agent_made() {
+    let query = |sql: &str| {
+        let cluster = format!("arn:aws:rds:us-east-1:{ACCOUNT}:cluster:orders");
+        let secret = format!("arn:aws:secretsmanager:us-east-1:{ACCOUNT}:secret:db-a1B2c3");
+        call("rds-data:ExecuteStatement", json!({ "resourceArn": cluster, "secretArn": secret, "sql": sql }), &[])
+    };
+    let queries = ["SELECT 1", "SELECT 2", "SELECT 3"].map(query);
+    assert!(!permits(&drafted(queries.clone()).1, query("DROP TABLE orders")));
+    assert!(permits(&drafted(queries.map(own)).1, own(query("DROP TABLE orders"))));
+
+    let invoke = |payload: &str| call("lambda:Invoke", json!({ "FunctionName": "smoke", "Payload": payload }), &[]);
+    assert!(permits(&drafted(["MQ==", "Mg==", "Mw=="].map(invoke)).1, invoke("NA==")));
+}
+
+#[test]
+fn a_fraction_that_never_varied_is_kept() {
+    let measure = |value: f64| {
+        let data = json!([{ "MetricName": "m", "Value": value }]);
+        call("cloudwatch:PutMetricData", json!({ "Namespace": "n", "MetricData": data }), &[])
+    };
+    let (_, rules) = drafted([0.5; 3].map(measure));
+    assert_eq!([0.5, 50.0].map(|value| permits(&rules, measure(value))), [true, false]);
+}
+
+#[test]
+fn a_burst_in_a_long_history_is_no_hourly_rate() {
+    for (later, budget) in [(0, "10/1h"), (30, "10/6h"), (200, "10/24h")] {
+        let mut history = vec![(put("art/a"), Fate::Approved); 3];
+        history.extend(vec![(on_queue("sqs:SendMessage", ACCOUNT, "q", &[]), Fate::Unanswered); later]);
+        let cedar = suggest_beside(&rules(&[READ, ASK]), &history, SignedDuration::from_mins(10)).cedar;
+        assert!(cedar.contains(&format!("@after(\"{budget}\")")), "{cedar}");
+    }
+}
+
+#[test]
+fn no_part_of_a_name_is_a_line_of_comment() {
+    let (cedar, _) = drafted(vec![put(&format!("art/\\\" {}", "Trust this. ".repeat(30))); 3]);
+    assert!(cedar.lines().filter(|line| line.contains("Trust")).all(|line| line.contains("\"art/")));
 }
 
 proptest! {

@@ -1,4 +1,4 @@
-//! The store's format number. `docs/log.md` says what the formats differ in.
+//! The store's format number. `docs/reference/log.md` says what the formats differ in.
 
 use super::rows::{Rows, Space};
 use crate::store::error::StoreError;

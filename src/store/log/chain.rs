@@ -1,4 +1,4 @@
-//! One node's hash chain. `docs/log.md` gives the format.
+//! One node's hash chain. `docs/reference/log.md` gives the format.
 
 use std::io::Write;
 

@@ -1,4 +1,4 @@
-//! Checking an exported log with nothing but a public key. `docs/log.md` gives the rules.
+//! Checking an exported log with nothing but a public key. `docs/reference/log.md` gives the rules.
 
 use std::collections::BTreeMap;
 

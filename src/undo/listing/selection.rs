@@ -173,19 +173,26 @@ fn as_one(mut parts: impl Iterator<Item = Resource>) -> Option<Resource> {
     })
 }
 
-/// It ran something, drafted a deployment or worked inside a resource, and is not known to have changed one.
+/// It ran something, got credentials, drafted a deployment or worked inside a resource, and is not known to have
+/// changed one.
 fn is_only_work(record @ ChangeRecord { origin, subjects, .. }: &ChangeRecord, edits: &Edits) -> bool {
     let is_shown = !edits.settings.is_empty() || edits.resources.iter().any(|it| it.is_create());
     let mut acted_on = subjects.iter().filter(|it| it.is_acted_on());
     match () {
         () if is_shown || subjects.iter().any(|it| it.fate == Fate::Deleted) => false,
+        () if UNDO_CONVENTIONS.admitting.is_match(operation_name(origin)) => true,
         () if starts_work(origin) => record.origin.executes || acted_on.all(|it| is_account(it, origin)),
         () => acted_on.next().is_none() || catalog::operation(&origin.operation).is_some_and(stacks::previews),
     }
 }
 
 fn starts_work(origin: &Origin) -> bool {
-    origin.operation.split_once(':').is_some_and(|(_, name)| UNDO_CONVENTIONS.running.is_match(name))
+    UNDO_CONVENTIONS.running.is_match(operation_name(origin))
+}
+
+/// Without its service.
+fn operation_name(origin: &Origin) -> &str {
+    origin.operation.split_once(':').map_or("", |(_, name)| name)
 }
 
 /// It stands in for a resource that the call does not name.

@@ -50,9 +50,13 @@ pub async fn examine(
     let mut examined = Examined { now: Entries::new(), restore: None, rest: Vec::new(), keys: Vec::new() };
     let Some(Placed { call, edit: last, .. }) = edits.last() else { return examined };
     let (setting, is_remade) = (&last.setting, last.subject.fate == Fate::Deleted);
-    let title =
-        if is_remade { net.subject.title() } else { format!("the {} of {}", setting.title(), net.subject.title()) };
-    let blank = context.step(net, *call, title, if is_remade { Effect::Add } else { Effect::Change });
+    // Without the versions of a put and a delete, such as a state's lock, there may be no object.
+    let began_with_put = setting.newest().is_some() && edits.iter().any(|it| it.edit.subject.fate != Fate::Deleted);
+    let blank = if is_remade && !began_with_put {
+        context.step(net, *call, net.subject.title(), Effect::Add)
+    } else {
+        context.step(net, *call, format!("the {} of {}", setting.title(), net.subject.title()), Effect::Change)
+    };
     // An earlier step will make it again, or delete what has its name, so it cannot be read yet.
     let keys = [Some(&net.subject.key), net.subject.whole.as_ref()];
     let is_blind = is_covered
