@@ -15,18 +15,23 @@ from statistics import median
 
 from harness import raw
 from harness.emulators import ROOT_KEYS
+from harness.network import certify
 from harness.processes import Env, eventually, listening, memory
 from harness.relay import Exchange, Relay, Reply, delay
 from harness.rules import EVERYTHING
 
 from . import objects
 from .changes import changes
+from .commands import commands
 from .console import console
+from .replicas import replicas
 from .rig import Load, Proxy, Rig, as_proxy, peer
 from .soak import soak
-from .workloads import LARGE_ANSWER, READS, WRITE, Workload
+from .suggest import suggest
+from .tables import Row, ratio
+from .work import work
+from .workloads import LARGE_ANSWER, MIXED, MIXED_ANSWERS, READS, WRITE, Workload
 
-Row = dict[str, str]
 READ = READS["ec2"]
 MIB = 1 << 20
 AGENTS, HOLDS_AN_AGENT = 5, 1000
@@ -35,11 +40,24 @@ AGENTS, HOLDS_AN_AGENT = 5, 1000
 def reads(rig: Rig) -> Iterator[Row]:
     """Permitted reads in each protocol"""
     for protocol, workload in READS.items():
-        yield from ({"protocol": protocol} | row for row in _side_by_side(rig, workload))
+        if rig.only in ("", protocol):
+            yield from ({"protocol": protocol} | row for row in _side_by_side(rig, workload))
+
+
+def tls(rig: Rig) -> Iterator[Row]:
+    """The same, with TLS from the client and to the upstream"""
+    yield from reads(replace(rig, tls=certify(rig.folder())))
+
+
+def mixed(rig: Rig) -> Iterator[Row]:
+    """Permitted writes from an SDK, to 80 queues, topics, tables and buckets"""
+    # Otherwise the pace of lookups would set the rate.
+    proxies = rig.proxies(rig.stub(MIXED, MIXED_ANSWERS), "s3", EVERYTHING, "--lookup-share=100000")
+    yield from _compare(rig, "proxy", {proxy.name: proxy for proxy in proxies}, MIXED, "Envoy")
 
 
 def writes(rig: Rig) -> Iterator[Row]:
-    """Permitted writes"""
+    """Permitted writes to one queue"""
     for client, workload in {"an SDK": WRITE, "no invocation id": replace(WRITE, headers=())}.items():
         yield from ({"client": client} | row for row in _side_by_side(rig, workload, EVERYTHING))
 
@@ -62,7 +80,7 @@ def latency(rig: Rig) -> Iterator[Row]:
     for kind, workload, rules in [("read", READ, None), ("write", WRITE, EVERYTHING)]:
         slow = _relay(rig, workload)
         slow.on("*", delay(0.01), inf)
-        proxies = [peer("direct", slow.port, os.getpid()), *rig.proxies(slow.port, _service(workload), rules)]
+        proxies = [peer("direct", slow.url, os.getpid()), *rig.proxies(slow.port, _service(workload), rules)]
         loads = rig.in_turns({proxy.name: partial(rig.load, proxy, workload, 1) for proxy in proxies})
         direct = loads.pop("direct")
         for name, rounds in loads.items():
@@ -80,7 +98,10 @@ def transfer(rig: Rig) -> Iterator[Row]:
     store, size = ThreadingHTTPServer(("127.0.0.1", 0), objects.Store), rig.object_bytes
     threading.Thread(target=store.serve_forever, daemon=True).start()
     rig.cleanup.callback(store.shutdown)
-    proxies = [*rig.proxies(store.server_port, "s3", EVERYTHING), peer("none", store.server_port, os.getpid())]
+    proxies = [
+        *rig.proxies(store.server_port, "s3", EVERYTHING),
+        peer("none", f"http://127.0.0.1:{store.server_port}", os.getpid()),
+    ]
     ways: dict[str, Callable[[Env], None]] = {
         "up, unsigned": partial(objects.upload, size=size, payload="UNSIGNED-PAYLOAD"),
         "up, hashed": partial(objects.upload, size=size, payload=objects.sha256_of_zeros(size)),
@@ -95,7 +116,7 @@ def transfer(rig: Rig) -> Iterator[Row]:
                 "MiB": f"{size // MIB:,} {way}",
                 "proxy": proxy.name,
                 "MiB/s": f"{median(speeds[proxy.name]):,.0f}",
-                "against nginx": _ratio(speeds[proxy.name], speeds["nginx"]),
+                "against nginx": ratio(speeds[proxy.name], speeds["nginx"]),
                 "peak MiB": "" if proxy.name == "none" else _mebibytes(proxy, "VmHWM"),
             }
 
@@ -187,7 +208,7 @@ def log(rig: Rig) -> Iterator[Row]:
     stored = sum(path.stat().st_blocks * 512 for path in gateway.state.rglob("*"))
     yield {
         "reads": f"{calls:,}",
-        "calls/s against a new log": _ratio(_rates(loads["long"]), _rates(loads["new"])),
+        "calls/s against a new log": ratio(_rates(loads["long"]), _rates(loads["new"])),
         "peak MiB": resident,
         "restart s": f"{restarts[signal.SIGTERM]:.2f}",
         "restart s after kill -9": f"{restarts[signal.SIGKILL]:.2f}",
@@ -200,8 +221,11 @@ CASES = {
     case.__name__: case
     for case in [
         reads,
+        tls,
         writes,
+        mixed,
         sustained,
+        work,
         screened,
         latency,
         transfer,
@@ -211,8 +235,11 @@ CASES = {
         holds,
         rules,
         log,
+        replicas,
+        commands,
         console,
         changes,
+        suggest,
         soak,
     ]
 }
@@ -231,7 +258,7 @@ def _compare(
         yield {
             column: name,
             "calls/s": f"{median(_rates(rounds)):,.0f}",
-            f"against {base}": _ratio(_rates(rounds), _rates(loads[base])),
+            f"against {base}": ratio(_rates(rounds), _rates(loads[base])),
             "CPU µs a call": f"{median(load.cpu_us for load in rounds):,.1f}",
             "p99 ms": f"{median(load.p99_ms for load in rounds):.1f}",
         }
@@ -260,12 +287,6 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _rates(loads: list[Load]) -> list[float]:
     return [load.rate for load in loads]
-
-
-def _ratio(figures: list[float], bases: list[float]) -> str:
-    """The median over the rounds, then the least and the most."""
-    ratios = [figure / base for figure, base in zip(figures, bases, strict=True)]
-    return "" if figures == bases else f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def _spread(seconds: list[float]) -> Row:

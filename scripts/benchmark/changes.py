@@ -34,8 +34,11 @@ def changes(rig: Rig) -> Iterator[dict[str, str]]:
             _tag(gateway.env(), numbers)
         pid = gateway.daemon.process.pid
         before, row = memory(pid, "VmHWM"), {"among": f"{calls:,} {kind}"}
-        row |= {"text ms": _timed(gateway), "Markdown ms": _timed(gateway, "--markdown")}
-        row |= {"JSON ms": _timed(gateway, "--json"), "peak MiB added": f"{(memory(pid, 'VmHWM') - before) / MIB:.0f}"}
+        row |= {"text ms": timed(gateway, "changes"), "Markdown ms": timed(gateway, "changes", "--markdown")}
+        row |= {
+            "JSON ms": timed(gateway, "changes", "--json"),
+            "peak MiB added": f"{(memory(pid, 'VmHWM') - before) / MIB:.0f}",
+        }
         listed = gateway.json("changes")["resources"]
         if sum(each["type"] == "sqs:queue" for each in listed) != queues:
             raise RuntimeError(f"{queues} queues were changed, and not as many are listed")
@@ -43,22 +46,26 @@ def changes(rig: Rig) -> Iterator[dict[str, str]]:
         gateway.close()
 
 
+def tag_queue(env: Env, number: int) -> raw.Answer:
+    body = json.dumps({"QueueUrl": f"{QUEUE}-{number}", "Tags": {"team": "data"}})
+    return raw.json_rpc(env, "sqs", "AmazonSQS.TagQueue", body, "1.0").signed().send()
+
+
 def _tag(env: Env, numbers: range) -> None:
     def tag(number: int) -> None:
-        body = json.dumps({"QueueUrl": f"{QUEUE}-{number}", "Tags": {"team": "data"}})
-        if (answer := raw.json_rpc(env, "sqs", "AmazonSQS.TagQueue", body, "1.0").signed().send()).status != 200:
+        if (answer := tag_queue(env, number)).status != 200:
             raise RuntimeError(f"not tagged: {answer}")
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(tag, numbers))
 
 
-def _timed(gateway: Gateway, *flags: str) -> str:
+def timed(gateway: Gateway, *command: str) -> str:
     """The whole command, as the median of three runs."""
 
     def seconds() -> float:
         started = time.monotonic()
-        gateway.command("changes", *flags)
+        gateway.command(*command)
         return time.monotonic() - started
 
     return f"{median(seconds() for _ in range(3)) * 1000:.0f}"

@@ -26,17 +26,17 @@ def console(rig: Rig) -> Iterator[dict[str, str]]:
     gateway.restart()
     with ThreadPoolExecutor(AGENTS) as pool:
         list(pool.map(_hold, [gateway.env(f"agent{number}") for number in range(AGENTS)]))
-    get = _sign_in(gateway)
+    get = sign_in(gateway)
     group = "queue/group?agent=agent0&operation=sqs:SendMessage&destroys=false"
     for view, path in {"queue, first": "queue", "queue, again": "queue", "250 of one group": group}.items():
         yield _timed(gateway, view, partial(get, path))
 
     gateway = rig.gateway(rig.stub(READS["json"]))
     _fill_log(rig, gateway)
-    get = _sign_in(gateway)
+    get = sign_in(gateway)
     yield _timed(gateway, "chart, first", partial(get, "activity"))
     yield _timed(gateway, "chart, again", partial(get, "activity"))
-    yield _timed(gateway, "search, first rows", partial(get, "log/rows?words=getitem"))
+    yield _timed(gateway, "search, first rows", partial(get, "log/rows", {"words": "getitem"}))
     yield _timed(gateway, "search, whole log", partial(_search_all, get))
 
 
@@ -52,23 +52,23 @@ def _fill_log(rig: Rig, gateway: Gateway) -> None:
         records += rig.load(as_proxy(gateway), READS["json"]).calls
 
 
-def _sign_in(gateway: Gateway) -> Callable[[str], str]:
-    def request(path: str, body: str | None = None, session: str = "") -> str:
+def sign_in(gateway: Gateway) -> Callable[..., str]:
+    def request(path: str, body: object = None, session: str = "") -> str:
         headers = {"authorization": f"Session {session}", "content-type": "application/json"}
         with closing(http.client.HTTPConnection(urlsplit(gateway.console).netloc, timeout=600)) as connection:
-            connection.request("POST" if body else "GET", f"/ui/{path}", body, headers)
+            connection.request("POST" if body else "GET", f"/ui/{path}", json.dumps(body) if body else None, headers)
             if (answer := connection.getresponse()).status != 200:
                 raise RuntimeError(f"{path} answered {answer.status}")
             return answer.read().decode()
 
     code = gateway.command("console").stdout.strip().rpartition("/")[2]
-    return partial(request, session=request("sign-in", json.dumps({"code": code})))
+    return partial(request, session=request("sign-in", {"code": code}))
 
 
-def _search_all(get: Callable[[str], str]) -> None:
-    rows = get("log/rows?words=no-such-word")
+def _search_all(get: Callable[..., str]) -> None:
+    rows = get("log/rows", {"words": "no-such-word"})
     while more := re.search(r'data-next="(\d+)"', rows):
-        rows = get(f"log/rows?words=no-such-word&before={more[1]}")
+        rows = get("log/rows", {"words": "no-such-word", "before": int(more[1])})
 
 
 def _timed(gateway: Gateway, view: str, work: Callable[[], object]) -> dict[str, str]:

@@ -2,7 +2,8 @@ static_resources:
   listeners:
     - address: { socket_address: { address: 127.0.0.1, port_value: $port } }
       filter_chains:
-        - filters:
+        - transport_socket: $Downstream
+          filters:
             - name: envoy.filters.network.http_connection_manager
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -27,6 +28,7 @@ static_resources:
   clusters:
     - name: up
       type: STATIC
+      transport_socket: $Upstream
       load_assignment:
         cluster_name: up
         endpoints:

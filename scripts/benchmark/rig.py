@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from string import Template
@@ -14,6 +15,7 @@ from typing import TypeVar
 
 from harness.emulators import ROOT_KEYS
 from harness.gateway import Gateway
+from harness.network import Certificate
 from harness.processes import TOOLS, Command, Daemon, Env, Port, clean_env, listening, run
 
 from .workloads import IDENTITY, Workload
@@ -59,7 +61,10 @@ class Rig:
     object_bytes: int
     records: int
     minutes: int
+    only: str
     cleanup: ExitStack
+    # What every server shows, and every client trusts.
+    tls: Certificate | None = None
 
     def stub(self, workload: Workload, directives: str = "") -> int:
         """The port of an upstream that gives every call the workload's answer, unless nginx's `directives` differ."""
@@ -72,7 +77,7 @@ class Rig:
             else "error_page 418 =200 /answer; return 418;"
         )
         server = f"""server {{
-            listen 127.0.0.1:{port};
+            {self._listen(port)}
             default_type {workload.content_type};
             {directives}
             location = /answer {{ root {folder}; sendfile on; }}
@@ -81,35 +86,55 @@ class Rig:
         self._nginx((), server, port, folder)
         return port
 
-    def gateway(self, upstream: int, rules: str | None = None, *flags: str, state: Path | None = None) -> Gateway:
+    def gateway(
+        self,
+        upstream: int,
+        rules: str | None = None,
+        *flags: str,
+        state: Path | None = None,
+        credentials: Env = ROOT_KEYS,
+    ) -> Gateway:
         launcher = [*self._pinned(), self.binary]
-        url = f"http://127.0.0.1:{upstream}"
+        url = self._url(upstream)
+        if self.tls:
+            files = {
+                "tls-cert": self.tls.cert,
+                "tls-key": self.tls.key,
+                "upstream-ca": self.tls.ca,
+                "tls-ca": self.tls.ca,
+            }
+            flags += tuple(f"--{flag}={file}" for flag, file in files.items())
         gateway = Gateway(
-            self.folder(), url, *flags, credentials=ROOT_KEYS, rules=rules, launcher=launcher, state=state
+            self.folder(), url, *flags, credentials=credentials, rules=rules, launcher=launcher, state=state
         )
         self.cleanup.callback(gateway.close)
         return gateway
 
-    def proxies(self, upstream: int, service: str, rules: str | None = None) -> Iterator[Proxy]:
+    def proxies(self, upstream: int, service: str, rules: str | None = None, *flags: str) -> Iterator[Proxy]:
         """Each in turn, started when it is asked for."""
-        yield as_proxy(self.gateway(upstream, rules))
+        yield as_proxy(self.gateway(upstream, rules, *flags))
         yield self._envoy(upstream, service)
         port = self._port()
         server = f"""upstream up {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 1000000000; }}
         server {{
-            listen 127.0.0.1:{port};
+            {self._listen(port)}
             location / {{
-                proxy_pass http://up; proxy_http_version 1.1; proxy_set_header Connection "";
+                proxy_pass {"https" if self.tls else "http"}://up;
+                proxy_http_version 1.1; proxy_set_header Connection "";
                 proxy_buffering off; proxy_request_buffering off;
                 proxy_buffer_size 64k; proxy_buffers 8 64k; client_body_buffer_size 256k;
             }}
         }}"""
-        yield peer("nginx", port, self._nginx(self._pinned(), server, port, self.folder()).process.pid)
+        yield peer("nginx", self._url(port), self._nginx(self._pinned(), server, port, self.folder()).process.pid)
 
     def load(self, proxy: Proxy, workload: Workload, connections: int = 64) -> Load:
+        return self.prepare(proxy, workload, connections)()
+
+    def prepare(self, proxy: Proxy, workload: Workload, connections: int = 64) -> Callable[[], Load]:
+        """Signs the requests, which takes a while. The result starts the load."""
         # New ones each time: wrk hangs up on its last calls, and a repeat of such a write is refused as already done.
         requests = [workload.request(proxy.env, next(NUMBERS)).signed() for _ in range(DISTINCT_REQUESTS)]
-        if (first := requests[0].send()).status != 200:
+        if not self.tls and (first := requests[0].send()).status != 200:
             raise RuntimeError(f"{proxy.name} answered {first}")
         requests = [request.plus(*workload.headers) for request in requests]
         file = self.folder() / "requests"
@@ -118,6 +143,9 @@ class Rig:
             *("wrk", "--threads=1", f"--connections={connections}", f"--duration={self.seconds}", "--timeout=60"),
             *("--script", HERE / "load.lua", proxy.env["AWS_ENDPOINT_URL"], file, uuid.uuid4().hex[:24]),
         ]
+        return partial(self._measure, proxy, command)
+
+    def _measure(self, proxy: Proxy, command: Command) -> Load:
         before = proxy.cpu_seconds()
         seen = json.loads(run(command, clean_env(self.scratch)).stdout.splitlines()[-1])
         cpu = proxy.cpu_seconds() - before
@@ -143,10 +171,31 @@ class Rig:
     def _envoy(self, upstream: int, service: str) -> Proxy:
         port, config = self._port(), self.folder() / "envoy.yaml"
         settings = {"port": port, "upstream": upstream, "service": service, "unsigned": json.dumps(service == "s3")}
+        settings |= {side: json.dumps(socket) for side, socket in self._envoys_sockets().items()}
         config.write_text(Template((HERE / "envoy.yaml").read_text()).substitute(settings))
         flags = ["--concurrency", "1", "--disable-hot-restart", "--log-level", "error"]
         command: Command = [*self._pinned(), TOOLS / "envoy" / "bin" / "envoy", "--config-path", config, *flags]
-        return peer("Envoy", port, self._start(command, port, config.parent).process.pid)
+        return peer("Envoy", self._url(port), self._start(command, port, config.parent).process.pid)
+
+    def _envoys_sockets(self) -> dict[str, object]:
+        if not self.tls:
+            return {"Downstream": None, "Upstream": None}
+        own = {"certificate_chain": {"filename": str(self.tls.cert)}, "private_key": {"filename": str(self.tls.key)}}
+        trusted = {"trusted_ca": {"filename": str(self.tls.ca)}}
+        contexts = {"Downstream": {"tls_certificates": [own]}, "Upstream": {"validation_context": trusted}}
+        kind = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.{}TlsContext"
+        return {
+            side: {"name": "tls", "typed_config": {"@type": kind.format(side), "common_tls_context": context}}
+            for side, context in contexts.items()
+        }
+
+    def _listen(self, port: int) -> str:
+        if not self.tls:
+            return f"listen 127.0.0.1:{port};"
+        return f"listen 127.0.0.1:{port} ssl; ssl_certificate {self.tls.cert}; ssl_certificate_key {self.tls.key};"
+
+    def _url(self, port: int) -> str:
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{port}"
 
     def _nginx(self, launcher: Command, server: str, port: int, folder: Path) -> Daemon:
         config = Template((HERE / "nginx.conf").read_text()).substitute(server=server)
@@ -175,5 +224,5 @@ def as_proxy(gateway: Gateway) -> Proxy:
     return Proxy("Countersign", gateway.env(), gateway.daemon.process.pid)
 
 
-def peer(name: str, port: int, pid: int) -> Proxy:
-    return Proxy(name, ROOT_KEYS | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}, pid)
+def peer(name: str, url: str, pid: int) -> Proxy:
+    return Proxy(name, ROOT_KEYS | {"AWS_ENDPOINT_URL": url}, pid)

@@ -51,6 +51,20 @@ def _get_item(env: Env, number: int) -> raw.Request:
     return raw.json_rpc(env, "dynamodb", "DynamoDB_20120810.GetItem", body, "1.0")
 
 
+def _one_of_a_mix(env: Env, number: int) -> raw.Request:
+    """In turn a message, a notification, an item and an object, each for one of twenty targets."""
+    name = f"jobs-{number // 4 % 20}"
+    message = {"QueueUrl": QUEUE.replace("jobs", name), "MessageBody": f"job {number}"}
+    item = {"TableName": name, "Item": {"id": {"S": str(number)}, "total": {"N": "12.5"}}}
+    topic = f"arn:aws:sns:us-east-1:000000000000:{name}"
+    return [
+        raw.json_rpc(env, "sqs", "AmazonSQS.SendMessage", json.dumps(message), "1.0"),
+        raw.query(env, "sns", "2010-03-31", "Publish", TopicArn=topic, Message=f"job {number}"),
+        raw.json_rpc(env, "dynamodb", "DynamoDB_20120810.PutItem", json.dumps(item), "1.0"),
+        raw.Request(env, "s3", "PUT", f"/{name}/{number}.csv", body=b"1,2,3"),
+    ][number % 4]
+
+
 def _json(value: object) -> bytes:
     return json.dumps(value).encode()
 
@@ -103,3 +117,8 @@ WRITE = Workload(
     _json({"MessageId": "1", "QueueUrl": QUEUE, "Attributes": {"QueueArn": "arn:aws:sqs:us-east-1:000000000000:jobs"}}),
 )
 LARGE_ANSWER = Workload(log_events, "application/x-amz-json-1.1", _log_events())
+TABLE = {"TableArn": "arn:aws:dynamodb:us-east-1:000000000000:table/jobs", "KeySchema": [{"AttributeName": "id"}]}
+MIXED = Workload(_one_of_a_mix, JSON, _json(json.loads(WRITE.answer) | {"Table": TABLE}))
+MIXED_ANSWERS = """
+    if ($http_authorization ~ /s3/) { return 200 '<Tagging><TagSet/></Tagging>'; }
+    if ($http_authorization ~ /sns/) { return 200 '<Response><Result/></Response>'; }"""
