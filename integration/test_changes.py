@@ -13,7 +13,7 @@ from harness.people import Operator
 from harness.plans import approved, step
 from harness.processes import eventually
 from harness.relay import answer, drop_after
-from harness.resources import launch, make_function, make_stack, queues, set_timeout
+from harness.resources import launch, make_function, make_role, make_stack, queues, set_timeout
 from harness.rules import ASK_FIRST, EVERYTHING, READS, forbid, permit
 from harness.sdk import attempt, client, expect
 from harness.undo import action_of, undo
@@ -92,6 +92,13 @@ def test_what_was_set_back_or_failed_or_was_only_held_is_not_listed(serve, relay
     expect("InvalidAttributeValue", sqs.set_queue_attributes, QueueUrl=queue, Attributes={"DelaySeconds": "9"})
     expect("CountersignHeld", sqs.create_queue, QueueName=f"{name}-new")
     assert gateway.command("changes", "--since", "1h").stdout.startswith("No changes.")
+
+
+def test_a_role_that_was_assumed_has_not_changed(gateway, direct, name):
+    client(gateway.env(), "sts").assume_role(RoleArn=make_role(direct, name), RoleSessionName="work")
+    listing = gateway.json("changes")
+    assert listing["resources"] == []
+    assert [(each["operation"], each["name"]) for each in listing["other"]] == [("sts:AssumeRole", name)]
 
 
 def test_it_says_who_allowed_each(serve, name):

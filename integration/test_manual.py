@@ -1,9 +1,10 @@
-"""The manual's links lead somewhere. These tests need no gateway, and no build."""
+"""The manual's links lead somewhere, and it agrees with the source. These tests need no gateway, and no build."""
 
 import os
 import re
 import subprocess
 from collections import Counter
+from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,12 +16,25 @@ FENCED = re.compile(r"^[ >]*(`{3,}|~{3,}).*?^[ >]*\1 *$", re.MULTILINE | re.DOTA
 CODE = re.compile(r"(`+)(?:(?!\n\n).)+?\1", re.DOTALL)
 LINK = re.compile(r"""\]\(\s*<?([^\s)>]*)|^\[[^]^]+\]: +<?([^\s>]+)|<\w[^>]*\b(?:href|src)="([^"]*)""", re.MULTILINE)
 PAGE_NAME = r"docs/[A-Za-z0-9_/-]+\.md(#[a-z0-9_-]+)?"
+ERROR_CODE = r'"(Countersign[A-Z][A-Za-z]+)"'
+VARIABLE = r'\b(?:var|var_os|variable)\("([A-Z_]+)"\)|"(COUNTERSIGN_[A-Z_]+)"'
 # A page of redb's, and the key of an object in a test.
 NOT_OURS = {"docs/design.md", "docs/credentials.md"}
 
 
 def git(*arguments: str) -> list[str]:
     return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
+
+
+def source() -> str:
+    """The program, without its tests and comments, and with each string on one line."""
+    files = [(ROOT / name).read_text() for name in git("ls-files", "src/*.rs", ":!src/*/tests.rs", ":!src/*/tests/*")]
+    return re.sub(r"\\\n\s*|(?m:^ *//.*)", "", "".join(text.split("#[cfg(test)]\nmod tests {")[0] for text in files))
+
+
+def first_column(text: str) -> list[str]:
+    """What is written as code in the first cell of each row."""
+    return re.findall(r"`([^`]+)`", "".join(re.findall(r"^\| ([^|]+)", text, re.MULTILINE)))
 
 
 def links(text: str) -> list[str]:
@@ -62,6 +76,20 @@ def test_each_page_that_the_source_names_is_there():
     missing = [line for line, name in named if not leads_somewhere(name, ROOT / "README.md")]
     assert named
     assert not missing, "\n".join(["these pages are not there:", *missing])
+
+
+def test_troubleshooting_quotes_what_the_program_says_and_has_each_error_code():
+    ours, _ = (ROOT / "docs/troubleshooting.md").read_text().split("## What clients say")
+    quoted, program = first_column(ours), source()
+    assert [message for message in quoted if not all(part in program for part in message.split("…"))] == []
+    assert {code for code in quoted if code.startswith("Countersign")} == set(re.findall(ERROR_CODE, program))
+
+
+def test_the_settings_page_has_each_variable_that_the_program_reads_by_name():
+    listed = first_column((ROOT / "docs/reference/settings.md").read_text().split("## Environment variables")[1])
+    read = {"".join(forms) for forms in re.findall(VARIABLE, source())}
+    assert {name for name in read if not any(fnmatch(name, pattern) for pattern in listed)} == {"PATH"}
+    assert {name for name in listed if name.startswith(("COUNTERSIGN_", "TYPESAFE_"))} <= read
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Verifies a Countersign log. Written from docs/log.md alone, so that it checks the document as well as the log."""
+"""Verifies a Countersign log. Written from docs/reference/log.md alone, so that it checks that document too."""
 
 import argparse
 import base64

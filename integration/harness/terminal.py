@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import signal
 import subprocess
 from contextlib import suppress
 
@@ -36,6 +37,11 @@ class Terminal:
             pass
         os.close(self._fd)
         return self.process.wait(60)
+
+    def hang_up(self) -> None:
+        """As closing its window does."""
+        self.process.send_signal(signal.SIGHUP)
+        self.process.wait(60)
 
     def _read(self) -> bool:
         if not select.select([self._fd], [], [], 120)[0]:

@@ -1,4 +1,4 @@
-"""Compares the catalog's classes with a list of IAM actions by risk. docs/catalog.md says where to get the list."""
+"""Compares the catalog's classes with a list of IAM actions by risk. docs/accuracy.md says where to get the list."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Reads catalog/conventions.toml, exposure.toml and overlays. docs/catalog.md describes them."""
+"""Reads catalog/conventions.toml, exposure.toml and overlays. docs/contributing/catalog.md describes them."""
 
 import hashlib
 import re
