@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pytest
-
 from .approver import Approver
 from .gateway import BINARY, Gateway
 from .processes import TOOLS, run
@@ -49,4 +47,4 @@ def work(
             return printed, list(approver.decided.values())
         assert "--hold-wait" in gateway.flags
         assert approver.answer()
-    pytest.fail(f"it never finished: {approver.decided}")
+    raise AssertionError(f"it never finished: {approver.decided}")

@@ -6,8 +6,9 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass, replace
+from io import StringIO
 from statistics import median
 
 from harness.approver import Approver
@@ -112,7 +113,8 @@ def _run(rig: Rig, job: Job, is_through: bool) -> Run:
         running = pool.submit(run, command, {**env, **settings}, cwd=project, seconds=900)
         while wait([running], 0.1).not_done:
             if gateway and approver and gateway.api_json("GET", "/api/holds"):
-                approver.answer()
+                with redirect_stdout(StringIO()):
+                    approver.answer()
         seconds = time.perf_counter() - began
         running.result()
         # Every client names itself, and the gateway does not.
