@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 import time
 from contextlib import closing
 from functools import partial
@@ -519,4 +520,29 @@ def test_tags_that_do_not_fit_the_model_fail_the_lookup(serve, relay, direct, na
     gateway = serve('@id("all") @accept("unchecked-target") permit (principal, action, resource);')
     held = expect("CountersignHeld", client(gateway.env(), "logs").delete_log_group, logGroupName=name)
     assert "could not look up" in held.message
+    assert relay.changes() == []
+
+
+def test_a_target_and_its_tags_are_read_at_the_same_time(serve, relay, direct, name):
+    url = direct("sqs").create_queue(QueueName=name, tags=PROTECTED)["QueueUrl"]
+    both = threading.Barrier(2)
+
+    def meet(exchange):
+        both.wait(5)
+        return exchange.forward()
+
+    relay.on("GetQueueAttributes", meet)
+    relay.on("ListQueueTags", meet)
+    expect("CountersignDenied", client(serve(CHECKED).env(), "sqs").delete_queue, QueueUrl=url)
+    assert not both.broken
+    assert relay.count("ListQueueTags") == 1
+    assert relay.changes() == []
+
+
+def test_a_target_that_appears_between_two_reads_is_not_taken_for_untagged(serve, relay, direct, name):
+    url = direct("sqs").create_queue(QueueName=name, tags=PROTECTED)["QueueUrl"]
+    relay.on("ListQueueTags", answer(400, '{"__type":"com.amazonaws.sqs#QueueDoesNotExist"}'))
+    delete = partial(client(serve(CHECKED).env(), "sqs").delete_queue, QueueUrl=url)
+    expect("CountersignHeld", delete)
+    expect("CountersignDenied", delete)
     assert relay.changes() == []

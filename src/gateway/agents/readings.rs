@@ -73,6 +73,10 @@ impl Drop for Reading<'_> {
             if !self.has_ended {
                 kept.note_long();
             }
+            // Its answers contradict each other, as when AWS lags, and would do so again.
+            if kept.is_spent() {
+                return;
+            }
             let key = key(self.proposal);
             self.readings.unfinished.lock().put(key, kept);
         }

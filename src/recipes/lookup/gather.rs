@@ -74,6 +74,7 @@ impl Gatherer {
             links: targeting.calls.filter(follows_links).map_or(&[], |calls| &calls.also),
             abroad: targeting.calls.is_some_and(|calls| calls.abroad),
             is_planned: scope.is_planned,
+            is_repeat: false,
         };
         let references = references(targeting, call, &search.home);
         let (mut targets, others): (Vec<_>, Vec<_>) = search.resolve(&references, 0).await.into_iter().unzip();
@@ -175,6 +176,8 @@ struct Search<'a, R> {
     links: &'static [String],
     abroad: bool,
     is_planned: bool,
+    /// The call has been judged, so what it makes may be there by now.
+    is_repeat: bool,
 }
 
 /// A named target, and the others that it led to.
@@ -197,6 +200,7 @@ impl<'r, R: Reader> Search<'r, R> {
             links: &[],
             abroad: false,
             is_planned: false,
+            is_repeat: true,
         }
     }
 
@@ -332,7 +336,8 @@ impl<'r, R: Reader> Search<'r, R> {
         // Two versions of an API have the same resources.
         let signing_name = catalog::service(kind.service()).map(|service| &service.signing_name);
         let is_own_service = signing_name == Some(&self.call.op.service.signing_name) && is_comparable;
-        let depth = Depth { identity: self.identity, state, links, is_own_service, makes };
+        let is_expected = among <= FEW_TARGETS && !self.is_planned && (!makes || self.is_repeat);
+        let depth = Depth { identity: self.identity, state, links, is_own_service, makes, is_expected };
         let is_telling = || match Obstacle::of(reference, &self.home) {
             None => true,
             Some(_) if self.abroad || reference.relation.role() == Role::Source => false,

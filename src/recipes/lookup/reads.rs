@@ -1,9 +1,11 @@
 //! Runs a type's reads, a few at a time.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Either, Shared, join_all, select};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -46,6 +48,8 @@ pub struct Depth {
     pub is_own_service: bool,
     /// The call makes it.
     pub makes: bool,
+    /// It is very likely there, so its other reads need not wait for the first to find it.
+    pub is_expected: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +70,13 @@ pub struct Item {
 
 /// The items of every page, or `None` if AWS says that there is no such resource.
 type Pages = Result<Option<Vec<Params>>, Failure>;
+
+/// A read that was begun beside the first, with the parameters that the name alone suggests.
+struct Early<'a> {
+    read: &'a Read,
+    params: Params,
+    answer: Shared<BoxFuture<'a, Pages>>,
+}
 
 impl<'a, R: Reader> LookupRunner<'a, R> {
     pub fn new(reader: &'a R) -> Self {
@@ -88,7 +99,12 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
         // A search by prefix may go on long after the one wanted.
         let is_enough =
             |items: &[Params]| first.listed && batch.len() == 1 && !own_items(named, first, items).is_empty();
-        let answer = self.ask_until(first, &named.place.region, params, is_enough).await;
+        let early = if batch.len() == 1 && depth.is_expected { self.early(named, first, depth) } else { Vec::new() };
+        let asking = pin!(self.ask_until(first, &named.place.region, params, is_enough));
+        let answer = match select(asking, join_all(early.iter().map(|it| it.answer.clone()))).await {
+            Either::Left((answer, _)) => answer,
+            Either::Right((_, asking)) => asking.await,
+        };
         // A refusal of one name says nothing of the others, on which the call might still act.
         if batch.len() > 1 && answer.as_ref().is_err_and(|it| batch.iter().any(|named| it.is_about_name(first, named)))
         {
@@ -96,7 +112,19 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
             let halves = join_all([one, other].map(|half| self.look_boxed(half, depth)));
             return halves.await.concat();
         }
-        join_all(batch.iter().map(|named| self.complete(named, first, &answer, depth))).await
+        join_all(batch.iter().map(|named| self.complete(named, first, (&answer, &early), depth))).await
+    }
+
+    /// Only reads that fail for a resource that is not there. If it appeared meanwhile, another would show it untagged.
+    fn early<'b>(&'b self, named: &'b ResourceName, first: &Read, depth: Depth) -> Vec<Early<'b>> {
+        let fails_if_absent =
+            |read: &&Read| !read.listed && !read.absent.iter().chain(&read.empty).any(|it| first.absent.contains(it));
+        let reads = depth.further(named.kind).filter(fails_if_absent).map(|read| (read, named.asking(read)));
+        let complete = reads.filter(|(read, params)| params.len() == read.with.len());
+        Vec::from_iter(complete.map(|(read, params)| {
+            let answer = self.ask(read, &named.place.region, params.clone()).boxed().shared();
+            Early { read, params, answer }
+        }))
     }
 
     fn look_boxed<'b>(&'b self, batch: &'b [&'b ResourceName], depth: Depth) -> BoxFuture<'b, Vec<LookupResult>> {
@@ -150,7 +178,13 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
     }
 
     /// Picks one resource out of the first read's answer, and makes the other reads for it.
-    async fn complete(&self, named: &ResourceName, first: &Read, answer: &Pages, depth: Depth) -> LookupResult {
+    async fn complete(
+        &self,
+        named: &ResourceName,
+        first: &Read,
+        (answer, early): (&Pages, &[Early<'_>]),
+        depth: Depth,
+    ) -> LookupResult {
         let nothing = Params::new();
         let found = match answer {
             Err(failure) if first.optional && failure.is_settled(first) => vec![&nothing],
@@ -170,13 +204,16 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
             mark_unread(&mut item.resource, first);
         }
 
-        let further: Vec<_> = named.kind.reads.iter().skip(1).filter(|read| depth.calls_for(read)).collect();
+        let further: Vec<_> = depth.further(named.kind).collect();
         let answers = join_all(further.iter().map(|read| {
             let params = template::params(&read.with, &|variable| match variable {
                 "arn" => item.arn.clone().map(Value::from),
                 _ => canonical.variable(variable).or_else(|| main.get(variable).cloned()),
             });
-            self.ask(read, &named.place.region, params)
+            match early.iter().find(|it| std::ptr::eq(it.read, *read) && it.params == params) {
+                Some(begun) => Either::Left(begun.answer.clone()),
+                None => Either::Right(self.ask(read, &named.place.region, params)),
+            }
         }));
         let is_reviewed = named.kind.tier == Tier::Reviewed;
         for (read, answer) in further.iter().zip(answers.await) {
@@ -273,6 +310,11 @@ impl Depth {
     /// Without this read, a rule could miss a tag.
     fn needs(self, read: &Read) -> bool {
         read.tags.is_some() || self.links.iter().any(|link| read.links.contains_key(link))
+    }
+
+    /// Those to make after the first.
+    fn further(self, kind: &ResourceType) -> impl Iterator<Item = &Read> {
+        kind.reads.iter().skip(1).filter(move |read| self.calls_for(read))
     }
 
     fn calls_for(self, read: &Read) -> bool {

@@ -10,7 +10,8 @@ use crate::recipes::lookup::reads::{Depth, Item, LookupResult, is_among};
 use crate::recipes::naming::name::ResourceName;
 use crate::recipes::reader::Reader;
 
-const EVERYTHING: Depth = Depth { identity: true, state: true, links: &[], is_own_service: false, makes: false };
+const EVERYTHING: Depth =
+    Depth { identity: true, state: true, links: &[], is_own_service: false, makes: false, is_expected: false };
 /// With fewer letters to change, a made-up name might be somebody's.
 const LEAST_LETTERS: usize = 8;
 

@@ -65,6 +65,12 @@ impl Kept {
         !self.answers.lock().by_key.values().any(is_final)
     }
 
+    /// Going on with it would ask for nothing, and one attempt is enough to read it all again.
+    pub fn is_spent(&self) -> bool {
+        let answers = self.answers.lock();
+        !answers.is_long && answers.by_key.values().all(is_final)
+    }
+
     /// For when another attempt goes on with it, and asks again for what failed.
     pub fn resume(&self) {
         let mut answers = self.answers.lock();
