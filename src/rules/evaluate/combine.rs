@@ -52,8 +52,8 @@ pub fn decide(enforced: &BTreeSet<Input>, slice: &Slice, question: &Question, co
     if decision.verdict == Verdict::Deny {
         return Decided { decision, unread: None };
     }
-    super::unchecked_protection::tighten(&mut decision, question);
     on_release::add(&mut decision, &evaluations, question);
+    super::unchecked_protection::tighten(&mut decision, question);
     let unread = tally.unread(&decision.findings).map(|rule| rule.id.clone());
     let masked = masked && (decision.verdict == Verdict::Permit || slice.inputs.contains(&Input::Findings));
     Decided { decision, unread: unread.or_else(|| masked.then(|| "built-in findings".to_owned())) }

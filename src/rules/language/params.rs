@@ -112,9 +112,10 @@ fn misfit_at(service: &Service, name: &str, member: Option<&Member>, value: &Val
         (shape @ (Shape::Structure(_) | Shape::Map { .. }), Value::Object(members)) => {
             members.iter().find_map(|(name, value)| misfit_at(service, name, child(shape, name), value))
         }
+        (Shape::Integer, Value::Number(number)) if number.is_i64() => None,
         (Shape::Document, _)
         | (Shape::Boolean, Value::Bool(_))
-        | (Shape::Integer | Shape::Float, Value::Number(_))
+        | (Shape::Float, Value::Number(_))
         | (Shape::String | Shape::Blob | Shape::Timestamp, Value::String(_)) => None,
         _ => Some(format!("the parameter {name:?} has the wrong type")),
     }

@@ -41,6 +41,10 @@ fn an_example_that_is_wrong_or_misspelt_fails_and_says_why() {
         (case.replace("StopInstances", "Stop"), "unknown operation"),
         (case.replace("InstanceIds", "InstanceId"), "no parameter \"InstanceId\""),
         (case.replace("['i-1']", "'i-1'"), "wrong type"),
+        (
+            case.replace("StopInstances", "RunInstances").replace("InstanceIds = ['i-1']", "MinCount = 1.5"),
+            "wrong type",
+        ),
         (format!("{case}rule = 'read'"), "expected the rule \"read\""),
         (format!("{case}findings = ['passes-role']"), "expected findings"),
         (format!("{case}tags-of.i-2.env = 'dev'"), "not among the call's targets"),
@@ -51,6 +55,19 @@ fn an_example_that_is_wrong_or_misspelt_fails_and_says_why() {
     }
     assert!(run("").unwrap_err().to_string().contains("no [[case]]"));
     assert!(run(&format!("{case}tag = 1")).unwrap_err().to_string().contains("line 6"));
+}
+
+#[test]
+fn a_budget_that_holds_the_delete_of_an_unchecked_target_needs_its_name_typed() {
+    let accepting = r#"@id("p") @accept("unchecked-target") permit (principal, action, resource);"#;
+    let budget = r#"@id("h") @hold("") @after("0/1h") permit (principal, action in Action::"destroy", resource);"#;
+    let case = "[[case]]\nname = 'a'\ncall = 'ec2:TerminateInstances'\nparams.InstanceIds = ['i-1']\nexpect = 'hold'\n";
+    for (lookup, is_typed) in [("unchecked", true), ("found", false)] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, format!("{case}lookup = '{lookup}'\ndemands = ['typed-name']")).unwrap();
+        let report = run_tests(&rules(&[accepting, budget]), file.path()).unwrap();
+        assert_eq!(report.passed(), is_typed, "{report}");
+    }
 }
 
 #[test]
