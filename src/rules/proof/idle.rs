@@ -107,7 +107,13 @@ impl<'a> Overlap<'a> {
             has_own_cost: false,
         };
         let may_be_covered = rule.kind != RuleKind::Forbid && !matches!(rule.kind, RuleKind::Remember(_));
-        let denies = |other: &Rule| other.kind == RuleKind::Forbid && decides(other) && other.after.is_none();
+        // A hold also applies through effects, where a forbid does so only by the calls that it names.
+        let reaches_as_far = |other: &Rule| {
+            !rule.follows_effects() || rule.named_calls().all(|named| other.named_calls().any(|it| it == named))
+        };
+        let denies = |other: &Rule| {
+            other.kind == RuleKind::Forbid && decides(other) && other.after.is_none() && reaches_as_far(other)
+        };
         let (mut matches, mut forbids) = (Vec::new(), Vec::new());
         for (target, class, is_made) in outcome::targets(&mut scene, 1) {
             let at = Standpoint { class, target, ..origin.clone() };

@@ -6,6 +6,7 @@ use super::pair::Both;
 use super::witness::Loosening;
 use crate::rules::decision::{Decision, Verdict};
 use crate::rules::demand::Demand;
+use crate::rules::language::rule::PROTECTION;
 use crate::text::{counted, visible};
 
 #[derive(Default)]
@@ -87,6 +88,8 @@ fn sentence(decision: &Decision, dropped: &[Demand]) -> String {
     });
     let mut details = Vec::from_iter(findings);
     details.dedup();
+    let doubted = decision.unchecked.iter().filter(|id| decision.verdict == Verdict::Hold && *id != PROTECTION);
+    details.extend(doubted.map(|id| format!("The rule `{id}` may forbid it.")));
     let is_about_verdict = dropped.first().is_some_and(|demand| *demand <= Demand::Person);
     let detail = |demand: &Demand| {
         let either = |met: &str, unmet: &str| Some(if demand.is_met_by(decision) { met } else { unmet }.to_owned());

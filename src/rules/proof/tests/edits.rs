@@ -154,6 +154,12 @@ async fn what_only_the_gateway_does_with_a_rule_counts() {
         (spare, r#"forbid write | when { context.region like "*" && false }"#, "sqs:SendMessage"),
         ("forbid sqs:DeleteMessage", "forbid sqs:DeleteMessage | when { false }", "sqs:DeleteMessageBatch"),
         (
+            "forbid sqs:SendMessage | when { context.params has DelaySeconds && context.params.DelaySeconds > 60 }",
+            "",
+            "with Entries [{",
+        ),
+        (r#"forbid read-data | when { resource.hasTag("a") && !resource.hasTag("a") }"#, "", "`r` may forbid it"),
+        (
             "forbid sqs:CreateQueue",
             r#"forbid write | unless { action in Action::"cloudformation:*" || action in Action::"cloudcontrol:*" }"#,
             "adding AWS::SQS::Queue",

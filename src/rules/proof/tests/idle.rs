@@ -18,7 +18,10 @@ async fn only_rules_that_do_nothing_are_named() {
         (r#"forbid sqs:SendMessage | when { context.findings.contains("uninspected") }"#, ""),
         (r#"permit s3:GetObject | when { action in Action::"read-secret" }"#, ""),
         ("permit sqs:DeleteQueue; forbid destroy; forbid execute", &covered("`rr`")),
-        ("@hold(\"\") permit s3:CopyObject; forbid change", &covered("`rr`")),
+        ("@hold(\"\") permit s3:CopyObject; forbid s3:CopyObject", &covered("`rr`")),
+        ("@hold(\"\") permit destroy; forbid change", &covered("`rr`")),
+        // It still holds `s3:RenameObject`.
+        ("@hold(\"\") permit s3:DeleteObject; forbid destroy", ""),
         ("permit write | when { resource.protected }", &covered("`countersign=protect`")),
         (
             &format!("permit write; forbid write | {}; forbid write | {}", region("when"), region("unless")),

@@ -14,6 +14,7 @@ use crate::rules::offline::examples::Example;
 use crate::rules::proof::groups::{Group, Member, Operations};
 use crate::rules::proof::model::unknowns::{Attribute, Flag, Place, Solution, Unknown};
 use crate::rules::proof::pair::{Both, Pair, Side};
+use crate::value::Value;
 use crate::wire::Params;
 
 /// How many of a group's operations are tried with one solution.
@@ -62,7 +63,9 @@ impl Witness<'_> {
                 Unknown::Has(Place::Call, Attribute::Param(path)) => path.first(),
                 _ => None,
             });
-            let added = found.example.params.keys().filter(|name| !plainest.contains_key(name));
+            // What a rule reads of a batch is inside its list of items.
+            let is_added = |name, value: &Value| plainest.get(name).is_none_or(|it| it != value && it.is_array());
+            let added = found.example.params.iter().filter(|(name, it)| is_added(name, it)).map(|(name, _)| name);
             let mattering = Vec::from_iter(read.chain(added).collect::<BTreeSet<_>>());
             found.example.name = description::of(&found.example, &mattering, earlier);
             Some(self.without_cost(found))
