@@ -100,19 +100,22 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
         let is_enough =
             |items: &[Params]| first.listed && batch.len() == 1 && !own_items(named, first, items).is_empty();
         let early = if batch.len() == 1 && depth.is_expected { self.early(named, first, depth) } else { Vec::new() };
-        let asking = pin!(self.ask_until(first, &named.place.region, params, is_enough));
-        let answer = match select(asking, join_all(early.iter().map(|it| it.answer.clone()))).await {
-            Either::Left((answer, _)) => answer,
-            Either::Right((_, asking)) => asking.await,
-        };
-        // A refusal of one name says nothing of the others, on which the call might still act.
-        if batch.len() > 1 && answer.as_ref().is_err_and(|it| batch.iter().any(|named| it.is_about_name(first, named)))
-        {
-            let (one, other) = batch.split_at(batch.len() / 2);
-            let halves = join_all([one, other].map(|half| self.look_boxed(half, depth)));
-            return halves.await.concat();
+        let looking = pin!(async {
+            let answer = self.ask_until(first, &named.place.region, params, is_enough).await;
+            // A refusal of one name says nothing of the others, on which the call might still act.
+            let is_about_a_name = |it: &Failure| batch.iter().any(|named| it.is_about_name(first, named));
+            if batch.len() > 1 && answer.as_ref().is_err_and(is_about_a_name) {
+                let (one, other) = batch.split_at(batch.len() / 2);
+                let halves = join_all([one, other].map(|half| self.look_boxed(half, depth)));
+                return halves.await.concat();
+            }
+            join_all(batch.iter().map(|named| self.complete(named, first, (&answer, &early), depth))).await
+        });
+        // An early read that is not used must still run on, or it would keep its turn from the reads behind it.
+        match select(looking, join_all(early.iter().map(|it| it.answer.clone()))).await {
+            Either::Left((results, _)) => results,
+            Either::Right((_, looking)) => looking.await,
         }
-        join_all(batch.iter().map(|named| self.complete(named, first, (&answer, &early), depth))).await
     }
 
     /// Only reads that fail for a resource that is not there. If it appeared meanwhile, another would show it untagged.
