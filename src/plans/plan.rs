@@ -70,6 +70,8 @@ pub struct PlannedCall {
     pub makes: bool,
     /// Its answer holds a secret, though its operation does not say so.
     pub reads_secret: bool,
+    /// Why it cannot be undone, where that comes of a value that its sample leaves out.
+    pub loss: Option<String>,
 }
 
 /// Why a file is not a plan. It may name a part of the file, and never quotes a value.
@@ -99,6 +101,7 @@ impl PlannedCall {
             is_main: false,
             makes: false,
             reads_secret: false,
+            loss: None,
         }
     }
 

@@ -216,6 +216,7 @@ impl Builder<'_> {
             is_main: entry.main && action != Action::Update,
             makes: members.makes,
             reads_secret: entry.reads_secret,
+            loss: entry.loss.clone(),
             ..PlannedCall::new(op.id(), self.region, fields)
         };
         Some((call, carried.into_iter().map(|(_, attribute)| attribute).collect()))

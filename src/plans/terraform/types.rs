@@ -68,6 +68,7 @@ pub struct Entry {
     pub parts: bool,
     pub times: Option<u32>,
     pub reads_secret: bool,
+    pub loss: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

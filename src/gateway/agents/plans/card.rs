@@ -167,7 +167,8 @@ impl<'a> Outline<'a> {
         if !planned.is_main && effect != Effect::Change {
             return None;
         }
-        let own = case.facts.as_ref().and_then(|facts| facts.reversal.clone()).unwrap_or_default();
+        let foreseen = || case.facts.as_ref().and_then(|facts| facts.reversal.clone()).unwrap_or_default();
+        let own = planned.loss.as_ref().map_or_else(foreseen, Reversal::none);
         let least = self.seen.get_mut(planned.step)?.extents.entry(planned.operation.clone()).or_insert(own.extent);
         *least = own.extent.min(*least);
         let remark = (own != Reversal::WHOLE).then(|| self.sensitive.text(&format!("{} {own}", planned.operation)));
