@@ -176,6 +176,8 @@ def test_expect_continue_is_answered(put, direct, bucket):
 
 def test_a_denial_comes_before_the_body(serve, bucket):
     env = serve(forbid("change")).env()
+    # The first call loads S3's model, which on a busy machine takes longer than a client waits to go on.
+    assert raw.Request(env, "s3", "PUT", f"/{bucket}/first").signed().send().status == 403
     request = raw.Request(env, "s3", "PUT", f"/{bucket}/k", (("expect", "100-continue"),), BODY).signed()
     with request.connect() as connection:
         connection.sendall(request.head())
