@@ -120,8 +120,8 @@ impl<'a, R: Reader> LookupRunner<'a, R> {
 
     /// Only reads that fail for a resource that is not there. If it appeared meanwhile, another would show it untagged.
     fn early<'b>(&'b self, named: &'b ResourceName, first: &Read, depth: Depth) -> Vec<Early<'b>> {
-        let fails_if_absent =
-            |read: &&Read| !read.listed && !read.absent.iter().chain(&read.empty).any(|it| first.absent.contains(it));
+        let means_absent = |entry: &String| first.absent.iter().any(|it| error_code::may_overlap(it, entry));
+        let fails_if_absent = |read: &&Read| !read.listed && !read.absent.iter().chain(&read.empty).any(means_absent);
         let reads = depth.further(named.kind).filter(fails_if_absent).map(|read| (read, named.asking(read)));
         let complete = reads.filter(|(read, params)| params.len() == read.with.len());
         Vec::from_iter(complete.map(|(read, params)| {
