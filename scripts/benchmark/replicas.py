@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
@@ -15,10 +16,13 @@ from .tables import Row, ratio
 from .workloads import READS, WRITE, Workload
 
 ROUND_TRIP = 0.005
+# A commit of many writes can take a second.
+LEAST_SECONDS = 5
 
 
 def replicas(rig: Rig) -> Iterator[Row]:
     """Calls with 64 connections to each replica, on PostgreSQL 5 ms away"""
+    rig = replace(rig, seconds=max(rig.seconds, LEAST_SECONDS))
     server = rig.cleanup.enter_context(closing(Postgres(rig.folder())))
     link = rig.cleanup.enter_context(closing(Link(server.port, ROUND_TRIP)))
     store = ("--store", server.new_database().replace(f":{server.port}/", f":{link.port}/"))

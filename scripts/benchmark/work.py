@@ -1,5 +1,6 @@
 """Real clients at real work, with the gateway and without it."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -125,4 +126,6 @@ def _far_away(exchange: Exchange) -> Reply:
     time.sleep(LATENCY)
     # AWS is reached over TLS, which the policy of CDK's bucket insists on.
     exchange.arrival.headers["x-forwarded-proto"] = "https"
-    return exchange.forward()
+    # A request to a proxy has the whole URL, which the emulator would take for a path.
+    target = re.sub(r"^http://[^/]*", "", exchange.arrival.target)
+    return replace(exchange, arrival=replace(exchange.arrival, target=target)).forward()

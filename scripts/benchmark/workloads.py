@@ -119,6 +119,10 @@ WRITE = Workload(
 LARGE_ANSWER = Workload(log_events, "application/x-amz-json-1.1", _log_events())
 TABLE = {"TableArn": "arn:aws:dynamodb:us-east-1:000000000000:table/jobs", "KeySchema": [{"AttributeName": "id"}]}
 MIXED = Workload(_one_of_a_mix, JSON, _json(json.loads(WRITE.answer) | {"Table": TABLE}))
+# A topic with no attributes would count as absent, and the gateway would wait for it to show.
 MIXED_ANSWERS = """
     if ($http_authorization ~ /s3/) { return 200 '<Tagging><TagSet/></Tagging>'; }
-    if ($http_authorization ~ /sns/) { return 200 '<Response><Result/></Response>'; }"""
+    if ($http_authorization ~ /sns/) {
+        return 200 '<Response><GetTopicAttributesResult><Attributes><entry><key>Owner</key><value>0</value></entry>
+            </Attributes></GetTopicAttributesResult></Response>';
+    }"""
