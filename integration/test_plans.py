@@ -68,7 +68,6 @@ def test_a_script_deletes_thirty_named_snapshots_and_can_delete_no_other(gateway
     assert "30 of 30 steps done" in gateway.command("show", card["id"]).stdout
 
 
-@on_each_store
 def test_terraforms_delete_of_an_object_is_shown_as_final_and_takes_its_versions(gateway, direct, bucket):
     s3, place = direct("s3"), {"Bucket": bucket, "Key": "k"}
     s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
@@ -79,6 +78,7 @@ def test_terraforms_delete_of_an_object_is_shown_as_final_and_takes_its_versions
     assert "Versions" not in s3.list_object_versions(Bucket=bucket)
 
 
+@on_each_store
 def test_each_step_is_used_once_by_its_agent_in_its_region(gateway, direct, queue, background):
     plan = held(gateway, sends(queue, "a", "a", "b"))
     expect("CountersignHeld", sender(gateway, queue, "b"))
