@@ -26,9 +26,13 @@ fn the_manuals_examples_load() {
 }
 
 fn run(text: &str) -> Result<TestReport, LoadError> {
+    run_under(&[READ, ASK], text)
+}
+
+fn run_under(written: &[&str], text: &str) -> Result<TestReport, LoadError> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, text).unwrap();
-    run_tests(&rules(&[READ, ASK]), file.path())
+    run_tests(&rules(written), file.path())
 }
 
 #[test]
@@ -63,9 +67,8 @@ fn a_budget_that_holds_the_delete_of_an_unchecked_target_needs_its_name_typed() 
     let budget = r#"@id("h") @hold("") @after("0/1h") permit (principal, action in Action::"destroy", resource);"#;
     let case = "[[case]]\nname = 'a'\ncall = 'ec2:TerminateInstances'\nparams.InstanceIds = ['i-1']\nexpect = 'hold'\n";
     for (lookup, is_typed) in [("unchecked", true), ("found", false)] {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, format!("{case}lookup = '{lookup}'\ndemands = ['typed-name']")).unwrap();
-        let report = run_tests(&rules(&[accepting, budget]), file.path()).unwrap();
+        let text = format!("{case}lookup = '{lookup}'\ndemands = ['typed-name']");
+        let report = run_under(&[accepting, budget], &text).unwrap();
         assert_eq!(report.passed(), is_typed, "{report}");
     }
 }
