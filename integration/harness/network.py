@@ -7,7 +7,9 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from .processes import clean_env, run
@@ -82,11 +84,20 @@ class Link:
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=_pump, args=(far, near), daemon=True).start()
-            while data := near.recv(1 << 20):
+            on_the_way: SimpleQueue[tuple[float, bytes]] = SimpleQueue()
+            threading.Thread(target=self._take, args=(near, on_the_way), daemon=True).start()
+            for due, data in takewhile(lambda piece: piece[1], iter(on_the_way.get, None)):
                 self.is_up.wait(120)
-                time.sleep(self._seconds)
+                time.sleep(max(0, due - time.monotonic()))
                 far.sendall(data)
             far.shutdown(socket.SHUT_RDWR)
+
+    def _take(self, near: socket.socket, on_the_way: SimpleQueue[tuple[float, bytes]]) -> None:
+        """Pieces that are sent together arrive together, as on a real link. An empty one is the end."""
+        with suppress(OSError):
+            while data := near.recv(1 << 20):
+                on_the_way.put((time.monotonic() + self._seconds, data))
+        on_the_way.put((0, b""))
 
 
 def _pump(source: socket.socket, sink: socket.socket) -> None:

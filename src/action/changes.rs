@@ -15,7 +15,7 @@ use crate::clock::later;
 use crate::facts::{Change, Estimate, Particulars, Reversal, Role, STACK};
 use crate::recipes::{Edits, Fate, Subject};
 use crate::rules::Verdict;
-use crate::store::{StoreError, Table, Tx, View, sortable};
+use crate::store::{Expected, StoreError, Table, Tx, View, sortable};
 use crate::vault::{Sealed, Vault};
 use crate::{cost, stacks};
 
@@ -157,6 +157,11 @@ fn lay_on_stack(subjects: &mut [Subject]) {
             _ => {}
         }
     }
+}
+
+pub(super) fn expect_record(expected: &mut Expected, action: &Action) {
+    let flight = action.flight.iter().filter(|flight| flight.keeps == Keeps::Record);
+    flight.for_each(|flight| expected.row(&RECORDS, &row(flight.sent, action.id)));
 }
 
 /// For a call that has succeeded.

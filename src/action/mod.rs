@@ -37,7 +37,7 @@ pub use budget::{history, tighten as with_budgets};
 pub use card::{Card, ShownTarget, leaves};
 pub use case::{Action, Approval, Case, Code, Earlier, Notice, OPERATOR, PLAN, PlanUse, REMARKS, UNDO, as_caller};
 pub use id::{ActionId, Ids};
-pub use ledger::{PlainRead, ending, find, live, recount, refuse, secrets, select};
+pub use ledger::{PlainRead, ending, expect_call, find, live, recount, refuse, secrets, select};
 pub use line::{Event, Line, Note};
 pub use party::{Party, account_title};
 pub use release::{Authority, Released, ReleasedRead, Sending, release_read};

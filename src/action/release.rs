@@ -7,7 +7,7 @@ use super::changes::{self, Draft};
 use super::ledger::{self, ATTEMPT_LIFETIME, ATTEMPTS, PlainRead, REPEAT_NOTICES, UNDOABLE};
 use super::request::{Finished, Request};
 use super::{Action, ActionId, Case, Code, Ids, Note, PlanUse, Settings, budget, grant, plan, preparations};
-use crate::store::{Commit, Store, StoreError, Tx, View, Written};
+use crate::store::{Commit, Expected, Store, StoreError, Tx, View, Written};
 
 /// A request that may be signed, with its conditions and the identity that signs it. The function that signs with real
 /// credentials takes nothing else.
@@ -137,6 +137,12 @@ impl<S> Released<S> {
 }
 
 impl Sending {
+    /// What recording its outcome reads.
+    pub fn expect_outcome(&self, expected: &mut Expected) {
+        expected.row(&ledger::ACTIONS, self.action.as_str());
+        changes::expect_record(expected, self.row.row());
+    }
+
     /// The action as it is stored now, unless it has ended.
     pub fn current(self, view: &View<'_>) -> Result<Option<Action>, StoreError> {
         ledger::reread(view, self.action, *self.row)

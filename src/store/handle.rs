@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::backend::rows::Backend;
+use super::backend::rows::{Backend, Expected};
 use super::error::StoreError;
 use super::log::chain::LogSigner;
 use super::log::reader::Log;
@@ -46,6 +46,13 @@ impl Store {
         work: impl FnOnce(&mut Tx<'_>) -> Result<T, StoreError> + Send + 'static,
     ) -> Commit<T> {
         self.queue.transact(work)
+    }
+
+    /// Says what the next transaction is likely to read, which spares a shared store a round trip for each row.
+    pub fn will_read(&self, add: impl FnOnce(&mut Expected)) {
+        if self.is_shared() {
+            self.queue.will_read(add);
+        }
     }
 
     /// Queues one record for the log.

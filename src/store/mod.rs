@@ -17,7 +17,7 @@ mod tests;
 pub use backend::embedded::Embedded;
 pub use backend::postgres::Postgres;
 pub use backend::postgres::address::PostgresAddress;
-pub use backend::rows::Backend;
+pub use backend::rows::{Backend, Expected};
 pub use error::StoreError;
 pub use folder::files::{Addresses, Folder, FolderError};
 pub use folder::stops::{StopScope, UnrecordedStop};

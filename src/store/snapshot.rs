@@ -131,6 +131,6 @@ impl<'a> Importer<'a> {
 
     fn write(&mut self) -> Result<(), StoreError> {
         self.bytes = 0;
-        self.backend.write(&mut |_| Ok(std::mem::take(&mut self.batch)))
+        self.backend.write(&<_>::default(), &mut |_| Ok(std::mem::take(&mut self.batch)))
     }
 }

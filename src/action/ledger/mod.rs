@@ -11,8 +11,8 @@ mod usage;
 pub use moves::{Detail, advance, end, execute, expire, make_findable, recount, save};
 pub use rows::{
     ACTIONS, ATTEMPT_LIFETIME, ATTEMPTS, OPENINGS, Opening, REPEAT_NOTICE_LIFETIME, REPEAT_NOTICES, RepeatNotice,
-    SECRETS, UNDOABLE, attempt_key, due, earlier, ending, fetch_all, find, live, reread, secrets, select, take_due,
-    unless_bad, with_fingerprint,
+    SECRETS, UNDOABLE, attempt_key, due, earlier, ending, expect_call, fetch_all, find, live, reread, secrets, select,
+    take_due, unless_bad, with_fingerprint,
 };
 pub use unstored::{PlainRead, begin_read, refuse};
 pub use usage::{USAGE, usage};

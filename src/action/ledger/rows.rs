@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::action::{Action, ActionId, Case, Earlier, Notice, State};
 use crate::facts::Facts;
 use crate::rules::Decision;
-use crate::store::{Lapsing, StoreError, Table, Tx, View, Written, sortable};
+use crate::store::{Expected, Lapsing, StoreError, Table, Tx, View, Written, sortable};
 use crate::vault::Sealed;
 
 pub const ACTIONS: Table<Action> = Table::new("actions");
@@ -94,6 +94,13 @@ pub fn secrets(view: &View<'_>, id: ActionId) -> Result<Option<Sealed>, StoreErr
 pub fn with_fingerprint(view: &View<'_>, fingerprint: &str) -> Result<Vec<Action>, StoreError> {
     let keys = view.keys(&FINDABLE, fingerprint, &[fingerprint, "0"].concat(), usize::MAX)?;
     keys.iter().filter_map(|key| find(view, id_in(key)?).transpose()).collect()
+}
+
+/// What is read for each call that is submitted.
+pub fn expect_call(expected: &mut Expected, fingerprint: &str, invocation: Option<&str>) {
+    expected.none(&FINDABLE, fingerprint, &[fingerprint, "0"].concat());
+    expected.row(&REPEAT_NOTICES, fingerprint);
+    invocation.into_iter().for_each(|invocation| expected.row(&ATTEMPTS, &attempt_key(fingerprint, invocation)));
 }
 
 /// The keys in `EXPIRIES` whose time is up.

@@ -222,6 +222,8 @@ impl Authorizer {
         };
         let shared = self.shared.clone();
         let (ticket, commit) = self.shared.gate.pass(proposal.party(), || {
+            let Submission { fingerprint, invocation, .. } = &submission;
+            self.shared.store.will_read(|expected| action::expect_call(expected, fingerprint, invocation.as_deref()));
             self.shared.store.transact(move |tx| {
                 let has_key = keys::find(&tx.view(), &submission.key)?.is_some_and(|key| !key.has_expired(tx.now()));
                 match has_key || submission.case.is_by_operator() {

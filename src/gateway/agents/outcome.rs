@@ -127,6 +127,7 @@ impl Recorder {
         }
 
         let (shared, Release { sending, ticket, .. }) = (self.shared.clone(), release);
+        self.shared.store.will_read(|expected| sending.expect_outcome(expected));
         let recording = self.shared.store.transact(move |tx| {
             draft.map_or(Ok(()), |[agent, id, content]| repeats::keep_draft(tx, agent, &id, content))?;
             asset.map_or(Ok(()), |asset| preparations::keep_upload(tx, &asset.0, asset.1))?;

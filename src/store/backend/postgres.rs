@@ -1,19 +1,20 @@
 //! The backend that replicas share: two tables in PostgreSQL, and an advisory lock that admits one writer at a time.
 
 pub mod address;
+mod locked;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use futures_util::future::try_join;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, NoTls};
 
 use self::address::{PostgresAddress, Way, describe};
-use super::rows::{Backend, Changes, KeyValue, RowBytes, RowKey, Rows, Scan, Space};
+use self::locked::{Locked, UsualRows};
+use super::rows::{Backend, Changes, Expected, KeyValue, RowBytes, Rows, Scan, Space, Work};
 use crate::store::error::StoreError;
 
 /// Its methods block, so inside a runtime they need a multi-threaded one.
@@ -22,6 +23,7 @@ pub struct Postgres {
     /// Tried where the first way fails.
     other_way: Option<Way>,
     idle: Mutex<Vec<Client>>,
+    usual: Mutex<UsualRows>,
 }
 
 /// One connection from the pool. It goes back only if nothing went wrong on it.
@@ -32,20 +34,12 @@ struct Pooled<'a> {
     is_single_use: bool,
 }
 
-/// Reads under the writer's lock, when no row can change, so that none need be fetched twice.
-struct Locked<'a> {
-    pooled: &'a Pooled<'a>,
-    /// Rows of the state, and how many bytes they take.
-    cache: RefCell<(HashMap<RowKey, Option<RowBytes>>, usize)>,
-}
-
 /// Drives the connections, so that they do not depend on the threads that are blocked waiting for them.
 static DRIVER: LazyLock<std::io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("postgres").enable_all().build());
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_IDLE: usize = 8;
-const MAX_CACHE_BYTES: usize = 16 << 20;
 
 /// A replica that freezes while it has the lock is cut off, and a commit is never acknowledged before it is durable.
 const SET_UP: &str = "
@@ -71,7 +65,7 @@ const APPLY: &str = "
 impl Postgres {
     pub fn connect(address: &PostgresAddress) -> Result<Self, StoreError> {
         let (way, other_way) = address.ways()?;
-        let backend = Self { way, other_way, idle: Mutex::default() };
+        let backend = Self { way, other_way, idle: Mutex::default(), usual: Mutex::new(UsualRows::new()) };
         backend.pooled()?.run(&format!("{BEGIN}; {CREATE}; COMMIT"))?;
         Ok(backend)
     }
@@ -80,6 +74,7 @@ impl Postgres {
     pub fn fill_from(&self, source: &dyn Backend) -> Result<u64, StoreError> {
         let (source, mut copied) = (source.snapshot()?, 0);
         self.in_transaction(|pooled| {
+            pooled.run(BEGIN)?;
             for space in Space::BOTH {
                 if !pooled.scan(space, Scan::all(1).keys_only())?.is_empty() {
                     return Err(StoreError::Failed("the database already holds a store".into()));
@@ -90,20 +85,21 @@ impl Postgres {
                     (copied, bytes) = (copied + 1, bytes + key.len() + value.len());
                     batch.of_mut(space).insert(key, Some(value));
                     if bytes >= 1 << 20 {
-                        pooled.apply(&std::mem::take(&mut batch))?;
+                        wait(apply(pooled.client()?, &std::mem::take(&mut batch)))?;
                         bytes = 0;
                     }
                 }
-                pooled.apply(&batch)?;
+                wait(apply(pooled.client()?, &batch))?;
             }
-            Ok(())
+            pooled.run("COMMIT")
         })?;
         Ok(copied)
     }
 
+    /// `work` begins the transaction and commits it.
     fn in_transaction(&self, work: impl FnOnce(&Pooled<'_>) -> Result<(), StoreError>) -> Result<(), StoreError> {
         let mut pooled = self.pooled()?;
-        let written = pooled.run(BEGIN).and_then(|()| work(&pooled)).and_then(|()| pooled.run("COMMIT"));
+        let written = work(&pooled);
         // Closing the connection rolls back.
         written.inspect_err(|_| pooled.client = None)
     }
@@ -127,8 +123,14 @@ impl Postgres {
 }
 
 impl Backend for Postgres {
-    fn write(&self, work: &mut dyn FnMut(&dyn Rows) -> Result<Changes, StoreError>) -> Result<(), StoreError> {
-        self.in_transaction(|pooled| pooled.apply(&work(&Locked { pooled, cache: RefCell::default() })?))
+    /// Two round trips, if `work` reads only what was expected or is usual. The lock is held for one of them.
+    fn write(&self, expected: &Expected, work: &mut Work<'_>) -> Result<(), StoreError> {
+        self.in_transaction(|pooled| {
+            let changes = work(&Locked::begin(pooled, expected, &mut self.usual.lock())?)?;
+            let client = pooled.client()?;
+            // If the changes fail, the server takes the `COMMIT` behind them for a `ROLLBACK`.
+            wait(try_join(apply(client, &changes), client.batch_execute("COMMIT"))).map(drop)
+        })
     }
 
     /// Each read sees the latest commit. Only `write` decides anything from more than one.
@@ -156,38 +158,12 @@ impl Pooled<'_> {
     fn run(&self, statements: &str) -> Result<(), StoreError> {
         wait(self.client()?.batch_execute(statements))
     }
-
-    fn query(&self, statement: &str, values: &[(&(dyn ToSql + Sync), Type)]) -> Result<Vec<KeyValue>, StoreError> {
-        let client = self.client()?;
-        wait(async {
-            let rows = client.query_typed(statement, values).await?;
-            rows.iter()
-                .map(|row| Ok((row.try_get::<_, &[u8]>(0)?.into(), row.try_get::<_, &[u8]>(1)?.into())))
-                .collect()
-        })
-    }
-
-    fn apply(&self, changes: &Changes) -> Result<(), StoreError> {
-        let lists = Space::BOTH.map(|space| {
-            let [mut removed, mut keys, mut values] = <[Vec<&[u8]>; 3]>::default();
-            for (key, value) in changes.of(space) {
-                if value.is_some() { &mut keys } else { &mut removed }.push(key);
-                values.extend(value.as_deref());
-            }
-            [removed, keys, values]
-        });
-        if lists.as_flattened().iter().all(Vec::is_empty) {
-            return Ok(());
-        }
-        let lists = lists.as_flattened().iter().map(|list| (list as &(dyn ToSql + Sync), Type::BYTEA_ARRAY));
-        self.query(APPLY, &lists.collect::<Vec<_>>()).map(drop)
-    }
 }
 
 impl Rows for Pooled<'_> {
     fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
         let statement = format!("SELECT key, value FROM {} WHERE key = $1", table(space));
-        Ok(self.query(&statement, &[(&key, Type::BYTEA)])?.pop().map(|(_, value)| value))
+        Ok(wait(fetch(self.client()?, &statement, &[(&key, Type::BYTEA)]))?.pop().map(|(_, value)| value))
     }
 
     fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
@@ -202,46 +178,7 @@ impl Rows for Pooled<'_> {
             statement =
                 format!("SELECT key, value FROM ({counted}) AS counted WHERE before < {} {order}", scan.bytes.max(1));
         }
-        self.query(&statement, &[(&scan.keys.start, Type::BYTEA), (&scan.keys.end, Type::BYTEA)])
-    }
-}
-
-impl Locked<'_> {
-    fn remember(&self, rows: impl IntoIterator<Item = (RowKey, Option<RowBytes>)>) {
-        let (cache, bytes) = &mut *self.cache.borrow_mut();
-        if *bytes > MAX_CACHE_BYTES {
-            (*cache, *bytes) = Default::default();
-        }
-        for (key, value) in rows {
-            *bytes += key.len() + value.as_deref().map_or(0, <[u8]>::len);
-            cache.insert(key, value);
-        }
-    }
-}
-
-impl Rows for Locked<'_> {
-    fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
-        if space == Space::Log {
-            return self.pooled.get(space, key);
-        }
-        let cached = self.cache.borrow().0.get(key).cloned();
-        cached.map_or_else(|| self.pooled.get(space, key).inspect(|row| self.remember([(key.into(), row.clone())])), Ok)
-    }
-
-    fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
-        self.pooled.scan(space, scan)
-    }
-
-    fn prefetch(&self, keys: &mut dyn Iterator<Item = String>) -> Result<(), StoreError> {
-        let keys: Vec<_> =
-            keys.map(String::into_bytes).filter(|key| !self.cache.borrow().0.contains_key(&**key)).collect();
-        if !keys.is_empty() {
-            let statement = "SELECT key, value FROM countersign_state WHERE key = ANY($1)";
-            let found = self.pooled.query(statement, &[(&keys, Type::BYTEA_ARRAY)])?;
-            let absent = keys.iter().map(|key| (RowKey::from_slice(key), None));
-            self.remember(absent.chain(found.into_iter().map(|(key, value)| (key, Some(value)))));
-        }
-        Ok(())
+        wait(fetch(self.client()?, &statement, &[(&scan.keys.start, Type::BYTEA), (&scan.keys.end, Type::BYTEA)]))
     }
 }
 
@@ -259,6 +196,31 @@ fn table(space: Space) -> &'static str {
         Space::State => "countersign_state",
         Space::Log => "countersign_log",
     }
+}
+
+async fn fetch(
+    client: &Client,
+    statement: &str,
+    values: &[(&(dyn ToSql + Sync), Type)],
+) -> Result<Vec<KeyValue>, tokio_postgres::Error> {
+    let rows = client.query_typed(statement, values).await?;
+    rows.iter().map(|row| Ok((row.try_get::<_, &[u8]>(0)?.into(), row.try_get::<_, &[u8]>(1)?.into()))).collect()
+}
+
+async fn apply(client: &Client, changes: &Changes) -> Result<(), tokio_postgres::Error> {
+    let lists = Space::BOTH.map(|space| {
+        let [mut removed, mut keys, mut values] = <[Vec<&[u8]>; 3]>::default();
+        for (key, value) in changes.of(space) {
+            if value.is_some() { &mut keys } else { &mut removed }.push(key);
+            values.extend(value.as_deref());
+        }
+        [removed, keys, values]
+    });
+    if lists.as_flattened().iter().all(Vec::is_empty) {
+        return Ok(());
+    }
+    let lists = lists.as_flattened().iter().map(|list| (list as &(dyn ToSql + Sync), Type::BYTEA_ARRAY));
+    fetch(client, APPLY, &lists.collect::<Vec<_>>()).await.map(drop)
 }
 
 async fn open(way: &Way) -> Result<Client, tokio_postgres::Error> {

@@ -10,7 +10,7 @@ use crate::store::error::StoreError;
 
 pub trait Backend: Send + Sync {
     /// Runs `work` with no other writer, and returns once its changes are durable. On an error none of them is.
-    fn write(&self, work: &mut dyn FnMut(&dyn Rows) -> Result<Changes, StoreError>) -> Result<(), StoreError>;
+    fn write(&self, expected: &Expected, work: &mut Work<'_>) -> Result<(), StoreError>;
 
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError>;
 
@@ -23,6 +23,16 @@ pub trait Backend: Send + Sync {
     fn is_shared(&self) -> bool {
         false
     }
+}
+
+pub type Work<'a> = dyn FnMut(&dyn Rows) -> Result<Changes, StoreError> + 'a;
+
+/// What a commit is likely to read of the state, so that a distant database can send it all at once. It is only a hint.
+#[derive(Default)]
+pub struct Expected {
+    pub(in crate::store) rows: Vec<String>,
+    /// They are likely to have no rows.
+    pub(in crate::store) ranges: Vec<Range<String>>,
 }
 
 pub trait Rows {
@@ -60,7 +70,7 @@ pub type KeyValue = (RowKey, RowBytes);
 pub type Changes = Spaces<BTreeMap<RowKey, Option<RowBytes>>>;
 
 /// The rows with keys in `keys`, from the first or from the last, up to the one that reaches either limit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Scan<'a> {
     pub keys: Range<&'a [u8]>,
     pub backwards: bool,
@@ -108,6 +118,10 @@ impl<'a> Scan<'a> {
     /// No key starts with the byte 255: rows' keys are text, and there are fewer than 2⁵⁶ commits.
     pub fn all(rows: usize) -> Self {
         Self::of(&[]..&[u8::MAX], rows)
+    }
+
+    pub fn last_key() -> Self {
+        Self::all(1).keys_only().backwards()
     }
 
     pub fn backwards(self) -> Self {

@@ -123,7 +123,7 @@ pub fn start(rows: &dyn Rows) -> Result<Cursor, StoreError> {
 }
 
 pub fn end(rows: &dyn Rows) -> Result<Cursor, StoreError> {
-    let last = rows.scan(Space::Log, Scan::all(1).keys_only().backwards())?.pop();
+    let last = rows.scan(Space::Log, Scan::last_key())?.pop();
     last.map_or(Ok(Cursor(0)), |(key, _)| Cursor::of(&key).map(Cursor::next))
 }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use crate::store::backend::rows::RowBytes;
+use crate::store::backend::rows::{Expected, RowBytes};
 
 /// Rows of one type, in key order.
 pub struct Table<T> {
@@ -26,6 +26,12 @@ pub struct Written<T> {
     pub(super) bytes: RowBytes,
 }
 
+impl<T> Written<T> {
+    pub fn row(&self) -> &T {
+        &self.row
+    }
+}
+
 impl<T> Table<T> {
     pub const fn new(name: &'static str) -> Self {
         Self { name, row: PhantomData }
@@ -43,6 +49,17 @@ impl<T> Table<T> {
         } else {
             [self.name, "/", key].concat()
         }
+    }
+}
+
+impl Expected {
+    pub fn row(&mut self, table: &impl Keyed, key: &str) {
+        self.rows.push(table.full_key(key));
+    }
+
+    /// For a listing, from `start` to just before `end`, that is likely to find nothing.
+    pub fn none<T>(&mut self, table: &Table<T>, start: &str, end: &str) {
+        self.ranges.push(table.key(start)..table.key(end));
     }
 }
 

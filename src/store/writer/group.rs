@@ -10,7 +10,7 @@ use super::upgrade::{HEADS, upgrade};
 use crate::clock::Clock;
 use crate::store::backend::changes::Uncommitted;
 use crate::store::backend::format;
-use crate::store::backend::rows::{Backend, Changes, Rows, Space};
+use crate::store::backend::rows::{Backend, Changes, Expected, Rows, Space};
 use crate::store::error::StoreError;
 use crate::store::log::chain::{HashChain, LogSigner};
 use crate::store::log::{blocks, clock_steps};
@@ -65,9 +65,9 @@ impl Committer {
         })
     }
 
-    pub fn commit(&mut self, jobs: &mut [WriteJob]) -> Result<(), StoreError> {
+    pub fn commit(&mut self, jobs: &mut [WriteJob], expected: &Expected) -> Result<(), StoreError> {
         let (mut logged, mut replaced) = (0, Vec::new());
-        self.backend.clone().write(&mut |rows| {
+        self.backend.clone().write(expected, &mut |rows| {
             let changes;
             (changes, logged) = self.apply(rows, jobs)?;
             replaced = self.bad_rows.keys();

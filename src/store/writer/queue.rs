@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 
 use super::group::Committer;
 use super::job::{Commit, WriteJob};
+use crate::store::backend::rows::Expected;
 use crate::store::error::StoreError;
 use crate::store::state::tx::{Tx, json};
 
@@ -27,6 +28,7 @@ const MAX_IDLE_TURNS: u32 = 3;
 #[derive(Default)]
 struct Backlog {
     jobs: Vec<WriteJob>,
+    expected: Expected,
     shut: Option<StoreError>,
     /// Why the last commit failed, if the next may succeed.
     outage: Option<StoreError>,
@@ -58,6 +60,10 @@ impl WriteQueue {
         // A shut queue has already given the job its error.
         let _ = self.push(job);
         commit
+    }
+
+    pub fn will_read(&self, add: impl FnOnce(&mut Expected)) {
+        add(&mut self.backlog.lock().expected);
     }
 
     /// Sees to it that another commit is tried.
@@ -126,11 +132,12 @@ impl WriteQueue {
     /// Returns why it stopped.
     async fn commit_groups(&self, mut committer: Box<Committer>) -> StoreError {
         loop {
-            let mut jobs = match self.gather().await {
-                Ok(jobs) => jobs,
+            let (mut jobs, expected) = match self.gather().await {
+                Ok(group) => group,
                 Err(error) => return error,
             };
-            let committing = tokio::task::spawn_blocking(move || (committer.commit(&mut jobs), committer, jobs));
+            let committing =
+                tokio::task::spawn_blocking(move || (committer.commit(&mut jobs, &expected), committer, jobs));
             let Ok((committed, returned, jobs)) = committing.await else { return StoreError::Closed };
             committer = returned;
             // Before anyone hears of a failure, so that nothing slips in behind it.
@@ -156,7 +163,7 @@ impl WriteQueue {
     }
 
     /// Waits for work, then lets every task that is ready add its own, since a commit costs as much as several calls.
-    async fn gather(&self) -> Result<Vec<WriteJob>, StoreError> {
+    async fn gather(&self) -> Result<(Vec<WriteJob>, Expected), StoreError> {
         let mut seen = self.wait_for_work().await?;
         let started = Instant::now();
         let mut idle_turns = 0;
@@ -165,7 +172,7 @@ impl WriteQueue {
             let mut backlog = self.backlog.lock();
             idle_turns = if backlog.jobs.len() == seen { idle_turns + 1 } else { 0 };
             if idle_turns == MAX_IDLE_TURNS || started.elapsed() > MAX_GATHER {
-                return Ok(std::mem::take(&mut backlog.jobs));
+                return Ok((std::mem::take(&mut backlog.jobs), std::mem::take(&mut backlog.expected)));
             }
             seen = backlog.jobs.len();
         }

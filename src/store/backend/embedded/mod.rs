@@ -27,7 +27,7 @@ pub use self::folding::Thresholds;
 use self::old_journal::IfDamaged;
 use self::tables::{GROUPS, KeyedTables};
 use super::format;
-use super::rows::{Backend, Changes, Rows, Space};
+use super::rows::{Backend, Changes, Expected, Rows, Space, Work};
 use crate::store::error::StoreError;
 
 pub struct Embedded {
@@ -104,7 +104,7 @@ impl Embedded {
 }
 
 impl Backend for Embedded {
-    fn write(&self, work: &mut dyn FnMut(&dyn Rows) -> Result<Changes, StoreError>) -> Result<(), StoreError> {
+    fn write(&self, _: &Expected, work: &mut Work<'_>) -> Result<(), StoreError> {
         let mut writer = self.folding.lock();
         let folding = writer.as_mut().map_err(|error| error.clone())?;
         let changes = work(&self.committed())?;

@@ -66,7 +66,7 @@ fn edited(model: &Model, edits: &[(bool, Edit)]) -> Model {
 }
 
 fn commit(backend: &Embedded, edits: &[(bool, Edit)], end: Result<(), StoreError>) -> Result<(), StoreError> {
-    backend.write(&mut |rows| {
+    backend.write(&<_>::default(), &mut |rows| {
         let mut rows = Uncommitted::on(rows);
         for (is_log, edit) in edits {
             match edit {
@@ -255,7 +255,9 @@ fn folding_outpaces_any_writes_in_small_slices() {
         for n in 0..160_u32 {
             let key = |row: u32| (u32::from(is_new) * (n * rows + row)).wrapping_mul(0x9e37_79b9).to_be_bytes();
             let state = (0..rows).map(|row| (key(row).as_slice().into(), Some(vec![0; length].into())));
-            backend.write(&mut |_| Ok(Changes { state: state.clone().collect(), ..<_>::default() })).unwrap();
+            backend
+                .write(&<_>::default(), &mut |_| Ok(Changes { state: state.clone().collect(), ..<_>::default() }))
+                .unwrap();
 
             let (mut groups, mut bytes) = (0, 0);
             let count = |_, group: &[u8]| {
@@ -277,7 +279,7 @@ fn folding_outpaces_any_writes_in_small_slices() {
 fn the_format_number_is_in_the_keyed_table_at_once() {
     let backend = Disk::default().backend().unwrap();
     let state = [(format::KEY.into(), Some(format::FORMAT.to_string().as_bytes().into()))];
-    backend.write(&mut |_| Ok(Changes { state: state.clone().into(), ..<_>::default() })).unwrap();
+    backend.write(&<_>::default(), &mut |_| Ok(Changes { state: state.clone().into(), ..<_>::default() })).unwrap();
     assert!(format::is_current(&KeyedTables::read(&backend.file).unwrap()).unwrap());
     assert_eq!(backend.file.read().unwrap().list_tables().unwrap().count(), 3);
 }
