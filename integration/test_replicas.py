@@ -33,6 +33,18 @@ def replicas(serve, database, tmp_path):
     return replicas
 
 
+@pytest.fixture
+def link(postgres):
+    with closing(Link(postgres.port)) as link:
+        yield link
+
+
+@pytest.fixture
+def linked(link, serve, postgres, database):
+    """Starts a gateway that reaches its database through `link`."""
+    return lambda rules: serve(rules, "--store", database.replace(f":{postgres.port}/", f":{link.port}/"))
+
+
 def sender(gateway, queue):
     return partial(client(gateway.env(), "sqs").send_message, QueueUrl=queue, MessageBody="hello")
 
@@ -133,6 +145,15 @@ def test_a_budget_is_shared(replicas, direct, queue, background):
     assert messages(direct, queue) == 5
 
 
+def test_rows_that_come_with_the_lock_are_those_that_its_last_holder_left(replicas, relay, queue, background):
+    gateways = replicas(2, EVERYTHING + '@after("60/1h") ' + forbid("sqs:SendMessage"))
+    senders = [sender(gateway, queue) for gateway in gateways] * 4
+    runs = [background(lambda send=send: [attempt(send).code for _ in range(10)]) for send in senders]
+    codes = [code for run in runs for code in run.result()]
+    assert (codes.count("OK"), codes.count("CountersignDenied"), relay.count("SendMessage")) == (60, 20, 60)
+    assert sum(line.get("state") == "SUCCEEDED" for line in gateways[0].log()) == 60
+
+
 def test_each_writes_its_own_chain_and_they_verify_together(replicas):
     gateways = replicas(3)
     actions = {expect("OK", client(gateway.env(), "sqs").list_queues).action for gateway in gateways}
@@ -214,15 +235,27 @@ def test_a_replica_that_shuts_down_with_a_call_out_is_not_taken_for_dead(replica
     assert [line for line in two.log() if line.get("state") == "UNKNOWN" or line.get("event") == "took-over"] == []
 
 
-def test_the_first_probe_after_the_database_freezes_fails(serve, postgres, database):
-    with closing(Link(postgres.port)) as link:
-        gateway = serve(None, "--store", database.replace(f":{postgres.port}/", f":{link.port}/"))
-        eventually(lambda: gateway.api("GET", "/healthz") == 200)
-        link.is_up.clear()
-        assert (gateway.api("GET", "/healthz"), gateway.api("GET", "/readyz")) == (503, 503)
-        link.is_up.set()
-        eventually(lambda: gateway.api("GET", "/healthz") == 200)
-        gateway.flags[-1] = database
+def test_the_first_probe_after_the_database_freezes_fails(link, linked):
+    gateway = linked(None)
+    eventually(lambda: gateway.api("GET", "/healthz") == 200)
+    link.is_up.clear()
+    assert (gateway.api("GET", "/healthz"), gateway.api("GET", "/readyz")) == (503, 503)
+    link.is_up.set()
+    eventually(lambda: gateway.api("GET", "/healthz") == 200)
+
+
+def test_a_write_fetches_no_row_by_itself(link, linked, relay, queue):
+    gateway, sent = linked(EVERYTHING), bytearray()
+    send = sender(gateway, queue)
+    expect("OK", send)
+    link.on_send = sent.extend
+    for _ in range(50):
+        expect("OK", send)
+    # The pulse and the chores fetch a few each second.
+    assert sent.count(b"countersign_state WHERE key = $1") + sent.count(b"countersign_state WHERE key >= $1") < 50
+    # Its row is too large to come with the lock.
+    expect("OK", send, MessageBody="x " * 50_000)
+    assert sum(line.get("state") == "SUCCEEDED" for line in gateway.log()) == relay.count("SendMessage") == 52
 
 
 def test_a_stop_that_the_database_refuses_is_recorded_when_it_can_be(replicas, postgres, database, relay, queue):

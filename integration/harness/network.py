@@ -5,6 +5,7 @@ import socketserver
 import ssl
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -69,6 +70,7 @@ class Link:
     def __init__(self, port: int, seconds: float = 0) -> None:
         self.is_up = threading.Event()
         self.is_up.set()
+        self.on_send: Callable[[bytes], object] = len
         self._far, self._seconds = port, seconds
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), self._carry)
         self._server.daemon_threads = True
@@ -96,6 +98,7 @@ class Link:
         """Pieces that are sent together arrive together, as on a real link. An empty one is the end."""
         with suppress(OSError):
             while data := near.recv(1 << 20):
+                self.on_send(data)
                 on_the_way.put((time.monotonic() + self._seconds, data))
         on_the_way.put((0, b""))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from statistics import median
@@ -15,16 +15,19 @@ from .rig import Proxy, Rig, as_proxy
 from .tables import Row, ratio
 from .workloads import READS, WRITE, Workload
 
-ROUND_TRIP = 0.005
-# A commit of many writes can take a second.
-LEAST_SECONDS = 5
+ROUND_TRIPS_MS = [1, 5, 25]
 
 
 def replicas(rig: Rig) -> Iterator[Row]:
-    """Calls with 64 connections to each replica, on PostgreSQL 5 ms away"""
-    rig = replace(rig, seconds=max(rig.seconds, LEAST_SECONDS))
+    """Calls with 64 connections to each replica, on PostgreSQL"""
+    for milliseconds in ROUND_TRIPS_MS:
+        with ExitStack() as cleanup:
+            yield from _at_a_distance(replace(rig, cleanup=cleanup), milliseconds)
+
+
+def _at_a_distance(rig: Rig, milliseconds: int) -> Iterator[Row]:
     server = rig.cleanup.enter_context(closing(Postgres(rig.folder())))
-    link = rig.cleanup.enter_context(closing(Link(server.port, ROUND_TRIP)))
+    link = rig.cleanup.enter_context(closing(Link(server.port, milliseconds / 1000)))
     store = ("--store", server.new_database().replace(f":{server.port}/", f":{link.port}/"))
     upstream = rig.stub(WRITE)
     first = rig.gateway(upstream, EVERYTHING, *store)
@@ -35,6 +38,7 @@ def replicas(rig: Rig) -> Iterator[Row]:
             {"one": partial(_rate, rig, both[:1], workload), "two": partial(_rate, rig, both, workload)}
         )
         yield {
+            "round trip ms": str(milliseconds),
             "calls": kind,
             "calls/s with one": f"{median(rates['one']):,.0f}",
             "with two": f"{median(rates['two']):,.0f}",
