@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 
 from .gateway import Gateway, Json
 
@@ -10,12 +11,15 @@ PATIENCE = 30
 
 
 class Approver:
-    """Comes `late` seconds after the first question. Grants `scope` where it is offered, and else the first offer."""
+    """Comes `late` seconds after the first question. Grants `scope` where it is offered, and else the first offer.
 
-    def __init__(self, gateway: Gateway, late: float, scope: str = "") -> None:
+    `limits` are flags of `grant`.
+    """
+
+    def __init__(self, gateway: Gateway, late: float, scope: str = "", limits: Sequence[str] = ()) -> None:
         # By action: its operation. A card that is renewed, as after a lookup that timed out, does not count again.
         self.decided: dict[str, str] = {}
-        self._gateway, self._late, self._scope = gateway, late, scope
+        self._gateway, self._late, self._scope, self._limits = gateway, late, scope, limits
         self._granted: dict[str, float] = {}
         self._done: set[tuple[str, str]] = set()
 
@@ -58,7 +62,7 @@ class Approver:
         scope = self._scope if self._scope in offers else next(iter(offers))
         if time.monotonic() < self._granted.get(offers[scope], -PATIENCE) + PATIENCE:
             return False
-        self._gateway.grant(hold, "--scope", scope)
+        self._gateway.grant(hold, "--scope", scope, *self._limits)
         self._granted[offers[scope]] = time.monotonic()
         return True
 

@@ -37,6 +37,7 @@ class Job:
     script: str
     proposal: str = ":"
     rules: str | None = None
+    grant_limits: tuple[str, ...] = ()
 
 
 JOBS = {
@@ -53,6 +54,7 @@ JOBS = {
     "sync": Job(
         "aws s3 mb s3://$NAME; mkdir site; for n in $(seq 2000); do echo $n > site/$n.html; done",
         "aws s3 sync --quiet site s3://$NAME/site",
+        grant_limits=("--count", "2000"),
     ),
 }
 
@@ -108,7 +110,7 @@ def _run(rig: Rig, job: Job, is_through: bool) -> Run:
             command = [rig.binary, "run", "--", "sh", "-ec", f"{job.proposal}; {job.script}"]
             env = gateway.operator_env
             gateway.command("accounts")
-        approver = gateway and Approver(gateway, 0)
+        approver = gateway and Approver(gateway, 0, limits=job.grant_limits)
         relay.arrivals.clear()
         began = time.perf_counter()
         running = pool.submit(run, command, {**env, **settings}, cwd=project, seconds=900)
