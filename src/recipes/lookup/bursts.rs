@@ -2,7 +2,7 @@
 //!
 //! The listing may be out of date, so such an upload is sent on the condition that its name is still free.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 use crate::clock::Clock;
 
 /// This many uploads to a bucket make a burst, if none comes more than `MAX_PAUSE` after the last.
-const UPLOADS: u32 = 16;
+const UPLOADS: usize = 16;
 const MAX_PAUSE: SignedDuration = SignedDuration::from_secs(2);
 /// Counted from before the first lookup began.
 const MAX_AGE: SignedDuration = SignedDuration::from_secs(1);
@@ -27,14 +27,16 @@ pub struct Bursts {
 }
 
 struct Run {
-    uploads: u32,
+    /// Of its latest uploads.
+    names: VecDeque<String>,
     last: Timestamp,
     burst: Option<(Timestamp, Arc<Burst>)>,
 }
 
 /// What the uploads of one second share.
-#[derive(Default)]
 pub struct Burst {
+    /// The first in order of the names that came just before it.
+    least: String,
     pages: [OnceCell<Option<Page>>; 2],
     /// Names that the gateway has let through, and that the pages may be too old to show.
     taken: Mutex<HashSet<String>>,
@@ -53,16 +55,24 @@ impl Bursts {
     }
 
     /// Counts an upload, and gives the burst that it is part of.
-    pub fn join(&self, principal: &str, whole: &str) -> Option<Arc<Burst>> {
+    pub fn join(&self, principal: &str, whole: &str, name: &str) -> Option<Arc<Burst>> {
         let mut runs = self.runs.lock();
         let now = self.clock.now();
         let is_within = |then, limit| (SignedDuration::ZERO..limit).contains(&now.duration_since(then));
-        let start = || Run { uploads: 0, last: now, burst: None };
+        let start = || Run { names: VecDeque::new(), last: now, burst: None };
         let run = runs.get_or_insert_mut((principal.to_owned(), whole.to_owned()), start);
-        run.uploads = if is_within(run.last, MAX_PAUSE) { run.uploads.saturating_add(1) } else { 1 };
+        if !is_within(run.last, MAX_PAUSE) {
+            run.names.clear();
+        }
+        run.names.push_front(name.to_owned());
+        run.names.truncate(2 * UPLOADS);
         run.last = now;
         run.burst.take_if(|(began, _)| !is_within(*began, MAX_AGE));
-        (run.uploads > UPLOADS).then(|| run.burst.get_or_insert_with(|| (now, Arc::default())).1.clone())
+        let start = || {
+            let least = run.names.iter().min().cloned().unwrap_or_default();
+            (now, Arc::new(Burst { least, pages: Default::default(), taken: Mutex::default() }))
+        };
+        (run.names.len() > UPLOADS).then(|| run.burst.get_or_insert_with(start).1.clone())
     }
 
     /// For when an upload has ended. It may have begun before the present burst, or outside any.
@@ -82,15 +92,15 @@ impl Bursts {
 }
 
 impl Burst {
-    /// `list` gives the page that starts after a name. The first page starts at the folder, since uploads overtake one
-    /// another. The second is for a folder too full for that.
+    /// `list` gives the page that starts after a name. Most tools upload in order, give or take a few that overtake one
+    /// another, so the first page starts at the latest uploads and is short. The second is for a name outside it.
     pub async fn shows_new<F: Future<Output = Option<Page>>>(&self, name: &str, list: impl Fn(String) -> F) -> bool {
         if !self.take(name) {
             return false;
         }
         let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
-        let stem = name.char_indices().next_back().and_then(|(at, _)| name.get(..at)).unwrap_or_default();
-        for (page, after) in self.pages.iter().zip([folder, stem]) {
+        let outside = if *name < *self.least { folder } else { stem(name) };
+        for (page, after) in self.pages.iter().zip([stem(&self.least), outside]) {
             match page.get_or_init(|| list(after.to_owned())).await {
                 Some(page) if page.spans(name) => return page.lacks(name),
                 Some(_) => {}
@@ -115,4 +125,9 @@ impl Page {
     fn spans(&self, name: &str) -> bool {
         *self.after < *name && (self.is_last || self.names.last().is_some_and(|last| *name <= **last))
     }
+}
+
+/// It sorts before `name`, and after most that come before that.
+fn stem(name: &str) -> &str {
+    name.char_indices().next_back().and_then(|(at, _)| name.get(..at)).unwrap_or_default()
 }

@@ -93,7 +93,7 @@ impl Gatherer {
         if let Some(part) = references.iter().find(|reference| search.changes && own_tags::is_wanted(reference)) {
             let may_share = freshness != Freshness::Fresh && leaves_untagged(targeting, call) && can_require_new(call);
             let whole = part.named.within.as_deref().filter(|_| may_share);
-            let burst = whole.and_then(|whole| self.bursts.join(scope.principal, whole));
+            let burst = whole.and_then(|whole| self.bursts.join(scope.principal, whole, &part.named.name));
             // Boxed, like the next, so that other calls do not carry this future around.
             Box::pin(own_tags::add(reader, targeting.calls, &call.params, &references, &mut targets, burst.as_deref()))
                 .await;

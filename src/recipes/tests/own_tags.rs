@@ -42,6 +42,20 @@ async fn new_names_take_no_lookup_of_their_own() {
 }
 
 #[tokio::test]
+async fn a_listing_starts_at_the_latest_uploads_and_vouches_for_no_name_before_them() {
+    let (aws, clock) = (bucket(json!({"IsTruncated": false})), Clock::default());
+    let gatherer = Gatherer::new(clock.clone());
+    for number in 100..200 {
+        clock.advance(SignedDuration::from_millis(20));
+        gatherer.gather(&aws, SCOPE, &put(&format!("site/{number}")), Freshness::Recent).await;
+    }
+    gatherer.gather(&aws, SCOPE, &put("site/0"), Freshness::Recent).await;
+    let asked = aws.asked.lock();
+    let starts = asked.iter().filter(|(op, ..)| op == "ListObjectsV2").map(|(.., params)| &params["StartAfter"]);
+    assert_eq!(Vec::from_iter(starts), [&json!("site/10"), &json!("site/13"), &json!("site")]);
+}
+
+#[tokio::test]
 async fn a_listing_vouches_only_for_names_that_it_would_have_shown() {
     for (listing, key) in [
         (json!({"IsTruncated": false, "Contents": [{"Key": "site/keep"}]}), "site/keep"),
