@@ -67,7 +67,8 @@ def test_a_stack_of_eight_functions_is_decided_within_a_third_of_lambdas_quota(g
     # Three reads of each function for the card, and three at release.
     assert sum(arrival.name.startswith("lambda:") for arrival in relay.arrivals) == 8 * 6
     assert strict.throttled() == 0
-    assert strict.peak("lambda:*") < 15
+    # GetFunction, the third, has a quota of its own.
+    assert strict.peak("lambda:GET */tags/*") + strict.peak("lambda:GET */event-source-mappings*") < 15
 
 
 def test_a_stack_of_200_resources_is_decided_by_a_client_that_keeps_giving_up(serve, strict, relay, direct, name):
@@ -85,7 +86,7 @@ def test_a_stack_of_200_resources_is_decided_by_a_client_that_keeps_giving_up(se
 def test_what_is_throttled_is_asked_again_and_more_slowly(serve, strict, relay, direct, name):
     stack_of(direct, name, functions=8)
     # The account's owner is using the rest.
-    strict.limit("lambda:*", burst=1, per_second=2)
+    strict.limit("lambda:GET */tags/*", burst=1, per_second=2)
     expect("OK", client(serve(CHECKED).env(), "cloudformation").delete_stack, StackName=name)
     assert 0 < strict.throttled() < 16
     assert relay.changes() == ["DeleteStack"]
@@ -134,6 +135,25 @@ def test_identical_lookups_are_shared(serve, strict, relay, queue, background):
     assert relay.count("TagQueue") == 120
     assert relay.count("ListQueueTags") < 90
     assert strict.throttled("sqs:ListQueueTags") == 0
+
+
+def test_a_card_takes_a_lookup_that_is_out_only_if_it_is_newer_than_the_call(serve, relay, direct, name, background):
+    make_role(direct, name)
+    gateway, found, listed = serve(READS + ASK_FIRST), threading.Event(), threading.Event()
+    tag = partial(background, attempt, client(gateway.env(), "iam").tag_role, RoleName=name)
+    relay.on("GetRole", delay(60, found), math.inf)
+    relay.on("ListRolePolicies", delay(60, listed), math.inf)
+    calls = []
+    for count in (1, 2, 3):
+        calls.append(tag(Tags=[{"Key": "n", "Value": str(count)}]))
+        eventually(lambda count=count: relay.count("GetRole") == count)
+    found.set()
+    eventually(lambda: relay.count("ListRolePolicies"))
+    calls.append(tag(Tags=[{"Key": "n", "Value": "late"}]))
+    eventually(lambda: relay.count("GetRole") == 4 and relay.count("ListRolePolicies") > 1)
+    listed.set()
+    assert [call.result().code for call in calls] == ["CountersignHeld"] * 4
+    assert relay.count("ListRolePolicies") == 2
 
 
 @pytest.fixture

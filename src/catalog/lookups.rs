@@ -43,13 +43,17 @@ pub struct Quota {
     pub burst: f64,
     #[serde(default)]
     pub global: bool,
+    #[serde(default)]
+    pub each: bool,
 }
 
 impl Lookups {
     /// With the name of all that shares it.
     pub fn quota(&self, op: Op) -> (&'static str, Quota) {
         let named = |name: &'static str| Some((name, *self.quotas.named.get(name)?));
-        named(op.id()).or_else(|| named(&op.service.name)).unwrap_or((&op.service.name, self.quotas.default))
+        let (name, quota) =
+            named(op.id()).or_else(|| named(&op.service.name)).unwrap_or((&op.service.name, self.quotas.default));
+        (if quota.each { op.id() } else { name }, quota)
     }
 
     pub fn lag(&self, service: &str) -> Duration {
@@ -61,6 +65,14 @@ impl Lookups {
 mod tests {
     use super::*;
     use crate::catalog::{operation, service};
+
+    #[test]
+    fn operations_share_a_quota_only_where_aws_has_them_share_it() {
+        let name = |id| LOOKUPS.quota(operation(id).unwrap()).0;
+        assert_ne!(name("ec2:DescribeVpcs"), name("ec2:DescribeSubnets"));
+        assert_ne!(name("lambda:GetFunction"), name("lambda:ListTags"));
+        assert_eq!(name("lambda:ListAliases"), name("lambda:ListTags"));
+    }
 
     #[test]
     fn each_entry_names_a_service_or_an_operation() {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::error::LookUpError;
 use super::handle::Upstream;
 use super::identity::Identity;
-use super::traffic::{Kept, Lane, LookupKey, Pace, ReadResult};
+use super::traffic::{Kept, Lane, LookupKey, Pace, ReadResult, SharedLookup};
 use crate::catalog::{self, Class, Op};
 use crate::recipes::{ReadError, Reader};
 use crate::shares::{OverShare, Share};
@@ -29,6 +29,8 @@ pub struct UpstreamReader<'a> {
     kept: Option<&'a Kept>,
     lane: Lane,
     deadline: Option<Instant>,
+    /// An answer from any time after this will do. Otherwise none may be older than its question.
+    since: Option<Instant>,
     unfinished: OnceLock<Unfinished>,
     /// How many were given up on, and the first one's error.
     failures: (AtomicUsize, OnceLock<ReadError>),
@@ -60,7 +62,18 @@ impl<'a> UpstreamReader<'a> {
         let upstream = identity.upstream();
         let lane = Lane { owner: share.map_or(0, |share| std::ptr::from_ref(share).addr()), is_background: false };
         let (unfinished, failures) = Default::default();
-        Self { upstream, identity, share, agent: None, kept: None, lane, deadline: None, unfinished, failures }
+        Self {
+            upstream,
+            identity,
+            share,
+            agent: None,
+            kept: None,
+            lane,
+            deadline: None,
+            since: None,
+            unfinished,
+            failures,
+        }
     }
 
     /// What the identity may not read is asked again as the gateway. That is only for facts, which no agent is shown.
@@ -78,6 +91,12 @@ impl<'a> UpstreamReader<'a> {
 
     pub fn until(self, deadline: Instant) -> Self {
         Self { deadline: Some(deadline), ..self }
+    }
+
+    /// It also takes the answers to others' lookups that are still out, if they are as new as those that it keeps. That is
+    /// not for facts which later calls are given.
+    pub fn sharing(self) -> Self {
+        Self { since: self.kept.map(Kept::began), ..self }
     }
 
     pub fn kept(&self) -> Option<&'a Kept> {
@@ -112,8 +131,8 @@ impl<'a> UpstreamReader<'a> {
     }
 
     async fn read_anew(&self, key: LookupKey, op: Op, region: &str, params: &Params) -> Result<ReadResult, Unfinished> {
-        let shared = self.upstream.0.traffic.join(key, self.lane);
-        let answer = shared.get_or_try_init(|| self.ask_whoever_may(key, op, region, params));
+        let shared = self.upstream.0.traffic.join(key, self.lane, self.since);
+        let answer = shared.answer.get_or_try_init(|| self.ask_whoever_may(&shared, op, region, params));
         let late = |_| Unfinished::Late(op.id().to_owned());
         let answer = match self.deadline {
             Some(deadline) => timeout_at(deadline, answer).await.map_err(late)??,
@@ -132,7 +151,7 @@ impl<'a> UpstreamReader<'a> {
     /// An identity that was denied a moment ago is asked last, which halves the lookups of a role that reads nothing.
     async fn ask_whoever_may(
         &self,
-        key: LookupKey,
+        shared: &SharedLookup,
         op: Op,
         region: &str,
         params: &Params,
@@ -142,7 +161,7 @@ impl<'a> UpstreamReader<'a> {
         identities.sort_by_key(|identity| traffic.was_denied(identity.principal(), op));
         let mut answer = Ok(Params::new());
         for identity in &identities {
-            answer = self.ask_patiently(identity, key, op, region, params).await?;
+            answer = self.ask_patiently(identity, shared, op, region, params).await?;
             if !answer.as_ref().is_err_and(ReadError::is_denied) {
                 break;
             }
@@ -169,21 +188,18 @@ impl<'a> UpstreamReader<'a> {
     async fn ask_patiently(
         &self,
         identity: &Identity,
-        key: LookupKey,
+        shared: &SharedLookup,
         op: Op,
         region: &str,
         params: &Params,
     ) -> Result<ReadResult, Unfinished> {
-        let traffic = &self.upstream.0.traffic;
-        let pace = traffic.pace(identity.account(), region, op);
+        let pace = self.upstream.0.traffic.pace(identity.account(), region, op);
         let (mut tries, mut patience) = (0, PATIENCE);
         loop {
             if !self.has_turn(&pace).await {
                 return Ok(Err(ReadError::Unanswered(format!("AWS throttles every {}", op.id()))));
             }
-            if tries == 0 {
-                traffic.note_sent(key, self.lane);
-            }
+            shared.note_sent();
             let sent = Instant::now();
             let asking = self.upstream.look_up(identity, self.share, op, region, params.clone());
             let answer = match timeout(patience, asking).await {

@@ -144,6 +144,7 @@ impl Judge {
             let freshness = if reading.is_resumed { Freshness::Fresh } else { look.freshness };
             let reader = UpstreamReader::new(identity, Some(share)).for_facts(proposal.agent());
             let reader = reader.keeping(reading.kept()).in_background(look.is_background).until(deadline(proposal));
+            let reader = if freshness == Freshness::Fresh { reader.sharing() } else { reader };
             let (judged, lag) = self.judge_once(proposal, reader, freshness).await?;
             reading.has_ended = true;
             if judged.case.decision.awaits_facts {
@@ -164,7 +165,7 @@ impl Judge {
     /// One look at a step of a plan, whose steps share their lookups. What it does not find may be yet to be made.
     pub async fn judge_planned(&self, step: &Proposal, kept: &Kept) -> Result<Arc<Case>, Refusal> {
         let reader = UpstreamReader::new(&step.identity, Some(&step.share)).for_facts(step.agent());
-        let reader = reader.keeping(Some(kept)).until(Instant::now() + MOST_TIME);
+        let reader = reader.keeping(Some(kept)).sharing().until(Instant::now() + MOST_TIME);
         Ok(self.judge_once(step, reader, Freshness::Fresh).await?.0.case)
     }
 

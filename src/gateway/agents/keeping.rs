@@ -55,7 +55,7 @@ pub async fn before(
     let is_watched = |subject: &Subject| {
         !proposal.is_planned && shared.store.view(|view| ownership::is_owned(view, &subject.key)).unwrap_or(false)
     };
-    let reader = reader(proposal, PATIENCE_BEFORE).keeping(kept);
+    let reader = reader(proposal, PATIENCE_BEFORE).keeping(kept).sharing();
     let purpose = (is_weighed, proposal.is_planned);
     let foreseen = Box::pin(recipes::foresee(&reader, (call, facts, account), &subjects, is_watched, purpose)).await;
     facts.reversal = match &facts.inspection {
@@ -78,7 +78,7 @@ pub async fn after(
     received: &Received,
     made: &[Made],
 ) -> Edits {
-    let (mut edits, reader) = (replaced.edits.clone(), reader(proposal, PATIENCE_AFTER).keeping(Some(kept)));
+    let (mut edits, reader) = (replaced.edits.clone(), reader(proposal, PATIENCE_AFTER).keeping(Some(kept)).sharing());
     edits
         .observe(
             &reader,

@@ -93,6 +93,8 @@ pub struct Calls {
     /// The links to follow from `on`.
     pub also: Vec<String>,
     pub also_if: Option<ParamTest>,
+    /// With these parameters AWS refuses the call if `on` is in use, so one that is not found is not waited for.
+    pub new_if: Option<ParamTest>,
     /// AWS itself acts in the account that the ARN names, so a target there is unchecked instead of unreadable.
     pub abroad: bool,
     pub tags: Option<TagEffect>,

@@ -23,7 +23,9 @@ pub fn lag(call: &Call, facts: &Facts, account: &str) -> Option<Duration> {
     if !facts.targets.iter().any(|target| target.role == Role::Subject && target.fact == Fact::Absent) {
         return None;
     }
-    let makes = Targeting::of(call.op).makes();
+    let targeting = Targeting::of(call.op);
+    let new_if = targeting.calls.and_then(|calls| calls.new_if.as_ref());
+    let makes = targeting.makes() || new_if.is_some_and(|test| test.holds(&call.params));
     let is_expected = |Reference { named, relation }: &Reference| {
         named.is_well_spelt() && (*relation == Relation::Inside || *relation == Relation::On && !makes)
     };

@@ -1,17 +1,17 @@
 use super::*;
 use crate::facts::{Comparison, TagChange};
 use crate::recipes::Freshness::{Fresh, Recent};
-use crate::recipes::{conditions, differences, targets};
+use crate::recipes::{conditions, differences, lag, targets};
 
 fn keys(keys: &[&str]) -> TagChange {
     TagChange::Keys(keys.iter().map(|key| key.to_string()).collect())
 }
 
 fn function(status: &str) -> Aws {
-    Aws::with(json!({"GetFunctionConfiguration": {
+    Aws::with(json!({"GetFunction": {"Configuration": {
         "FunctionName": "f", "RevisionId": "7", "LastUpdateStatus": status, "MemorySize": 128, "Timeout": 3,
         "Environment": {"Variables": {"PASSWORD": "hunter2", "MODE": "a"}},
-    }}))
+    }}}))
 }
 
 async fn compare(call: &Call, approved: Value, now: Value) -> Comparison {
@@ -156,4 +156,13 @@ async fn differences_put_removals_first_and_hold_no_secret() {
     let retag =
         call("s3:PutBucketTagging", json!({"Bucket": "b", "Tagging": {"TagSet": [{"Key": "a", "Value": "2"}]}}));
     assert_eq!(listed(bucket, retag).await, json!([["tag z", "1", null], ["tag a", "1", "2"]]));
+}
+
+#[tokio::test]
+async fn a_stack_is_waited_for_unless_its_change_set_is_to_make_it() {
+    let aws = Aws::with(json!({"DescribeStacks": {"Stacks": []}}));
+    for (kind, is_awaited) in [("CREATE", false), ("UPDATE", true), ("IMPORT", true)] {
+        let call = call("cloudformation:CreateChangeSet", json!({"StackName": "s", "ChangeSetType": kind}));
+        assert_eq!(lag(&call, &aws.gather(&call, Recent).await, ACCOUNT).is_some(), is_awaited, "{kind}");
+    }
 }

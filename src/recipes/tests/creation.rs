@@ -106,7 +106,7 @@ async fn a_queue_is_bound_to_its_creation_time_however_aws_lags() {
 
 #[tokio::test]
 async fn deleting_a_version_does_not_end_its_function() {
-    let aws = Aws::with(json!({"GetFunctionConfiguration": {"FunctionName": "f"}}));
+    let aws = Aws::with(json!({"GetFunction": {"Configuration": {"FunctionName": "f"}}}));
     for (params, count) in [(json!({"FunctionName": "f"}), 1), (json!({"FunctionName": "f", "Qualifier": "1"}), 0)] {
         let call = call("lambda:DeleteFunction", params);
         assert_eq!(

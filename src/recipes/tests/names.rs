@@ -102,7 +102,8 @@ async fn a_name_that_cannot_be_traced_is_never_absent_or_local() {
         ("dynamodb:ExecuteStatement", json!({"Statement": "DELETE /* FROM a */ FROM b WHERE pin = 1234"})),
         ("dynamodb:ExecuteStatement", json!({"Statement": "SELECT \" FROM a \" FROM b WHERE pin = 1234"})),
     ] {
-        let facts = Aws::with(json!({})).gather(&call(op, params.clone()), Freshness::Fresh).await;
+        let aws = Aws::with(json!({"GetFunction": {"Configuration": {}}}));
+        let facts = aws.gather(&call(op, params.clone()), Freshness::Fresh).await;
         assert!(matches!(facts.targets[..], [Target { fact: Fact::Failed(_), .. }]), "{params}: {facts:?}");
         assert!(!format!("{facts:?}").contains("1234"));
     }

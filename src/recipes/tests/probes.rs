@@ -100,7 +100,7 @@ async fn a_launch_is_found_by_its_own_token() {
 
 #[tokio::test]
 async fn deleting_one_version_is_not_probed_as_deleting_the_whole() {
-    let function = || json!({"GetFunctionConfiguration": {"FunctionName": "f"}});
+    let function = || json!({"GetFunction": {"Configuration": {"FunctionName": "f"}}});
     let delete = |params| call("lambda:DeleteFunction", params);
     for name in ["f", "arn:aws:lambda:eu-west-1:111111111111:function:f"] {
         assert_eq!(verdicts(&delete(json!({"FunctionName": name})), function(), function()).await, FAILED);

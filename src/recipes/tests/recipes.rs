@@ -212,7 +212,7 @@ fn every_path_of_an_entry_is_in_each_of_its_operations() {
     let links: Vec<_> = reads.filter(|read| !read.links.is_empty()).collect();
     assert_none(entries().flat_map(|(op, calls)| {
         let specs = [&calls.on, &calls.inside, &calls.copies, &calls.from].into_iter().flatten();
-        let guards = calls.unprobed.iter().chain(&calls.also_if).map(|guard| &guard.path);
+        let guards = calls.unprobed.iter().chain(&calls.also_if).chain(&calls.new_if).map(|guard| &guard.path);
         let others = guards
             .chain(calls.sets.iter().map(|field| &field.path))
             .chain(calls.tags.iter().flat_map(|effect| &effect.paths))

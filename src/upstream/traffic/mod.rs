@@ -6,4 +6,4 @@ mod shared;
 
 pub use kept::{Kept, LookupKey, ReadResult};
 pub use pace::{Lane, Pace};
-pub use shared::Traffic;
+pub use shared::{SharedLookup, Traffic};

@@ -140,7 +140,7 @@ mod tests {
 
     use super::*;
 
-    const QUOTA: Quota = Quota { rate: 30.0, burst: 15.0, global: false };
+    const QUOTA: Quota = Quota { rate: 30.0, burst: 15.0, global: false, each: false };
 
     fn seconds_for(tokens: &mut Tokens, now: &mut Instant, lookups: usize) -> f64 {
         let start = *now;
@@ -185,7 +185,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_long_lane_does_not_keep_a_short_one_waiting() {
-        let (pace, order) = (Pace::new(Quota { rate: 200.0, burst: 1.0, global: false }, 1.0), Mutex::new(Vec::new()));
+        let (pace, order) =
+            (Pace::new(Quota { rate: 200.0, burst: 1.0, global: false, each: false }, 1.0), Mutex::new(Vec::new()));
         let ask = async |owner| {
             pace.turn(Lane { owner, is_background: false }).await;
             order.lock().push(owner);
