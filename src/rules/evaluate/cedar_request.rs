@@ -2,10 +2,11 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use cedar_policy::{
-    Context, Entities, Entity, EntityId, EntityTypeName, EntityUid, EvalResult, Request, RestrictedExpression,
+    Context, Entities, Entity, EntityId, EntityTypeName, EntityUid, EvalResult, Expression, Request,
+    RestrictedExpression,
 };
 
 use super::history_keys;
@@ -22,6 +23,8 @@ use crate::stacks;
 
 static TYPES: LazyLock<Option<[EntityTypeName; 3]>> =
     LazyLock::new(|| Some(["Agent".parse().ok()?, "Action".parse().ok()?, "Resource".parse().ok()?]));
+
+static NO_ENTITIES: LazyLock<Entities> = LazyLock::new(Entities::empty);
 
 type IsWanted = fn(Effect) -> bool;
 
@@ -47,8 +50,11 @@ pub struct CedarRequest<'a> {
     class: Class,
     /// `None` while slicing, when only the action is known.
     known: Option<(&'a CallContext<'a>, &'a TargetView<'a>)>,
-    /// Built for the first test that needs it. If Cedar refuses it, every test is an error.
-    built: OnceCell<Option<(Request, Entities)>>,
+    /// Each is built for the first test that needs it. If Cedar refuses one, those tests are errors.
+    request: OnceCell<Option<Request>>,
+    entities: OnceCell<Option<Entities>>,
+    /// By the expression's address. `None` is an error.
+    values: RefCell<BTreeMap<*const Expression, Option<EvalResult>>>,
     answers: Truths,
 }
 
@@ -69,16 +75,24 @@ impl<'a> CallContext<'a> {
             ((*name).to_owned(), RestrictedExpression::new_set(types.map(text)))
         });
         let dollars = if inputs.contains(&Input::Cost) { question.dollars() } else { None };
-        let context = Context::from_pairs(effects.chain([
-            ("account".to_owned(), text(question.account)),
-            ("accountName".to_owned(), text(question.account_name)),
-            ("region".to_owned(), text(&question.call.region)),
-            ("findings".to_owned(), RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))),
-            ("cost".to_owned(), RestrictedExpression::new_long(dollars.unwrap_or(0))),
-            ("prepares".to_owned(), text(question.prepares())),
-            ("reversible".to_owned(), RestrictedExpression::new_bool(question.is_reversible() == Some(true))),
-            ("params".to_owned(), params),
-        ]));
+        let attribute = |input, name: &str, value: &dyn Fn() -> RestrictedExpression| {
+            inputs.contains(&input).then(|| (name.to_owned(), value()))
+        };
+        let attributes = [
+            attribute(Input::Account, "account", &|| text(question.account)),
+            attribute(Input::AccountName, "accountName", &|| text(question.account_name)),
+            attribute(Input::Region, "region", &|| text(&question.call.region)),
+            attribute(Input::Findings, "findings", &|| {
+                RestrictedExpression::new_set(findings.iter().map(|found| text(&found.name)))
+            }),
+            attribute(Input::Cost, "cost", &|| RestrictedExpression::new_long(dollars.unwrap_or(0))),
+            attribute(Input::Prepares, "prepares", &|| text(question.prepares())),
+            attribute(Input::Reversible, "reversible", &|| {
+                RestrictedExpression::new_bool(question.is_reversible() == Some(true))
+            }),
+            Some(("params".to_owned(), params)),
+        ];
+        let context = Context::from_pairs(effects.chain(attributes.into_iter().flatten()));
         let since = inputs.iter().filter_map(|input| {
             let Input::AgentHistory(rule) = input else { return None };
             Some((rule.as_str(), question.history?.millis_since(&history_keys::agent_key(rule, question))?))
@@ -127,7 +141,8 @@ impl<'a> CallContext<'a> {
 
 impl<'a> CedarRequest<'a> {
     pub fn of_action(op: Op, class: Class) -> Self {
-        Self { op, class, known: None, built: OnceCell::new(), answers: RefCell::default() }
+        let (request, entities, values, answers) = Default::default();
+        Self { op, class, known: None, request, entities, values, answers }
     }
 
     pub fn new(call_context: &'a CallContext<'a>, class: Class, view: &'a TargetView<'a>) -> Self {
@@ -165,10 +180,14 @@ impl<'a> CedarRequest<'a> {
     }
 
     fn evaluate(&self, test: &Test) -> Truth {
-        let Some((request, entities)) = self.built.get_or_init(|| self.build()) else { return Truth::Error };
-        let holds = match (cedar_policy::eval_expression(request, entities, &test.expression), &test.choices) {
-            (Ok(EvalResult::Bool(holds)), None) => holds,
-            (Ok(item), Some(choices)) => matches!(item, EvalResult::String(text) if choices.contains(&text)),
+        let mut values = self.values.borrow_mut();
+        let value = values.entry(Arc::as_ptr(&test.expression)).or_insert_with(|| {
+            let entities = if test.has_entities { self.entities()? } else { &NO_ENTITIES };
+            cedar_policy::eval_expression(self.request()?, entities, &test.expression).ok()
+        });
+        let holds = match (&*value, &test.choices) {
+            (Some(EvalResult::Bool(holds)), None) => *holds,
+            (Some(item), Some(choices)) => matches!(item, EvalResult::String(text) if choices.contains(text)),
             _ => return Truth::Error,
         };
         if holds { Truth::Yes } else { Truth::No }
@@ -184,21 +203,36 @@ impl<'a> CedarRequest<'a> {
         }
     }
 
-    pub fn build(&self) -> Option<(Request, Entities)> {
-        let [agents, actions, resources] = TYPES.as_ref()?;
-        let uid = |kind: &EntityTypeName, id: &str| EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id));
-        let agent = uid(agents, self.known.map_or("", |(call_context, _)| call_context.question.agent));
-        let (action, resource) = (uid(actions, self.op.id()), uid(resources, ""));
+    pub fn request(&self) -> Option<&Request> {
+        let build = || {
+            let [agent, action, resource] = self.uids()?;
+            let context = self.known.map_or(Some(Context::empty()), |(call_context, _)| call_context.context.clone());
+            Request::new(agent, action, resource, context?, None).ok()
+        };
+        self.request.get_or_init(build).as_ref()
+    }
 
+    pub fn entities(&self) -> Option<&Entities> {
+        self.entities.get_or_init(|| self.build_entities()).as_ref()
+    }
+
+    /// Of the agent, the action and the resource.
+    fn uids(&self) -> Option<[EntityUid; 3]> {
+        let [agents, actions, resources] = TYPES.as_ref()?;
+        let agent = self.known.map_or("", |(call_context, _)| call_context.question.agent);
+        Some([uid(agents, agent), uid(actions, self.op.id()), uid(resources, "")])
+    }
+
+    fn build_entities(&self) -> Option<Entities> {
+        let ([agent, action, resource], [_, actions, _]) = (self.uids()?, TYPES.as_ref()?);
         let services = self.op.service_names().map(|service| uid(actions, &format!("{service}:*")));
         let classes = [self.class.name()].into_iter().chain(self.class.is_change().then_some("change"));
         let groups: HashSet<_> = services.chain(classes.map(|class| uid(actions, class))).collect();
-        let mut entities = vec![Entity::new_no_attrs(action.clone(), groups)];
-        let mut context = Context::empty();
+        let mut entities = vec![Entity::new_no_attrs(action, groups)];
         if let Some((call_context, view)) = self.known {
             let named = |(name, value): (&str, RestrictedExpression)| (name.to_owned(), value);
             let attributes = [("name", text(call_context.question.agent)), ("since", call_context.since.clone())];
-            entities.push(Entity::new_with_tags(agent.clone(), attributes.map(named), [], []).ok()?);
+            entities.push(Entity::new_with_tags(agent, attributes.map(named), [], []).ok()?);
             let since = durations(view.since.iter().map(|(rule, millis)| (*rule, *millis)));
             let attributes = [
                 ("type", text(view.kind)),
@@ -211,14 +245,14 @@ impl<'a> CedarRequest<'a> {
                 ("production", RestrictedExpression::new_bool(view.production)),
             ];
             let tags = view.tags.iter().map(|(key, value)| named((key, text(value))));
-            entities.push(Entity::new_with_tags(resource.clone(), attributes.map(named), [], tags).ok()?);
-            context = call_context.context.clone()?;
+            entities.push(Entity::new_with_tags(resource, attributes.map(named), [], tags).ok()?);
         }
-        Some((
-            Request::new(agent, action, resource, context, None).ok()?,
-            Entities::from_entities(entities, None).ok()?,
-        ))
+        Entities::from_entities(entities, None).ok()
     }
+}
+
+fn uid(kind: &EntityTypeName, id: &str) -> EntityUid {
+    EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id))
 }
 
 fn text(value: &str) -> RestrictedExpression {

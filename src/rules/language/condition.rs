@@ -1,10 +1,11 @@
 //! A rule's `when` and `unless` clauses, as logic over tests whose answer may not be known.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use cedar_policy::Expression;
-use cedar_policy::pst::{BinaryOp, Clause, Expr, UnaryOp};
+use cedar_policy::pst::{BinaryOp, Clause, Expr, Literal, UnaryOp, Var};
 use serde::Serialize;
 
 use super::error::Fault;
@@ -42,16 +43,21 @@ pub enum Condition {
 #[derive(Debug)]
 pub struct Test {
     pub tree: Expr,
-    /// The whole test, or where there are `choices`, what must be one of them.
-    pub expression: Expression,
-    /// The strings of `["a", "b"].contains(x)`. Cedar would build that set again for each target.
+    /// The whole test, or where there are `choices`, what must be one of them. Tests that have the same one share it.
+    pub expression: Arc<Expression>,
+    /// The strings of `["a", "b"].contains(x)`, or the one of `x == "a"`. Cedar then works out `x` once for many tests.
     pub choices: Option<HashSet<String>>,
+    /// It names a principal, an action or a resource. Those take longer to build than a test does to run.
+    pub has_entities: bool,
     pub inputs: BTreeSet<Input>,
 }
 
-/// The tests compiled so far, by their text. Rules repeat them often.
+/// What has been compiled so far, by its text. Rules repeat it often.
 #[derive(Default)]
-pub struct Tests(HashMap<String, Arc<Test>>);
+pub struct Tests {
+    tests: HashMap<String, Arc<Test>>,
+    expressions: HashMap<String, Arc<Expression>>,
+}
 
 impl Condition {
     pub fn of(clauses: &[Clause], tests: &mut Tests) -> Result<Self, Fault> {
@@ -153,21 +159,36 @@ impl std::ops::Not for Truth {
 impl Tests {
     fn compile(&mut self, tree: &Expr) -> Result<Arc<Test>, Fault> {
         let text = tree.to_string();
-        if let Some(test) = self.0.get(&text) {
+        if let Some(test) = self.tests.get(&text) {
             return Ok(Arc::clone(test));
         }
         let (choices, evaluated) = one_of(tree).map_or((None, tree), |(choices, item)| (Some(choices), item));
-        let expression = evaluated.to_string().parse().map_err(|error| Fault::new("", format!("{error}")))?;
-        let test = Arc::new(Test { tree: tree.clone(), expression, choices, inputs: inputs::of(tree)? });
-        self.0.insert(text, Arc::clone(&test));
+        let expression = match self.expressions.entry(evaluated.to_string()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let expression = new.key().parse().map_err(|error| Fault::new("", format!("{error}")))?;
+                new.insert(Arc::new(expression)).clone()
+            }
+        };
+        let has_entities = inputs::anywhere(tree, is_entity);
+        let test = Arc::new(Test { tree: tree.clone(), expression, choices, has_entities, inputs: inputs::of(tree)? });
+        self.tests.insert(text, Arc::clone(&test));
         Ok(test)
     }
 }
 
 fn one_of(tree: &Expr) -> Option<(HashSet<String>, &Expr)> {
-    let Expr::BinaryOp { op: BinaryOp::Contains, left, right } = tree else { return None };
-    let Expr::Set(items) = left.as_ref() else { return None };
-    Some((items.iter().map(|item| inputs::text(item).map(str::to_owned)).collect::<Option<_>>()?, right))
+    let Expr::BinaryOp { op, left, right } = tree else { return None };
+    let (choices, item) = match (op, left.as_ref()) {
+        (BinaryOp::Contains, Expr::Set(items)) => (items.as_slice(), right),
+        (BinaryOp::Eq, _) => (std::slice::from_ref(right), left),
+        _ => return None,
+    };
+    Some((choices.iter().map(|choice| inputs::text(choice).map(str::to_owned)).collect::<Option<_>>()?, item))
+}
+
+fn is_entity(tree: &Expr) -> bool {
+    matches!(tree, Expr::Var(Var::Principal | Var::Action | Var::Resource) | Expr::Literal(Literal::EntityUID(_)))
 }
 
 /// True of a test that adding items to one of the call's lists can only help to pass.

@@ -25,8 +25,13 @@ const TESTS: [&str; 9] = [
     "2 * (3 - 1) == 4",
 ];
 
-/// Those that are answered from a table of strings. Only the first would pass validation.
-const CHOICES: [&str; 3] = [
+/// Those that are answered from a table of strings. Not all would pass validation.
+const CHOICES: [&str; 8] = [
+    r#"resource.getTag("a") == "xy""#,
+    r#"resource.getTag("a") == "x*y""#,
+    r#"context.region == "eu-west-1""#,
+    r#"context.cost == "0""#,
+    r#"resource.hasTag("a") == "true""#,
     r#"["i-1", "i-3"].contains(resource.name)"#,
     r#"["xy", "z"].contains(resource.getTag("a"))"#,
     r#"["0"].contains(context.cost)"#,
@@ -55,13 +60,12 @@ proptest! {
         let asked = terminate([tagged(&[]), tagged(&[("a", "x*y")]), tagged(&[("a", "xy"), ("b", "")])]);
         let question = asked.question();
         let slice = rules.slice("", &asked.call, asked.classes);
-        let call_context = CallContext::new(&slice.wanted, &slice.inputs, &question, &[], Completeness::Clear);
+        let call_context = CallContext::new(&slice.wanted, &rule.inputs, &question, &[], Completeness::Clear);
         let blind = CedarRequest::new(&call_context, Class::Destroy, &TargetView::unknown(Gap::Failed)).truth(rule);
         for target in &question.facts.unwrap().targets {
             let view = TargetView::of(target, &rule.inputs, &question);
             let ours = CedarRequest::new(&call_context, Class::Destroy, &view);
-            let (request, entities) = ours.build().unwrap();
-            let response = Authorizer::new().is_authorized(&request, &policies, &entities);
+            let response = Authorizer::new().is_authorized(ours.request().unwrap(), &policies, ours.entities().unwrap());
             let cedar = match (response.diagnostics().errors().count(), response.diagnostics().reason().count()) {
                 (0, 0) => Truth::No,
                 (0, _) => Truth::Yes,
