@@ -60,7 +60,9 @@ pub(super) fn screen(
             continue;
         }
         let text = body.get(span.clone()).and_then(|raw| syntax.read(raw)).ok_or_else(malformed)?;
-        has_names = has_names || could_be_name(&text, patterns);
+        // A JSON member's value names another only as `Name` does, so a short log line is no reason for a walk.
+        let is_mere_value = syntax == Syntax::Json && name.is_some_and(|name| !patterns.names.naming.matches(name));
+        has_names = has_names || !is_mere_value && could_be_name(&text, patterns);
         if name.is_some_and(|name| patterns.names.kept.matches(name)) || markers.is_shown(&text) {
             continue;
         }
