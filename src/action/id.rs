@@ -51,8 +51,8 @@ impl FromStr for ActionId {
     type Err = NotAnId;
 
     fn from_str(text: &str) -> Result<Self, NotAnId> {
-        let digits: [u8; 16] = text.to_ascii_lowercase().as_bytes().try_into().map_err(|_| NotAnId)?;
-        if digits.iter().all(|digit| DIGITS.contains(digit)) { Ok(Self(digits)) } else { Err(NotAnId) }
+        let digits = <[u8; 16]>::try_from(text.as_bytes()).map_err(|_| NotAnId)?.map(|it| it.to_ascii_lowercase());
+        if digits.iter().all(|digit| DIGITS.binary_search(digit).is_ok()) { Ok(Self(digits)) } else { Err(NotAnId) }
     }
 }
 

@@ -67,10 +67,16 @@ impl Log {
                         let lines: Vec<&[u8]> = page.lines_since(since).flat_map(|line| [line, b"\n"]).collect();
                         Ok(io::stdout().write_all(&lines.concat())?)
                     }
-                    Format::Ocsf => page.lines_since(since).try_for_each(|line| match translator.event(line)? {
-                        Some(event) => Ok(writeln!(io::stdout(), "{event}")?),
-                        None => Ok(()),
-                    }),
+                    Format::Ocsf => {
+                        let mut events = Vec::new();
+                        for line in page.lines_since(since) {
+                            if let Some(event) = translator.event(line)? {
+                                serde_json::to_writer(&mut events, &event)?;
+                                events.push(b'\n');
+                            }
+                        }
+                        Ok(io::stdout().write_all(&events)?)
+                    }
                 };
                 source()?.each_page(since, print).await?;
             }

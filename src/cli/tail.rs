@@ -20,6 +20,7 @@ use crate::action::{ActionId, Case, Line, State};
 use crate::clock::{Clock, later};
 use crate::console::api::PageQuery;
 use crate::console::caption::{caller, details, remark};
+use crate::console::records;
 use crate::store::{Cursor, Page};
 use crate::text::visible;
 
@@ -149,6 +150,12 @@ impl Tail {
     }
 
     fn mark(&self, text: &[u8], left: usize, chosen: &mut HashSet<ActionId>) -> Result<Mark> {
+        // Most lines are these, and each is its action's first.
+        let wants_reads = self.status.is_empty() || self.status.contains(&State::Executing);
+        if !wants_reads && Line::is_plain_read(text) && !records::action_of(text).is_some_and(|id| chosen.contains(&id))
+        {
+            return Ok(Mark::Skip);
+        }
         let line: Heading = serde_json::from_slice(text)?;
         let is_wanted = left > 0 && self.since.is_none_or(|since| line.time >= since) && self.wants(&line);
         let Some(id) = line.action.filter(|_| !self.json) else {

@@ -9,7 +9,7 @@ pub mod chat;
 mod guard;
 pub mod markdown;
 mod open;
-mod records;
+pub mod records;
 pub mod report;
 mod router;
 mod rows;

@@ -1,7 +1,9 @@
 //! Going through many log lines quickly. Most are plain reads or seals, which are told apart without parsing.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
-use memchr::memmem;
+use memchr::memmem::Finder;
 use serde::Deserialize;
 
 use crate::action::{ActionId, Line, State};
@@ -57,8 +59,8 @@ pub fn is_seal(line: &[u8]) -> bool {
 
 /// A line's time, and all that follows it. What comes before is the chain's.
 pub fn split(line: &[u8]) -> (&[u8], &[u8]) {
-    const FIELD: &[u8] = br#""time":""#;
-    let rest = memmem::find(line, FIELD).and_then(|at| line.get(at + FIELD.len()..)).unwrap_or_default();
+    static FIELD: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#""time":""#));
+    let rest = FIELD.find(line).and_then(|at| line.get(at + FIELD.needle().len()..)).unwrap_or_default();
     let (time, rest) = rest.split_at(memchr::memchr(b'"', rest).unwrap_or(0));
     (time, rest.get(2..).unwrap_or_default())
 }

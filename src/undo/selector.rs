@@ -43,6 +43,14 @@ pub fn sensitive(recorded: &[Recorded]) -> impl Iterator<Item = &String> {
 }
 
 impl Recorded {
+    /// Many are held at once, and their lists have room for four items where most have one.
+    pub fn new(mut record: ChangeRecord, mut edits: Edits, is_selected: bool) -> Self {
+        record.subjects.shrink_to_fit();
+        edits.settings.shrink_to_fit();
+        edits.resources.shrink_to_fit();
+        Self { record, edits, recoveries: Vec::new(), is_selected }
+    }
+
     /// Whether what the call did to it was to settings that are as they were, such as after an undo.
     pub fn is_void_for(&self, subject: &Subject) -> bool {
         let mut own = self.edits.settings.iter().filter(|edit| edit.subject.key == subject.key).peekable();
@@ -92,7 +100,7 @@ impl Selector {
                 let may_obstruct = record.has_succeeded && record.subjects.iter().any(|it| made.contains(&it.key));
                 let edits = if is_selected || may_obstruct { record.edits(vault) } else { Edits::default() };
                 let recoveries = record.backups.iter().filter_map(|it| Some((it.name.clone(), it.recovery(vault)?)));
-                all.push(Recorded { recoveries: recoveries.collect(), record, edits, is_selected });
+                all.push(Recorded { recoveries: recoveries.collect(), ..Recorded::new(record, edits, is_selected) });
             }
         }
         Ok(all)

@@ -1,12 +1,12 @@
 //! The log as it is stored: one compressed block of lines for each commit, under its number.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Range;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use zstd::stream::read::Decoder;
-use zstd::zstd_safe::DCtx;
+use zstd::zstd_safe::{DCtx, get_error_name, get_frame_content_size};
 
 use super::chain::Seal;
 use crate::store::backend::rows::{RowBytes, Rows, Scan, Space};
@@ -86,18 +86,18 @@ impl Stamp {
 
 impl Unpacker {
     pub fn lines(&mut self, block: &[u8], into: &mut Vec<u8>) -> Result<(), StoreError> {
-        self.decoder(block)?.read_to_end(into).map(drop).map_err(damaged)
+        let length = get_frame_content_size(block).ok().flatten().and_then(|length| usize::try_from(length).ok());
+        into.try_reserve(length.ok_or_else(|| damaged("it does not say how long it is"))?).map_err(damaged)?;
+        let mut end = io::Cursor::new(into);
+        end.set_position(end.get_ref().len() as u64);
+        self.0.decompress(&mut end, block).map(drop).map_err(|code| damaged(get_error_name(code)))
     }
 
     pub fn stamp(&mut self, block: &[u8]) -> Result<Stamp, StoreError> {
         let mut start = Vec::new();
-        self.decoder(block)?.take(STAMP_BYTES).read_to_end(&mut start).map_err(damaged)?;
-        Stamp::of(&start)
-    }
-
-    fn decoder(&mut self, block: &[u8]) -> Result<impl Read, StoreError> {
         self.0.reset(zstd::zstd_safe::ResetDirective::SessionOnly).map_err(damaged)?;
-        Ok(Decoder::with_context(block, &mut self.0))
+        Decoder::with_context(block, &mut self.0).take(STAMP_BYTES).read_to_end(&mut start).map_err(damaged)?;
+        Stamp::of(&start)
     }
 }
 

@@ -67,7 +67,7 @@ impl Selection {
         }
         if !is_only_work {
             self.later.extend(record.subjects.iter().filter(|it| it.is_acted_on()).map(|it| (it.key.clone(), None)));
-            self.recorded.push(Recorded { record, edits, recoveries: Vec::new(), is_selected: true });
+            self.recorded.push(Recorded::new(record, edits, true));
         }
     }
 
