@@ -69,6 +69,8 @@ pub(super) fn screen(
         let field = String::from_utf8_lossy(name.unwrap_or_default());
         match patterns.replace(&text, |secret| markers.hide(&[], &[&field], b"", secret)) {
             Some(screened) => edits.push((span, syntax.write(screened).ok_or_else(malformed)?)),
+            // The same text may come next as a key.
+            None if is_mere_value && !has_names => {}
             None => last_clean = body.get(span),
         }
     }

@@ -90,7 +90,9 @@ impl Patterns {
 
     /// Whether `text` is short enough for a name, and has a word that makes it that of a secret.
     pub fn is_name(&self, text: &[u8]) -> bool {
-        text.len() <= MAX_NAME && self.hints(text).name.is_some()
+        // The hint of so short a word includes the quote before it.
+        let is_short_name = || text.len() <= "pin".len() && self.names.tell(text) != Telling::No;
+        text.len() <= MAX_NAME && self.hints(text).name.is_some() || is_short_name()
     }
 }
 

@@ -30,6 +30,7 @@ const NAMED: &[&str] = &[
     "env:\n- name : DB_PASSWORD\n  value : @\n",
     r#"{"db_pw": "@"}"#,
     r#"{"PIN": "@"}"#,
+    r#"{"pin": "@", "pinned": "other1value"}"#,
     r#"{"vault_client_token": "@", "clientToken": "other1value"}"#,
     "a:\n  password:\n    @\n  token: &shared @\n  secret: !!str @\n  api_key:\nother1value\n",
     r#"<add key="DbPassword" value="@"/><add key='Stage' value='other1value' />"#,
@@ -120,6 +121,19 @@ fn tags_are_screened_in_every_protocol() -> Result<(), Box<dyn std::error::Error
         assert!(is_marker(&seen["Tags"][0]["Value"]) && seen["Tags"][1]["Value"] == SECRET, "{seen}");
     }
     Ok(())
+}
+
+#[test]
+fn what_comes_before_a_name_in_an_answer_does_not_change_what_it_hides() {
+    for name in ["password", "DB_PASSWORD", "token", "pin", "pw", "Pin", "PW", "card-pin"] {
+        let before = [json!({}), json!({"kind": name}), json!({"kind": [name, name]}), json!({"a": name, "b": name})];
+        let named = [json!({name: SECRET}), json!({"Name": name, "Value": SECRET}), json!({name: {"S": SECRET}})];
+        for (before, named) in before.iter().flat_map(|before| named.iter().map(move |named| (before, named))) {
+            let body = format!(r#"{{"Item": {{"a": {before}, "b": {named}}}}}"#);
+            let seen = screened(&call("dynamodb:GetItem", json!({})), Protocol::Json, body.clone());
+            assert!(!String::from_utf8_lossy(seen.body()).contains(SECRET), "{body}");
+        }
+    }
 }
 
 #[test]
