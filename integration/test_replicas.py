@@ -258,6 +258,22 @@ def test_a_write_fetches_no_row_by_itself(link, linked, relay, queue):
     assert sum(line.get("state") == "SUCCEEDED" for line in gateway.log()) == relay.count("SendMessage") == 52
 
 
+def test_an_approval_that_the_database_is_too_slow_for_does_not_land_later(replicas, postgres, database, relay, queue):
+    (gateway,) = replicas(1)
+    expect("CountersignHeld", sender(gateway, queue))
+    hold = gateway.hold()
+    postgres.run(
+        database,
+        """CREATE FUNCTION slow() RETURNS trigger AS 'BEGIN PERFORM pg_sleep(11); RETURN NEW; END' LANGUAGE plpgsql;
+        CREATE TRIGGER slow BEFORE INSERT ON countersign_log FOR EACH ROW EXECUTE FUNCTION slow()""",
+    )
+    assert gateway.command("approve", hold["id"], "--digest", hold["digest"], check=False).returncode != 0
+    postgres.run(database, "DROP TRIGGER slow ON countersign_log")
+    eventually(lambda: gateway.api("GET", "/healthz") == 200)
+    expect("CountersignHeld", sender(gateway, queue))
+    assert relay.changes() == []
+
+
 def test_a_stop_that_the_database_refuses_is_recorded_when_it_can_be(replicas, postgres, database, relay, queue):
     one, two = replicas(2, EVERYTHING)
     senders = [sender(one, queue), sender(two, queue)]

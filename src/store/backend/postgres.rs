@@ -46,7 +46,11 @@ const SET_UP: &str = "
     SET idle_in_transaction_session_timeout = '5s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 /// Each later statement must see what the last writer committed, whatever the server's default isolation is.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('countersign'))";
+/// The server gives up before [`TIME_LIMIT`], or changes that were reported as failed would land with their `COMMIT`.
+const BEGIN: &str = "
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL statement_timeout = '8s';
+    SELECT pg_advisory_xact_lock(hashtext('countersign'))";
 /// It takes no lock, so it may wait longer for a slow reader.
 const BEGIN_SNAPSHOT: &str =
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '5min'";

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use crate::store::error::StoreError;
 
 pub trait Backend: Send + Sync {
-    /// Runs `work` with no other writer, and returns once its changes are durable. On an error none of them is.
+    /// Runs `work` with no other writer, and returns once its changes are durable. On an error none of them is,
+    /// or else all are and the database's word of that was lost.
     fn write(&self, expected: &Expected, work: &mut Work<'_>) -> Result<(), StoreError>;
 
     fn snapshot(&self) -> Result<Box<dyn Rows + '_>, StoreError>;
