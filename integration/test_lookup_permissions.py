@@ -51,6 +51,7 @@ def test_a_service_gets_its_own_reads_and_the_tagging_apis(tmp_path):
     lookups = allowed(iam(tmp_path, "--lookups", "sqs"))
     assert lookups == {"sqs:GetQueueAttributes", "sqs:GetQueueUrl", "sqs:ListQueueTags", "tag:GetResources"}
     assert allowed(iam(tmp_path, "--lookups", "sqs", "--listings")) - lookups == {"sqs:ListQueues"}
+    assert allowed(iam(tmp_path, "--lookups", "lambda")) > {"lambda:GetFunction", "lambda:GetFunctionConfiguration"}
 
 
 def test_the_default_role_gets_the_lookups_that_power_user_access_lacks(tmp_path):
