@@ -1,6 +1,6 @@
 //! `countersign log`.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -68,14 +68,14 @@ impl Log {
                         Ok(io::stdout().write_all(&lines.concat())?)
                     }
                     Format::Ocsf => {
-                        let mut events = Vec::new();
+                        let mut out = BufWriter::new(io::stdout().lock());
                         for line in page.lines_since(since) {
                             if let Some(event) = translator.event(line)? {
-                                serde_json::to_writer(&mut events, &event)?;
-                                events.push(b'\n');
+                                serde_json::to_writer(&mut out, &event).map_err(io::Error::from)?;
+                                writeln!(out)?;
                             }
                         }
-                        Ok(io::stdout().write_all(&events)?)
+                        Ok(out.flush()?)
                     }
                 };
                 source()?.each_page(since, print).await?;
