@@ -2,18 +2,15 @@
 
 pub mod address;
 mod locked;
-
-use std::sync::LazyLock;
-use std::time::Duration;
+mod statements;
 
 use futures_util::future::try_join;
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Runtime};
-use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, NoTls};
 
-use self::address::{PostgresAddress, Way, describe};
-use self::locked::{Locked, UsualRows};
+use self::address::{PostgresAddress, Way};
+use self::locked::{BEGIN, Locked, UsualRows};
+use self::statements::{apply, wait};
 use super::rows::{Backend, Changes, Expected, KeyValue, RowBytes, Rows, Scan, Space, Work};
 use crate::store::error::StoreError;
 
@@ -34,37 +31,18 @@ struct Pooled<'a> {
     is_single_use: bool,
 }
 
-/// Drives the connections, so that they do not depend on the threads that are blocked waiting for them.
-static DRIVER: LazyLock<std::io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("postgres").enable_all().build());
-
-const TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_IDLE: usize = 8;
 
 /// A replica that freezes while it has the lock is cut off, and a commit is never acknowledged before it is durable.
 const SET_UP: &str = "
     SET idle_in_transaction_session_timeout = '5s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-/// Each later statement must see what the last writer committed, whatever the server's default isolation is.
-/// The server gives up before [`TIME_LIMIT`], or changes that were reported as failed would land with their `COMMIT`.
-const BEGIN: &str = "
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL statement_timeout = '8s';
-    SELECT pg_advisory_xact_lock(hashtext('countersign'))";
 /// It takes no lock, so it may wait longer for a slow reader.
 const BEGIN_SNAPSHOT: &str =
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '5min'";
 const CREATE: &str = "
     CREATE TABLE IF NOT EXISTS countersign_state (key bytea PRIMARY KEY, value bytea NOT NULL);
     CREATE TABLE IF NOT EXISTS countersign_log (key bytea PRIMARY KEY, value bytea NOT NULL)";
-/// No key is both removed and written, so the order of the parts does not matter.
-const APPLY: &str = "
-    WITH removed_state AS (DELETE FROM countersign_state WHERE key = ANY($1)),
-    written_state AS (
-        INSERT INTO countersign_state SELECT * FROM unnest($2, $3) ON CONFLICT (key) DO UPDATE SET value = excluded.value
-    ),
-    removed_log AS (DELETE FROM countersign_log WHERE key = ANY($4))
-    INSERT INTO countersign_log SELECT * FROM unnest($5, $6) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
 
 impl Postgres {
     pub fn connect(address: &PostgresAddress) -> Result<Self, StoreError> {
@@ -130,8 +108,8 @@ impl Backend for Postgres {
     /// Two round trips, if `work` reads only what was expected or is usual. The lock is held for one of them.
     fn write(&self, expected: &Expected, work: &mut Work<'_>) -> Result<(), StoreError> {
         self.in_transaction(|pooled| {
-            let changes = work(&Locked::begin(pooled, expected, &mut self.usual.lock())?)?;
             let client = pooled.client()?;
+            let changes = work(&Locked::begin(client, expected, &mut self.usual.lock())?)?;
             // If the changes fail, the server takes the `COMMIT` behind them for a `ROLLBACK`.
             wait(try_join(apply(client, &changes), client.batch_execute("COMMIT"))).map(drop)
         })
@@ -166,23 +144,11 @@ impl Pooled<'_> {
 
 impl Rows for Pooled<'_> {
     fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
-        let statement = format!("SELECT key, value FROM {} WHERE key = $1", table(space));
-        Ok(wait(fetch(self.client()?, &statement, &[(&key, Type::BYTEA)]))?.pop().map(|(_, value)| value))
+        self.client()?.get(space, key)
     }
 
     fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
-        let (table, order) = (table(space), if scan.backwards { "ORDER BY key DESC" } else { "ORDER BY key" });
-        let (value, limit) = (if scan.keys_only { "''::bytea" } else { "value" }, scan.rows.min(i32::MAX as usize));
-        let mut statement =
-            format!("SELECT key, {value} FROM {table} WHERE key >= $1 AND key < $2 {order} LIMIT {limit}");
-        if scan.bytes < usize::MAX && !scan.keys_only {
-            // The server knows a value's length without reading it.
-            let before = format!("sum(octet_length(value)) OVER ({order}) - octet_length(value)");
-            let counted = format!("SELECT key, value, {before} AS before FROM ({statement}) AS page");
-            statement =
-                format!("SELECT key, value FROM ({counted}) AS counted WHERE before < {} {order}", scan.bytes.max(1));
-        }
-        wait(fetch(self.client()?, &statement, &[(&scan.keys.start, Type::BYTEA), (&scan.keys.end, Type::BYTEA)]))
+        self.client()?.scan(space, scan)
     }
 }
 
@@ -195,49 +161,9 @@ impl Drop for Pooled<'_> {
     }
 }
 
-fn table(space: Space) -> &'static str {
-    match space {
-        Space::State => "countersign_state",
-        Space::Log => "countersign_log",
-    }
-}
-
-async fn fetch(
-    client: &Client,
-    statement: &str,
-    values: &[(&(dyn ToSql + Sync), Type)],
-) -> Result<Vec<KeyValue>, tokio_postgres::Error> {
-    let rows = client.query_typed(statement, values).await?;
-    rows.iter().map(|row| Ok((row.try_get::<_, &[u8]>(0)?.into(), row.try_get::<_, &[u8]>(1)?.into()))).collect()
-}
-
-async fn apply(client: &Client, changes: &Changes) -> Result<(), tokio_postgres::Error> {
-    let lists = Space::BOTH.map(|space| {
-        let [mut removed, mut keys, mut values] = <[Vec<&[u8]>; 3]>::default();
-        for (key, value) in changes.of(space) {
-            if value.is_some() { &mut keys } else { &mut removed }.push(key);
-            values.extend(value.as_deref());
-        }
-        [removed, keys, values]
-    });
-    if lists.as_flattened().iter().all(Vec::is_empty) {
-        return Ok(());
-    }
-    let lists = lists.as_flattened().iter().map(|list| (list as &(dyn ToSql + Sync), Type::BYTEA_ARRAY));
-    fetch(client, APPLY, &lists.collect::<Vec<_>>()).await.map(drop)
-}
-
 async fn open(way: &Way) -> Result<Client, tokio_postgres::Error> {
     match way.tls.clone() {
         Some(tls) => way.config.connect(tls).await.map(|(client, io)| (client, tokio::spawn(io)).0),
         None => way.config.connect(NoTls).await.map(|(client, io)| (client, tokio::spawn(io)).0),
-    }
-}
-
-fn wait<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, StoreError> {
-    let driver = DRIVER.as_ref().map_err(|error| StoreError::Failed(error.to_string()))?;
-    match tokio::task::block_in_place(|| driver.block_on(async { tokio::time::timeout(TIME_LIMIT, work).await })) {
-        Ok(done) => done.map_err(|error| StoreError::Unreachable(describe(&error))),
-        Err(_) => Err(StoreError::Unreachable("it did not answer in time".into())),
     }
 }

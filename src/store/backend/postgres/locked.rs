@@ -10,12 +10,12 @@ use lru::LruCache;
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
-use super::{BEGIN, Pooled, fetch, wait};
+use super::statements::{fetch, wait};
 use crate::store::backend::rows::{Expected, KeyValue, RowBytes, RowKey, Rows, Scan, Space};
 use crate::store::error::StoreError;
 
 pub struct Locked<'a> {
-    pooled: &'a Pooled<'a>,
+    client: &'a Client,
     usual: RefCell<&'a mut UsualRows>,
     /// Rows of the state, and how many bytes they take.
     cache: RefCell<(HashMap<RowKey, Option<RowBytes>>, usize)>,
@@ -32,6 +32,12 @@ const MAX_USUAL_ROWS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(255);
 const MAX_USUAL_BYTES: usize = 4 << 10;
 const USUAL_FOR: Duration = Duration::from_secs(10);
 
+/// Each later statement must see what the last writer committed, whatever the server's default isolation is.
+/// The server gives up before the gateway does, or changes that were reported as failed would land with their `COMMIT`.
+pub const BEGIN: &str = "
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL statement_timeout = '8s';
+    SELECT pg_advisory_xact_lock(hashtext('countersign'))";
 /// A large row comes without its value, since many such would fill the memory before the first was read.
 const SMALL_ROWS: &str =
     "SELECT key, CASE WHEN octet_length(value) <= 65536 THEN value END FROM countersign_state WHERE key = ANY($1)";
@@ -43,12 +49,7 @@ const LAST_BLOCK: &str = "SELECT key, ''::bytea FROM countersign_log ORDER BY ke
 impl<'a> Locked<'a> {
     /// Begins the transaction. The server runs a connection's statements in the order in which they were first polled,
     /// so each of these reads sees what the lock's last holder committed.
-    pub(super) fn begin(
-        pooled: &'a Pooled<'a>,
-        expected: &Expected,
-        usual: &'a mut UsualRows,
-    ) -> Result<Self, StoreError> {
-        let client = pooled.client()?;
+    pub fn begin(client: &'a Client, expected: &Expected, usual: &'a mut UsualRows) -> Result<Self, StoreError> {
         let keys = Vec::from_iter(expected.rows.iter().map(String::as_bytes).chain(usual.keys()));
         let ((), rows, empty, last_block) = wait(try_join4(
             client.batch_execute(BEGIN),
@@ -56,7 +57,7 @@ impl<'a> Locked<'a> {
             empty_ranges(client, expected),
             fetch(client, LAST_BLOCK, &[]),
         ))?;
-        Ok(Self { pooled, usual: RefCell::new(usual), cache: RefCell::new((rows, 0)), empty, last_block })
+        Ok(Self { client, usual: RefCell::new(usual), cache: RefCell::new((rows, 0)), empty, last_block })
     }
 
     fn remember(&self, rows: impl IntoIterator<Item = (RowKey, Option<RowBytes>)>) {
@@ -74,13 +75,13 @@ impl<'a> Locked<'a> {
 impl Rows for Locked<'_> {
     fn get(&self, space: Space, key: &[u8]) -> Result<Option<RowBytes>, StoreError> {
         if space == Space::Log {
-            return self.pooled.get(space, key);
+            return self.client.get(space, key);
         }
         if let Some(row) = self.cache.borrow().0.get(key) {
             self.usual.borrow_mut().renew(key);
             return Ok(row.clone());
         }
-        let row = self.pooled.get(space, key)?;
+        let row = self.client.get(space, key)?;
         if row.as_ref().is_none_or(|row| row.len() <= MAX_USUAL_BYTES) {
             self.usual.borrow_mut().0.put(key.into(), Instant::now());
         }
@@ -92,7 +93,7 @@ impl Rows for Locked<'_> {
         match space {
             Space::Log if scan == Scan::last_key() => Ok(self.last_block.clone()),
             Space::State if self.empty.contains(&(scan.keys.start.into(), scan.keys.end.into())) => Ok(Vec::new()),
-            _ => self.pooled.scan(space, scan),
+            _ => self.client.scan(space, scan),
         }
     }
 
@@ -101,7 +102,7 @@ impl Rows for Locked<'_> {
             keys.map(String::into_bytes).filter(|key| !self.cache.borrow().0.contains_key(&**key)).collect();
         if !keys.is_empty() {
             let statement = "SELECT key, value FROM countersign_state WHERE key = ANY($1)";
-            let found = wait(fetch(self.pooled.client()?, statement, &[(&keys, Type::BYTEA_ARRAY)]))?;
+            let found = wait(fetch(self.client, statement, &[(&keys, Type::BYTEA_ARRAY)]))?;
             let absent = keys.iter().map(|key| (RowKey::from_slice(key), None));
             self.remember(absent.chain(found.into_iter().map(|(key, value)| (key, Some(value)))));
         }
