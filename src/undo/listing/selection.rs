@@ -33,6 +33,8 @@ pub struct Selection {
 const FEW_PARTS: usize = 10;
 const BRIEF_ROWS: usize = 20;
 const BRIEF_ACTIONS: usize = 1000;
+/// Each takes about 5 KB while it is listed.
+const MAX_CALLS: usize = if cfg!(test) { 3 } else { 200_000 };
 
 impl Selection {
     /// `lifetime` is how long changes are kept. It holds only the selected ones in memory.
@@ -45,13 +47,26 @@ impl Selection {
         tallies.retain(|tally| selector.picks_tally(tally));
         let (recorded, later, unknown) = (Vec::new(), HashMap::new(), unknown(view, &asked)?);
         let mut selection = Self { since, recorded, later, tallies, unknown, notes };
+        let (mut room, mut rest) = (MAX_CALLS, None);
         for record in changes::records(view, selector.start()) {
             match record? {
                 record if !record.has_succeeded => {}
-                record if selector.picks(&record.origin) => selection.add(record, vault),
-                record => selection.note_later(record, vault),
+                record if !selector.picks(&record.origin) => selection.note_later(record, vault),
+                record if room > 0 => {
+                    room -= 1;
+                    selection.add(record, vault);
+                }
+                record => {
+                    rest.get_or_insert(record.origin.sent);
+                    selection.note_later(record, vault);
+                }
             }
         }
+        selection.notes.extend(rest.map(|rest| {
+            format!(
+                "Only the first {MAX_CALLS} changes are listed. For the rest, run `countersign changes --since {rest}`."
+            )
+        }));
         Ok(selection)
     }
 
@@ -253,4 +268,42 @@ fn horizon(lifetime: SignedDuration) -> String {
         "Records go back {span} at most. Changes made with --keep-changes 0s, or by a version of Countersign that kept \
          none, are not listed."
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::action::Ids;
+    use crate::clock::Clock;
+    use crate::store::testing::Disk;
+    use crate::store::{Table, sortable};
+
+    #[tokio::test]
+    async fn a_list_that_is_too_long_says_where_the_next_begins() {
+        let (clock, ids, vault) = (Clock::default(), Ids::new().unwrap(), Vault::new(&[1; 32]));
+        let store = Disk::default().store(&clock).unwrap();
+        for name in ["a", "b", "c", "d", "e"] {
+            clock.advance(SignedDuration::from_secs(1));
+            let (sent, action) = (clock.now(), ids.next(clock.now()));
+            let record = json!({
+                "action": action, "sent": sent, "agent": "a", "key": "k", "account": "1", "principal": "p", "region": "r",
+                "operation": "sqs:DeleteQueue", "allowed": { "rules": [] }, "has_succeeded": true, "fingerprint": "",
+                "subjects": [{ "key": name, "type": "sqs:queue", "name": name, "fate": "deleted" }],
+            });
+            let (table, key) = (Table::<Value>::new("changes"), format!("{}/{action}", sortable(sent)));
+            store.transact(move |tx| tx.put(&table, &key, &record)).await.unwrap();
+        }
+        let read = |since| {
+            let (selector, lifetime) =
+                (Selector { since: Some(since), ..Selector::default() }, SignedDuration::from_hours(1));
+            let Selection { recorded, notes, .. } =
+                store.view(|view| Selection::read(view, &vault, selector, lifetime)).unwrap();
+            (String::from_iter(recorded.iter().map(|it| it.record.subjects[0].name.as_str())), notes)
+        };
+        let (first, notes) = read(later(clock.now(), SignedDuration::from_mins(-1)));
+        let since = notes[0].split_once("--since ").unwrap().1.trim_end_matches("`.");
+        assert_eq!((&*first, read(since.parse().unwrap())), ("abc", ("de".into(), Vec::new())));
+    }
 }
