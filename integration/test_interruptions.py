@@ -62,9 +62,13 @@ def test_an_agent_can_be_stopped_before_it_has_a_key(gateway):
 def test_identical_calls_that_wait_together_each_take_effect_under_a_grant(serve, relay, direct, queue, background):
     gateway = serve(wait=None)
     send = partial(client(gateway.env(), "sqs").send_message, QueueUrl=queue, MessageBody="x")
-    calls = [background(attempt, send) for _ in range(3)]
-    hold = gateway.hold()
-    eventually(lambda: relay.count("ListQueueTags") >= 3)
+    calls = []
+    # One after another, since calls that come together share their lookups.
+    for _ in range(3):
+        before = relay.count("ListQueueTags")
+        calls.append(background(attempt, send))
+        eventually(lambda before=before: relay.count("ListQueueTags") > before)
+        hold = gateway.hold()
     gateway.command("grant", hold["id"], "--digest", hold["digest"], "--count", "10")
     assert [call.result(30).code for call in calls] == ["OK"] * 3
     assert messages(direct, queue) == 3

@@ -67,8 +67,8 @@ def test_a_stack_of_eight_functions_is_decided_within_a_third_of_lambdas_quota(g
     # Three reads of each function for the card, and three at release.
     assert sum(arrival.name.startswith("lambda:") for arrival in relay.arrivals) == 8 * 6
     assert strict.throttled() == 0
-    # GetFunction, the third, has a quota of its own.
-    assert strict.peak("lambda:GET */tags/*") + strict.peak("lambda:GET */event-source-mappings*") < 15
+    # All but GetFunction, whose path has `functions` there, and which has a quota of its own.
+    assert strict.peak("lambda:GET /????-??-??/[!f]*") < 15
 
 
 def test_a_stack_of_200_resources_is_decided_by_a_client_that_keeps_giving_up(serve, strict, relay, direct, name):
