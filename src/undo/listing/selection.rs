@@ -33,7 +33,7 @@ pub struct Selection {
 const FEW_PARTS: usize = 10;
 const BRIEF_ROWS: usize = 20;
 const BRIEF_ACTIONS: usize = 1000;
-/// Each takes about 5 KB while it is listed.
+/// Each takes about 4 KB while it is listed.
 const MAX_CALLS: usize = if cfg!(test) { 3 } else { 200_000 };
 
 impl Selection {
