@@ -1,4 +1,4 @@
-//! The table of folders in `docs/contributing/architecture.md` is the rule: each uses only the rows below its own. Inside a folder,
+//! The table of folders in `docs/contributing.md` is the rule: each uses only the rows below its own. Inside a folder,
 //! at any depth, no files or subfolders use each other in a circle.
 #![cfg(test)]
 
@@ -66,7 +66,7 @@ fn every_way_of_naming_a_folder_is_seen() {
 
 /// Each folder's row, counted from the top.
 fn rows() -> BTreeMap<String, usize> {
-    let page = fs::read_to_string("docs/contributing/architecture.md").unwrap();
+    let page = fs::read_to_string("docs/contributing.md").unwrap();
     let section = page.split("\n## ").find(|section| section.starts_with("Folders\n")).unwrap();
     let cells = section.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
     cells.enumerate().flat_map(|(row, (cell, _))| cell.split("`, `").map(move |name| (name.to_owned(), row))).collect()

@@ -2,7 +2,7 @@
 //! `<!-- end -->` in them comes from clap's definitions, and from the comments on the config file's structs.
 #![cfg(test)]
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::{env, fs, iter, process};
 
 use clap::{Arg, ArgAction, Command, CommandFactory};
@@ -27,7 +27,9 @@ fn the_pages_are_up_to_date() {
     let cli = cli();
     let tables = TABLES.map(|(name, file, of)| (name, settings_table(keys(file, of))));
     let settings = [("serve", settings_table(serve_flags(&cli)))].into_iter().chain(tables).collect();
-    let commands = vec![("global", flags_table(own_arguments(&cli, None))), ("commands", commands(&cli))];
+    let common = common_items(&cli);
+    let sections = Vec::from_iter(all_commands(&cli).into_iter().map(|command| section(command, &common)));
+    let commands = vec![("common", common.join("\n")), ("commands", sections.join("\n\n"))];
     for (path, parts) in [(COMMANDS, commands), (SETTINGS, settings)] {
         let page = fs::read_to_string(path).unwrap();
         let fresh = parts.iter().fold(page.clone(), |page, (name, part)| {
@@ -66,45 +68,54 @@ fn cli() -> Command {
     cli
 }
 
-fn commands(cli: &Command) -> String {
-    let links = subcommands(cli).map(|command| format!("[`{0}`](#{0})", command.get_name()));
-    let sections = subcommands(cli).map(|command| section(command, cli, "##"));
-    iter::once(Vec::from_iter(links).join(" · ")).chain(sections).collect::<Vec<_>>().join("\n\n")
+/// Every command and subcommand, each before its own subcommands.
+fn all_commands(of: &Command) -> Vec<&Command> {
+    subcommands(of).flat_map(|command| iter::once(command).chain(all_commands(command))).collect()
 }
 
-fn section(command: &Command, parent: &Command, level: &str) -> String {
+/// The other flags of `serve` are settings, and a flag that subcommands inherit stands under their parent.
+fn listed_arguments(command: &Command) -> Vec<&Arg> {
+    let is_setting = |it: &Arg| command.get_name() == "serve" && it.get_id() != "config";
+    let is_listed = |it: &&Arg| !is_setting(it) && (!it.is_global_set() || command.has_subcommands());
+    own_arguments(command).into_iter().filter(is_listed).collect()
+}
+
+/// The items of the flags that are the same in several commands. Where those differ under one name, the first is taken.
+fn common_items(cli: &Command) -> Vec<String> {
+    let flags = all_commands(cli).into_iter().flat_map(listed_arguments).filter(|it| !it.is_positional());
+    let items = Vec::from_iter(flags.map(|flag| (flag.get_long().unwrap(), item(flag))));
+    let common = items.iter().rev().filter(|it| items.iter().filter(|other| other == it).count() > 1);
+    BTreeMap::from_iter(common.cloned()).into_values().collect()
+}
+
+fn section(command: &Command, common: &[String]) -> String {
     let name = command.get_bin_name().unwrap().trim_start_matches("countersign ");
     let about = command.get_about().unwrap_or_else(|| panic!("`{name}` has no help")).to_string();
-    let mut arguments = own_arguments(command, Some(parent));
-    // The rest are settings.
-    arguments.retain(|argument| name != "serve" || argument.get_id() == "config");
-    let operands = String::from_iter(command.get_positionals().map(|argument| format!(" {argument}")));
-    let usage = if operands.is_empty() { operands } else { format!("`countersign {name}{operands}`") };
-    let own = [format!("{level} {name}"), usage, sentence(&about), flags_table(arguments)];
-    let all = own.into_iter().chain(subcommands(command).map(|inner| section(inner, command, "###")));
-    Vec::from_iter(all.filter(|part| !part.is_empty())).join("\n\n")
+    let arguments = listed_arguments(command);
+    let (shared, own): (Vec<&Arg>, Vec<&Arg>) = arguments.iter().partition(|it| common.contains(&item(it)));
+    let shared = Vec::from_iter(shared.iter().map(|flag| format!("`--{}`", flag.get_long().unwrap()))).join(", ");
+    let takes = if shared.is_empty() { shared } else { format!(" Takes {shared}.") };
+    let heading = format!("{} {name}", if name.contains(' ') { "###" } else { "##" });
+    let items = Vec::from_iter(own.into_iter().map(item)).join("\n");
+    format!("{heading}\n\n{}{takes}\n\n{items}", sentence(&about)).trim_end().into()
 }
 
 fn subcommands(command: &Command) -> impl Iterator<Item = &Command> {
     command.get_subcommands().filter(|command| !command.is_hide_set())
 }
 
-fn own_arguments<'a>(command: &'a Command, parent: Option<&Command>) -> Vec<&'a Arg> {
-    let is_inherited = |it: &Arg| it.is_global_set() && parent.is_some_and(|p| p.get_arguments().any(|its| its == it));
-    let is_shown =
-        |it: &&Arg| !(it.is_hide_set() || is_inherited(it) || ["help", "version"].contains(&it.get_id().as_str()));
-    command.get_arguments().filter(is_shown).collect()
+/// Without those that every command takes.
+fn own_arguments(command: &Command) -> Vec<&Arg> {
+    let is_own = |it: &&Arg| !(it.is_hide_set() || ["help", "version", "state"].contains(&it.get_id().as_str()));
+    command.get_arguments().filter(is_own).collect()
 }
 
-fn flags_table(arguments: Vec<&Arg>) -> String {
-    let row = |argument: &Arg| {
-        let short = argument.get_short().map(|letter| format!("-{letter}, ")).unwrap_or_default();
-        let (meaning, default) = help(argument);
-        let default = default.map(|default| format!(" Default: {default}.")).unwrap_or_default();
-        let required = if argument.is_required_set() && !argument.is_positional() { " Required." } else { "" };
-        [format!("`{short}{argument}`"), format!("{meaning}{default}{required}")]
-    };
-    table(["Argument", "Meaning"], arguments.into_iter().map(row))
+fn item(argument: &Arg) -> String {
+    let short = argument.get_short().map(|letter| format!("-{letter}, ")).unwrap_or_default();
+    let (meaning, default) = help(argument);
+    let default = default.map(|default| format!(" Default: {default}.")).unwrap_or_default();
+    let required = if argument.is_required_set() && !argument.is_positional() { " Required." } else { "" };
+    format!("- `{short}{argument}`: {meaning}{default}{required}")
 }
 
 /// The meaning, with the choices if it has any, and the default.
@@ -135,7 +146,7 @@ fn split_default(text: &str, of: &str) -> (String, Option<String>) {
 }
 
 fn serve_flags(cli: &Command) -> Vec<Setting> {
-    let flags = own_arguments(cli.find_subcommand("serve").unwrap(), Some(cli));
+    let flags = own_arguments(cli.find_subcommand("serve").unwrap());
     let setting = |flag: &Arg| {
         let value = flag.get_value_names().and_then(<[_]>::first).map(ToString::to_string).unwrap_or_default();
         let (form, unset) = match flag.get_action() {

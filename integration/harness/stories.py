@@ -9,7 +9,7 @@ from .processes import ROOT
 
 
 def _moves() -> set[tuple[str, str]]:
-    diagram = (ROOT / "docs" / "contributing" / "architecture.md").read_text().split("## States")[1].split("```")[1]
+    diagram = (ROOT / "docs" / "contributing.md").read_text().split("## States")[1].split("```")[1]
     rows = [[re.findall(r"[A-Z_]{5,}", step) for step in row.split("→")] for row in diagram.splitlines()]
     return {(one, other) for row in rows for ones, others in pairwise(row) for one in ones for other in others}
 

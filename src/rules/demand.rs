@@ -92,6 +92,6 @@ impl TryFrom<String> for Demand {
 
     fn try_from(name: String) -> Result<Self, String> {
         let known = Self::all(2..=u8::MAX).find(|demand| String::from(*demand) == name);
-        known.ok_or_else(|| format!("unknown demand {name:?}; docs/reference/comparing.md lists them"))
+        known.ok_or_else(|| format!("unknown demand {name:?}; docs/reference/rule-tools.md#compare lists them"))
     }
 }

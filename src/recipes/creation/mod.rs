@@ -1,4 +1,4 @@
-//! Which resources a call made or ended, and how to know them again. `docs/reference/ownership.md` gives the reasoning.
+//! Which resources a call made or ended, and how to know them again. `docs/reference/approvals.md#the-grant-own` gives the reasoning.
 //!
 //! Start at `made.rs`.
 

@@ -1,4 +1,4 @@
-//! What holds of rules for every call, proved by an SMT solver. `docs/reference/comparing.md` says what is proved.
+//! What holds of rules for every call, proved by an SMT solver. `docs/reference/rule-tools.md#compare` says what is proved.
 //!
 //! [`groups`] sorts all operations by the rules that apply to them. [`model`] states `evaluate` as a formula over any
 //! call of one group, and the [`solver`] looks for values that make it true. [`witness`] turns those into a real call.

@@ -1,4 +1,4 @@
-//! `rules suggest`: permits drafted from what people approved again and again. `docs/reference/suggestions.md` has the policy.
+//! `rules suggest`: permits drafted from what people approved again and again. `docs/reference/rule-tools.md#suggest` has the policy.
 //!
 //! `past` is the input. `learn` finds each `habit` in it, by way of `names` and `params`, unless `rejections` bar it. A
 //! `draft` is a permit and a budget for some habits, `evidence` replays the past under the drafts, and `suggestions`

@@ -1,4 +1,4 @@
-//! What is different now, by resource. `docs/reference/changes.md` explains it.
+//! What is different now, by resource. `docs/reference/undo.md` explains it.
 //!
 //! `selection.rs` reads the store, `resource.rs` tells of one resource, and `format.rs` is the result.
 
