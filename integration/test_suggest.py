@@ -17,6 +17,7 @@ from harness.resources import messages, objects, queues
 from harness.sdk import client, expect
 
 DEFAULT = (ROOT / "rules" / "default.cedar").read_text()
+# The figures in docs/accuracy.md are the sums for 11-15, which the code was not tuned to.
 FIRST, LAST = map(int, os.environ.get("SUGGEST_SEEDS", "1-1").split("-"))
 
 
@@ -63,6 +64,10 @@ def send(queue, body, is_routine=True):
 def test_ten_rules_from_the_first_half_save_most_of_the_second_and_release_nothing_rejected(
     gateway, person, relay, direct, name, kind, seed
 ):
+    """Drafts from 60 seeded jobs, and counts the questions in 60 more. The goal is to save 80% of the routine ones.
+
+    Some of `DataTeam`'s seeds miss that, mostly for work that the first half had fewer than three times.
+    """
     team = kind(direct, name, seed)
     assert all(person.see_to(call) for call in team.calls(60))
     rules = adopt(gateway).count("@id(")

@@ -26,6 +26,8 @@ permit (principal, action in Action::"destroy", resource)
 when { resource.production };
 
 // An estimate that failed or is partial is over any limit. No grant releases this.
+// The cap also applies to the sum of all that one grant releases. Calls that a rule permits have no sum, so limit
+// their number with `@after`.
 @id("fifty-dollars-a-month") @hold("This may cost more than $50 a month")
 permit (principal, action in Action::"change", resource)
 when { context.cost > 50 };

@@ -3,6 +3,8 @@
     .tools/python/bin/python scripts/check_recipes.py PATH_TO_A_CLONE_OF_LOCALSTACK
 
 Exits with 1 if a recording contradicts a recipe. That none shows a path proves nothing: most members are optional.
+The figures in docs/accuracy.md are for localstack/localstack at 8b9a79f05. Its answers bear on only 48 reviewed and 93
+derived types.
 """
 
 import argparse

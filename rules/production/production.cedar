@@ -16,6 +16,7 @@ when { context.findings.containsAny(["public-access", "admin-access", "unreadabl
 @id("twenty-deletes-an-hour") @after("20/1h")
 forbid (principal, action in Action::"destroy", resource);
 
+// A success means only that AWS accepted the call, so the snapshot may still be in progress.
 @id("snapshot") @remember("succeeded")
 permit (principal, action in [Action::"rds:CreateDBSnapshot", Action::"rds:CreateDBClusterSnapshot"], resource);
 

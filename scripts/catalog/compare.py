@@ -1,4 +1,11 @@
-"""Compares the catalog's classes with a list of IAM actions by risk. docs/accuracy.md says where to get the list."""
+"""Compares the catalog's classes with a list of IAM actions by risk.
+
+    .tools/python/bin/python scripts/catalog/compare.py PATH_TO_ACTIONS_YAML
+
+The list is `actions.yaml` of https://github.com/primeharbor/sensitive_iam_actions (CC0). Each operation is compared
+once for each risk that it is listed under. The classes were corrected against this list, so agreement with it does not
+measure errors beyond it.
+"""
 
 import json
 import re

@@ -1,4 +1,22 @@
-"""Writes catalog/generated from the pinned sources, the conventions and the overlays."""
+"""Writes catalog/generated from the pinned sources, the conventions and the overlays.
+
+    scripts/setup python
+    scripts/catalog/fetch
+    .tools/python/bin/python scripts/catalog/generate.py
+    cargo test --lib
+
+The output is deterministic, and is committed. It includes the derived recipes, the effects and Terraform's calls.
+
+To add a service or a newer operation:
+
+1. Add the wheel of the botocore that is pinned now to the top of earlier.txt. Raise the versions and hashes in
+   sources.txt, whose lines are pip's, and regenerate.
+2. Update the counts of services, operations and endpoint cases in the tests that fail.
+3. `unreviewed` in catalog/generated/index.json lists new outputs that look like credentials. A test fails until each
+   is under `[answer]` in its overlay. Until then it is screened, and a read that returns it is a `read-secret`.
+4. Check the new operations' classes. Look for reads that return data, secrets or signed URLs, and for changes that
+   run code.
+"""
 
 import hashlib
 import json

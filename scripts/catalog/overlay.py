@@ -1,4 +1,50 @@
-"""Reads catalog/conventions.toml, exposure.toml and overlays. docs/contributing/catalog.md describes them."""
+"""Reads catalog/conventions.toml, exposure.toml and the overlays, which correct one service each.
+
+Every key of catalog/overlays/SERVICE.toml is optional. An unknown key, operation, shape, member or path is an error.
+
+    iam_prefix = "cloudwatch"              # where IAM's name for the service is not its signing name
+    every_change = "permissions"           # a class for every change but tagging
+    other_protocols = ["json-as-cbor"]     # spoken by some SDK, and in no model
+    harmless_to_repeat = ["PutDashboard"]  # may be sent again after an unknown outcome
+
+    [classes]                              # replaces what the conventions give; exposure.toml then adds to either
+    read-data = ["ReceiveMessage"]
+    write = ["ReceiveMessage"]
+
+    [[adds]]                               # a class that a parameter adds
+    operations = ["GetParameter"]
+    class = "read-secret"
+    path = "WithDecryption"
+    unless = '^false$'                     # also `matches` and `percent_encoded`; with no test, any value adds it
+
+    [request]
+    secret = ["PutParameterRequest.Value"] # kept out of the log and the store
+    clear = []                             # looks secret by its name, and is not
+    idempotency_tokens = []                # made up by clients on each run, so left out of the digest
+    not_tokens = []                        # the model calls it such a token, and it names the target
+
+    [answer]
+    secret = ["ApiKey.value"]                          # always screened
+    settings = ["EnvironmentResponse.Variables"]       # screened unless the name is ordinary
+    outputs = ["Output.OutputValue"]                   # screened if the name suggests a secret
+    clear = ["DkimAttributes.Tokens"]                  # looks like a credential, and is not
+    base64 = ["GetConsoleOutputResult.Output"]         # decoded before the patterns are applied
+    resource = ["FunctionConfiguration.FunctionName"]  # what a marker is bound to
+    md5 = { "Message.MD5OfBody" = "Body" }             # a digest that must follow a screened member
+
+    [[round_trips]]                        # where a marker is restored, from what `read` finds
+    operation = "UpdateFunctionConfiguration"
+    path = "Environment.Variables.*"
+    read = "GetFunctionConfiguration"
+    arguments = { FunctionName = "FunctionName" }
+    found_at = "Environment.Variables.*"
+
+    [query_names]                          # lets older SDKs speak the query protocol; see `members.accept_query`
+    AttributeNameList = ["AttributeName"]
+
+A path is names joined by dots, with a number for one item of a list and `*` for every item or map value. Entries under
+`[request]` and `[answer]` start with a shape's name in botocore's model, so one covers every operation that uses it.
+"""
 
 import hashlib
 import re

@@ -1,4 +1,6 @@
 //! A model's second opinion on a call that the rules do not deny. It can only make the call wait for a person.
+//!
+//! Text in a call can steer a model, which is why a judgment never permits anything.
 
 mod input;
 mod model;

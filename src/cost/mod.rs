@@ -1,4 +1,7 @@
 //! A monthly estimate of what a call would start paying for, at on-demand list prices.
+//!
+//! It leaves out usage charges, discounts, extended support for old versions, and an image's own volumes and
+//! Marketplace fee.
 
 mod billable;
 mod pricer;

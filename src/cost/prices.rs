@@ -1,4 +1,6 @@
 //! Prices from the Price List API, remembered for a day.
+//!
+//! No emulator has that API, so the tests script it from its documented format.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;

@@ -1,6 +1,7 @@
 //! Who an IAM policy document lets in, and whether it makes them an administrator.
 //!
 //! Only `Allow` statements are read. A `Deny` that takes the access back does not clear a finding.
+//! These findings have not been compared with AWS's own policy analysis.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,6 @@
 //! Values that are not known until earlier steps are done, and what may stand in their place.
+//!
+//! A resource's bare name is not recognised as a mention of it, and nothing here bounds a policy's actions.
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -6,24 +6,31 @@ use super::decision::{Decision, Verdict};
 use crate::catalog::Class;
 use crate::findings::Risk;
 
-/// The weightiest first.
+/// The weightiest first. Each is written as an example's `demands` has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Demand {
+    /// `denial`: it is denied.
     Denial,
+    /// `person`: it is held.
     Person,
+    /// `screening`: the secrets in its answer are hidden.
     Screening,
+    /// `2-approvers` and so on: it needs that many people.
     Approvers(u8),
+    /// `typed-name`: an approver has to type the target's name.
     TypedName,
+    /// `no-grant`: no grant releases it.
     NoGrant,
-    /// A grant has to cover this class.
+    /// `grant-for-CLASS`: a grant has to cover this class.
     GrantFor(Class),
-    /// A grant has to be confined to what the agent made.
+    /// `own-grant`: a grant has to be confined to what the agent made.
     OwnGrant,
-    /// No rule accepts this finding, so a plan releases the call only if its card showed it.
+    /// `unaccepted-FINDING`: no rule accepts this finding, so a plan releases the call only if its card showed it.
     Unaccepted(Risk),
-    /// Nobody can approve it while a lookup may yet succeed.
+    /// `wait`: nobody can approve it while a lookup may yet succeed.
     Wait,
+    /// `no-emergency`: a forbid could not be checked, so nobody can break the glass.
     NoEmergency,
 }
 
@@ -92,6 +99,7 @@ impl TryFrom<String> for Demand {
 
     fn try_from(name: String) -> Result<Self, String> {
         let known = Self::all(2..=u8::MAX).find(|demand| String::from(*demand) == name);
-        known.ok_or_else(|| format!("unknown demand {name:?}; docs/reference/rule-tools.md#compare lists them"))
+        let names = || Vec::from_iter(Self::all([2, 3]).map(String::from)).join(", ");
+        known.ok_or_else(|| format!("unknown demand {name:?}; there are {}", names()))
     }
 }

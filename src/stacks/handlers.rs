@@ -1,4 +1,7 @@
 //! The calls that AWS makes to carry out a change to a resource.
+//!
+//! What a custom resource's code does is not among them. A stack's own tags count only where a change set says that
+//! they change a member's.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,7 @@
 //! The reads that an inspection makes. An error names AWS's code, never its message, which may quote a parameter.
+//!
+//! They need `cloudformation:DescribeStacks`, `ListStackResources`, `GetTemplate`, `DescribeChangeSet` and
+//! `GetResource`, and `s3:GetObject` on templates.
 
 use std::collections::BTreeMap;
 
@@ -102,7 +105,8 @@ impl<R: Reader> StackReader<'_, R> {
         })
     }
 
-    /// The URL itself is never fetched: it only names an object to ask S3 for.
+    /// The URL itself is never fetched: it only names an object to ask S3 for. Without a `versionId`, that can change
+    /// before CloudFormation reads it.
     pub async fn at_url(&self, url: &str) -> Result<String, String> {
         let object = s3_object(url, self.site.region).ok_or("its URL is not that of an object in S3")?;
         let answer = self.ask("s3:GetObject", object).await?;

@@ -1,4 +1,6 @@
 //! Where a call goes and how it is signed, from AWS's endpoint rules and never from the agent's request.
+//!
+//! FIPS, dual-stack, S3 Transfer Acceleration and the per-account endpoints of DynamoDB and Kinesis are not used.
 
 #[cfg(test)]
 mod tests;

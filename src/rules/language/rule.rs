@@ -21,6 +21,7 @@ pub struct Rule {
     pub confirm: bool,
     pub approvers: u8,
     pub shadow: bool,
+    /// A limit and its window, which all agents and accounts share. Below it, the rule neither permits nor holds.
     pub after: Option<(u64, SignedDuration)>,
     pub accept: Vec<Risk>,
     pub unscreen: bool,
@@ -47,6 +48,7 @@ pub enum RuleKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RememberOn {
     Released,
+    /// AWS accepted the call. What that started, such as a snapshot, may still be in progress.
     Succeeded,
 }
 

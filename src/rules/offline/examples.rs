@@ -1,4 +1,4 @@
-//! `rules test`: an owner's example calls, decided offline. The format is in `docs/reference/rules.md`.
+//! `rules test`: an owner's example calls, decided offline. [`Example`] is their format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -80,17 +80,20 @@ type Tags = BTreeMap<String, String>;
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Example {
     pub name: String,
+    /// `ec2:StopInstances`.
     pub call: String,
     #[serde(default)]
     pub params: Params,
+    /// By default `agent`, in [`ACCOUNT`] and [`REGION`].
     pub agent: Option<String>,
     pub account: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub account_name: String,
-    /// The account is.
+    /// All of the account is production.
     #[serde(default)]
     pub production: bool,
     pub region: Option<String>,
+    /// Those of every target that `tags_of` does not name.
     #[serde(default)]
     pub tags: Tags,
     #[serde(default)]
@@ -101,15 +104,17 @@ pub struct Example {
     pub creator_of: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Lookup::is_found")]
     pub lookup: Lookup,
+    /// By the id of a `@remember` rule, how long ago it last matched: `"2h"`. An id may end in [`OPTIONAL`].
     #[serde(default)]
     pub since: BTreeMap<String, String>,
+    /// By the id of a budget, how much of it is spent.
     #[serde(default)]
     pub used: BTreeMap<String, u64>,
     /// How long ago `used` was.
     pub used_ago: Option<String>,
-    /// Dollars a month.
+    /// Dollars a month. Without it, a costly call is over any limit, unless built-in rates price it.
     pub cost: Option<u32>,
-    /// Types of resource, for a stack call.
+    /// A stack call's resources, each as `AWS::SQS::Queue NAME` or only the type. A template gives no findings here.
     #[serde(default)]
     pub adds: Vec<String>,
     #[serde(default)]
@@ -119,15 +124,18 @@ pub struct Example {
     pub prepares: Option<Preparation>,
     #[serde(default)]
     pub reversible: bool,
-    /// In place of those that its parameters give it.
+    /// In place of those that its parameters give it. Only this lowers the class of a harmless call, such as a dry run.
     pub classes: Option<Classes>,
     /// Its client needs the secrets in the answer.
     #[serde(default)]
     pub reads_back: bool,
     pub expect: Verdict,
+    /// The decision must meet each.
     #[serde(default)]
     pub demands: Vec<Demand>,
+    /// It must be among the rules that decide.
     pub rule: Option<String>,
+    /// The decision must have exactly these.
     pub findings: Option<BTreeSet<String>>,
 }
 

@@ -10,7 +10,7 @@ use crate::rules::decision::{Budget, Decision, Verdict};
 use crate::rules::question::{Completeness, History, Question};
 use crate::rules::rule_set::{CannotEvaluate, RuleSet};
 
-/// Takes calls in the order they were made.
+/// Takes calls in the order they were made. Its budgets start empty.
 pub struct Replay<'a> {
     rules: &'a RuleSet,
     /// By rule.
@@ -22,6 +22,8 @@ pub struct Replay<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum RecordedBy {
     Gateway,
+    /// It has no tags, creators or account names, and only some parameters. So nothing counts as protected, and a class
+    /// or a finding that comes from a missing parameter is missed.
     CloudTrail,
 }
 

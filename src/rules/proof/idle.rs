@@ -1,4 +1,6 @@
 //! For `rules check`: the rules that can never match, and the permits that forbids wholly cover.
+//!
+//! Such a rule may still hold calls whose lookups fail, so only a comparison shows that it is safe to remove.
 
 use std::sync::Arc;
 

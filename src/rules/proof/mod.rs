@@ -1,4 +1,8 @@
-//! What holds of rules for every call, proved by an SMT solver. `docs/reference/rule-tools.md#compare` says what is proved.
+//! What holds of rules for every call, proved by an SMT solver.
+//!
+//! A comparison proves that the new rules drop no `Demand` of the old, for any agent, operation and account, with
+//! effects, errors and failed lookups. Both sides come after the same past calls, those that the new rules would
+//! release. It says nothing of grants' own text, the assessor or what IAM allows.
 //!
 //! [`groups`] sorts all operations by the rules that apply to them. [`model`] states `evaluate` as a formula over any
 //! call of one group, and the [`solver`] looks for values that make it true. [`witness`] turns those into a real call.

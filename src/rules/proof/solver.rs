@@ -1,4 +1,4 @@
-//! cvc5, as a child process that is ended when this is dropped or its time is up.
+//! cvc5, as a child process that is ended when this is dropped or its time is up. Only 1.0.3 has been tested.
 
 use std::time::Duration;
 

@@ -1,8 +1,11 @@
-//! `rules suggest`: permits drafted from what people approved again and again. `docs/reference/rule-tools.md#suggest` has the policy.
+//! `rules suggest`: permits drafted from what people approved again and again.
 //!
 //! `past` is the input. `learn` finds each `habit` in it, by way of `names` and `params`, unless `rejections` bar it. A
 //! `draft` is a permit and a budget for some habits, `evidence` replays the past under the drafts, and `suggestions`
 //! writes it all out.
+//!
+//! A draft leaves a payload free, so it cannot tell what a function will do with that. Nor can it tell that what a call
+//! only reads, such as a copy's original, has since become production.
 
 mod cedar;
 mod draft;

@@ -46,8 +46,9 @@ pub struct PastCall<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
     /// A person said yes to its own card, with an approval or a grant. In CloudTrail: it was made, and succeeded.
+    /// An approval counts even if its call failed or was undone.
     Approved,
-    /// Alone, or with its plan. In CloudTrail: AWS denied it.
+    /// Alone, or with its plan. One that has been archived is not seen. In CloudTrail: AWS denied it.
     Rejected,
     /// It was held, and is still open or has lapsed.
     Unanswered,

@@ -2,6 +2,9 @@
 //!
 //! The hash of a folder is that of a listing of its files. So the listing itself, uploaded as a file, would have the
 //! folder's name, and so would a zip with a file whose name spells out several entries. Each way rules those out.
+//!
+//! A name leaves open what its tool's hash leaves out: permission bits, and for CDK line endings and text that is not
+//! UTF-8. SAM and the CLI use MD5, so whoever wrote a file may have prepared a second with the same name.
 
 use std::io::{self, Read};
 

@@ -1,4 +1,7 @@
 //! The objects that a stack's resources take their code or definitions from, for its card.
+//!
+//! One that is named inside a longer text, such as user data, is left out. Whoever may overwrite an object can still do
+//! so between the gateway's last read and AWS's own.
 
 use std::collections::{BTreeMap, BTreeSet};
 

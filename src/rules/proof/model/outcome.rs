@@ -53,7 +53,8 @@ impl Outcome {
         let mut findings = findings(scene, side);
         let mut evaluations = evaluations(scene, side, purpose, &findings);
         let mut tally = Tally::of(&evaluations);
-        // Doubt about a permit is left out of what the old rules demand of a grant.
+        // Doubt about a permit is left out of what the old rules demand of a grant, or else removing such a permit
+        // could never be proved.
         let [mut unchecked, mut firmly] = [Doubter::Any, Doubter::Restricting].map(|by| tally.gap(by, false));
         let given = findings.get(&Risk::UncheckedTarget).cloned().unwrap_or(FALSE);
         if scene.group.rules_of(side).any(|rule| sees_unchecked(&rule.condition)) {
