@@ -1,4 +1,24 @@
-"""Fixtures. A test's gateway reaches its emulator through a relay; the emulator is MiniStack unless it is marked."""
+"""Fixtures. Each test starts a gateway of its own, and counts effects at the relay or at the emulator.
+
+    client -> gateway -> relay -> emulator
+    test ----------------------> emulator
+
+The relay records every request that arrives whole. It can drop the connection before, while or after the emulator acts,
+delay an answer, or give a scripted one. After each test, every action's logged states must be a path in the diagram in
+docs/contributing.md.
+
+The marks in `harness/marks.py` choose the emulator and the store:
+
+- MiniStack serves every test that is not marked. It checks signatures, IAM policies and session policies, but not the
+  root key's signatures, so the gateway runs as an IAM user. `harness/narrow.py` makes identities that may do little.
+- LocalStack serves `@on_localstack`, and `@on_both` runs on it and on MiniStack. It accepts any signature.
+- moto serves `@on_moto`, for the services that the others lack. It accepts any signature, and its account is
+  123456789012.
+- `@on_each_store` runs a test on redb and again on PostgreSQL.
+
+The emulators never throttle or lag. With the fixture `strict` the relay does, as `harness/strict/` describes.
+`harness/raw.py` writes and signs requests that no SDK would send.
+"""
 
 import os
 import uuid
@@ -89,6 +109,7 @@ def store(request: pytest.FixtureRequest) -> Callable[[], list[str]]:
 
 @pytest.fixture
 def upstream(request: pytest.FixtureRequest) -> Emulator:
+    """The test's emulator. Tests share it, so they take their resources' names from `name`."""
     emulator: Emulator = request.getfixturevalue(getattr(request, "param", "ministack"))
     return emulator
 

@@ -1,6 +1,9 @@
 """Each type that moto or MiniStack can make: it is found, protection holds, probes settle, and a create is undone.
 
 Requests come from botocore's models. `every_type/proved.txt` lists the types, so that none drops out unnoticed.
+
+A type is missing there if the emulators lack it or answer wrongly for it, or if one of its changes is still unchecked.
+To see which, or to add it, run `../.tools/python/bin/python -m every_type moto kinesis --write` in `integration/`.
 """
 
 from contextlib import ExitStack

@@ -1,6 +1,13 @@
 //! What each fuzz target checks. A function returns `None` where its input was refused, which is always allowed.
 //!
 //! An input is a line of words, lines of headers, a blank line and a body, as in `seeds/`.
+//!
+//! `cargo test --test fuzz_seeds` runs these checks without a fuzzer. To run a target with cargo-fuzz:
+//!
+//! ```text
+//! mkdir -p fuzz/corpus/request
+//! cargo +nightly fuzz run request fuzz/corpus/request fuzz/seeds/request -- -max_total_time=600
+//! ```
 
 use std::convert::Infallible;
 

@@ -1,1 +1,1 @@
-"""The parts of scripts/bench. docs/performance.md gives the method."""
+"""The parts of scripts/bench, whose `--help` gives the method."""

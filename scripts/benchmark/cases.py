@@ -1,4 +1,7 @@
-"""Each case yields the rows of one table."""
+"""Each case yields the rows of one table.
+
+The first line of its docstring is the table's heading, and `scripts/bench --help` prints the first paragraph.
+"""
 
 import os
 import queue
@@ -38,32 +41,43 @@ AGENTS, HOLDS_AN_AGENT = 5, 1000
 
 
 def reads(rig: Rig) -> Iterator[Row]:
-    """Permitted reads in each protocol"""
+    """Permitted reads in each protocol.
+    Each is one call with a small answer.
+    """
     for protocol, workload in READS.items():
         if rig.only in ("", protocol):
             yield from ({"protocol": protocol} | row for row in _side_by_side(rig, workload))
 
 
 def tls(rig: Rig) -> Iterator[Row]:
-    """The same, with TLS from the client and to the upstream"""
+    """The same, with TLS from the client and to the upstream.
+    Each round's handshakes are in its time, and set the p99 of a short one.
+    """
     yield from reads(replace(rig, tls=certify(rig.folder())))
 
 
 def mixed(rig: Rig) -> Iterator[Row]:
-    """Permitted writes from an SDK, to 80 queues, topics, tables and buckets"""
+    """Permitted writes from an SDK, to 80 queues, topics, tables and buckets.
+    `SendMessage`, `Publish`, `PutItem` and `PutObject` take turns, each to one of twenty targets. The pace of lookups
+    has no limit.
+    """
     # Otherwise the pace of lookups would set the rate.
     proxies = rig.proxies(rig.stub(MIXED, MIXED_ANSWERS), "s3", EVERYTHING, "--lookup-share=100000")
     yield from _compare(rig, "proxy", {proxy.name: proxy for proxy in proxies}, MIXED, "Envoy")
 
 
 def writes(rig: Rig) -> Iterator[Row]:
-    """Permitted writes to one queue"""
+    """Permitted writes to one queue.
+    Each is an `sqs:SendMessage`. The queue's tags are checked, and there is a durable record before the call and after.
+    """
     for client, workload in {"an SDK": WRITE, "no invocation id": replace(WRITE, headers=())}.items():
         yield from ({"client": client} | row for row in _side_by_side(rig, workload, EVERYTHING))
 
 
 def sustained(rig: Rig) -> Iterator[Row]:
-    """Permitted writes from an SDK, once the gateway remembers the invocation ids of `--records` others"""
+    """Permitted writes from an SDK, once the gateway remembers the invocation ids of `--records` others.
+    They are the calls of `writes`.
+    """
     proxies = {proxy.name: proxy for proxy in rig.proxies(rig.stub(WRITE), "sqs", EVERYTHING)}
     rig.fill(proxies["Countersign"], WRITE)
     for row in _compare(rig, "proxy", proxies, WRITE, "Envoy"):
@@ -71,12 +85,16 @@ def sustained(rig: Rig) -> Iterator[Row]:
 
 
 def screened(rig: Rig) -> Iterator[Row]:
-    """A 5 MB answer of log events, screened"""
+    """A 5 MB answer of log events, screened.
+    It answers `logs:FilterLogEvents` on two connections, and has a secret in one line of a hundred.
+    """
     yield from _side_by_side(rig, LARGE_ANSWER, connections=2)
 
 
 def latency(rig: Rig) -> Iterator[Row]:
-    """Latency on one connection, with an upstream that takes 10 ms"""
+    """Latency on one connection, with an upstream that takes 10 ms.
+    A figure is that percentile through a proxy, less the same without one.
+    """
     for kind, workload, rules in [("read", READ, None), ("write", WRITE, EVERYTHING)]:
         slow = _relay(rig, workload)
         slow.on("*", delay(0.01), inf)
@@ -94,7 +112,9 @@ def latency(rig: Rig) -> Iterator[Row]:
 
 
 def transfer(rig: Rig) -> Iterator[Row]:
-    """A large object up and down"""
+    """A large object up and down.
+    It goes up unsigned, with a SHA-256, and with a checksum trailer. Only Countersign checks the hash or the checksum.
+    """
     store, size = ThreadingHTTPServer(("127.0.0.1", 0), objects.Store), rig.object_bytes
     threading.Thread(target=store.serve_forever, daemon=True).start()
     rig.cleanup.callback(store.shutdown)
@@ -122,7 +142,9 @@ def transfer(rig: Rig) -> Iterator[Row]:
 
 
 def start(rig: Rig) -> Iterator[Row]:
-    """From starting the process to the first answer"""
+    """From starting the process to the first answer.
+    `serve` starts nine times on an existing state folder, and is sent one read.
+    """
     gateway = rig.gateway(rig.stub(READ))
     request, times = READ.request(gateway.env(), 0).signed(), []
     with ThreadPoolExecutor(1) as pool:
@@ -137,7 +159,9 @@ def start(rig: Rig) -> Iterator[Row]:
 
 
 def idle(rig: Rig) -> Iterator[Row]:
-    """Resident memory at rest, after one call"""
+    """Resident memory at rest, after one call.
+    It is read a second after the call.
+    """
     for proxy in rig.proxies(rig.stub(READ), "ec2"):
         _call(READ.request(proxy.env, 0).signed())
         time.sleep(1)
@@ -145,7 +169,9 @@ def idle(rig: Rig) -> Iterator[Row]:
 
 
 def approval(rig: Rig) -> Iterator[Row]:
-    """From sending an approval to the waiting call's arrival upstream"""
+    """From sending an approval to the waiting call's arrival upstream.
+    The approval goes to the operator API, three times for each round.
+    """
     relay, arrivals, times = _relay(rig, WRITE), queue.Queue[float](), []
 
     def note_the_time(exchange: Exchange) -> Reply:
@@ -166,7 +192,9 @@ def approval(rig: Rig) -> Iterator[Row]:
 
 
 def holds(rig: Rig) -> Iterator[Row]:
-    """Reads while held calls wait on open connections"""
+    """Reads while held calls wait on open connections.
+    Two gateways take turns. One has 5,000 held calls waiting, and the other has none.
+    """
     upstream = rig.stub(WRITE)
     quiet, gateway = rig.gateway(upstream), rig.gateway(upstream)
     for number in range(AGENTS * HOLDS_AN_AGENT):
@@ -181,7 +209,11 @@ def holds(rig: Rig) -> Iterator[Row]:
 
 
 def rules(rig: Rig) -> Iterator[Row]:
-    """Reads that ten rules apply to, with those alone and among a thousand"""
+    """Reads that ten rules apply to, with those alone and among a thousand.
+    The call is `dynamodb:GetItem`. Nine of the ten read a parameter, and the other 990 are for another operation. The
+    gateway remembers which rules matched for the values that they read, so the last row's rules read a key that differs
+    in every call.
+    """
     rule = '@id("r{0}") forbid (principal, action == Action::"dynamodb:{1}", resource) when {{ {2} }};\n'
     named = 'context.params.TableName == "table-{}"'
     ten = EVERYTHING + "".join(rule.format(n, "GetItem", named.format(n)) for n in range(9))
@@ -195,7 +227,9 @@ def rules(rig: Rig) -> Iterator[Row]:
 
 
 def log(rig: Rig) -> Iterator[Row]:
-    """A log that grows to `--records` reads"""
+    """A log that grows to `--records` reads.
+    Then come its call rate beside a new log's, restarts, its size on disk, and `log verify` on one core.
+    """
     gateway = rig.gateway(upstream := rig.stub(READ))
     calls = rig.fill(proxy := as_proxy(gateway), READ)
     loads = rig.in_turns(

@@ -23,7 +23,9 @@ UPLOAD = Workload(lambda env, number: raw.Request(env, "s3", "PUT", f"/reports/{
 
 
 def changes(rig: Rig) -> Iterator[dict[str, str]]:
-    """`changes`, with one changed queue for every 500 of `--records`, among reads, sends or uploads"""
+    """`changes`, with one changed queue for every 500 of `--records`, among reads, sends or uploads.
+    There are `--records` reads or sends, or a tenth as many uploads. A figure is the median of three runs.
+    """
     upstream = rig.stub(replace(WRITE, answer=ANSWER), NO_TAGS)
     for kind, workload, share in [("reads", READS["json"], 1), ("sends", WRITE, 1), ("uploads", UPLOAD, 10)]:
         gateway = rig.gateway(upstream, EVERYTHING, "--lookup-share", "100")

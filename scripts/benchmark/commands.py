@@ -51,7 +51,9 @@ PAGES = ["queue", "actions/{hold}", "unknowns", "agents", "activity", "report", 
 
 
 def commands(rig: Rig) -> Iterator[Row]:
-    """Every command and page. The larger size has `--records` reads, a hold for 1,000 and a change for 500"""
+    """Every command and page. The larger size has `--records` reads, a hold for 1,000 and a change for 500.
+    The smaller has a tenth of each. Each is timed once, and its output is thrown away.
+    """
     small, large = (_time_all(replace(rig, records=records)) for records in [rig.records // 10, rig.records])
     for name, seconds in small.items():
         yield {

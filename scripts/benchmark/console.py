@@ -20,7 +20,9 @@ AGENTS, HOLDS_AN_AGENT, RECORDS = 10, 1000, 1_000_000
 
 
 def console(rig: Rig) -> Iterator[dict[str, str]]:
-    """The console, with 10,000 holds, and with a million records"""
+    """The console, with 10,000 holds, and with a million records.
+    The queue is timed with the holds, and the chart and the search with the records.
+    """
     gateway = rig.gateway(rig.stub(WRITE))
     gateway.flags += ["--hold-wait", "0s"]
     gateway.restart()

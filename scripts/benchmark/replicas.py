@@ -19,7 +19,9 @@ ROUND_TRIPS_MS = [1, 5, 25]
 
 
 def replicas(rig: Rig) -> Iterator[Row]:
-    """Calls with 64 connections to each replica, on PostgreSQL"""
+    """Calls with 64 connections to each replica, on PostgreSQL.
+    One replica is compared with two, which share one core. The round trip to the database is 1, 5 or 25 ms.
+    """
     for milliseconds in ROUND_TRIPS_MS:
         with ExitStack() as cleanup:
             yield from _at_a_distance(replace(rig, cleanup=cleanup), milliseconds)

@@ -38,7 +38,12 @@ SAMPLES = 6
 
 
 def soak(rig: Rig) -> Iterator[dict[str, str]]:
-    """Reads and writes for `--minutes`, with faults at both ends, rule reloads and a crash; then the heaviest loads"""
+    """Reads and writes for `--minutes`, with faults at both ends, rule reloads and a crash; then the heaviest loads.
+    Beside the full load go writes that are lost, failed, throttled, garbled, abandoned, cut short, forged or held, each
+    tried twice. It fails if memory grows by a fifth, or unless each write in the stub's own log has its record and an
+    outcome. Each of one agent's heaviest loads then gets a new gateway with the default limits, while another agent
+    reads on a new connection each time.
+    """
     if rig.minutes:
         yield from _under_faults(rig)
     yield from under_each_load(rig)

@@ -16,7 +16,9 @@ SENDS = '@id("sends") permit (principal, action == Action::"sqs:SendMessage", re
 
 
 def suggest(rig: Rig) -> Iterator[dict[str, str]]:
-    """`rules suggest`, with 500 approvals among `--records` reads or permitted sends"""
+    """`rules suggest`, with 500 approvals among `--records` reads or permitted sends.
+    A figure is the median of three runs.
+    """
     upstream = rig.stub(replace(WRITE, answer=ANSWER))
     rules = (ROOT / "rules" / "default.cedar").read_text() + SENDS
     for kind, workload in [("reads", READS["json"]), ("sends", WRITE)]:

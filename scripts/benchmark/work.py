@@ -67,7 +67,11 @@ class Run:
 
 
 def work(rig: Rig) -> Iterator[Row]:
-    """Wall time of real clients, with 30 ms to the upstream"""
+    """Wall time of real clients, with 30 ms to the upstream.
+    The clients and MiniStack share one core, and the gateway has the other. Each job runs with the gateway and without
+    it, for at most three rounds, and each hold is decided as it comes. The boto3 loop has a rule that permits
+    everything, and the others have the built-in rules.
+    """
     parts = ["python", "ministack", "awscli", "opentofu", "aws-provider", "cdk"]
     subprocess.run([sys.executable, ROOT / "scripts" / "setup", *parts], check=True)
     for name, job in JOBS.items():

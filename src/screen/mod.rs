@@ -3,6 +3,9 @@
 //! An answer passes two screens. `members` replaces the values that the catalog's overlays name. `body` and `headers`
 //! replace the values that `pairs` finds a telling name for, and what `text` finds within any other. `restore` undoes
 //! the first for a read-modify-write, and `request` applies the second to what is logged.
+//!
+//! An answer that cannot be screened is not delivered. A download is never rewritten, and an upload is not searched for
+//! markers.
 
 mod answer;
 mod assignments;

@@ -12,7 +12,8 @@ use crate::wire::Params;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Binding {
-    /// AWS gives its id out only once, or shows nothing else to know it by.
+    /// AWS gives its id out only once, or shows nothing else to know it by. One of the second kind, such as a
+    /// topic, passes for the same resource if it is deleted and made again outside the gateway.
     Name,
     /// Its unique id or its creation time.
     Identity(Params),

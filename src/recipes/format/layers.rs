@@ -1,4 +1,17 @@
 //! Lays a service's reviewed recipe over its derived one, type by type and call by call.
+//!
+//! A reviewed file can use any derived type by its name. The two are joined when they are loaded, so an edit needs no
+//! regeneration.
+//!
+//! ```toml
+//! [amend.work-group]         # Changes the derived type.
+//! holds_data = true
+//! first.absent = ["InvalidRequestException: is not found"]
+//! more_reads = [{ call = "ListTagsForResource", with.ResourceARN = "{arn}", tags = "Tags" }]
+//!
+//! [types.instance]           # Takes the place of the derived type of this name,
+//! replaces = ["db-instance"] # and of these.
+//! ```
 
 use std::collections::BTreeMap;
 

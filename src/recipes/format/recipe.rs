@@ -1,5 +1,4 @@
 //! The format of `catalog/recipes/<service>.toml`. With `resource_type.rs`, it has every key.
-//! `docs/contributing/recipes.md` explains it with examples.
 
 use std::collections::BTreeMap;
 

@@ -90,7 +90,8 @@ pub struct Read {
     pub call: String,
     #[serde(skip)]
     pub op: Option<Op>,
-    /// The parameters, as templates.
+    /// The parameters, as templates. They take the resource's `{name}`, its name as the call wrote it in `{given}`, its
+    /// `{arn}`, its whole as `{in}`, `{region}`, `{account}` and the labels of its scope.
     pub with: Params,
     /// Ask in the partition's first region instead of the resource's.
     pub global: bool,
@@ -111,7 +112,9 @@ pub struct Read {
     pub name: Option<Path>,
     pub arn: Option<Path>,
     pub tags: Option<Path>,
+    /// What tells it from a later one of its name, such as a unique id or its creation time.
     pub identity: Vec<Field>,
+    /// What a card shows of it. A field that changes by itself would void an approval.
     pub state: Vec<Field>,
     /// Other resources that a call changes when its entry names the link in `also`.
     pub links: BTreeMap<String, Vec<TargetSpec>>,
@@ -180,6 +183,9 @@ impl Read {
 
 /// `TYPE [PATH] [each PATH] [in PATH,...] [at PATH] [owner PATH] [if GUARD] [unless GUARD] [when GUARD] [or NAME]
 /// [else TYPE]`.
+///
+/// The first path is `-` where no member names it. `at` gives its region, and `owner` its account. A guard is a
+/// [`ParamTest`].
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TargetSpec {

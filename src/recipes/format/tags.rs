@@ -14,6 +14,9 @@ use crate::wire::{Call, Params};
 pub type Tags = BTreeMap<String, String>;
 
 /// `VERB [PATH]...`, where the paths lead to the tags or keys in the request.
+///
+/// The verbs are `set`, `remove`, `remove-or-clear`, `replace`, `copy` and `unknown`. `clear` is `replace` with no
+/// path, and `draft` is a `replace` that a later call carries out.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TagEffect {

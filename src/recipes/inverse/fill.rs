@@ -1,4 +1,13 @@
 //! Fills an inverse's templates. Unlike a lookup's, they leave out what is missing at any depth.
+//!
+//! - `{A.B.*}`, `{keys A}` and `{decoded A}` are paths, as in a recipe's fields.
+//! - `{A|B|'text'}` is the first of them that is there.
+//! - `{A among B}` is the members of the map `A` that `B` names.
+//! - `{inverted A}` turns a map of lists around, so that each item leads to its key.
+//! - `{A in B}` is the path `A` in `B`, which is a map or a JSON document.
+//! - `{dns A}` is one spelling of a DNS name.
+//! - `"..." = "{A}"` adds the members of the map `A` that are not given otherwise.
+//! - `"Member!" = "{A}"` leaves out its whole map if `A` is missing.
 
 use crate::findings::document;
 use crate::recipes::format::field::Field;
@@ -12,8 +21,7 @@ const SPREAD: &str = "...";
 const NEEDED: char = '!';
 const ITEM: &str = "item";
 
-/// A variable is a path in the first of `layers` that has it, as a recipe's field is written, or `'text'`. `A|B` is the
-/// first that is there. `docs/contributing/inverses.md` lists the operators.
+/// A path is looked up in the first of `layers` that has it.
 pub fn variables<'a>(layers: &'a [&'a Params]) -> impl Fn(&str) -> Option<Value> + 'a {
     move |variable| variable.split('|').find_map(|one| look_up(one, layers))
 }

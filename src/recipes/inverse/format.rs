@@ -1,4 +1,25 @@
 //! The format of `catalog/inverses/<service>.toml`.
+//!
+//! A setting is a piece of a resource's state, read as a map of entries. An undo puts back each entry that is still as
+//! the calls left it.
+//!
+//! ```toml
+//! [settings.retention]
+//! reads = [{ call = "DescribeLogGroups", with.logGroupNamePrefix = "{logGroupName}", item = "logGroups.*" }]
+//! when = ["logGroupName=={names.logGroupName}"]
+//! value.retentionInDays = "{retentionInDays}"
+//! put = [{ call = "PutRetentionPolicy", with = { logGroupName = "{logGroupName}", "..." = "{value}" } }]
+//! remove = [{ call = "DeleteRetentionPolicy", with.logGroupName = "{logGroupName}" }]
+//!
+//! [[settings.retention.by]]
+//! operations = ["PutRetentionPolicy"]
+//! names.logGroupName = "{logGroupName}"
+//! losses = [{ when = ["retentionInDays<{old.retentionInDays}"], why = "older log events are gone" }]
+//! ```
+//!
+//! Reads are written as in a recipe. `fill.rs` has the templates' operators, `condition.rs` the conditions, and
+//! `reviewed.rs` the variables of `put` and `remove`. `countersign coverage SERVICE` shows each operation's inverse,
+//! and `integration/test_undo_sequences.py` tries the changes in `integration/undoable/`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{LazyLock, OnceLock};
@@ -125,6 +146,7 @@ pub struct SettingSpec {
     pub initial: Vec<String>,
     /// Made for each entry that differs, removals first. A call that is the same as an earlier one is left out.
     pub put: Vec<CallSpec>,
+    /// An entry that differs cannot be put back if no call of these or of `put` is for it, and its card says so.
     pub remove: Vec<CallSpec>,
     /// An entry that is there must be removed before another is put in its place.
     pub replaced: bool,
@@ -160,6 +182,7 @@ pub struct Changer {
     /// Gives templates `{found}`: its first item that passes `found`.
     pub finds: Option<Read>,
     pub found: Vec<Condition>,
+    /// What the setting's reads and calls need in order to name it.
     pub names: Params,
     /// The keys of the only entries that it can change: one, a map that has them, or a list of those.
     pub keys: Option<Value>,

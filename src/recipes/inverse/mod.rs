@@ -1,7 +1,11 @@
-//! What it takes to undo a change. `docs/contributing/inverses.md` explains it.
+//! What it takes to undo a change.
 //!
 //! A change makes resources, and edits settings. A setting is read as a map of entries before the change and after it,
 //! and can give the calls that lead from one such map to another. Start at `foresee.rs`.
+//!
+//! Reviewed inverses are data, as `format.rs` describes. Where none covers an operation, one is derived from its recipe
+//! and AWS's models: a create is undone by its type's own delete (`deleter.rs`), a change of tags by the calls that set
+//! and remove them (`tags.rs`), and a setter by the same call with the old values (`fitted.rs`).
 
 pub mod aws_backup;
 mod calls;

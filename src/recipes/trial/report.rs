@@ -1,4 +1,5 @@
 //! What a trial found. Its words come from the recipes, the catalog and AWS's error codes, and never from a resource.
+//! So it can go in a bug report.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,6 @@
 //! The list of changes as `changes --json` prints it. Scripts rely on these names. Secrets are masked by now.
+//!
+//! [`Listing`] is the outermost object. Later versions may add members.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,7 @@ pub struct Listing {
     pub executed: Vec<Calls>,
     /// Sends, and other work inside resources.
     pub other: Vec<Calls>,
+    /// The total. Nothing is subtracted for what was deleted or stopped.
     pub monthly_cost: Cost,
     /// What the list may lack.
     pub notes: Vec<String>,
@@ -36,7 +39,7 @@ pub struct Listing {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Resource {
-    /// `Created`, `Changed` or `Deleted`.
+    /// `created`, `changed` or `deleted`.
     pub change: Fate,
     #[serde(rename = "type")]
     pub kind: String,
@@ -60,21 +63,25 @@ pub struct Resource {
     /// How many more differences and members there are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub omitted: Option<usize>,
+    /// Sentences, such as that somebody else changed it between two calls.
     pub notes: Vec<String>,
     pub agents: Vec<String>,
     pub operations: Vec<String>,
     pub allowed_by: Vec<Authority>,
-    /// `None` for one that is gone.
+    /// `None` for one that is gone. One that was resized counts in full, since its earlier price is not known.
     pub monthly_cost: Option<Cost>,
+    /// Its `extent` is `whole`, `part` or `none`, and `lost` says what would not come back. Changes made outside the
+    /// gateway are not taken into account.
     pub undo: Reversal,
     /// What to give to `undo`, oldest first. A brief list leaves out very many.
     pub actions: Vec<ActionId>,
+    /// The times of its first and last calls.
     pub first: Timestamp,
     pub last: Timestamp,
     pub later: Option<Later>,
 }
 
-/// One value, before the first call and after the last.
+/// One value, before the first call and after the last. Null stands for no value.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
     /// What it belongs to, such as `bucket policy`.
@@ -92,8 +99,10 @@ pub struct Asked {
     pub params: Params,
 }
 
+/// A stack's resource, as in the deployments that AWS accepted, even if those rolled back afterwards.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Member {
+    /// `add`, `import`, `change`, `change-or-replace`, `replace` or `delete`.
     pub change: Effect,
     #[serde(rename = "type")]
     pub kind: String,
@@ -118,7 +127,9 @@ pub struct Later {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Calls {
     pub operation: String,
+    /// It may include calls from up to a minute before `since`.
     pub count: u64,
+    /// This and `name` are of their target.
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub name: Option<String>,
@@ -134,6 +145,7 @@ pub struct Calls {
     pub last: Timestamp,
 }
 
+/// What allowed a call. Its `kind` is `rule`, `approval`, `grant` or `plan`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Authority {

@@ -1,6 +1,7 @@
-//! What is different now, by resource. `docs/reference/undo.md` explains it.
+//! What is different now, by resource. It comes from the gateway's own records, with no call to AWS.
 //!
-//! `selection.rs` reads the store, `resource.rs` tells of one resource, and `format.rs` is the result.
+//! `format.rs` describes the JSON members of `changes --json` and `GET /api/changes`. `selection.rs` reads the store,
+//! and `resource.rs` tells of one resource.
 
 mod cost;
 mod format;

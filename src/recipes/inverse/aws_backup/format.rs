@@ -40,12 +40,13 @@ pub struct BackupSpec {
     pub deleted_by: BTreeMap<String, String>,
     /// These take `{backup_id}` too.
     pub restore: CallSpec,
-    /// More members for that call.
+    /// More members for that call, each under its own `when`.
     pub restore_also: Vec<CallSpec>,
     /// The calls to make once the resource is back.
     pub then: Vec<CallSpec>,
     /// In place of `source`, for what comes back under another name.
     pub restored: Option<Finder>,
+    /// What a restore does not bring back, in the words of the card.
     pub lost: Vec<String>,
     /// By a field that the resource may have.
     pub lost_if: BTreeMap<String, String>,
@@ -57,11 +58,14 @@ pub struct BackupSpec {
 pub struct Finder {
     /// By default, the first one in the type's recipe.
     pub read: Option<Read>,
+    /// Which of the read's items count.
     only: FieldTest,
     except: FieldTest,
+    /// This and the next two are templates over an item's fields.
     id: Option<String>,
     status: String,
     progress: Option<String>,
+    /// The statuses that mean each [`Stage`]. Any other means that it is still coming.
     complete: Vec<String>,
     failed: Vec<String>,
     going: Vec<String>,
