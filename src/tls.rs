@@ -126,6 +126,7 @@ impl TlsError {
 
 impl Authority {
     /// The stored authority, or a new one if that does not cover the names or would not outlast a leaf.
+    /// Clients then need the new `ca.pem`. Deleting `ca-key.json` replaces it sooner.
     fn open(dir: &Path, names: &[String], now: Timestamp) -> Result<Self, TlsError> {
         let path = dir.join("ca-key.json");
         let stored: Option<Self> = match fs::read(&path) {
@@ -197,6 +198,7 @@ impl Authority {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the program's one crypto provider")]
+/// It has no post-quantum key exchange.
 fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

@@ -26,23 +26,30 @@ use crate::text::{and_more, words};
 use crate::value::Value;
 use crate::wire::{Params, ParamsText, Payload};
 
+/// Its fields are the members of a card's JSON in the API, the webhook and `--json`, so scripts rely on their names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Card {
+    /// The action's.
     pub id: ActionId,
     pub state: State,
-    /// Empty if it was never held.
+    /// What an approval must name. Empty if it was never held.
     pub digest: String,
     /// One sentence on what will happen.
     pub summary: String,
     pub agent: String,
+    /// Such as `sqs:DeleteQueue`, or for a plan or an undo `countersign:Plan` or `countersign:Undo`.
     pub operation: String,
     pub classes: Classes,
+    /// The account's id.
     pub account: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub account_name: String,
+    /// The role or user that would sign it.
     pub principal: String,
     pub region: String,
+    /// Every parameter, with secrets masked.
     pub params: ParamsText,
+    /// The hash and length of a streamed upload.
     pub payload: Option<Payload>,
     pub targets: Vec<ShownTarget>,
     /// Whether it acts on something in production. `None` where that is not known.
@@ -58,7 +65,9 @@ pub struct Card {
     pub changed: Vec<String>,
     /// Why it was held or denied.
     pub reason: String,
+    /// The ids of the rules that gave the verdict.
     pub rules: Vec<String>,
+    /// Its named risks.
     pub findings: Vec<Finding>,
     /// What a stack or Cloud Control call would add, change, replace and delete.
     pub changes: Vec<Change>,
@@ -80,21 +89,30 @@ pub struct Card {
     /// An approval can ask for them.
     #[serde(default)]
     pub offers_backup: bool,
+    /// The standing charge that it would start or enlarge.
     pub cost: Option<Estimate>,
+    /// The assessor's second opinion, if it was asked.
     pub assessment: Option<Judgment>,
     /// What is not known, and what an approval would cover unseen.
     pub cautions: Vec<String>,
+    /// The name that an approver must type.
     pub confirm: Option<String>,
+    /// How many people must approve it.
     pub approvers: u8,
+    /// Those that this card has had.
     pub approvals: Vec<Approval>,
+    /// A grant may release it.
     pub grantable: bool,
     /// The grants that were given from it. They are read from the log, so a list of cards leaves them out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<Given>,
+    /// Its agent's other attempts at the same operation and targets, newest first.
     pub earlier: Vec<Earlier>,
     pub created: Timestamp,
+    /// When the hold or the approval lapses.
     pub expires: Option<Timestamp>,
     /// A request is waiting now, so an approval takes effect at once.
+    /// Among replicas only the one where it waits knows that, though an approval on any of them releases it.
     pub waiting: bool,
     /// Why it has not been sent, although it is approved and its agent has asked for it.
     #[serde(default)]
@@ -107,29 +125,33 @@ pub struct ShownTarget {
     pub kind: String,
     pub name: String,
     pub arn: String,
+    /// `subject` if the call acts on it, and `source` if the call only reads it or refers to it.
     pub role: Role,
     /// `exists`, `does not exist`, `lookup failed`, `unchecked` or `not looked up`.
     pub status: String,
+    /// Where its recipe comes from: `reviewed`, `derived` or `guessed`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tier: Option<Tier>,
     #[serde(default)]
     pub production: Option<bool>,
+    /// Who made it, if that was done through the gateway.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created: Option<Box<Creation>>,
     /// It is of a type that stores data.
     #[serde(default)]
     pub holds_data: bool,
-    /// The fields of `state` that list what depends on it.
+    /// The fields of `state` that list what was found attached to it. Other things may depend on it too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependents: Vec<String>,
     /// Empty where `tags_of` is set.
     pub tags: Arc<BTreeMap<String, String>>,
-    /// In a long list, the position of an earlier target that has the same tags.
+    /// In a long list, the position in `targets`, from 0, of an earlier target that has the same tags.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tags_of: Option<usize>,
     /// An object's own, beside its bucket's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub own_tags: BTreeMap<String, String>,
+    /// What the gateway read of it, beside its tags.
     pub state: Params,
 }
 

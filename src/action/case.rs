@@ -64,6 +64,7 @@ pub struct Action {
     /// The keyed hash of agent, account, upstream role, region, operation and arguments. A repeat has the same one.
     pub fingerprint: String,
     /// The keyed hash of the fingerprint and of all else that the card shows. An approval names it.
+    /// Neither hash is an authority to send anything. Only the stored record is.
     pub digest: String,
     pub case: Arc<Case>,
     /// The agent key that last asked for it.

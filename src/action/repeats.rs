@@ -1,5 +1,7 @@
 //! Knowing a repeat by what it would do, where its client makes up part of it anew on each run.
 //! `catalog/repeats.toml` explains each field.
+//!
+//! A draft is a change set: one call makes it, and another carries it out.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -1,4 +1,7 @@
 //! What happens to a judged call, given everything that came before it.
+//!
+//! A request that waits is judged and submitted again when its action changes. So the first verdict and the recheck
+//! at release are the same code.
 
 use std::sync::Arc;
 

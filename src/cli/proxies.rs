@@ -2,6 +2,7 @@
 //!
 //! Go dials a prefixed host such as `<account>.localhost` itself, unless it has a proxy. So where such names do not
 //! resolve, the gateway is named as the proxy for plain http. It forwards nothing, so other hosts are exempted.
+//! With TLS that serves only S3 Control. It does not help JavaScript, which needs `disableHostPrefix: true`.
 
 use http::Uri;
 

@@ -65,6 +65,7 @@ impl Run {
 }
 
 /// The command shares this network, and without privileges no address on it can be closed to one process.
+/// So this looks once, at the start, and does not see a role that is attached later.
 async fn refuse_near_credentials() -> Result<()> {
     let open = metadata::within_reach().await;
     ensure!(

@@ -1,4 +1,6 @@
-//! What running it as a service needs: readiness, metrics, backups and new signing keys. `docs/reference/service.md` lists them.
+//! What running it as a service needs: readiness, metrics, backups and new signing keys.
+//!
+//! These are outside `guard.rs`, and answer under any host name. All but `/readyz` need an operator's token.
 
 use std::fmt::Display;
 use std::sync::Arc;

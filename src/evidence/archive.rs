@@ -1,4 +1,6 @@
 //! Moving the oldest commits from the store to files.
+//!
+//! Commits leave in order, so one that a wrong clock dated in the future keeps all later ones in the store.
 
 use std::io::{Read, Write};
 use std::ops::Range;

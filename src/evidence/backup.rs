@@ -128,6 +128,7 @@ async fn fill(folder: &Folder, header: Header, mut rest: impl BufRead) -> Result
 }
 
 /// Nothing tells what was used, revoked or stopped after the backup, so all of it counts as such.
+/// Budgets and the guard against repeats cannot be mended so, and do not count the later calls.
 fn disarm(tx: &mut Tx<'_>) -> Result<(), StoreError> {
     stop::stop(tx, &StopScope::Everyone, BY)?;
     for batch in stop::to_void(&tx.view())? {

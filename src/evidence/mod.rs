@@ -130,6 +130,8 @@ impl Keeper {
     }
 
     /// Hands this node's chain over to a new key, and returns that in hex. A crash at any point leaves one of the two.
+    ///
+    /// Whoever stole an old key can still forge another past, or another node. Only anchors tell those from the log.
     pub async fn rotate_key(&self, operator: String) -> Result<String, StoreError> {
         let _alone = self.rotating.lock().await;
         self.folder.settled_signer(&self.store.log())?;

@@ -1,4 +1,6 @@
 //! The log as OCSF 1.3 API Activity events, for a SIEM.
+//!
+//! The events have not been run through OCSF's validator.
 
 use std::collections::HashMap;
 

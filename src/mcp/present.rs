@@ -47,6 +47,7 @@ pub fn mistake(error: &anyhow::Error) -> String {
 }
 
 /// One line of JSON with no angle bracket and nothing invisible in it, so that it cannot end its wrapper.
+/// That marks it as data, and does not make a model immune to it.
 fn wrapped(data: &Value, mut is_partial: bool) -> String {
     let mut line = String::new();
     for letter in data.to_string().chars() {

@@ -59,6 +59,7 @@ impl HostsFolder {
     }
 
     /// Does nothing for a key that has no file. It writes in place, since a mount would not follow a rename.
+    /// Go caches the hosts file for 5 s, so its calls to the new name may fail for that long.
     pub fn add_account(&self, key: &str, account: &str) -> io::Result<()> {
         let Some(entry) = account_name(account).map(|name| entry(&name)) else { return Ok(()) };
         let mut file = match File::options().read(true).append(true).open(self.0.join(key)) {

@@ -49,6 +49,7 @@ impl Store {
     }
 
     /// Says what the next transaction is likely to read, which spares a shared store a round trip for each row.
+    /// Those trips are made under the lock, so name the rows of any transaction that runs for each call.
     pub fn will_read(&self, add: impl FnOnce(&mut Expected)) {
         if self.is_shared() {
             self.queue.will_read(add);

@@ -51,6 +51,9 @@ impl std::fmt::Debug for Identity {
 }
 
 /// An IAM policy that denies changes to protected resources, after the statements in `allowed`.
+///
+/// It names 21 services, since IAM has no wildcard for every service's reads, and a session policy may have only 2,048
+/// characters. It works only where AWS supports `aws:ResourceTag`, so not for a delete or overwrite of an S3 object.
 pub fn protect_policy(allowed: impl IntoIterator<Item = Value>) -> Value {
     #[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
     let deny = serde_json::from_str(include_str!("protect.json")).expect("protect.json is JSON");

@@ -1,4 +1,6 @@
 //! Signing a token with real credentials. Nothing is sent: the agent takes it to where it is used.
+//!
+//! A token shows the real access key id and session token, but not the secret key. The log never has the token.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::header::HOST;

@@ -1,6 +1,8 @@
 //! Sign-in codes and browsers' sessions. Each stands for an operator's token, and so dies with it.
 //!
 //! They are in the store, so that every replica knows them. It holds only their hashes.
+//!
+//! The operator API takes no session, so one that is stolen cannot make keys, operators or sign-in links.
 
 use jiff::SignedDuration;
 

@@ -43,7 +43,7 @@ pub struct RepeatNotice {
     pub until_collected: bool,
 }
 
-/// An approved call that later calls continue.
+/// An approved call that later calls continue, such as the start of a multipart upload or a role's first session.
 #[derive(Serialize, Deserialize)]
 pub struct Opening {
     pub action: ActionId,

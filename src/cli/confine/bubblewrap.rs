@@ -18,6 +18,7 @@ use super::startup::entries;
 pub const NEEDED: &str = "bubblewrap (bwrap) 0.8 or later, with user namespaces,";
 
 /// A user namespace of its own would let the command leave these mounts behind and rename what they pin.
+/// `--disable-userns` is what takes bubblewrap 0.8.
 const ISOLATION: &str = "--unshare-user --disable-userns --unshare-pid --cap-drop ALL --die-with-parent";
 /// A new /dev has neither the disks nor the operator's other terminals.
 const SYSTEM: &str = "--proc /proc --dev /dev --ro-bind-try /sys /sys";

@@ -1,4 +1,6 @@
 //! The files and folders that a sandbox closes, by their real paths, whichever system it is on.
+//!
+//! A hard link or a second mount is another real path, and stays open.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::FileTypeExt;

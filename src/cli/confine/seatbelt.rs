@@ -1,6 +1,9 @@
 //! The Seatbelt profile for macOS, and the `sandbox-exec` command line that applies it.
 //!
 //! No path is written into the profile. Each is a parameter, so nothing in a name can be read as a rule.
+//!
+//! Apple publishes no reference, so the profile follows other projects' reports. It has never run on a Mac: the tests
+//! check only its text, and `run` checks only that credentials are hidden.
 
 use std::ffi::OsString;
 use std::io::{stderr, stdin, stdout};

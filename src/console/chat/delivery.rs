@@ -1,4 +1,7 @@
 //! Keeps one channel in step with the holds. It sends what is true now, so changes that it fell behind on merge.
+//!
+//! A crash or a lost answer can repeat a message. One that keeps failing is tried again when its hold changes, or the
+//! gateway restarts.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! Signing in with a link, and signing out.
 //!
 //! There is no cookie. Cookies ignore ports, so any server that an agent started on this host would be sent one.
+//! The session travels in a header instead, which a request from another site cannot set.
 
 use std::sync::Arc;
 

@@ -121,6 +121,7 @@ impl Admission {
         let adopted = verified.and_then(|verified| self.adopt(connection, agent, &share).map(|()| verified));
         // A connection that counts against nobody is not kept.
         let (authenticated, body) = adopted.inspect_err(|_| known.is_last_on_connection |= !is_verified)?;
+        // Only a refusal from here on is logged. An earlier one, as for too many connections, is only counted.
         known.caller = Some(caller.clone());
 
         let (route, (body, mut upload)) = (route?, split(body));

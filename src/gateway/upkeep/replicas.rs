@@ -24,6 +24,7 @@ const PULSES: Table<Timestamp> = Table::new("pulses");
 /// How soon a replica hears of another's approval, stop or revocation.
 pub const FOLLOW: Duration = Duration::from_millis(100);
 const PULSE: Duration = Duration::from_secs(1);
+/// A pulse is dated by its own node's clock, so replicas' clocks must agree to within a few seconds.
 const DEAD_AFTER: SignedDuration = SignedDuration::from_secs(6);
 
 /// Leaves the pulse to lapse only if there is something for another replica to take over.

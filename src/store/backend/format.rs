@@ -1,4 +1,10 @@
-//! The store's format number. `docs/reference/log.md` says what the formats differ in.
+//! The store's format number. A gateway converts an earlier store when it starts, and refuses a later one.
+//!
+//! 1. One redb file.
+//! 2. It keeps the latest commits in a second file, `store.journal`, and SDKs' invocation ids under their hashes.
+//! 3. One file, which has a table of the latest commits, and notes where a clock stepped back.
+//!
+//! `writer/upgrade.rs` and `embedded/old_journal.rs` do the converting. The log's lines have a number of their own.
 
 use super::rows::{Rows, Space};
 use crate::store::error::StoreError;

@@ -1,4 +1,6 @@
 //! The backend that replicas share: two tables in PostgreSQL, and an advisory lock that admits one writer at a time.
+//!
+//! The keys are never in it, so whoever only reads it gets no secret and no agent key.
 
 pub mod address;
 mod locked;
@@ -34,6 +36,7 @@ struct Pooled<'a> {
 const MAX_IDLE: usize = 8;
 
 /// A replica that freezes while it has the lock is cut off, and a commit is never acknowledged before it is durable.
+/// These settings are the session's, so a pooler must be in session mode.
 const SET_UP: &str = "
     SET idle_in_transaction_session_timeout = '5s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

@@ -1,4 +1,7 @@
 //! A browser's upload to S3, which is a form posted to the bucket. It is judged and sent as the PutObject that it is.
+//!
+//! AWS sees an ordinary upload, so a bucket policy's conditions on `s3:authType` or `s3:signatureversion` do not see
+//! the form. A browser's preflight `OPTIONS` has no signature, and is refused.
 
 use std::collections::BTreeMap;
 

@@ -148,6 +148,9 @@ pub fn write_path(op: Op, params: &Params) -> Result<String, WireError> {
 }
 
 /// Refuses the keys that S3 takes as they are and that another server may shorten, wherever the call names them.
+///
+/// To S3, `a/../b` and `b` are two objects. So a rule sees a key as it is written, as IAM does, and `public/../x`
+/// matches `like "public/*"`.
 pub fn check_no_dot_segments(call: &Call, outgoing: &Outgoing) -> Result<(), WireError> {
     let quirks = quirks::of(call.op.service);
     let mut keys = quirks.key_members.iter().flat_map(|path| path.values(&call.params)).filter_map(Value::as_str);

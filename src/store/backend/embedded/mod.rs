@@ -2,6 +2,8 @@
 //!
 //! Changing a row in a keyed table rewrites several scattered pages. So a commit only adds its changes, as one value, to
 //! a sequential table. They are read from memory until a later commit has folded them into the keyed tables.
+//!
+//! The file reuses freed space and does not shrink, so an ended action's encrypted parameters can stay in it a while.
 
 mod committed;
 mod encoding;
@@ -38,7 +40,8 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// Checks every page of the file, and refuses a damaged one.
+    /// Checks every page of the file, and refuses a damaged one. So a start takes longer as the log grows. Nothing
+    /// checks the pages afterwards.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         Self::open_with(path, IfDamaged::Refuse)
     }

@@ -2,6 +2,8 @@
 //!
 //! That file has two halves, with one frame for each commit. A frame starts on a page boundary, with an epoch, a length
 //! and a CRC-32, all big-endian, before the changes. An epoch is one pass over a half, the first half if it is even.
+//!
+//! If its last frames were wiped whole, nothing shows that those commits are lost.
 
 use std::io::ErrorKind;
 use std::path::Path;

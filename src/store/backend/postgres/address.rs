@@ -1,4 +1,8 @@
 //! A PostgreSQL connection string. `tokio-postgres` knows few of libpq's TLS settings, so they are taken out and read here.
+//!
+//! Unlike libpq, the gateway finds the host only in a certificate's alternative names, and reads no X.509 version 1
+//! certificate, revocation list or encrypted key. It shows a client certificate only if `sslcert` names one, and does
+//! not check the dates of a server's certificate that is itself in the root file.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
