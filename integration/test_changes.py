@@ -141,6 +141,7 @@ def test_the_selectors_and_what_another_agent_has_done_since(gateway, sqs, queue
     recent = gateway.api_json("GET", f"/api/changes?since={since}")
     assert ([each["agents"] for each in recent["resources"]], recent["other"]) == ([["other"]] * 2, [])
     assert outline(gateway, "--since", "0s") == []
+    assert gateway.json("changes", "--since", since) == recent
     assert gateway.api("GET", "/api/changes?plan=nonsense") == 400
 
 

@@ -3,14 +3,13 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 
 use super::accounts::Filter;
 use super::client::Client;
 use super::common::say;
 use super::decide::{approve, consent};
-use super::settings::Period;
 use crate::action::{ActionId, Card};
-use crate::clock::{Clock, later};
 use crate::console::api::Rejection;
 use crate::gateway::UndoProposed;
 use crate::text::visible;
@@ -33,9 +32,9 @@ pub struct Which {
     agent: Option<Name>,
     #[command(flatten)]
     filter: Filter,
-    /// Only changes made within this time, such as 1h
-    #[arg(long, value_name = "DURATION")]
-    since: Option<Period>,
+    /// Only changes since this time, or since this long ago: 2026-01-31T09:00:00Z, 15m, 2d
+    #[arg(long, value_name = "TIME", value_parser = super::tail::moment)]
+    since: Option<Timestamp>,
     /// Only changes made under this approved plan
     #[arg(long, value_name = "ID")]
     plan: Option<ActionId>,
@@ -43,12 +42,11 @@ pub struct Which {
 
 impl Which {
     pub fn selector(self, ids: Vec<ActionId>) -> Selector {
-        let since = self.since.map(|Period(since)| later(Clock::default().now(), -since));
         Selector {
             ids,
             agent: self.agent.map(|name| name.to_string()),
             account: self.filter.account,
-            since,
+            since: self.since,
             plan: self.plan,
         }
     }
