@@ -15,5 +15,5 @@ mod step;
 
 pub use obstacles::Needed;
 pub use planner::plan;
-pub use selector::{Recorded, Selector, sensitive};
+pub use selector::{MAX_CALLS, Recorded, Selector, sensitive};
 pub use step::{Standing, Step};

@@ -15,7 +15,7 @@ use crate::recipes::{Edits, Fate, Masks, Subject, UNDO_CONVENTIONS};
 use crate::store::{StoreError, View};
 use crate::text::counted;
 use crate::undo::net::net;
-use crate::undo::selector::{Recorded, Selector};
+use crate::undo::selector::{MAX_CALLS, Recorded, Selector};
 use crate::vault::Vault;
 use crate::{catalog, stacks};
 
@@ -33,8 +33,6 @@ pub struct Selection {
 const FEW_PARTS: usize = 10;
 const BRIEF_ROWS: usize = 20;
 const BRIEF_ACTIONS: usize = 1000;
-/// Each takes about 4 KB while it is listed.
-const MAX_CALLS: usize = if cfg!(test) { 3 } else { 200_000 };
 
 impl Selection {
     /// `lifetime` is how long changes are kept. It holds only the selected ones in memory.
@@ -63,9 +61,7 @@ impl Selection {
             }
         }
         selection.notes.extend(rest.map(|rest| {
-            format!(
-                "Only the first {MAX_CALLS} changes are listed. For the rest, run `countersign changes --since {rest}`."
-            )
+            format!("Only the first {MAX_CALLS} changes are listed. For the rest, ask again with `--since {rest}`.")
         }));
         Ok(selection)
     }
@@ -272,29 +268,13 @@ fn horizon(lifetime: SignedDuration) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
-    use crate::action::Ids;
-    use crate::clock::Clock;
-    use crate::store::testing::Disk;
-    use crate::store::{Table, sortable};
+    use crate::undo::selector::tests::History;
 
     #[tokio::test]
     async fn a_list_that_is_too_long_says_where_the_next_begins() {
-        let (clock, ids, vault) = (Clock::default(), Ids::new().unwrap(), Vault::new(&[1; 32]));
-        let store = Disk::default().store(&clock).unwrap();
-        for name in ["a", "b", "c", "d", "e"] {
-            clock.advance(SignedDuration::from_secs(1));
-            let (sent, action) = (clock.now(), ids.next(clock.now()));
-            let record = json!({
-                "action": action, "sent": sent, "agent": "a", "key": "k", "account": "1", "principal": "p", "region": "r",
-                "operation": "sqs:DeleteQueue", "allowed": { "rules": [] }, "has_succeeded": true, "fingerprint": "",
-                "subjects": [{ "key": name, "type": "sqs:queue", "name": name, "fate": "deleted" }],
-            });
-            let (table, key) = (Table::<Value>::new("changes"), format!("{}/{action}", sortable(sent)));
-            store.transact(move |tx| tx.put(&table, &key, &record)).await.unwrap();
-        }
+        let History { store, clock, vault, .. } =
+            History::of(&["a", "b", "c", "d", "e"].map(|name| ("a", "deleted", name))).await;
         let read = |since| {
             let (selector, lifetime) =
                 (Selector { since: Some(since), ..Selector::default() }, SignedDuration::from_hours(1));

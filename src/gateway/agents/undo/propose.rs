@@ -165,7 +165,7 @@ fn age(shared: &Shared, origin: &Origin) -> Duration {
 async fn load(shared: Arc<Shared>, selector: Selector) -> Result<(Vec<Recorded>, Vec<String>), Refusal> {
     let read = move || {
         shared.store.view(|view| {
-            let recorded = selector.load(view, &shared.vault)?;
+            let Some(recorded) = selector.load(view, &shared.vault)? else { return Ok(None) };
             let mut counts = indexmap::IndexMap::<String, u64>::new();
             let mut found = BTreeSet::from_iter(recorded.iter().filter(|it| it.is_selected).map(|it| &it.record.origin).flat_map(|it| [Some(it.action), it.plan()]));
             for tally in changes::tallies(view, selector.start())?.into_iter().filter(|it| selector.picks_tally(it)) {
@@ -182,10 +182,13 @@ async fn load(shared: Arc<Shared>, selector: Selector) -> Result<(Vec<Recorded>,
             }
             let missing = selector.ids.iter().filter(|id| !found.contains(&Some(**id)));
             remarks.extend(missing.map(|id| format!("Nothing is kept of action {id}: it changed nothing, cannot be undone, has been undone, or is too old.")));
-            Ok((recorded, remarks))
+            Ok(Some((recorded, remarks)))
         })
     };
-    Ok(tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)??)
+    tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)??.ok_or_else(|| {
+        let limit = undo::MAX_CALLS;
+        Refusal::Malformed(format!("it would have to read over {limit} calls: select fewer or later changes"))
+    })
 }
 
 /// Each step's calls as the rules judge them now. A step that they forbid is left out.
