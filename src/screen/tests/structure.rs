@@ -137,6 +137,25 @@ fn what_comes_before_a_name_in_an_answer_does_not_change_what_it_hides() {
 }
 
 #[test]
+fn a_name_hides_its_value_in_each_syntax() -> Result<(), minicbor::encode::Error<std::convert::Infallible>> {
+    for name in ["password", "pass", "pwd", "pin", "Pin", "PIN", "pw", "Pw", "PW", "card-pin", "db.pw"] {
+        let xml =
+            format!("<Response><tagSet><item><key>{name}</key><value>{SECRET}</value></item></tagSet></Response>");
+        let json = json!({"Tags": [{"Key": name, "Value": SECRET}]});
+        let mut cbor = minicbor::Encoder::new(Vec::new());
+        cbor.map(1)?.str("Tags")?.array(1)?.map(2)?.str("Key")?.str(name)?.str("Value")?.str(SECRET)?;
+        for seen in [
+            seen(&call("ec2:DescribeTags", json!({})), Protocol::Ec2, xml),
+            seen_json("dynamodb:ListTagsOfResource", json),
+            seen(&call("cloudwatch:ListTagsForResource", json!({})), Protocol::Cbor, cbor.into_writer()),
+        ] {
+            assert!(is_marker(&seen["Tags"][0]["Value"]), "{seen}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn a_member_of_aws_is_not_judged_by_its_name() {
     let answer = json!({"RegistrationToken": SECRET});
     let xml = format!(
