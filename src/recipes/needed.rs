@@ -7,19 +7,23 @@ use super::format::embedded::{self, COMMON};
 use super::format::recipe::ProbeSpec;
 use super::format::resource_type::{Read, ResourceType};
 use super::permissions::{EXCEPTIONS, permission};
+use crate::catalog;
 
-/// Every action that lookups and probes of these services' types need, and with `listings` a trial of them.
+/// Every action that judging and probing these services' calls needs, and with `listings` a trial of their recipes.
+/// The reads that only a card or an undo needs are left out, since some of those give secrets.
 pub fn lookup_permissions<'a>(services: impl IntoIterator<Item = &'a str>, listings: bool) -> BTreeSet<String> {
+    let services = Vec::from_iter(services);
+    let judging = services.iter().filter_map(|name| EXCEPTIONS.judging.get(*name)).flatten();
     // The tagging API is asked about whatever no recipe reads.
     let mut reads = reads_of(embedded::kind("", &COMMON.any_arn), false);
-    for recipe in services.into_iter().filter_map(embedded::recipe) {
+    for recipe in services.iter().copied().filter_map(embedded::recipe) {
         reads.extend(recipe.types.values().flat_map(|kind| reads_of(kind, listings)));
         reads.extend(recipe.calls.iter().filter_map(|calls| match &calls.probe {
             Some(ProbeSpec::Finds { read, .. }) => Some(&**read),
             _ => None,
         }));
     }
-    let ops = reads.into_iter().filter_map(|read| read.op);
+    let ops = reads.into_iter().filter_map(|read| read.op).chain(judging.filter_map(|id| catalog::operation(id)));
     ops.flat_map(|op| EXCEPTIONS.also.get(op.id()).cloned().into_iter().chain([permission(op)])).collect()
 }
 

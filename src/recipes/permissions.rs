@@ -18,6 +18,7 @@ pub struct Exceptions {
     prefixes: BTreeMap<String, String>,
     actions: BTreeMap<String, String>,
     pub also: BTreeMap<String, String>,
+    pub judging: BTreeMap<String, Vec<String>>,
 }
 
 #[expect(clippy::expect_used, reason = "the file is built in, and a test reads it")]
