@@ -51,8 +51,17 @@ impl FromStr for ActionId {
     type Err = NotAnId;
 
     fn from_str(text: &str) -> Result<Self, NotAnId> {
-        let digits = <[u8; 16]>::try_from(text.as_bytes()).map_err(|_| NotAnId)?.map(|it| it.to_ascii_lowercase());
-        if digits.iter().all(|digit| DIGITS.binary_search(digit).is_ok()) { Ok(Self(digits)) } else { Err(NotAnId) }
+        <[u8; 16]>::try_from(text.as_bytes()).map_err(|_| NotAnId)?.try_into()
+    }
+}
+
+impl TryFrom<[u8; 16]> for ActionId {
+    type Error = NotAnId;
+
+    fn try_from(digits: [u8; 16]) -> Result<Self, NotAnId> {
+        let digits = digits.map(|it| it.to_ascii_lowercase());
+        let is_digit = |it: &u8| it.is_ascii_alphanumeric() && !matches!(it, b'i' | b'l' | b'o' | b'u');
+        if digits.iter().all(is_digit) { Ok(Self(digits)) } else { Err(NotAnId) }
     }
 }
 

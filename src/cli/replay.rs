@@ -14,7 +14,7 @@ use super::cloudtrail::{self, Event};
 use super::common::say;
 use super::source::LogSource;
 use super::spool::Spool;
-use crate::action::{ActionId, Case, Line, State};
+use crate::action::{ActionId, Case, State};
 use crate::evidence::files;
 use crate::facts::Role;
 use crate::recipes::{self, Review};
@@ -107,16 +107,24 @@ impl Replaying<'_> {
     }
 
     fn line(&mut self, text: &[u8]) -> Result<()> {
+        /// A whole `Line` takes twice as long to parse.
         #[derive(Deserialize)]
-        struct MaybeCase {
+        struct Outline {
+            time: Timestamp,
+            action: Option<ActionId>,
+            state: Option<State>,
+            #[serde(default)]
+            via: Vec<State>,
+            #[serde(default)]
+            plain_read: bool,
             decision: Option<IgnoredAny>,
         }
-        let line: Line = serde_json::from_slice(text)?;
+        let line: Outline = serde_json::from_slice(text)?;
         let (Some(id), Some(state)) = (line.action, line.state) else { return Ok(()) };
         let (decision, mut sent) = match self.open.remove(&id) {
             Some(open) => open,
             None if self.since.is_some_and(|since| line.time < since) => return Ok(()),
-            None if serde_json::from_slice::<MaybeCase>(text)?.decision.is_none() => return Ok(()),
+            None if line.decision.is_none() => return Ok(()),
             None => (self.case(&serde_json::from_slice(text)?, id, line.time)?, false),
         };
         if let Some(decision) = &decision {
@@ -124,11 +132,11 @@ impl Replaying<'_> {
                 self.replay.released(decision, line.time);
                 sent = true;
             }
-            if state == State::Succeeded || line.note.plain_read {
+            if state == State::Succeeded || line.plain_read {
                 self.replay.succeeded(decision, line.time);
             }
         }
-        if !state.is_final() && !line.note.plain_read {
+        if !state.is_final() && !line.plain_read {
             self.open.insert(id, (decision, sent));
         }
         Ok(())

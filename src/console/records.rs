@@ -49,8 +49,13 @@ pub fn transitions(page: &Page) -> impl Iterator<Item = Transition> {
 
 /// The action that a line is about.
 pub fn action_of(line: &[u8]) -> Option<ActionId> {
-    let id = split(line).1.strip_prefix(br#""action":""#)?.split(|byte| *byte == b'"').next()?;
-    str::from_utf8(id).ok()?.parse().ok()
+    Some(action_in(split(line).1)?.0)
+}
+
+/// The same for what follows a line's time, with what follows the id.
+pub fn action_in(rest: &[u8]) -> Option<(ActionId, &[u8])> {
+    let (id, rest) = rest.strip_prefix(br#""action":""#)?.split_first_chunk()?;
+    Some((ActionId::try_from(*id).ok()?, rest))
 }
 
 pub fn is_seal(line: &[u8]) -> bool {

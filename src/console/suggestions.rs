@@ -38,6 +38,8 @@ pub struct Reading {
     rejected_bytes: usize,
     often_rejected: BTreeSet<String>,
     rules_digest: Option<String>,
+    /// As written and as parsed. All the lines of a commit have the same.
+    commit_time: (Vec<u8>, Timestamp),
 }
 
 struct Record {
@@ -83,9 +85,10 @@ impl Reading {
 
     pub fn add(&mut self, page: &Page) {
         for text in page.lines().filter(|text| !Line::is_plain_read(text)) {
-            match records::action_of(text) {
-                Some(id) if self.open.contains_key(&id) => self.follow(id, text),
-                Some(id) => self.begin(id, text),
+            let (time, rest) = records::split(text);
+            match records::action_in(rest) {
+                Some((id, _)) if self.open.contains_key(&id) => self.follow(id, text),
+                Some((id, rest)) => self.begin(id, text, time, rest),
                 None => self.event(text),
             };
         }
@@ -103,16 +106,17 @@ impl Reading {
     }
 
     /// Most lines come here, and are told apart by how they start.
-    fn begin(&mut self, id: ActionId, text: &[u8]) -> Option<()> {
-        let (time, rest) = records::split(text);
-        let state = rest.get(r#""action":"","state":""#.len() + id.as_str().len()..)?;
+    fn begin(&mut self, id: ActionId, text: &[u8], time: &[u8], after_id: &[u8]) -> Option<()> {
+        let state = after_id.strip_prefix(br#"","state":""#)?;
         let (state, rest) = state.split_at_checked(memchr::memchr(b'"', state)?)?;
-        let is_first = rest.starts_with(br#"","via":["PROPOSED""#);
-        let (agent, whose_call) = names(rest).filter(|_| is_first)?;
+        let (agent, whose_call) = names(rest.strip_prefix(br#"","via":["PROPOSED""#)?)?;
         if self.period.agent.as_ref().is_some_and(|wanted| wanted.as_bytes() != agent) {
             return None;
         }
-        let time: Timestamp = str::from_utf8(time).ok()?.parse().ok()?;
+        if self.commit_time.0 != time {
+            self.commit_time = (time.to_vec(), str::from_utf8(time).ok()?.parse().ok()?);
+        }
+        let time = self.commit_time.1;
         let record = |fate| Record { id, time, answered: time, line: text.to_vec(), fate };
         if state == b"HELD_FOR_REVIEW" {
             self.open.insert(id, record(Some(Fate::Unanswered)));
