@@ -83,10 +83,11 @@ def test_a_stack_of_200_resources_is_decided_by_a_client_that_keeps_giving_up(se
     assert relay.count("GET */tags/*") >= 40
 
 
-def test_what_is_throttled_is_asked_again_and_more_slowly(serve, strict, relay, direct, name):
+@pytest.mark.parametrize("read", ["lambda:GET */tags/*", "lambda:GetFunction"])
+def test_what_is_throttled_is_asked_again_and_more_slowly(serve, strict, relay, direct, name, read):
     stack_of(direct, name, functions=8)
     # The account's owner is using the rest.
-    strict.limit("lambda:GET */tags/*", burst=1, per_second=2)
+    strict.limit(read, burst=1, per_second=2)
     expect("OK", client(serve(CHECKED).env(), "cloudformation").delete_stack, StackName=name)
     assert 0 < strict.throttled() < 16
     assert relay.changes() == ["DeleteStack"]

@@ -92,13 +92,18 @@ pub fn secrets(view: &View<'_>, id: ActionId) -> Result<Option<Sealed>, StoreErr
 }
 
 pub fn with_fingerprint(view: &View<'_>, fingerprint: &str) -> Result<Vec<Action>, StoreError> {
-    let keys = view.keys(&FINDABLE, fingerprint, &[fingerprint, "0"].concat(), usize::MAX)?;
+    let keys = view.keys(&FINDABLE, fingerprint, &past_findable(fingerprint), usize::MAX)?;
     keys.iter().filter_map(|key| find(view, id_in(key)?).transpose()).collect()
+}
+
+/// Sorts just after every `fingerprint/action`.
+fn past_findable(fingerprint: &str) -> String {
+    [fingerprint, "0"].concat()
 }
 
 /// What is read for each call that is submitted.
 pub fn expect_call(expected: &mut Expected, fingerprint: &str, invocation: Option<&str>) {
-    expected.none(&FINDABLE, fingerprint, &[fingerprint, "0"].concat());
+    expected.none(&FINDABLE, fingerprint, &past_findable(fingerprint));
     expected.row(&REPEAT_NOTICES, fingerprint);
     invocation.into_iter().for_each(|invocation| expected.row(&ATTEMPTS, &attempt_key(fingerprint, invocation)));
 }

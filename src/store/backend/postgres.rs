@@ -58,7 +58,7 @@ impl Postgres {
     /// Copies every row of `source` into this database, which must be empty, all or nothing. Returns how many there were.
     pub fn fill_from(&self, source: &dyn Backend) -> Result<u64, StoreError> {
         let (source, mut copied) = (source.snapshot()?, 0);
-        self.in_transaction(|pooled| {
+        self.or_roll_back(|pooled| {
             pooled.run(BEGIN)?;
             for space in Space::BOTH {
                 if !pooled.scan(space, Scan::all(1).keys_only())?.is_empty() {
@@ -82,7 +82,7 @@ impl Postgres {
     }
 
     /// `work` begins the transaction and commits it.
-    fn in_transaction(&self, work: impl FnOnce(&Pooled<'_>) -> Result<(), StoreError>) -> Result<(), StoreError> {
+    fn or_roll_back(&self, work: impl FnOnce(&Pooled<'_>) -> Result<(), StoreError>) -> Result<(), StoreError> {
         let mut pooled = self.pooled()?;
         let written = work(&pooled);
         // Closing the connection rolls back.
@@ -110,7 +110,7 @@ impl Postgres {
 impl Backend for Postgres {
     /// Two round trips, if `work` reads only what was expected or is usual. The lock is held for one of them.
     fn write(&self, expected: &Expected, work: &mut Work<'_>) -> Result<(), StoreError> {
-        self.in_transaction(|pooled| {
+        self.or_roll_back(|pooled| {
             let client = pooled.client()?;
             let changes = work(&Locked::begin(client, expected, &mut self.usual.lock())?)?;
             // If the changes fail, the server takes the `COMMIT` behind them for a `ROLLBACK`.

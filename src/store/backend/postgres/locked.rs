@@ -10,7 +10,7 @@ use lru::LruCache;
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
-use super::statements::{fetch, wait};
+use super::statements::{fetch, fetch_range, wait};
 use crate::store::backend::rows::{Expected, KeyValue, RowBytes, RowKey, Rows, Scan, Space};
 use crate::store::error::StoreError;
 
@@ -44,7 +44,6 @@ const SMALL_ROWS: &str =
 const EMPTY_RANGES: &str = "
     SELECT low, high FROM unnest($1, $2) AS ranges (low, high)
     WHERE (SELECT key FROM countersign_state WHERE key >= low AND key < high ORDER BY key LIMIT 1) IS NULL";
-const LAST_BLOCK: &str = "SELECT key, ''::bytea FROM countersign_log ORDER BY key DESC LIMIT 1";
 
 impl<'a> Locked<'a> {
     /// Begins the transaction. The server runs a connection's statements in the order in which they were first polled,
@@ -55,7 +54,7 @@ impl<'a> Locked<'a> {
             client.batch_execute(BEGIN),
             small_rows(client, &keys),
             empty_ranges(client, expected),
-            fetch(client, LAST_BLOCK, &[]),
+            fetch_range(client, Space::Log, Scan::last_key()),
         ))?;
         Ok(Self { client, usual: RefCell::new(usual), cache: RefCell::new((rows, 0)), empty, last_block })
     }

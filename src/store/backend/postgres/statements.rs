@@ -33,19 +33,26 @@ impl Rows for Client {
     }
 
     fn scan(&self, space: Space, scan: Scan<'_>) -> Result<Vec<KeyValue>, StoreError> {
-        let (table, order) = (table(space), if scan.backwards { "ORDER BY key DESC" } else { "ORDER BY key" });
-        let (value, limit) = (if scan.keys_only { "''::bytea" } else { "value" }, scan.rows.min(i32::MAX as usize));
-        let mut statement =
-            format!("SELECT key, {value} FROM {table} WHERE key >= $1 AND key < $2 {order} LIMIT {limit}");
-        if scan.bytes < usize::MAX && !scan.keys_only {
-            // The server knows a value's length without reading it.
-            let before = format!("sum(octet_length(value)) OVER ({order}) - octet_length(value)");
-            let counted = format!("SELECT key, value, {before} AS before FROM ({statement}) AS page");
-            statement =
-                format!("SELECT key, value FROM ({counted}) AS counted WHERE before < {} {order}", scan.bytes.max(1));
-        }
-        wait(fetch(self, &statement, &[(&scan.keys.start, Type::BYTEA), (&scan.keys.end, Type::BYTEA)]))
+        wait(fetch_range(self, space, scan))
     }
+}
+
+pub async fn fetch_range(
+    client: &Client,
+    space: Space,
+    scan: Scan<'_>,
+) -> Result<Vec<KeyValue>, tokio_postgres::Error> {
+    let (table, order) = (table(space), if scan.backwards { "ORDER BY key DESC" } else { "ORDER BY key" });
+    let (value, limit) = (if scan.keys_only { "''::bytea" } else { "value" }, scan.rows.min(i32::MAX as usize));
+    let mut statement = format!("SELECT key, {value} FROM {table} WHERE key >= $1 AND key < $2 {order} LIMIT {limit}");
+    if scan.bytes < usize::MAX && !scan.keys_only {
+        // The server knows a value's length without reading it.
+        let before = format!("sum(octet_length(value)) OVER ({order}) - octet_length(value)");
+        let counted = format!("SELECT key, value, {before} AS before FROM ({statement}) AS page");
+        statement =
+            format!("SELECT key, value FROM ({counted}) AS counted WHERE before < {} {order}", scan.bytes.max(1));
+    }
+    fetch(client, &statement, &[(&scan.keys.start, Type::BYTEA), (&scan.keys.end, Type::BYTEA)]).await
 }
 
 pub async fn fetch(
