@@ -48,6 +48,8 @@ DOCUMENTED = [
     Quota(_calls("logs", "DescribeLogGroups", "CreateLogGroup", "DeleteLogGroup", "StartQuery"), 10, 10),
     Quota(["dynamodb:ListTagsOfResource"], 10, 10),
     Quota(_calls("sns", "ListTagsForResource", "TagResource", "UntagResource"), 10, 10),
+    Quota(_calls("logs", "ListTagsForResource", "DescribeSubscriptionFilters", "DescribeMetricFilters"), 5, 5),
+    Quota(["ssm:GetParameterHistory"], 3, 3),
     Quota(["ssm:GetParameter*"], 40, 40, is_shared=True),
     Quota(["cloudtrail:LookupEvents"], 2, 2),
 ]
