@@ -1,4 +1,7 @@
-"""Real clients, with only what `env` or `run` sets, do through the gateway what they do directly."""
+"""Real clients, with only what `env` or `run` sets, do through the gateway what they do directly.
+
+CDK and SAM are not run over TLS, and the Java SDK's signed uploads are only imitated.
+"""
 
 import sys
 import time

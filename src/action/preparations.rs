@@ -1,4 +1,5 @@
 //! What the calls that prepare a deployment leave for its card, since nobody was asked about them.
+//! Someone who executes a change set outside the gateway is told none of it.
 
 use std::collections::BTreeSet;
 

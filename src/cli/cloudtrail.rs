@@ -1,4 +1,5 @@
 //! CloudTrail's events as calls. CloudTrail respells names, and leaves some parameters out.
+//! This was built against one real trail, invictus-ir/aws_dataset, and may do worse on others.
 
 mod params;
 mod spellings;

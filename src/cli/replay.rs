@@ -158,6 +158,7 @@ impl Replaying<'_> {
         )
     }
 
+    /// A trail has no verdicts, so each call counts as permitted, even if AWS refused it.
     fn event(&mut self, event: &Event, agent: &str) -> Result<()> {
         let (time, account) = (event.event_time, event.account());
         let row = |operation: &str| ReplayedCall::new(time, event.id.clone(), agent, operation, Verdict::Permit);

@@ -65,6 +65,7 @@ struct Recalled {
     weight: u64,
 }
 
+/// Past this many, each further rejection bars its whole operation.
 const MAX_REJECTED: usize = 2000;
 const MAX_REJECTED_BYTES: usize = 32 << 20;
 

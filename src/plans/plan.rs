@@ -54,6 +54,7 @@ pub(super) struct Naming {
     pub unknown: BTreeMap<String, Option<String>>,
 }
 
+/// One call that a step takes, with the values that it may have.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlannedCall {
     pub step: usize,

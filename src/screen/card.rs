@@ -15,7 +15,7 @@ pub struct CardMasks<'a> {
     pub mask: &'a (dyn Fn(&[u8]) -> String + Sync),
 }
 
-/// A longer payload stays masked, and can be revealed.
+/// A longer payload stays masked, and can be revealed. One that is shown goes into the log too.
 const MAX_PAYLOAD: usize = 64 << 10;
 
 /// Where a value is: under which name, and whether among variables or the like.

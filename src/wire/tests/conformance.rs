@@ -1,4 +1,7 @@
 //! Every operation, as botocore's clients send it now and as earlier releases do.
+//!
+//! `scripts/setup operations earlier vectors` has botocore build the requests, and `--nocapture` prints the counts.
+//! Clients send no signature for some operations, which are read and yet cannot pass through the gateway.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,5 @@
 //! What a plan marks as sensitive is masked, beside what any call's card masks.
+//! A resource's name is not masked, nor is anything of a plan that needs no approval.
 
 use std::collections::BTreeSet;
 
