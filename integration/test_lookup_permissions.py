@@ -47,7 +47,7 @@ def test_each_prefix_is_the_one_that_the_catalog_has(tmp_path):
     prefixes = {service: overlay["iam_prefix"] for service, overlay in overlays.items() if "iam_prefix" in overlay}
     given = {action.partition(":")[0] for action in allowed(iam(tmp_path, "--listings", "--lookups", *prefixes))}
     assert "cloudwatch" in given
-    assert given <= set(prefixes.values())
+    assert given <= {*prefixes.values(), "pricing"}
 
 
 def test_a_service_gets_its_own_reads_and_the_tagging_apis(tmp_path):

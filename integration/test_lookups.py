@@ -83,13 +83,14 @@ def test_a_stack_of_200_resources_is_decided_by_a_client_that_keeps_giving_up(se
     assert relay.count("GET */tags/*") >= 40
 
 
-@pytest.mark.parametrize("read", ["lambda:GET */tags/*", "lambda:GetFunction"])
-def test_what_is_throttled_is_asked_again_and_more_slowly(serve, strict, relay, direct, name, read):
+# GetFunction's pace starts at 33 a second, and takes longer to come down.
+@pytest.mark.parametrize(("read", "most"), [("lambda:GET */tags/*", 16), ("lambda:GetFunction", 64)])
+def test_what_is_throttled_is_asked_again_and_more_slowly(serve, strict, relay, direct, name, read, most):
     stack_of(direct, name, functions=8)
     # The account's owner is using the rest.
     strict.limit(read, burst=1, per_second=2)
     expect("OK", client(serve(CHECKED).env(), "cloudformation").delete_stack, StackName=name)
-    assert 0 < strict.throttled() < 16
+    assert 0 < strict.throttled() < most
     assert relay.changes() == ["DeleteStack"]
 
 

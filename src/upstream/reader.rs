@@ -51,8 +51,11 @@ pub enum Unfinished {
 /// For all the tries of one lookup, not counting the wait for its turns.
 const PATIENCE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(1600);
 const WAIT_IF_STALLED: Duration = Duration::from_secs(1);
 const TRIES_IF_THROTTLED: u32 = 6;
+/// While AWS serves other lookups, this one needs only to outlast the seconds in which a high pace is halved.
+const TRIES_IF_OUTPACED: u32 = 16;
 const TRIES: u32 = 3;
 /// After this many, AWS is not answering, and the rest of a call's lookups are not made.
 const MAX_FAILURES: usize = 16;
@@ -194,7 +197,7 @@ impl<'a> UpstreamReader<'a> {
         params: &Params,
     ) -> Result<ReadResult, Unfinished> {
         let pace = self.upstream.0.traffic.pace(identity.account(), region, op);
-        let (mut tries, mut patience) = (0, PATIENCE);
+        let (mut tries, mut patience, began) = (0, PATIENCE, Instant::now());
         loop {
             if !self.has_turn(&pace).await {
                 return Ok(Err(ReadError::Unanswered(format!("AWS throttles every {}", op.id()))));
@@ -213,11 +216,16 @@ impl<'a> UpstreamReader<'a> {
             let is_throttle = answer.as_ref().is_err_and(ReadError::is_throttled);
             pace.note_answer(is_throttle);
             (tries, patience) = (tries + 1, patience.saturating_sub(sent.elapsed()));
-            let has_tries = tries < if is_throttle { TRIES_IF_THROTTLED } else { TRIES } && !pace.is_stalled();
+            let most_tries = match is_throttle {
+                true if pace.has_served_since(began) => TRIES_IF_OUTPACED,
+                true => TRIES_IF_THROTTLED,
+                false => TRIES,
+            };
+            let has_tries = tries < most_tries && !pace.is_stalled();
             if !(has_tries && answer.as_ref().is_err_and(ReadError::may_pass)) {
                 return Ok(answer);
             }
-            sleep(jittered(FIRST_PAUSE * (1 << (tries - 1)))).await;
+            sleep(jittered(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (tries - 1))))).await;
         }
     }
 

@@ -38,6 +38,8 @@ struct Tokens {
     /// Set while every answer is a throttle.
     throttled_since: Option<Instant>,
     slowed: Option<Instant>,
+    /// The last time that an answer was no throttle.
+    served: Option<Instant>,
     /// When the rate was last changed, either way.
     adjusted: Instant,
 }
@@ -79,6 +81,10 @@ impl Pace {
         self.tokens.lock().throttled_since.is_some_and(|since| since.elapsed() >= STALLED_AFTER)
     }
 
+    pub fn has_served_since(&self, time: Instant) -> bool {
+        self.tokens.lock().served > Some(time)
+    }
+
     fn queue(&self, lane: Lane) -> Arc<Queue> {
         let mut lanes = self.lanes.lock();
         lanes.get(&lane).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -101,6 +107,7 @@ impl Tokens {
             rate,
             throttled_since: None,
             slowed: None,
+            served: None,
             adjusted: now,
         }
     }
@@ -122,7 +129,7 @@ impl Tokens {
             if steps >= 1.0 {
                 (self.rate, self.adjusted) = (self.full_rate.min(self.rate * RECOVERY.powf(steps)), now);
             }
-            self.throttled_since = None;
+            (self.throttled_since, self.served) = (None, Some(now));
             return;
         }
         let is_lasting = self.slowed.is_some_and(|slowed| now - slowed < FORGOTTEN_AFTER);
