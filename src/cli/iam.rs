@@ -12,7 +12,7 @@ use crate::upstream::protect_policy;
 
 #[derive(Args)]
 pub struct Iam {
-    /// Print an IAM policy for the reads that the gateway needs to judge calls, in these services or in all
+    /// Print an IAM policy for the reads that the gateway needs to judge calls, in these services or in all. For cloudformation it allows reading any object, since a template may be anywhere
     #[arg(long, value_name = "SERVICE", num_args = 0..)]
     lookups: Option<Vec<String>>,
     /// Also allow the listings that `doctor --recipes` makes

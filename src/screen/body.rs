@@ -13,9 +13,8 @@ use minicbor::data::Token;
 use super::error::ScreenError;
 use super::hiding::Markers;
 use super::marker::is_marker;
-use super::names::MAX_NAME;
 use super::pairs::{Model, Pair, Pairs};
-use super::patterns::Patterns;
+use super::patterns::{Patterns, is_short_enough};
 use super::text::splice;
 use super::walk::{self, Place};
 use crate::catalog::{Location, Member, Op, Protocol, Shape};
@@ -85,11 +84,8 @@ pub(super) fn screen(
 
 /// A log line is not a name, and walking the structure for each answer that has one would be slow.
 fn could_be_name(text: &[u8], patterns: &Patterns) -> bool {
-    let is_phrase = || memchr_iter(b' ', text).nth(MAX_SPACES_IN_A_NAME).is_some();
-    text.len() <= MAX_NAME && !is_phrase() && patterns.is_name(text)
+    is_short_enough(text) && patterns.is_name(text)
 }
-
-const MAX_SPACES_IN_A_NAME: usize = 5;
 
 /// Replaces the values that have a telling name.
 fn named(

@@ -17,6 +17,7 @@ pub(super) struct Names {
     pub payloads: Form,
     pub identifier: Form,
     pub hint: String,
+    pub short_hint: String,
     secret: Form,
     surely: Form,
     pub reference: Form,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use memchr::{memchr_iter, memchr3, memrchr3};
 use regex::bytes::Regex;
 use regex_automata::util::syntax;
 use regex_automata::{Input, meta};
@@ -21,6 +22,8 @@ pub(super) struct Patterns {
     pub files: BTreeMap<String, Form>,
     format_hints: meta::Regex,
     name_hints: meta::Regex,
+    /// For a text that has no words.
+    wordless_hints: meta::Regex,
     /// Matches both kinds of hint. It is slow for each byte, but the others are slow to start.
     any_hint: meta::Regex,
     finders: Vec<Regex>,
@@ -36,6 +39,7 @@ pub(super) struct Hints<'a> {
 }
 
 const SHORT: usize = 256;
+const MAX_SPACES_IN_A_NAME: usize = 5;
 
 impl Patterns {
     pub fn load() -> Result<Self, ScreenError> {
@@ -56,6 +60,7 @@ impl Patterns {
         Ok(Self {
             format_hints: pass(&formats, true)?,
             name_hints: pass(&names.hint, true)?,
+            wordless_hints: pass(&format!("{}|{}", names.hint, names.short_hint), true)?,
             any_hint: pass(&format!("{formats}|{}", names.hint), false)?,
             finders: patterns.iter().map(finder).collect::<Result<_, _>>()?,
             names,
@@ -72,7 +77,7 @@ impl Patterns {
     /// Without `has_words`, as in CBOR, nothing shows where a name ends, so every hint of one counts.
     pub fn hints_in<'a>(&'a self, text: &'a [u8], has_words: bool) -> Hints<'a> {
         let mut hints = Hints { patterns: self, text, format: None, name: None, has_words };
-        if text.len() >= SHORT || search(&self.any_hint, text, 0).is_some() {
+        if text.len() >= SHORT || !has_words || search(&self.any_hint, text, 0).is_some() {
             (hints.format, hints.name) = (search(&self.format_hints, text, 0), hints.name_from(0));
         }
         hints
@@ -90,24 +95,26 @@ impl Patterns {
 
     /// Whether `text` is short enough for a name, and has a word that makes it that of a secret.
     pub fn is_name(&self, text: &[u8]) -> bool {
-        // The hint of so short a word includes the quote before it.
-        let is_short_name = || text.len() <= "pin".len() && self.names.tell(text) != Telling::No;
-        text.len() <= MAX_NAME && self.hints(text).name.is_some() || is_short_name()
+        text.len() <= MAX_NAME && (self.names.tell(text) != Telling::No || self.hints(text).name.is_some())
     }
 }
 
 impl Hints<'_> {
     /// The next word that may be the name of a secret.
     fn name_from(&self, mut start: usize) -> Option<Range<usize>> {
-        let Patterns { names, name_hints, .. } = self.patterns;
+        let Patterns { names, name_hints, wordless_hints, .. } = self.patterns;
+        if !self.has_words {
+            return search(wordless_hints, self.text, start).map(|at| at..at + 1);
+        }
+        let tells = |name: &[u8]| names.tell(name) != Telling::No;
         loop {
             let at = search(name_hints, self.text, start)?;
-            if !self.has_words {
-                return Some(at..at + 1);
-            }
-            let word = word_around(self.text, at);
+            // A hint may end with what ends its word.
+            let word = word_around(self.text, if self.text.get(at).is_some_and(is_in_word) { at } else { at - 1 });
             let name = self.text.get(word.clone())?;
-            if names.tell(name) != Telling::No || name.len() > "key".len() && names.hidden.matches(name) {
+            // `/prod/api/key` tells more than its last word does.
+            let whole = || string_around(self.text, &word).filter(|whole| whole.len() > name.len());
+            if tells(name) || name.len() > "key".len() && names.hidden.matches(name) || whole().is_some_and(tells) {
                 return Some(word);
             }
             start = word.end;
@@ -143,8 +150,26 @@ fn search(pass: &meta::Regex, text: &[u8], start: usize) -> Option<usize> {
     pass.search_half(&rest)?.offset().checked_sub(1)
 }
 
+/// To be a name.
+pub(super) fn is_short_enough(text: &[u8]) -> bool {
+    text.len() <= MAX_NAME && memchr_iter(b' ', text).nth(MAX_SPACES_IN_A_NAME).is_none()
+}
+
+/// The string or element that `word` is in, if that may be a name. The `&` and `;` are those of XML's `&quot;`.
+fn string_around<'a>(text: &'a [u8], word: &Range<usize>) -> Option<&'a [u8]> {
+    let earliest = word.start.saturating_sub(MAX_NAME);
+    let (before, after) = (text.get(earliest..word.start)?, text.get(word.end..text.len().min(word.end + MAX_NAME))?);
+    let start = memrchr3(b'"', b'>', b';', before).map_or(earliest, |at| earliest + at + 1);
+    let end = word.end + memchr3(b'"', b'<', b'&', after).unwrap_or(after.len());
+    text.get(start..end).filter(|string| is_short_enough(string))
+}
+
+fn is_in_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_-.".contains(byte)
+}
+
 fn word_around(text: &[u8], at: usize) -> Range<usize> {
-    let is_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
+    let is_word = |byte: &&u8| is_in_word(byte);
     let before = |end: usize| text.get(..end).unwrap_or_default();
     let start_of = |end: usize| end - before(end).iter().rev().take(MAX_NAME / 2).take_while(is_word).count();
     let after = text.get(at + 1..).unwrap_or_default();

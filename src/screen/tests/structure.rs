@@ -137,19 +137,37 @@ fn what_comes_before_a_name_in_an_answer_does_not_change_what_it_hides() {
 }
 
 #[test]
-fn a_name_hides_its_value_in_each_syntax() -> Result<(), minicbor::encode::Error<std::convert::Infallible>> {
-    for name in ["password", "pass", "pwd", "pin", "Pin", "PIN", "pw", "Pw", "PW", "card-pin", "db.pw"] {
-        let xml =
-            format!("<Response><tagSet><item><key>{name}</key><value>{SECRET}</value></item></tagSet></Response>");
-        let json = json!({"Tags": [{"Key": name, "Value": SECRET}]});
+fn a_name_hides_its_value_by_itself_in_each_syntax() -> Result<(), minicbor::encode::Error<std::convert::Infallible>> {
+    let separators = ["_", "-", ".", "/", ":", " ", "\\"];
+    let last_words = ["password", "token", "pass", "pwd", "pin", "Pin", "PIN", "pw", "Pw", "PW"];
+    let pairs = [("api", "key"), ("/prod/API", "Key"), ("Connection", "String"), ("secret_name", "prod")];
+    let pairs = last_words.map(|word| ("db", word)).into_iter().chain(pairs);
+    let joined = pairs.flat_map(|(first, last)| separators.map(|between| format!("{first}{between}{last}")));
+    for name in joined.chain(last_words.map(str::to_owned)) {
+        let tags = json!({"Tags": [{"Key": &name, "Value": SECRET}]});
+        let in_xml = |key: &str, value: &str| {
+            let tag = format!("<item><key>{key}</key><value>{value}</value></item>");
+            seen(
+                &call("ec2:DescribeTags", json!({})),
+                Protocol::Ec2,
+                format!("<Response><tagSet>{tag}</tagSet></Response>"),
+            )
+        };
+        let in_json = |body: String| seen(&call("dynamodb:ListTagsOfResource", json!({})), Protocol::Json, body);
         let mut cbor = minicbor::Encoder::new(Vec::new());
-        cbor.map(1)?.str("Tags")?.array(1)?.map(2)?.str("Key")?.str(name)?.str("Value")?.str(SECRET)?;
+        cbor.map(1)?.str("Tags")?.array(1)?.map(2)?.str("Key")?.str(&name)?.str("Value")?.str(SECRET)?;
+        let nested = json!({&name: SECRET}).to_string();
+        let asked = SCREEN.mask_call(&call("dynamodb:TagResource", tags.clone()), |_| "masked".to_owned());
         for seen in [
-            seen(&call("ec2:DescribeTags", json!({})), Protocol::Ec2, xml),
-            seen_json("dynamodb:ListTagsOfResource", json),
+            in_xml(&name, SECRET),
+            in_xml("config", &nested.replace('"', "&quot;")),
+            in_json(tags.to_string()),
+            in_json(tags.to_string().replace('/', "\\/")),
+            in_json(json!({"Tags": [{"Key": "config", "Value": nested}]}).to_string()),
             seen(&call("cloudwatch:ListTagsForResource", json!({})), Protocol::Cbor, cbor.into_writer()),
+            asked.params.parse().unwrap().into(),
         ] {
-            assert!(is_marker(&seen["Tags"][0]["Value"]), "{seen}");
+            assert!(seen["Tags"][0]["Value"].as_str().is_some_and(|value| !value.contains(SECRET)), "{name}: {seen}");
         }
     }
     Ok(())

@@ -187,7 +187,7 @@ async fn load(shared: Arc<Shared>, selector: Selector) -> Result<(Vec<Recorded>,
     };
     tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)??.ok_or_else(|| {
         let limit = undo::MAX_CALLS;
-        Refusal::Malformed(format!("it would have to read over {limit} calls: select fewer or later changes"))
+        Refusal::Malformed(format!("over {limit} calls are selected, or changed the same resources afterwards"))
     })
 }
 

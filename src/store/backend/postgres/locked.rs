@@ -34,6 +34,7 @@ const USUAL_FOR: Duration = Duration::from_secs(10);
 
 /// Each later statement must see what the last writer committed, whatever the server's default isolation is.
 /// The server gives up before the gateway does, or changes that were reported as failed would land with their `COMMIT`.
+/// A stalled network or a slow flush can still do that, as a connection that is lost during a commit can.
 pub const BEGIN: &str = "
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL statement_timeout = '8s';
