@@ -22,7 +22,7 @@ fn every_shipped_set_passes_its_examples() {
 #[test]
 fn the_manuals_examples_load() {
     let blocks = include_str!("../../../docs/reference/rules.md").split("```cedar").skip(1);
-    assert_eq!(rules(&Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap()))).len(), 6);
+    assert_eq!(rules(&Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap()))).len(), 8);
 }
 
 fn run(text: &str) -> Result<TestReport, LoadError> {
