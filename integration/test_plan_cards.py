@@ -153,6 +153,7 @@ def test_what_a_plan_made_can_be_read_back_by_its_agent_until_that_is_withdrawn(
     direct("ssm").put_parameter(Name=f"{name}-other", Type="SecureString", Value="theirs")
     after = {"name": name, "type": "SecureString", "value": "ours"}
     card = approved(gateway, terraform(change("aws_ssm_parameter.a", "create", after=after)))
+    assert "For 90 days the agent may also read back" in card["cautions"][-1]
     ssm = client(gateway.env(), "ssm")
     ssm.put_parameter(Name=name, Type="SecureString", Value="ours")
     assert ssm.get_parameter(Name=name, WithDecryption=True)["Parameter"]["Value"] == "ours"

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::aws_backup::BackupRef;
 use super::ledger::plans::{APPROVED, LEARNT, PROGRESS, READ_BACK, key};
-pub use super::ledger::plans::{Approved, Progress, undone};
+pub use super::ledger::plans::{Approved, Progress, READ_BACK_DAYS, undone};
 use super::ledger::{self, Detail, unless_bad};
 use super::{Action, ActionId, Case, Note, OPERATOR, PlanUse, Settings};
 use crate::catalog::{Class, Classes};

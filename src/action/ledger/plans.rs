@@ -26,7 +26,7 @@ pub const RUNS: Table<Run> = Table::new("undo-runs");
 
 /// Another replica takes over from one that has been silent for this long.
 pub const LEASE: SignedDuration = SignedDuration::from_secs(15);
-const READ_BACK_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
+pub const READ_BACK_DAYS: i64 = 90;
 
 /// All that a call needs of a plan's action, whose own row is large.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,7 +101,7 @@ pub(super) fn follow<'a>(
                     &READ_BACK,
                     &key,
                     ReadBack { key: key.clone(), plan: id, account: action.case.account.clone() },
-                    READ_BACK_LIFETIME,
+                    SignedDuration::from_hours(READ_BACK_DAYS * 24),
                 )?;
             }
         }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use jiff::SignedDuration;
 
@@ -169,6 +171,23 @@ async fn a_stack_that_lists_itself_does_not_loop() {
     }));
     let facts = aws.gather(&call("cloudformation:DeleteStack", json!({"StackName": "s"})), Recent).await;
     assert!(facts.targets.iter().any(|target| matches!(target.fact, Fact::Failed(_))));
+}
+
+#[tokio::test]
+async fn a_read_that_was_begun_early_and_is_not_used_does_not_keep_its_turn() {
+    struct OneAtATime(Aws, tokio::sync::Mutex<()>);
+    impl Reader for OneAtATime {
+        async fn read(&self, op: Op, region: &str, params: Params) -> Result<Params, ReadError> {
+            let _turn = self.1.lock().await;
+            self.0.read(op, region, params).await
+        }
+    }
+    // The further reads are begun for WEB, and are needed for web.
+    let aws = OneAtATime(Aws::with(json!({"GetRole": {"Role": {"RoleName": "web"}}})), tokio::sync::Mutex::new(()));
+    let (gatherer, call) = (Gatherer::new(Clock::default()), call("iam:DeleteRole", json!({"RoleName": "WEB"})));
+    let facts = tokio::time::timeout(Duration::from_secs(30), gatherer.gather(&aws, SCOPE, &call, Fresh)).await;
+    assert_eq!(titles(&facts.unwrap()), ["iam:role web"]);
+    assert_eq!(aws.0.count_of("ListRolePolicies"), 2);
 }
 
 #[tokio::test]

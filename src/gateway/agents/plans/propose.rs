@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::card::{Outline, Outlined, plan_case};
 use super::masks::Sensitive;
+use crate::action::plan::READ_BACK_DAYS;
 use crate::action::{self, ActionId, Code, Next, Notice, State, Submission, review};
 use crate::catalog::Class;
 use crate::facts::{Effect, Role, Target};
@@ -198,10 +199,10 @@ fn remarks(plan: &Plan) -> Params {
     if !plan.sensitive.is_empty() {
         remarks.push("The values that the plan itself marks as sensitive are masked, and could be anything.".into());
     }
-    remarks.push(
-        "The agent may also read back what it makes, secrets too, until the plan is rejected or the agent stopped."
-            .into(),
-    );
+    remarks.push(format!(
+        "For {READ_BACK_DAYS} days the agent may also read back what it makes, secrets too. Rejecting the plan or \
+         stopping the agent ends that sooner."
+    ));
     [(action::REMARKS.to_owned(), remarks.into())].into_iter().collect()
 }
 
