@@ -33,6 +33,7 @@ impl Code {
         name: Range<usize>,
     ) -> Option<(Range<usize>, bool)> {
         let (word, rest) = (text.get(name.clone())?, text.get(name.end..)?);
+        let told = Some(names.tell(word)).filter(|told| *told != Telling::No)?;
         let argument = word.starts_with(b"--").then(|| self.argument.groups(rest)).flatten();
         // A manual says "the --password option".
         let may_be_manual = argument.as_ref().is_some_and(|groups| groups.get(3).is_some());
@@ -45,7 +46,7 @@ impl Code {
             || rest.starts_with(b":")
                 && names.prose.matches(word)
                 && (follows_word || self.syntax_error.matches(before));
-        let telling = names.tell(word).min(if is_prose { Telling::Perhaps } else { Telling::Surely });
+        let telling = told.min(if is_prose { Telling::Perhaps } else { Telling::Surely });
         let is_code = || {
             if is_bare { self.is_expression(text, &span) } else { self.between_strings.matches(value.as_bytes()) }
         };

@@ -14,7 +14,7 @@ use super::error::ScreenError;
 use super::hiding::Markers;
 use super::marker::is_marker;
 use super::pairs::{Model, Pair, Pairs};
-use super::patterns::{Patterns, is_short_enough};
+use super::patterns::Patterns;
 use super::text::splice;
 use super::walk::{self, Place};
 use crate::catalog::{Location, Member, Op, Protocol, Shape};
@@ -61,7 +61,7 @@ pub(super) fn screen(
         let text = body.get(span.clone()).and_then(|raw| syntax.read(raw)).ok_or_else(malformed)?;
         // A JSON member's value names another only as `Name` does, so a short log line is no reason for a walk.
         let is_mere_value = syntax == Syntax::Json && name.is_some_and(|name| !patterns.names.naming.matches(name));
-        has_names = has_names || !is_mere_value && could_be_name(&text, patterns);
+        has_names = has_names || !is_mere_value && patterns.is_name(&text);
         if name.is_some_and(|name| patterns.names.kept.matches(name)) || markers.is_shown(&text) {
             continue;
         }
@@ -80,11 +80,6 @@ pub(super) fn screen(
         edits.dedup_by(|next, kept| next.0.start < kept.0.end);
     }
     Ok(splice(body, edits))
-}
-
-/// A log line is not a name, and walking the structure for each answer that has one would be slow.
-fn could_be_name(text: &[u8], patterns: &Patterns) -> bool {
-    is_short_enough(text) && patterns.is_name(text)
 }
 
 /// Replaces the values that have a telling name.

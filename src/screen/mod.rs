@@ -15,6 +15,7 @@ mod digests;
 mod error;
 mod headers;
 mod hiding;
+mod hints;
 mod marker;
 mod members;
 mod names;

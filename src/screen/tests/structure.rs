@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::screen::names::Telling;
 
 const SECRET: &str = "k3J9xQ7vLm2Zp8Rt";
 
@@ -71,6 +72,10 @@ fn code_references_and_plain_values_are_left_alone() {
         "Give the --password option, or read https://h/?key=reports-2026-12-31.csv",
         r#"{"Credentials": {"Fn::ImportValue": "stack1-role"}, "Secrets": [{"Name": "db", "ValueFrom": "prod1-db"}]}"#,
         "SyntaxError: Unexpected token: identifier\nPWD=/home/app",
+        "Package: *\nPin: origin packages.example.org\nPin-Priority: 900\nPin: release a=stable, c=main\nPin: version 1.2.*",
+        "relay:\n  pin: 14\nled:\n  pin: GPIO2\non pin=GPIO17 {\"GPIO pin\": 17}",
+        "Invalid connection string: missing host. GET /app?key=reports, with clientToken=abc123abc123",
+        "client(key=\"reports\")",
     ] {
         for text in [text.to_owned(), json!({"ZipFile": text}).to_string()] {
             assert_eq!(masked(&text), text);
@@ -140,7 +145,15 @@ fn what_comes_before_a_name_in_an_answer_does_not_change_what_it_hides() {
 fn a_name_hides_its_value_by_itself_in_each_syntax() -> Result<(), minicbor::encode::Error<std::convert::Infallible>> {
     let separators = ["_", "-", ".", "/", ":", " ", "\\"];
     let last_words = ["password", "token", "pass", "pwd", "pin", "Pin", "PIN", "pw", "Pw", "PW"];
-    let pairs = [("api", "key"), ("/prod/API", "Key"), ("Connection", "String"), ("secret_name", "prod")];
+    let pairs = [
+        ("api", "key"),
+        ("/prod/API", "Key"),
+        ("Connection", "String"),
+        ("CONNECTION", "String"),
+        ("secret_name", "prod"),
+        ("vault", "clientToken"),
+        ("Password for the main production database", "user"),
+    ];
     let pairs = last_words.map(|word| ("db", word)).into_iter().chain(pairs);
     let joined = pairs.flat_map(|(first, last)| separators.map(|between| format!("{first}{between}{last}")));
     for name in joined.chain(last_words.map(str::to_owned)) {
@@ -171,6 +184,40 @@ fn a_name_hides_its_value_by_itself_in_each_syntax() -> Result<(), minicbor::enc
         }
     }
     Ok(())
+}
+
+#[test]
+fn a_name_hides_its_value_by_itself_in_a_document_within_a_string() {
+    let with_spaces = ["Connection String", "API key"];
+    let others = ["DB_PW", "pw", "db/pw", "pin", "/prod/api/key", "api#key", "app:key", "api\\key", "DB_PWD"];
+    let shapes = [
+        "env:\n  - name: %\n    value: @\n",
+        "env:\r\n  - name: %\r\n    value: @\r\n",
+        "env:\n  - value: @\n    name: %",
+        "app:\n  host: db.example\n  %: @\n  port: 5\n",
+        "%: @",
+        "%=@",
+        "started with %=@ and went on",
+        "<property><name>%</name><value>@</value></property>",
+    ];
+    let of_one_word =
+        ["<config><%>@</%></config>", "args:\n  - --%\n  - @\n", "{name: %, value: @}", "{value: @, name: %}"];
+    let texts = shapes.iter().flat_map(|shape| with_spaces.iter().chain(&others).map(|name| shape.replace('%', name)));
+    for expected in texts.chain(of_one_word.iter().flat_map(|shape| ["db_pw", "pin"].map(|it| shape.replace('%', it))))
+    {
+        let text = expected.replace('@', SECRET);
+        assert_eq!(masked(&text), expected);
+        let body = quick_xml::escape::escape(&text);
+        let xml =
+            format!("<Response><GetTemplateResult><TemplateBody>{body}</TemplateBody></GetTemplateResult></Response>");
+        let events = json!({"events": [{"message": &text}]}).to_string().replace('/', "\\/");
+        for (op, protocol, body) in
+            [("cloudformation:GetTemplate", Protocol::Query, xml), ("logs:GetLogEvents", Protocol::Json, events)]
+        {
+            let seen = seen(&call(op, json!({})), protocol, body).to_string();
+            assert!(seen.contains("screened") && !seen.contains(SECRET), "{seen}");
+        }
+    }
 }
 
 #[test]
@@ -215,6 +262,8 @@ fn a_long_text_of_names_is_read_to_its_end() {
         "password=arn:",
         "[",
         "token: |\n ",
+        "apw pw api/key ",
+        "\\",
         "-----BEGIN PRIVATE KEY-----Comment: -----BEGIN PRIVATE KEY-----AAAAAAAAAAAAAAAA.",
     ] {
         let text = format!("{}\n{{\"Name\": \"token\", \"Value\": \"{SECRET}\"}}", filler.repeat(20_000));
@@ -224,6 +273,16 @@ fn a_long_text_of_names_is_read_to_its_end() {
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 512, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_quick_search_finds_every_name_that_tells(
+        before in r#"(|: |- |\n|\\n|&quot;|[{\["'>])"#,
+        name in r"((db|api|API|Connection|name|Id|next|client|secret)[_./:@ -]?){0,2}(key|Key|String|pw|PW|Pin|pass|Token|secret)([_./:@ -](prod|id|name)){0,2}",
+        after in r#"(|: |\n|\\n|\r|&quot;|[,}\]"'<>])"#,
+    ) {
+        let is_found = SCREEN.patterns.hints(format!("{before}{name}{after}").as_bytes()).has_name();
+        prop_assert!(is_found || SCREEN.patterns.names.tell(name.as_bytes()) == Telling::No);
+    }
 
     #[test]
     fn any_text_gives_spans_in_order_and_leaves_its_json_valid(
