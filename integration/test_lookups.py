@@ -2,26 +2,30 @@
 
 import json
 import math
+import re
 import threading
 import time
+import tomllib
 from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 
 import pytest
 
 from harness import raw
 from harness.loads import QUEUE, Crowd, wire
 from harness.narrow import OBJECTS_ONLY, POWER_USER, STACKS_ONLY, allowing, narrow_role, narrow_user
-from harness.processes import eventually
+from harness.processes import ROOT, eventually
 from harness.relay import answer, delay
 from harness.resources import PROTECT, TRUST_ANYONE, launch, make_instances, make_role, make_stack, objects, queues
 from harness.rules import ASK_FIRST, EVERYTHING, READS, forbid, permit, tagged
 from harness.sdk import attempt, client, expect, with_session
+from harness.strict.rates import DOCUMENTED
 
 # Unlike EVERYTHING, it accepts no unchecked target.
 CHECKED = '@id("checked") @accept("passes-role") permit (principal, action, resource);\n'
 THROTTLE = answer(400, '{"__type":"ThrottlingException"}')
+BRIEF = "countersign-mcp/call"
 PROTECTED = {PROTECT["Key"]: PROTECT["Value"]}
 
 
@@ -83,6 +87,18 @@ def test_a_stack_of_200_resources_is_decided_by_a_client_that_keeps_giving_up(se
     assert relay.count("GET */tags/*") >= 40
 
 
+def test_a_third_of_each_quota_fits_in_the_bucket_that_aws_documents():
+    quotas = tomllib.loads((ROOT / "catalog" / "lookups.toml").read_text())["quotas"]
+    reads = {
+        it: quota for quota in DOCUMENTED for it in quota.patterns if re.fullmatch(r"\w+:(Describe|List|Get)\S*", it)
+    }
+    assert "logs:ListTagsForResource" in reads
+    for read, bucket in reads.items():
+        own = quotas.get(read) or quotas[read.partition(":")[0]]
+        assert round(own["burst"] / 3) <= bucket.burst, read
+        assert own["rate"] / 3 <= bucket.per_second, read
+
+
 # GetFunction's pace starts at 33 a second, and takes longer to come down.
 @pytest.mark.parametrize(("read", "most"), [("lambda:GET */tags/*", 16), ("lambda:GetFunction", 64)])
 def test_what_is_throttled_is_asked_again_and_more_slowly(serve, strict, relay, direct, name, read, most):
@@ -99,6 +115,29 @@ def test_a_lookup_that_fails_twice_troubles_nobody(serve, relay, queue, fault):
     relay.on("ListQueueTags", fault, 2)
     expect("OK", client(serve(CHECKED).env(), "sqs").delete_queue, QueueUrl=queue)
     assert relay.count("ListQueueTags") == 3
+
+
+def test_throttles_do_not_use_up_the_tries_for_other_faults(serve, relay, queue):
+    relay.on("ListQueueTags", THROTTLE, 2)
+    relay.on("ListQueueTags", answer(500), 2)
+    expect("OK", client(serve(CHECKED).env(), "sqs").delete_queue, QueueUrl=queue)
+    assert relay.count("ListQueueTags") == 5
+
+
+def test_targets_that_stay_throttled_while_others_are_served_end_in_holds(serve, relay, direct, name, background):
+    urls = [
+        direct("sqs").create_queue(QueueName=f"{name}-{at}")["QueueUrl"] for at in ["hot0", "hot1", "hot2", *range(20)]
+    ]
+    relay.on("ListQueueTags", lambda it: THROTTLE(it) if b"-hot" in it.arrival.body else it.forward(), math.inf)
+    sqs = client(serve(CHECKED).env(), "sqs")
+    # This client waits so briefly that its lookups' tries do not fit.
+    sqs.meta.events.register("before-send", lambda request, **_: request.headers.update({"User-Agent": BRIEF}))
+    deletes = [background(attempt, sqs.delete_queue, QueueUrl=url) for url in urls[:3]]
+    for url in takewhile(lambda _: not all(delete.done() for delete in deletes), urls[3:]):
+        attempt(sqs.tag_queue, QueueUrl=url, Tags={"a": "b"})
+        time.sleep(0.5)
+    assert [delete.result().code for delete in deletes] == ["CountersignHeld"] * 3
+    assert set(relay.changes()) == {"TagQueue"}
 
 
 def test_a_lookup_that_hangs_holds_the_call(serve, relay, queue):

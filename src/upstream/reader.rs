@@ -51,11 +51,12 @@ pub enum Unfinished {
 /// For all the tries of one lookup, not counting the wait for its turns.
 const PATIENCE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_millis(1600);
+const PAUSE_DOUBLINGS: u32 = 4;
 const WAIT_IF_STALLED: Duration = Duration::from_secs(1);
 const TRIES_IF_THROTTLED: u32 = 6;
 /// While AWS serves other lookups, this one needs only to outlast the seconds in which a high pace is halved.
-const TRIES_IF_OUTPACED: u32 = 16;
+const PATIENCE_IF_OUTPACED: Duration = Duration::from_secs(20);
+const LAST_TRY_BEFORE_DEADLINE: Duration = Duration::from_millis(500);
 const TRIES: u32 = 3;
 /// After this many, AWS is not answering, and the rest of a call's lookups are not made.
 const MAX_FAILURES: usize = 16;
@@ -197,11 +198,11 @@ impl<'a> UpstreamReader<'a> {
         params: &Params,
     ) -> Result<ReadResult, Unfinished> {
         let pace = self.upstream.0.traffic.pace(identity.account(), region, op);
-        let (mut tries, mut patience, began) = (0, PATIENCE, Instant::now());
+        let (mut throttles, mut faults, mut patience, began) = (0, 0, PATIENCE, Instant::now());
+        if !self.has_turn(&pace).await {
+            return Ok(Err(ReadError::Unanswered(format!("AWS throttles every {}", op.id()))));
+        }
         loop {
-            if !self.has_turn(&pace).await {
-                return Ok(Err(ReadError::Unanswered(format!("AWS throttles every {}", op.id()))));
-            }
             shared.note_sent();
             let sent = Instant::now();
             let asking = self.upstream.look_up(identity, self.share, op, region, params.clone());
@@ -215,17 +216,30 @@ impl<'a> UpstreamReader<'a> {
             };
             let is_throttle = answer.as_ref().is_err_and(ReadError::is_throttled);
             pace.note_answer(is_throttle);
-            (tries, patience) = (tries + 1, patience.saturating_sub(sent.elapsed()));
-            let most_tries = match is_throttle {
-                true if pace.has_served_since(began) => TRIES_IF_OUTPACED,
-                true => TRIES_IF_THROTTLED,
-                false => TRIES,
+            patience = patience.saturating_sub(sent.elapsed());
+            let has_tries = if is_throttle {
+                throttles += 1;
+                throttles < TRIES_IF_THROTTLED || pace.has_served_since(began) && began.elapsed() < PATIENCE_IF_OUTPACED
+            } else {
+                faults += 1;
+                faults < TRIES
             };
-            let has_tries = tries < most_tries && !pace.is_stalled();
-            if !(has_tries && answer.as_ref().is_err_and(ReadError::may_pass)) {
+            let may_pass = answer.as_ref().is_err_and(ReadError::may_pass);
+            if !(may_pass && has_tries && !pace.is_stalled() && self.has_next_turn(&pace, throttles + faults).await) {
                 return Ok(answer);
             }
-            sleep(jittered(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (tries - 1))))).await;
+        }
+    }
+
+    /// A repeat of the call would begin the tries anew, so a lookup that keeps failing ends before the deadline does.
+    async fn has_next_turn(&self, pace: &Pace, tries: u32) -> bool {
+        let turn = async {
+            sleep(jittered(FIRST_PAUSE * (1 << PAUSE_DOUBLINGS.min(tries - 1)))).await;
+            self.has_turn(pace).await
+        };
+        match self.deadline.filter(|_| tries > 1) {
+            Some(deadline) => timeout_at(deadline - LAST_TRY_BEFORE_DEADLINE, turn).await.unwrap_or(false),
+            None => turn.await,
         }
     }
 
