@@ -54,7 +54,8 @@ def commands(rig: Rig) -> Iterator[Row]:
     """Every command and page. The larger size has `--records` reads, a hold for 1,000 and a change for 500.
     The smaller has a tenth of each. Each is timed once, and its output is thrown away.
     """
-    small, large = (_time_all(replace(rig, records=records)) for records in [rig.records // 10, rig.records])
+    # One longer load would overshoot the smaller size several times over.
+    small, large = (_time_all(replace(rig, records=size, seconds=1)) for size in [rig.records // 10, rig.records])
     for name, seconds in small.items():
         yield {
             "command": name,
