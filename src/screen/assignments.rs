@@ -14,6 +14,7 @@ pub(super) struct Code {
     assigned: Form,
     argument: Form,
     syntax_error: Form,
+    message: Form,
     between_strings: Form,
     expression: Form,
     variable: Form,
@@ -43,6 +44,7 @@ impl Code {
         let follows_word = matches!(text.get(..name.start)?, [.., letter, b' '] if letter.is_ascii_alphabetic());
         let before = text.get(name.start.saturating_sub(NEARBY)..name.start)?;
         let is_prose = may_be_manual
+            || names.phrase.matches(word) && self.message.matches(rest)
             || rest.starts_with(b":")
                 && names.prose.matches(word)
                 && (follows_word || self.syntax_error.matches(before));

@@ -94,14 +94,21 @@ impl<'a> Hints<'a> {
 
     /// The next that may be the name of a secret, or a part of one.
     fn name_from(&mut self, mut start: usize) -> Option<Range<usize>> {
+        let mut passed = 0;
         loop {
             let at = self.words.iter_mut().filter_map(|search| search.next_from(self.text, start)).min()?;
             if !self.has_words {
                 return Some(at..at + 1);
             }
+            // The next hint may begin in this word and end in the one after it.
+            start = at + 1;
+            if at < passed {
+                continue;
+            }
             let word = word_around(self.text, at);
-            start = word.end;
-            if let Some(name) = self.name_ending_in(word) {
+            passed = word.end;
+            let after_escape = without_escape(self.text, &word).and_then(|word| self.name_ending_in(word));
+            if let Some(name) = after_escape.or_else(|| self.name_ending_in(word)) {
                 return Some(name);
             }
         }
@@ -111,7 +118,7 @@ impl<'a> Hints<'a> {
         let Self { names, text, .. } = *self;
         if names.secret.matches(text.get(word.clone())?) {
             // `clientToken` is a bookmark, but `vault/clientToken` is not.
-            let is_part = is_joined(text.get(..word.start)?.iter().rev()) || is_joined(text.get(word.end..)?.iter());
+            let is_part = !stands_alone(text.get(..word.start)?, text.get(word.end..)?);
             return (is_part || names.tell(text.get(word.clone())?) != Telling::No).then_some(word);
         }
         if word.len() > "key".len() && names.hidden.matches(text.get(word.clone())?) {
@@ -120,7 +127,8 @@ impl<'a> Hints<'a> {
         let (between, before) = text.get(..word.start)?.split_last()?;
         let end = before.len() - before.iter().rev().take(MAX_NAME).take_while(|byte| **byte == b'\\').count();
         let last = end.checked_sub(1).filter(|last| text.get(*last).is_some_and(is_in_word))?;
-        let both = word_around(text, last).start..word.end;
+        let first = word_around(text, last);
+        let both = without_escape(text, &first).unwrap_or(first).start..word.end;
         // In `/app?key=`, only `key` is assigned to.
         names.secret.matches(text.get(both.clone())?).then_some(if JOINERS.contains(between) { both } else { word })
     }
@@ -140,10 +148,10 @@ fn search(pass: &meta::Regex, text: &[u8], start: usize) -> Option<usize> {
     pass.search_half(&rest)?.offset().checked_sub(1)
 }
 
-/// Whether the bytes that lead away from a word go on with more of a name.
-fn is_joined<'a>(mut beside: impl Iterator<Item = &'a u8>) -> bool {
-    let mut goes_on = |or_word| beside.next().is_some_and(|it| JOINERS.contains(it) || or_word && is_in_word(it));
-    goes_on(false) && goes_on(true)
+/// Whether the word between these is all of a string, of a tag or of an element's text.
+fn stands_alone(before: &[u8], after: &[u8]) -> bool {
+    ["\"", "&quot;", "<", "</", ">"].iter().any(|start| before.ends_with(start.as_bytes()))
+        && ["\"", "\\\"", "&quot;", "<", ">"].iter().any(|end| after.starts_with(end.as_bytes()))
 }
 
 fn is_in_word(byte: &u8) -> bool {
@@ -154,9 +162,13 @@ fn word_around(text: &[u8], at: usize) -> Range<usize> {
     let (before, after) = (text.get(..at).unwrap_or_default(), text.get(at + 1..).unwrap_or_default());
     let start = at - before.iter().rev().take(MAX_NAME / 2).take_while(|byte| is_in_word(byte)).count();
     let end = at + 1 + after.iter().take(MAX_NAME / 2 - 1).take_while(|byte| is_in_word(byte)).count();
-    // The `n` of an escaped newline is no part of it.
-    let is_escape = matches!(text.get(start.saturating_sub(1)..=start), Some([b'\\', b'n' | b'r' | b't']));
-    start + usize::from(is_escape && start < at)..end
+    start..end
+}
+
+/// The word without its first letter, if that may be the `n` of an escaped newline. In `HKLM:\token` it is none.
+fn without_escape(text: &[u8], word: &Range<usize>) -> Option<Range<usize>> {
+    let may_be_escape = matches!(text.get(word.start.checked_sub(1)?..word.end)?, [b'\\', b'n' | b'r' | b't', _, ..]);
+    may_be_escape.then_some(word.start + 1..word.end)
 }
 
 #[cfg(test)]

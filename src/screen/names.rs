@@ -25,6 +25,7 @@ pub(super) struct Names {
     bookmark: Form,
     pub collection: Form,
     pub prose: Form,
+    pub phrase: Form,
     pub naming: Form,
     pub holding: Form,
     pub binary: Form,

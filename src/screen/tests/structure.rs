@@ -76,10 +76,32 @@ fn code_references_and_plain_values_are_left_alone() {
         "relay:\n  pin: 14\nled:\n  pin: GPIO2\non pin=GPIO17 {\"GPIO pin\": 17}",
         "Invalid connection string: missing host. GET /app?key=reports, with clientToken=abc123abc123",
         "client(key=\"reports\")",
+        "Pin: origin \"deb.example.org\"\nPin-Priority: 9\nPin: release o=Debian,a=stable\n",
+        "open /etc/ssl/private/key.pem: permission denied\ncat: /run/secrets/server.key: Permission denied",
+        "Get \"https://h.example/api/key\": context deadline exceeded. GET /api/key: Unauthorized",
+        "[ERROR] Connection string: invalid format, and token bypass: skipped",
     ] {
         for text in [text.to_owned(), json!({"ZipFile": text}).to_string()] {
             assert_eq!(masked(&text), text);
         }
+    }
+}
+
+#[test]
+fn a_value_need_not_look_random_where_its_name_leaves_no_doubt() {
+    for (expected, value) in [
+        ("User PIN: @", "482913"),
+        ("user: bob\nadmin pin: \"@\"\n", "4829"),
+        ("SIM PIN: @", "hunterhunter"),
+        ("the API key: @ works", "hunterhunter"),
+        ("read /prod/api/key=@", "hunterhunter"),
+        ("read /prod/api/key: @", "hunterHUNTER"),
+        ("Using connection string: @", "sa/hunter@db/x"),
+        ("DB_PASSWORD=@", "version"),
+        (r#"{"password": "@"}"#, "version 9xK2mQ7vLp"),
+        (r#"{"password": "@"}"#, "release a=9xK2mQ7vLp"),
+    ] {
+        assert_eq!(masked(&expected.replace('@', value)), expected);
     }
 }
 
@@ -156,7 +178,8 @@ fn a_name_hides_its_value_by_itself_in_each_syntax() -> Result<(), minicbor::enc
     ];
     let pairs = last_words.map(|word| ("db", word)).into_iter().chain(pairs);
     let joined = pairs.flat_map(|(first, last)| separators.map(|between| format!("{first}{between}{last}")));
-    for name in joined.chain(last_words.map(str::to_owned)) {
+    let odd = ["KeyVaultConnection String", "HKLM:\\token", "secret_id (prod)", "secretId, prod", "secret_name;prod"];
+    for name in joined.chain(last_words.into_iter().chain(odd).map(str::to_owned)) {
         let tags = json!({"Tags": [{"Key": &name, "Value": SECRET}]});
         let in_xml = |key: &str, value: &str| {
             let tag = format!("<item><key>{key}</key><value>{value}</value></item>");
@@ -263,6 +286,7 @@ fn a_long_text_of_names_is_read_to_its_end() {
         "[",
         "token: |\n ",
         "apw pw api/key ",
+        "key",
         "\\",
         "-----BEGIN PRIVATE KEY-----Comment: -----BEGIN PRIVATE KEY-----AAAAAAAAAAAAAAAA.",
     ] {
@@ -276,8 +300,8 @@ proptest! {
 
     #[test]
     fn the_quick_search_finds_every_name_that_tells(
-        before in r#"(|: |- |\n|\\n|&quot;|[{\["'>])"#,
-        name in r"((db|api|API|Connection|name|Id|next|client|secret)[_./:@ -]?){0,2}(key|Key|String|pw|PW|Pin|pass|Token|secret)([_./:@ -](prod|id|name)){0,2}",
+        before in r#"(|: |- |:\\|\n|\\n|&quot;|[{\["'>])"#,
+        name in r"((db|api|API|Key|Connection|routing|name|Id|next|client|secret)[_./:@,;\\ -]?){0,2}(key|Key|String|pw|PW|Pin|pass|[Tt]oken|secret)(([_./:@;-]|,? \(?)(prod|id|name)){0,2}",
         after in r#"(|: |\n|\\n|\r|&quot;|[,}\]"'<>])"#,
     ) {
         let is_found = SCREEN.patterns.hints(format!("{before}{name}{after}").as_bytes()).has_name();
