@@ -127,8 +127,7 @@ impl<'a> Hints<'a> {
         let (between, before) = text.get(..word.start)?.split_last()?;
         let end = before.len() - before.iter().rev().take(MAX_NAME).take_while(|byte| **byte == b'\\').count();
         let last = end.checked_sub(1).filter(|last| text.get(*last).is_some_and(is_in_word))?;
-        let first = word_around(text, last);
-        let both = without_escape(text, &first).unwrap_or(first).start..word.end;
+        let both = word_around(text, last).start..word.end;
         // In `/app?key=`, only `key` is assigned to.
         names.secret.matches(text.get(both.clone())?).then_some(if JOINERS.contains(between) { both } else { word })
     }

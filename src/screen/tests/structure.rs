@@ -178,7 +178,14 @@ fn a_name_hides_its_value_by_itself_in_each_syntax() -> Result<(), minicbor::enc
     ];
     let pairs = last_words.map(|word| ("db", word)).into_iter().chain(pairs);
     let joined = pairs.flat_map(|(first, last)| separators.map(|between| format!("{first}{between}{last}")));
-    let odd = ["KeyVaultConnection String", "HKLM:\\token", "secret_id (prod)", "secretId, prod", "secret_name;prod"];
+    let odd = [
+        "KeyVaultConnection String",
+        "HKLM:\\token",
+        "app\\routing:key",
+        "secret_id (prod)",
+        "secretId, prod",
+        "secret_name;prod",
+    ];
     for name in joined.chain(last_words.into_iter().chain(odd).map(str::to_owned)) {
         let tags = json!({"Tags": [{"Key": &name, "Value": SECRET}]});
         let in_xml = |key: &str, value: &str| {
