@@ -140,6 +140,21 @@ def test_targets_that_stay_throttled_while_others_are_served_end_in_holds(serve,
     assert set(relay.changes()) == {"TagQueue"}
 
 
+def test_a_stack_whose_many_targets_stay_throttled_ends_in_a_hold(serve, relay, direct, name, queue, background):
+    hot = {f"Q{at}": {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": f"{name}-hot{at}"}} for at in range(20)}
+    make_stack(direct, name, json.dumps({"Resources": hot}))
+    relay.on("ListQueueTags", lambda it: THROTTLE(it) if b"-hot" in it.arrival.body else it.forward(), math.inf)
+    gateway = serve(CHECKED)
+    stacks, other = client(gateway.env(), "cloudformation"), client(gateway.env("other"), "sqs")
+    stacks.meta.events.register("before-send", lambda request, **_: request.headers.update({"User-Agent": BRIEF}))
+    codes = background(lambda: [attempt(stacks.delete_stack, StackName=name).code for _ in range(2)])
+    for _ in takewhile(lambda _: not codes.done(), range(100)):
+        attempt(other.tag_queue, QueueUrl=queue, Tags={"a": "b"})
+        time.sleep(0.5)
+    assert codes.result()[-1] == "CountersignHeld"
+    assert set(relay.changes()) == {"TagQueue"}
+
+
 def test_a_lookup_that_hangs_holds_the_call(serve, relay, queue):
     relay.on("ListQueueTags", delay(30))
     gateway = serve(CHECKED)

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -34,6 +34,10 @@ pub struct UpstreamReader<'a> {
     unfinished: OnceLock<Unfinished>,
     /// How many were given up on, and the first one's error.
     failures: (AtomicUsize, OnceLock<ReadError>),
+    /// The first throttle or other fault, even if the lookup was tried again.
+    first_fault: OnceLock<ReadError>,
+    /// It has an answer that a repeat of the call need not ask for.
+    has_progress: AtomicBool,
 }
 
 /// The gateway itself kept a lookup back. That is no reason to ask a person.
@@ -65,7 +69,7 @@ impl<'a> UpstreamReader<'a> {
     pub fn new(identity: &'a Identity, share: Option<&'a Share>) -> Self {
         let upstream = identity.upstream();
         let lane = Lane { owner: share.map_or(0, |share| std::ptr::from_ref(share).addr()), is_background: false };
-        let (unfinished, failures) = Default::default();
+        let (unfinished, failures, first_fault, has_progress) = Default::default();
         Self {
             upstream,
             identity,
@@ -77,6 +81,8 @@ impl<'a> UpstreamReader<'a> {
             since: None,
             unfinished,
             failures,
+            first_fault,
+            has_progress,
         }
     }
 
@@ -135,21 +141,38 @@ impl<'a> UpstreamReader<'a> {
     }
 
     async fn read_anew(&self, key: LookupKey, op: Op, region: &str, params: &Params) -> Result<ReadResult, Unfinished> {
-        let shared = self.upstream.0.traffic.join(key, self.lane, self.since);
-        let answer = shared.answer.get_or_try_init(|| self.ask_whoever_may(&shared, op, region, params));
-        let late = |_| Unfinished::Late(op.id().to_owned());
-        let answer = match self.deadline {
-            Some(deadline) => timeout_at(deadline, answer).await.map_err(late)??,
-            None => answer.await?,
+        let answer = match self.failures.1.get().filter(|_| self.failures.0.load(Ordering::Relaxed) >= MAX_FAILURES) {
+            Some(error) => Err(error.clone()),
+            None => self.ask_in_time(key, op, region, params).await?,
         };
         if let Some(error) = answer.as_ref().err().filter(|error| error.may_pass()) {
             self.failures.0.fetch_add(1, Ordering::Relaxed);
             self.failures.1.get_or_init(|| error.clone());
+        } else {
+            self.has_progress.store(true, Ordering::Relaxed);
         }
         if let Some(kept) = self.kept {
-            kept.add(key, answer).await;
+            kept.add(key, &answer).await;
         }
-        Ok(answer.clone())
+        Ok(answer)
+    }
+
+    /// Where AWS has given nothing but faults by the deadline, a repeat would get no further, so the lookup has failed.
+    async fn ask_in_time(
+        &self,
+        key: LookupKey,
+        op: Op,
+        region: &str,
+        params: &Params,
+    ) -> Result<ReadResult, Unfinished> {
+        let shared = self.upstream.0.traffic.join(key, self.lane, self.since);
+        let answer = shared.answer.get_or_try_init(|| self.ask_whoever_may(&shared, op, region, params));
+        let Some(deadline) = self.deadline else { return answer.await.cloned() };
+        if let Ok(answer) = timeout_at(deadline, answer).await {
+            return answer.cloned();
+        }
+        let fault = self.first_fault.get().filter(|_| !self.has_progress.load(Ordering::Relaxed));
+        fault.map(|fault| Err(fault.clone())).ok_or_else(|| Unfinished::Late(op.id().to_owned()))
     }
 
     /// An identity that was denied a moment ago is asked last, which halves the lookups of a role that reads nothing.
@@ -224,8 +247,9 @@ impl<'a> UpstreamReader<'a> {
                 faults += 1;
                 faults < TRIES
             };
-            let may_pass = answer.as_ref().is_err_and(ReadError::may_pass);
-            if !(may_pass && has_tries && !pace.is_stalled() && self.has_next_turn(&pace, throttles + faults).await) {
+            let Some(fault) = answer.as_ref().err().filter(|error| error.may_pass()) else { return Ok(answer) };
+            self.first_fault.get_or_init(|| fault.clone());
+            if !(has_tries && !pace.is_stalled() && self.has_next_turn(&pace, throttles + faults).await) {
                 return Ok(answer);
             }
         }
@@ -265,9 +289,6 @@ impl Reader for UpstreamReader<'_> {
         let key = self.key(op, region, &params);
         if let Some(answer) = self.kept.and_then(|kept| kept.get(&key)) {
             return answer;
-        }
-        if let Some(error) = self.failures.1.get().filter(|_| self.failures.0.load(Ordering::Relaxed) >= MAX_FAILURES) {
-            return Err(error.clone());
         }
         let answer = match self.unfinished.get() {
             Some(unfinished) => Err(unfinished.clone()),
