@@ -23,9 +23,8 @@ def console(rig: Rig) -> Iterator[dict[str, str]]:
     """The console, with 10,000 holds, and with a million records.
     The queue is timed with the holds, and the chart and the search with the records.
     """
-    gateway = rig.gateway(rig.stub(WRITE))
-    gateway.flags += ["--hold-wait", "0s"]
-    gateway.restart()
+    # At the default share, the lookups for these holds' cards would take a quarter of an hour.
+    gateway = rig.gateway(rig.stub(WRITE), None, "--hold-wait=0s", "--lookup-share=10000")
     with ThreadPoolExecutor(AGENTS) as pool:
         list(pool.map(_hold, [gateway.env(f"agent{number}") for number in range(AGENTS)]))
     get = sign_in(gateway)
