@@ -25,7 +25,6 @@ from harness.strict.rates import DOCUMENTED
 # Unlike EVERYTHING, it accepts no unchecked target.
 CHECKED = '@id("checked") @accept("passes-role") permit (principal, action, resource);\n'
 THROTTLE = answer(400, '{"__type":"ThrottlingException"}')
-BRIEF = "countersign-mcp/call"
 PROTECTED = {PROTECT["Key"]: PROTECT["Value"]}
 
 
@@ -124,14 +123,24 @@ def test_throttles_do_not_use_up_the_tries_for_other_faults(serve, relay, queue)
     assert relay.count("ListQueueTags") == 5
 
 
+def throttle_if_hot(it):
+    return THROTTLE(it) if b"-hot" in it.arrival.body else it.forward()
+
+
+def brief_client(env, service):
+    """It waits so briefly that its lookups' tries do not fit."""
+    sdk = client(env, service)
+    agent = {"User-Agent": "countersign-mcp/call"}
+    sdk.meta.events.register("before-send", lambda request, **_: request.headers.update(agent))
+    return sdk
+
+
 def test_targets_that_stay_throttled_while_others_are_served_end_in_holds(serve, relay, direct, name, background):
     urls = [
         direct("sqs").create_queue(QueueName=f"{name}-{at}")["QueueUrl"] for at in ["hot0", "hot1", "hot2", *range(20)]
     ]
-    relay.on("ListQueueTags", lambda it: THROTTLE(it) if b"-hot" in it.arrival.body else it.forward(), math.inf)
-    sqs = client(serve(CHECKED).env(), "sqs")
-    # This client waits so briefly that its lookups' tries do not fit.
-    sqs.meta.events.register("before-send", lambda request, **_: request.headers.update({"User-Agent": BRIEF}))
+    relay.on("ListQueueTags", throttle_if_hot, math.inf)
+    sqs = brief_client(serve(CHECKED).env(), "sqs")
     deletes = [background(attempt, sqs.delete_queue, QueueUrl=url) for url in urls[:3]]
     for url in takewhile(lambda _: not all(delete.done() for delete in deletes), urls[3:]):
         attempt(sqs.tag_queue, QueueUrl=url, Tags={"a": "b"})
@@ -143,10 +152,9 @@ def test_targets_that_stay_throttled_while_others_are_served_end_in_holds(serve,
 def test_a_stack_whose_many_targets_stay_throttled_ends_in_a_hold(serve, relay, direct, name, queue, background):
     hot = {f"Q{at}": {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": f"{name}-hot{at}"}} for at in range(20)}
     make_stack(direct, name, json.dumps({"Resources": hot}))
-    relay.on("ListQueueTags", lambda it: THROTTLE(it) if b"-hot" in it.arrival.body else it.forward(), math.inf)
+    relay.on("ListQueueTags", throttle_if_hot, math.inf)
     gateway = serve(CHECKED)
-    stacks, other = client(gateway.env(), "cloudformation"), client(gateway.env("other"), "sqs")
-    stacks.meta.events.register("before-send", lambda request, **_: request.headers.update({"User-Agent": BRIEF}))
+    stacks, other = brief_client(gateway.env(), "cloudformation"), client(gateway.env("other"), "sqs")
     codes = background(lambda: [attempt(stacks.delete_stack, StackName=name).code for _ in range(2)])
     for _ in takewhile(lambda _: not codes.done(), range(100)):
         attempt(other.tag_queue, QueueUrl=queue, Tags={"a": "b"})
