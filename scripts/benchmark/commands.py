@@ -1,4 +1,4 @@
-"""Each command and each page of the console, at one size and at ten times that."""
+"""Commands and pages of the console, at one size and at ten times that."""
 
 import json
 import time
@@ -51,7 +51,7 @@ PAGES = ["queue", "actions/{hold}", "unknowns", "agents", "activity", "report", 
 
 
 def commands(rig: Rig) -> Iterator[Row]:
-    """Every command and page. The larger size has `--records` reads, a hold for 1,000 and a change for 500.
+    """Commands and pages. The larger size has `--records` reads, a hold for 1,000 and a change for 500.
     The smaller has a tenth of each. Each is timed once, and its output is thrown away.
     """
     # One longer load would overshoot the smaller size several times over.
